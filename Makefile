@@ -1,0 +1,102 @@
+# `make` builds build/onnxd and installs nothing. README.md lists the other targets.
+# SANITIZE=address (with UBSan) or SANITIZE=thread builds into build/<that word>/.
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
+BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
+GENERATED := $(BUILD)/generated
+ONNXD := $(BUILD)/onnxd
+
+PACKAGES := libprotobuf-c openblas libpcre2-8 libutf8proc libjpeg libpng
+SERVER_PACKAGES := libmicrohttpd libcjson zlib
+# Third-party headers are system headers, so that our warnings do not apply to them.
+package_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(1)))
+package_libs = $(shell pkg-config --libs $(1))
+
+CFLAGS ?= -O2 -g1
+PACKAGE_FLAGS := $(call package_flags,$(PACKAGES) $(SERVER_PACKAGES))
+INCLUDES = -I. -I$(GENERATED) -D_GNU_SOURCE $(PACKAGE_FLAGS)
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers
+# ONNX's integer arithmetic wraps, hence -fwrapv. Contraction is off so that only explicit FMAs round once.
+LANGUAGE := -std=c11 -pthread -fwrapv -fno-strict-aliasing -fno-math-errno -fno-trapping-math -ffp-contract=off
+CODE := -ftree-vectorize -fPIC -fvisibility=hidden -fno-semantic-interposition
+HARDENING := -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+LINK_HARDENING := -pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed
+
+ifeq ($(SANITIZE),address)
+SANITIZER := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+else ifeq ($(SANITIZE),thread)
+SANITIZER := -fsanitize=thread
+else ifneq ($(SANITIZE),)
+$(error SANITIZE must be address or thread)
+endif
+ifneq ($(SANITIZE),)
+HARDENING := -O1 -fno-omit-frame-pointer
+endif
+
+COMPILE = $(CC) $(LANGUAGE) $(CODE) $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) $(HARDENING) $(SANITIZER) -MMD -MP
+LINK = $(CC) -pthread $(SANITIZER) $(LINK_HARDENING) $(LDFLAGS)
+ENGINE_LIBS = $(call package_libs,$(PACKAGES)) -lm -ldl
+LIBS = $(call package_libs,$(SERVER_PACKAGES)) $(ENGINE_LIBS)
+
+# A file named *.isa.c is compiled once for each instruction set (kernels/isa/isa.h).
+ISAS := generic $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c -mbmi2
+ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+
+find_files = $(sort $(shell find $(1) -name '$(2)'))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.isa.c,$(call find_files,$(1),*.c))) \
+	$(foreach isa,$(ISAS),$(patsubst %.isa.c,$(BUILD)/obj/%.$(isa).o,$(call find_files,$(1),*.isa.c))) \
+	$(patsubst %.proto,$(GENERATED)/%.pb-c.o,$(call find_files,$(1),*.proto))
+
+ENGINE_OBJECTS := $(call objects,engine kernels)
+SERVER_OBJECTS := $(call objects,server config)
+PROTO_HEADERS := $(patsubst %.proto,$(GENERATED)/%.pb-c.h,$(call find_files,engine server,*.proto))
+GENERATED_HEADERS := $(PROTO_HEADERS) $(GENERATED)/op_families.h
+
+.PHONY: all objects clean FORCE
+all: $(ONNXD)
+objects: $(SERVER_OBJECTS) $(ENGINE_OBJECTS)
+
+$(ONNXD): $(SERVER_OBJECTS) $(ENGINE_OBJECTS)
+	@echo "LINK $@"
+	@$(LINK) -o $@ $^ $(LIBS)
+
+$(BUILD)/obj/%.o: %.c | $(GENERATED_HEADERS)
+	@echo "CC $<"
+	@mkdir -p $(@D)
+	@$(COMPILE) -c -o $@ $<
+
+define isa_rule
+$(BUILD)/obj/%.$(1).o: %.isa.c
+	@echo "CC $$< ($(1))"
+	@mkdir -p $$(@D)
+	@$$(COMPILE) $$(ISA_FLAGS_$(1)) -DISA_SUFFIX=$(1) -c -o $$@ $$<
+endef
+$(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
+
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: %.proto
+	@mkdir -p $(GENERATED)
+	@protoc-c -I. --c_out=$(GENERATED) $<
+
+$(GENERATED)/%.pb-c.o: $(GENERATED)/%.pb-c.c | $(PROTO_HEADERS)
+	@$(COMPILE) -c -o $@ $<
+
+# The list of operator tables, so that a new family needs no second file edited.
+$(GENERATED)/op_families.h: FORCE
+	@mkdir -p $(@D)
+	@sed -n 's/^OP_FAMILY(\([a-z0-9_]*\),.*/FAMILY(\1)/p' /dev/null $(call find_files,engine/ops,*.c) >$@.new
+	@cmp -s $@.new $@ || cp $@.new $@
+
+clean:
+	rm -rf build
+
+include tests/unit/unit.mk
+
+-include $(shell find $(BUILD)/obj $(GENERATED) -name '*.d' 2>/dev/null)

@@ -1,0 +1,89 @@
+"""Reads operator schemas from the onnx and onnxruntime packages into one plain form."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import onnx
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
+
+ONNX_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview")
+
+# What ONNX Runtime's optimizer and quantizer, Optimum and skl2onnx leave in files.
+CONTRIB_OPERATORS = {
+    "": "LayerNormalization SimplifiedLayerNormalization",
+    "com.microsoft": """
+        Attention BiasGelu BiasSoftmax CDist DequantizeLinear DynamicQuantizeLSTM DynamicQuantizeMatMul
+        EmbedLayerNormalization FastGelu FusedConv FusedGemm FusedMatMul GatherBlockQuantized Gelu
+        GemmFastGelu GroupQueryAttention MatMulIntegerToFloat MatMulNBits MultiHeadAttention MurmurHash3
+        NhwcMaxPool QAttention QEmbedLayerNormalization QGemm QLinearAdd QLinearAveragePool QLinearConcat
+        QLinearConv QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul QLinearSigmoid QLinearSoftmax
+        QLinearWhere QuantizeLinear QuickGelu RotaryEmbedding SkipLayerNormalization
+        SkipSimplifiedLayerNormalization Tokenizer TransposeMatMul
+    """,
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    option: str  # Single, Optional or Variadic
+    homogeneous: bool
+    type_str: str  # a type variable, or a type such as tensor(int64)
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    type: str  # as in AttributeProto: INT, FLOATS
+    required: bool
+    default: Any  # None if there is none
+
+
+@dataclass(frozen=True)
+class Schema:
+    domain: str
+    name: str
+    since: int
+    deprecated: bool
+    experimental: bool
+    arity: tuple[int, int, int, int]  # least and most inputs, least and most outputs
+    inputs: tuple[Parameter, ...]
+    outputs: tuple[Parameter, ...]
+    variables: dict[str, tuple[str, ...]]
+    attributes: tuple[Attribute, ...]
+
+
+def read_parameter(source: Any) -> Parameter:
+    if isinstance(source, onnx.defs.OpSchema.FormalParameter):
+        return Parameter(source.name, source.option.name, source.is_homogeneous, source.type_str)
+    return Parameter(source.name, source.option.name, source.isHomogeneous, source.typeStr)
+
+
+def read_attribute(source: Any) -> Attribute:
+    proto = onnx.AttributeProto.FromString(source._default_value)
+    default = onnx.helper.get_attribute_value(proto) if proto.type else None
+    return Attribute(source.name, source.type.name, source.required, default)
+
+
+def read_schema(source: Any) -> Schema:
+    return Schema(
+        domain=source.domain,
+        name=source.name,
+        since=source.since_version,
+        deprecated=source.deprecated,
+        experimental=source.support_level.name == "EXPERIMENTAL",
+        arity=(source.min_input, source.max_input, source.min_output, source.max_output),
+        inputs=tuple(map(read_parameter, source.inputs)),
+        outputs=tuple(map(read_parameter, source.outputs)),
+        variables={c.type_param_str: tuple(c.allowed_type_strs) for c in source.type_constraints},
+        attributes=tuple(read_attribute(source.attributes[name]) for name in sorted(source.attributes)),
+    )
+
+
+def load_schemas() -> list[Schema]:
+    """Every version of every operator that the engine knows, sorted by domain, name and version."""
+    contrib = [s for s in get_all_operator_schema() if s.name in CONTRIB_OPERATORS.get(s.domain, "").split()]
+    standard = [s for s in onnx.defs.get_all_schemas_with_history() if s.domain in ONNX_DOMAINS]
+    # Where both packages have a version, ONNX's own comes later and wins.
+    sources = {(s.domain, s.name, s.since_version): s for s in contrib + standard}
+    return [read_schema(sources[key]) for key in sorted(sources)]
