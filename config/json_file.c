@@ -1,0 +1,57 @@
+#include "config/json_file.h"
+#include "config/spelling.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LARGEST_FILE = 64 << 10 };
+
+static bool keys_are_distinct(const cJSON *object, Complaint *complaint) {
+    for (const cJSON *member = object->child; member; member = member->next) {
+        for (const cJSON *later = member->next; later; later = later->next)
+            if (strcmp(member->string, later->string) == 0)
+                return complain(complaint, "the key \"%s\" appears twice", member->string);
+        if (cJSON_IsObject(member) && !keys_are_distinct(member, complaint))
+            return false;
+    }
+    return true;
+}
+
+static cJSON *parse_object(const char *text, size_t size, Complaint *complaint) {
+    const char *end = text;
+    if (memchr(text, 0, size)) {
+        complain(complaint, "it holds NUL bytes; save it as UTF-8, not UTF-16");
+        return NULL;
+    }
+    cJSON *root = cJSON_ParseWithLengthOpts(text, size + 1, &end, true);
+    if (!root) {
+        int line = 1;
+        for (const char *c = text; c < end; c++)
+            line += *c == '\n';
+        complain(complaint, "invalid JSON on line %d, near '%.*s'", line, (int)strcspn(end, "\r\n"), end);
+    } else if (!cJSON_IsObject(root)) {
+        complain(complaint, "expected a JSON object");
+    } else if (keys_are_distinct(root, complaint)) {
+        return root;
+    }
+    cJSON_Delete(root);
+    return NULL;
+}
+
+cJSON *json_file_read(const char *path, Complaint *complaint) {
+    FILE *file = fopen(path, "rbe");
+    char *text = file ? calloc(LARGEST_FILE + 2, 1) : NULL;
+    size_t size = text ? fread(text, 1, LARGEST_FILE + 1, file) : 0;
+    cJSON *root = NULL;
+    if (!text || ferror(file))
+        complain(complaint, "%s", strerror(errno));
+    else if (size > LARGEST_FILE)
+        complain(complaint, "larger than %d KiB", LARGEST_FILE >> 10);
+    else
+        root = parse_object(text, size, complaint);
+    if (file)
+        fclose(file);
+    free(text);
+    return root;
+}

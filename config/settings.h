@@ -1,0 +1,69 @@
+/* Everything that can be set from outside. One table (table.c) gives each setting its flag, its
+ * ONNXD_* variable, its key in the JSON config, its default and its line of --help. */
+#ifndef CONFIG_SETTINGS_H
+#define CONFIG_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+typedef enum {
+    FOR_SERVE = 1 << 0,
+    FOR_RUN = 1 << 1,
+    FOR_BENCH = 1 << 2,
+    FOR_INSPECT = 1 << 3,
+    FOR_HEALTH = 1 << 4,
+} CommandMask;
+
+typedef struct {
+    char **items;
+    size_t count;
+} TextList;
+
+/* Text that was not set is NULL. */
+typedef struct {
+    TextList arguments; /* what was not a flag */
+    bool help;
+    char *config;
+
+    int64_t threads;
+    char *gemm, *isa;
+    bool no_optimize;
+
+    char *host;
+    int64_t port, io_threads;
+
+    char *models, *model_name;
+    int64_t poll_ms, model_memory_mb;
+    bool lazy_load;
+
+    char *batching;
+    int64_t max_batch, batch_ms;
+
+    int64_t max_body_mb, max_nesting, max_rank, timeout_ms, max_queue, request_memory_mb, total_memory_mb;
+    int64_t max_connections, client_timeout_ms, grace_ms;
+
+    TextList api_keys, cors_origins;
+    char *api_keys_file, *admin_key, *admin_key_file, *tls_cert, *tls_key;
+
+    char *log_format, *log_level;
+
+    TextList inputs;
+    char *outputs, *body, *trace, *sample;
+    int64_t runs;
+    bool json, profile;
+} Settings;
+
+/* Why settings were refused. */
+typedef struct {
+    char text[512];
+} Complaint;
+
+/* Reads the defaults, the config file, the environment and the flags, each overriding the one before.
+ * Call settings_free afterwards, also when it fails. */
+bool settings_read(CommandMask command, int argc, char **argv, Settings *settings, Complaint *complaint);
+void settings_free(Settings *settings);
+void settings_print_help(CommandMask command, FILE *stream);
+
+#endif

@@ -1,0 +1,179 @@
+/* Where settings come from. The sources are read strongest first, and each fills only what is still open. */
+#include "config/json_file.h"
+#include "config/spelling.h"
+#include "config/table.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef enum { UNSET, FROM_FLAG, FROM_VARIABLE, FROM_FOREIGN_VARIABLE, FROM_FILE, FROM_DEFAULT } Source;
+
+typedef struct {
+    CommandMask command;
+    Settings *settings;
+    Complaint *complaint;
+    Source *sources; /* by row of the table */
+} Reader;
+
+/* One environment and one config file serve every command, so they may name any setting. */
+static bool is_offered(const Reader *reader, const Setting *setting, Source source) {
+    return source == FROM_FLAG ? setting->commands & reader->command : !setting->flag_only;
+}
+
+static const Setting *find(const Reader *reader, const char *name, size_t size, Source source) {
+    for (const Setting *setting = settings_table; setting < settings_table + settings_count; setting++)
+        if (is_offered(reader, setting, source) && same_name(name, size, setting->name))
+            return setting;
+    return NULL;
+}
+
+/* Complains, and returns whether it had a suggestion to make. */
+static bool complain_of_unknown(const Reader *reader, const char *name, size_t size, Source source) {
+    Suggestion suggestion = {name, size};
+    for (const Setting *setting = settings_table; setting < settings_table + settings_count; setting++)
+        if (is_offered(reader, setting, source))
+            suggestion_consider(&suggestion, setting->name);
+    const char *prefix = source == FROM_FLAG ? "--" : source == FROM_VARIABLE ? "ONNXD_" : "";
+    if (!suggestion.best)
+        return complain(reader->complaint, "unknown setting %s%.*s", prefix, (int)size, name);
+    char spelt[64];
+    snprintf(spelt, sizeof spelt, "%s", suggestion.best);
+    for (char *c = spelt; source != FROM_FLAG && *c; c++)
+        *c = *c == '-' ? '_' : source == FROM_VARIABLE ? toupper(*c) : *c;
+    complain(reader->complaint, "unknown setting %s%.*s; did you mean %s%s?", prefix, (int)size, name, prefix,
+             spelt);
+    return true;
+}
+
+static bool set(const Reader *reader, const Setting *setting, const char *text, Source source) {
+    Source *owner = &reader->sources[setting - settings_table];
+    if ((*owner != UNSET && *owner != source) || !(setting->commands & reader->command))
+        return true;
+    *owner = source;
+    return setting_assign(setting, text, reader->settings, reader->complaint);
+}
+
+/* Reads the flag at argv[*index], and steps over its value. */
+static bool read_flag(const Reader *reader, int argc, char **argv, int *index) {
+    const char *name = strcmp(argv[*index], "-h") == 0 ? "help" : argv[*index] + strspn(argv[*index], "-");
+    size_t size = strcspn(name, "=");
+    const Setting *setting = find(reader, name, size, FROM_FLAG);
+    if (!setting) {
+        complain_of_unknown(reader, name, size, FROM_FLAG);
+        return false;
+    }
+    const char *value = name[size] ? name + size + 1 : setting->type == SETTING_SWITCH ? "true" : NULL;
+    if (!value && (*index + 1 == argc || strncmp(argv[*index + 1], "--", 2) == 0))
+        return complain(reader->complaint, "--%s needs a value: %s", setting->name, setting->value_name);
+    return set(reader, setting, value ? value : argv[++*index], FROM_FLAG) ||
+           complain_about(reader->complaint, "--%s", setting->name);
+}
+
+static bool read_flags(const Reader *reader, int argc, char **argv) {
+    bool flags_ended = false;
+    for (int i = 0; i < argc; i++) {
+        if (flags_ended || argv[i][0] != '-' || !argv[i][1]) {
+            if (!text_list_add(&reader->settings->arguments, argv[i], strlen(argv[i])))
+                return complain(reader->complaint, "out of memory");
+        } else if (strcmp(argv[i], "--") == 0) {
+            flags_ended = true;
+        } else if (!read_flag(reader, argc, argv, &i)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Kubernetes announces a Service named onnxd as ONNXD_PORT=tcp://..., ONNXD_SERVICE_HOST and the like. */
+static bool is_service_link(const char *entry) {
+    return strstr(entry, "=tcp://") || strstr(entry, "_SERVICE_") || strstr(entry, "_TCP_");
+}
+
+static bool read_variable(const Reader *reader, const char *entry) {
+    const char *name = entry + strlen("ONNXD_");
+    size_t size = strcspn(name, "=");
+    if (!name[size] || !name[size + 1] || is_service_link(entry))
+        return true;
+    const Setting *setting = find(reader, name, size, FROM_VARIABLE);
+    if (!setting) /* a name that resembles no setting is someone else's, such as a client's ONNXD_URL */
+        return !complain_of_unknown(reader, name, size, FROM_VARIABLE);
+    return set(reader, setting, name + size + 1, FROM_VARIABLE) ||
+           complain_about(reader->complaint, "ONNXD_%.*s", (int)size, name);
+}
+
+static bool read_foreign_variable(const Reader *reader, const char *variable, const char *name,
+                                  Source source) {
+    const char *value = getenv(variable);
+    return !value || !*value || set(reader, find(reader, name, strlen(name), source), value, source);
+}
+
+static bool read_environment(const Reader *reader) {
+    /* TensorFlow Serving's base path comes before ONNXD_MODELS, which the image always sets. */
+    if (!read_foreign_variable(reader, "MODEL_BASE_PATH", "models", FROM_FOREIGN_VARIABLE))
+        return false;
+    for (char **entry = environ; *entry; entry++)
+        if (strncmp(*entry, "ONNXD_", strlen("ONNXD_")) == 0 && !read_variable(reader, *entry))
+            return false;
+    return read_foreign_variable(reader, "MODEL_NAME", "model-name", FROM_FOREIGN_VARIABLE);
+}
+
+static bool set_from_json(const Reader *reader, const Setting *setting, const cJSON *value) {
+    char number[32];
+    if (cJSON_IsArray(value) && setting->type == SETTING_LIST) {
+        for (const cJSON *item = value->child; item; item = item->next)
+            if (!set_from_json(reader, setting, item))
+                return false;
+        return true;
+    }
+    if (cJSON_IsNull(value))
+        return true;
+    if (cJSON_IsString(value))
+        return set(reader, setting, value->valuestring, FROM_FILE);
+    if (cJSON_IsBool(value) && setting->type != SETTING_TEXT && setting->type != SETTING_LIST)
+        return set(reader, setting, cJSON_IsTrue(value) ? "on" : "off", FROM_FILE);
+    if (!cJSON_IsNumber(value) || setting->type == SETTING_TEXT || setting->type == SETTING_LIST)
+        return complain(reader->complaint, "expected %s",
+                        setting->type == SETTING_NUMBER   ? "a number"
+                        : setting->type == SETTING_SWITCH ? "true or false"
+                                                          : "a string");
+    snprintf(number, sizeof number, "%.15g", value->valuedouble);
+    return set(reader, setting, number, FROM_FILE);
+}
+
+static bool read_config(const Reader *reader, const char *path) {
+    cJSON *root = json_file_read(path, reader->complaint);
+    bool good = root;
+    for (const cJSON *member = root ? root->child : NULL; good && member; member = member->next) {
+        const Setting *setting = find(reader, member->string, strlen(member->string), FROM_FILE);
+        if (!setting)
+            complain_of_unknown(reader, member->string, strlen(member->string), FROM_FILE);
+        good = setting && (set_from_json(reader, setting, member) ||
+                           complain_about(reader->complaint, "\"%s\"", member->string));
+    }
+    cJSON_Delete(root);
+    return good || complain_about(reader->complaint, "%s", path);
+}
+
+static bool read_sources(const Reader *reader, int argc, char **argv) {
+    if (!read_flags(reader, argc, argv))
+        return false;
+    if (reader->settings->help)
+        return true;
+    if (!read_environment(reader) ||
+        (reader->settings->config && !read_config(reader, reader->settings->config)))
+        return false;
+    for (const Setting *setting = settings_table; setting < settings_table + settings_count; setting++)
+        if (setting->default_value && !set(reader, setting, setting->default_value, FROM_DEFAULT))
+            return false;
+    return true;
+}
+
+bool settings_read(CommandMask command, int argc, char **argv, Settings *settings, Complaint *complaint) {
+    *settings = (Settings){0};
+    Reader reader = {command, settings, complaint, calloc(settings_count, sizeof(Source))};
+    bool good = reader.sources ? read_sources(&reader, argc, argv) : complain(complaint, "out of memory");
+    free(reader.sources);
+    return good;
+}

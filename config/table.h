@@ -1,0 +1,37 @@
+/* The rows of the settings table, for the files that read and describe it. */
+#ifndef CONFIG_TABLE_H
+#define CONFIG_TABLE_H
+
+#include "config/settings.h"
+
+typedef enum {
+    SETTING_SWITCH, /* bool */
+    SETTING_NUMBER, /* int64_t */
+    SETTING_TEXT,   /* char * */
+    SETTING_CHOICE, /* char *: one of the words in `value_name`, which are separated by '|' */
+    SETTING_LIST,   /* TextList: repeated or comma-separated */
+    SETTING_PATHS,  /* TextList: repeated */
+} SettingType;
+
+typedef struct {
+    const char *name; /* as a flag, without the dashes in front */
+    SettingType type;
+    size_t offset;
+    const char *value_name, *default_value;
+    int64_t minimum, maximum;
+    unsigned commands;
+    bool flag_only; /* an argument of one command, which neither variables nor the config set */
+    const char *help;
+    const char *heading; /* begins a section of --help */
+} Setting;
+
+extern const Setting settings_table[];
+extern const size_t settings_count;
+
+/* Parses `text` into the setting's field. A list is appended to. */
+bool setting_assign(const Setting *setting, const char *text, Settings *settings, Complaint *complaint);
+void setting_clear(const Setting *setting, Settings *settings);
+bool text_list_add(TextList *list, const char *text, size_t size);
+void text_list_free(TextList *list);
+
+#endif

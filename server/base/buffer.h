@@ -1,0 +1,51 @@
+/* Growing bytes, charged to a budget. The first failure sticks and makes later appends do nothing, so a
+ * writer checks once, at its end. */
+#ifndef SERVER_BASE_BUFFER_H
+#define SERVER_BASE_BUFFER_H
+
+#include "server/base/common.h"
+
+typedef struct {
+    onnxd_budget *budget; /* or NULL */
+    char *data;           /* from onnxd_alloc */
+    size_t size, capacity;
+    onnxd_error *error;
+} Buffer;
+
+/* Zero bytes that buffer_terminate puts after the contents, so that scanners need no bounds checks. */
+enum { BUFFER_PADDING = 16 };
+
+/* Makes the capacity at least `capacity`, and no more than that. */
+bool buffer_resize(Buffer *buffer, size_t capacity);
+char *buffer_grow(Buffer *buffer, size_t bytes);
+
+/* Room for `bytes` after the contents, or NULL. Add what you write to `size`. */
+static inline char *buffer_reserve(Buffer *buffer, size_t bytes) {
+    return bytes < buffer->capacity - buffer->size ? buffer->data + buffer->size : buffer_grow(buffer, bytes);
+}
+
+static inline void buffer_append(Buffer *buffer, const void *data, size_t size) {
+    char *room = size ? buffer_reserve(buffer, size) : NULL;
+    if (room) {
+        memcpy(room, data, size);
+        buffer->size += size;
+    }
+}
+
+static inline void buffer_text(Buffer *buffer, const char *text) {
+    buffer_append(buffer, text, strlen(text));
+}
+
+static inline void buffer_char(Buffer *buffer, char c) {
+    buffer_append(buffer, &c, 1);
+}
+
+__attribute__((format(printf, 2, 3))) void buffer_format(Buffer *buffer, const char *format, ...);
+/* Hands over the failure, if there was one. The contents are then incomplete. */
+onnxd_error *buffer_check(Buffer *buffer);
+/* Adds the padding, which `size` does not count, and does buffer_check. */
+onnxd_error *buffer_terminate(Buffer *buffer);
+/* Leaves it empty and usable. */
+void buffer_free(Buffer *buffer);
+
+#endif

@@ -1,0 +1,17 @@
+/* The commands of the program. Each returns an error for exit status 1. */
+#ifndef SERVER_COMMANDS_COMMANDS_H
+#define SERVER_COMMANDS_COMMANDS_H
+
+#include "config/settings.h"
+#include "server/base/common.h"
+
+/* These return what is wrong with the command line, or NULL. */
+const char *run_misuse(const Settings *settings);
+const char *one_model_misuse(const Settings *settings);
+
+onnxd_error *run_command(const Settings *settings);
+onnxd_error *bench_command(const Settings *settings);
+
+onnxd_error *engine_from_settings(const Settings *settings, onnxd_engine **engine);
+
+#endif

@@ -1,0 +1,35 @@
+/* onnxd run: one evaluation, from files to files. */
+#include "server/commands/commands.h"
+#include "server/models/data_set.h"
+
+const char *run_misuse(const Settings *settings) {
+    if (settings->body ? settings->inputs.count || settings->outputs
+                       : settings->inputs.count != 1 || !settings->outputs)
+        return "give either --inputs and --outputs, or --json";
+    return one_model_misuse(settings);
+}
+
+static onnxd_error *run_data_set(onnxd_model *model, const Settings *settings) {
+    const onnxd_signature *signature = onnxd_model_signature(model);
+    Values inputs = {0}, outputs = {0};
+    onnxd_error *error = data_set_read_inputs(settings->inputs.items[0], signature, &inputs);
+    if (!error)
+        error = run_and_wait(model, &(onnxd_run_options){.inputs = inputs.items}, &outputs);
+    if (!error)
+        error = data_set_write_outputs(settings->outputs, signature, &outputs);
+    values_free(&inputs);
+    values_free(&outputs);
+    return error;
+}
+
+onnxd_error *run_command(const Settings *settings) {
+    onnxd_engine *engine;
+    onnxd_model *model = NULL;
+    TRY(engine_from_settings(settings, &engine));
+    onnxd_error *error = onnxd_model_load(engine, settings->arguments.items[0], &model);
+    if (!error)
+        error = settings->body ? invalid("--json is not available") : run_data_set(model, settings);
+    onnxd_model_release(model);
+    onnxd_engine_free(engine);
+    return error;
+}

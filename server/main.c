@@ -1,0 +1,84 @@
+/* Picks the command and reads its settings. Exit status: 0 done, 1 failed, 2 wrong usage. */
+#include "config/spelling.h"
+#include "server/base/files.h"
+#include "server/commands/commands.h"
+
+enum { EXIT_USAGE = 2 };
+
+typedef struct {
+    const char *name, *arguments, *summary;
+    CommandMask mask;
+    const char *(*misuse)(const Settings *settings); /* or NULL */
+    onnxd_error *(*run)(const Settings *settings);
+} Command;
+
+static const Command commands[] = {
+    {"run", "MODEL (--inputs DIR --outputs DIR | --json FILE)", "Run a model once", FOR_RUN, run_misuse,
+     run_command},
+    {"bench", "MODEL [--inputs DIR] [--runs N] [--json] [--profile]", "Time a model", FOR_BENCH,
+     one_model_misuse, bench_command},
+};
+
+static void print_overview(FILE *stream) {
+    fputs("onnxd serves ONNX models on CPUs.\n\nUsage: onnxd COMMAND [OPTIONS]\n", stream);
+    for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
+        fprintf(stream, "\n  onnxd %s %s\n      %s\n", command->name, command->arguments, command->summary);
+    fputs("\n`onnxd COMMAND --help` lists the options of a command, and `onnxd --version` the version.\n",
+          stream);
+}
+
+static int execute(const Command *command, const Settings *settings) {
+    onnxd_error *error = command->run(settings);
+    if (!error && (fflush(stdout) != 0 || ferror(stdout)))
+        error = file_error("write", "the standard output");
+    if (!error)
+        return EXIT_SUCCESS;
+    fprintf(stderr, "onnxd: %s\n", onnxd_error_message(error));
+    onnxd_error_free(error);
+    return EXIT_FAILURE;
+}
+
+static int start(const Command *command, int argc, char **argv) {
+    Settings settings;
+    Complaint complaint;
+    int status = EXIT_SUCCESS;
+    const char *misuse =
+        settings_read(command->mask, argc, argv, &settings, &complaint) ? NULL : complaint.text;
+    if (!misuse && settings.help) {
+        printf("%s.\n\nUsage: onnxd %s %s\n", command->summary, command->name, command->arguments);
+        settings_print_help(command->mask, stdout);
+    } else if (misuse || (command->misuse && (misuse = command->misuse(&settings)))) {
+        fprintf(stderr, "onnxd %s: %s\nUsage: onnxd %s %s\n`onnxd %s --help` lists the options.\n",
+                command->name, misuse, command->name, command->arguments, command->name);
+        status = EXIT_USAGE;
+    } else {
+        status = execute(command, &settings);
+    }
+    settings_free(&settings);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    const char *word = argv[1] + strspn(argv[1], "-");
+    if (strcmp(word, "help") == 0 || strcmp(word, "h") == 0) {
+        print_overview(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(word, "version") == 0) {
+        puts("onnxd " ONNXD_VERSION);
+        return EXIT_SUCCESS;
+    }
+    Suggestion suggestion = {word, strlen(word)};
+    for (const Command *command = commands; command < commands + COUNT_OF(commands); command++) {
+        if (strcmp(argv[1], command->name) == 0)
+            return start(command, argc - 2, argv + 2);
+        suggestion_consider(&suggestion, command->name);
+    }
+    fprintf(stderr, "onnxd: unknown command '%s'; did you mean `onnxd %s`?\n", argv[1],
+            suggestion.best ? suggestion.best : "--help");
+    return EXIT_USAGE;
+}
