@@ -16,7 +16,7 @@ ONNXD := $(BUILD)/onnxd
 PACKAGES := libprotobuf-c openblas libpcre2-8 libutf8proc libjpeg libpng
 SERVER_PACKAGES := libmicrohttpd libcjson zlib
 # Third-party headers are system headers, so that our warnings do not apply to them.
-package_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $(1)))
+package_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
 package_libs = $(shell pkg-config --libs $(1))
 
 CFLAGS ?= -O2 -g1
@@ -46,7 +46,7 @@ ENGINE_LIBS = $(call package_libs,$(PACKAGES)) -lm -ldl
 LIBS = $(call package_libs,$(SERVER_PACKAGES)) $(ENGINE_LIBS)
 
 # A file named *.isa.c is compiled once for each instruction set (kernels/isa/isa.h).
-ISAS := generic $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISAS := generic $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c -mbmi2
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 
@@ -97,6 +97,7 @@ $(GENERATED)/op_families.h: FORCE
 clean:
 	rm -rf build
 
+include config/setup/setup.mk tests/tests.mk tests/zoo/zoo.mk .ci/lint.mk
 include tests/unit/unit.mk
 
 -include $(shell find $(BUILD)/obj $(GENERATED) -name '*.d' 2>/dev/null)

@@ -6,3 +6,4 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = ROOT / ".cache"
 BINARY = Path(os.environ.get("TEST_BINARY", ROOT / "build" / "onnxd")).resolve()
+DEMO = ROOT / "config" / "demo"

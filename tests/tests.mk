@@ -1,0 +1,30 @@
+# The test environment and the suites. PYTEST_FLAGS='-k softmax' narrows a run.
+VENV := .cache/venv
+PYTHON := $(VENV)/bin/python
+PYTHON_MODULE := PYTHONPATH=tests $(PYTHON) -m
+PYTEST = TEST_BINARY=$(ONNXD) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
+IN_PARALLEL := -n $(shell nproc) --dist worksteal
+
+# Installs requirements file $(2) into environment $(1). The copy kept there records that it was done.
+pip_install = cmp -s $(2) $(1)/$(subst /,-,$(2)) || { echo "Installing $(2) into $(1)" && \
+	$(1)/bin/python -m pip install --quiet $(3) -r $(2) && cp $(2) $(1)/$(subst /,-,$(2)); }
+
+.PHONY: test-setup test concurrency-test schemas
+test-setup:
+	@$(INSTALL_PACKAGES) tests/packages.txt
+	@test -x $(VENV)/bin/pip || python3 -m venv $(VENV)
+	@$(call pip_install,$(VENV),tests/requirements.txt)
+
+test: test-setup
+	@$(MAKE) all zoo-light
+	@$(MAKE) unit-test
+	@$(MAKE) conformance
+	@$(PYTEST) $(IN_PARALLEL) tests --ignore tests/conformance
+
+# What is worth running under SANITIZE=thread.
+concurrency-test: test-setup
+	@$(MAKE) all zoo-light
+	@$(PYTEST) $(IN_PARALLEL) tests -m concurrency
+
+schemas: test-setup
+	$(PYTHON) engine/schema/generate.py
