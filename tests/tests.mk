@@ -4,6 +4,7 @@ PYTHON := $(VENV)/bin/python
 PYTHON_MODULE := PYTHONPATH=tests $(PYTHON) -m
 PYTEST = TEST_BINARY=$(ONNXD) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
 IN_PARALLEL := -n $(shell nproc) --dist worksteal
+export ORT_DISABLE_TELEMETRY := 1
 
 # Installs requirements file $(2) into environment $(1). The copy kept there records that it was done.
 pip_install = cmp -s $(2) $(1)/$(subst /,-,$(2)) || { echo "Installing $(2) into $(1)" && \

@@ -138,7 +138,7 @@ def whisper_decoder(path):
         "input_ids": (torch.randint(0, 50000, (2, 4)), TEXT),
         "encoder_hidden_states": (torch.randn(2, 1500, 384), {0: "batch", 1: "frames"}),
     }
-    export(path, whisper(), call, inputs, {"logits": TEXT})
+    export(path, whisper(), call, inputs, {"logits": TEXT}, dynamo=True)
 
 
 def lstm(path):
