@@ -120,6 +120,9 @@ struct onnxd_graph {
     Notes notes;
 };
 
+/* A cleared graph, for onnxd_graph_free. */
+Status definition_new(onnxd_graph **graph);
+
 /* The inputs that a caller gives, and the outputs, copied into `arena`. An input with an initializer has a
  * default from IR version 4 on; before that it is a constant and is left out. */
 Status definition_signature(const onnxd_graph *graph, Arena *arena, onnxd_signature *signature);
