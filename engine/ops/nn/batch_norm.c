@@ -1,0 +1,181 @@
+/* BatchNormalization. Training mode expands into the batch's statistics and an inference node, so every node
+ * that the passes see applies its five inputs as they are. */
+#include "engine/ops/emit.h"
+#include "engine/ops/nn/real.h"
+
+#include <math.h>
+
+enum { X, SCALE, BIAS, MEAN, VARIANCE };
+
+/* The input as [batch, channels, inner]. */
+typedef struct {
+    size_t channels, inner;
+} Planes;
+
+/* With spatial=0, before opset 9, every element of a sample has statistics of its own. */
+static Status plan_planes(OpCall *call, bool per_element) {
+    const Shape *x = &call->in[X]->shape;
+    if (x->rank == 0)
+        return invalid_input("the input is a scalar");
+    const int split = per_element ? x->rank : MIN(x->rank, 2);
+    Planes *planes;
+    TRY(OP_STATE(call, planes));
+    *planes = (Planes){shape_product(x, 1, split), shape_product(x, split, x->rank)};
+    for (size_t i = SCALE; i < call->input_count; i++)
+        if (call->in[i]->count != planes->channels)
+            return invalid_input("a parameter has shape %s, but the input has %zu channels",
+                                 SHAPE_TEXT(&call->in[i]->shape), planes->channels);
+    return OK;
+}
+
+static bool is_per_element(const Node *node) {
+    return node_version(node) < 9 && !((const BatchNormalizationAttrs *)node->attrs)->spatial;
+}
+
+static Status batch_norm_shape(OpCall *call) {
+    TRY(plan_planes(call, is_per_element(call->node)));
+    return op_same_shape(call);
+}
+
+typedef struct {
+    const OpCall *call;
+    char *scales, *shifts; /* for each channel, in the input's type */
+} Scaling;
+
+static void plane_tile(void *argument, Tile tile) {
+    const Scaling *scaling = argument;
+    const OpCall *call = scaling->call;
+    const Planes *planes = call->state;
+    const DType dtype = call->in[X]->dtype;
+    for (size_t plane = tile.begin; plane < tile.end; plane++) {
+        const size_t channel = plane % planes->channels, first = plane * planes->inner;
+        real_affine(dtype, element_at(dtype, call->in[X]->data, first),
+                    real_get(dtype, scaling->scales, channel), real_get(dtype, scaling->shifts, channel),
+                    element_at(dtype, call->out[0]->data, first), planes->inner);
+    }
+}
+
+static void sample_tile(void *argument, Tile tile) {
+    const Scaling *scaling = argument;
+    const OpCall *call = scaling->call;
+    const size_t channels = ((const Planes *)call->state)->channels;
+    const DType dtype = call->in[X]->dtype;
+    for (size_t sample = tile.begin; sample < tile.end; sample++)
+        real_multiply_add(dtype, element_at(dtype, call->in[X]->data, sample * channels), scaling->scales,
+                          scaling->shifts, element_at(dtype, call->out[0]->data, sample * channels),
+                          channels);
+}
+
+static Status batch_norm_run(OpCall *call) {
+    const BatchNormalizationAttrs *attrs = call->attrs;
+    const Planes *planes = call->state;
+    const Value *x = call->in[X];
+    Scaling scaling = {call};
+    TRY(OP_SCRATCH(call, scaling.scales, 2 * planes->channels * dtype_size(x->dtype)));
+    scaling.shifts = element_at(x->dtype, scaling.scales, planes->channels);
+    for (size_t i = 0; i < planes->channels; i++) {
+        const double scale =
+            real_element(call->in[SCALE], i) / sqrt(real_element(call->in[VARIANCE], i) + attrs->epsilon);
+        real_set(x->dtype, scaling.scales, i, scale);
+        real_set(x->dtype, scaling.shifts, i,
+                 real_element(call->in[BIAS], i) - real_element(call->in[MEAN], i) * scale);
+    }
+    if (planes->inner == 1)
+        return op_parallel(call, x->count / planes->channels, 10 + 0.5 * planes->channels, sample_tile,
+                           &scaling);
+    return op_parallel(call, x->count / planes->inner, 20 + 0.5 * planes->inner, plane_tile, &scaling);
+}
+
+/* ---- Training mode ---- */
+
+/* For each channel of input 0, the mean of (x - centre) ^ power, shaped like the centres in input 1. */
+typedef struct {
+    bool per_element, variance; /* a mean takes only the shape of input 1 */
+} MomentParams;
+
+static Status moment_shape(OpCall *call) {
+    TRY(plan_planes(call, ((const MomentParams *)call->params)->per_element));
+    return op_set_shape(call, 0, &call->in[1]->shape);
+}
+
+static void moment_tile(void *argument, Tile tile) {
+    const OpCall *call = argument;
+    const Planes *planes = call->state;
+    const bool variance = ((const MomentParams *)call->params)->variance;
+    const size_t batch = call->in[X]->shape.dims[0];
+    for (size_t channel = tile.begin; channel < tile.end; channel++) {
+        const double centre = variance ? real_element(call->in[1], channel) : 0;
+        double sum = 0;
+        for (size_t sample = 0; sample < batch && planes->inner; sample++)
+            for (size_t i = 0; i < planes->inner; i++) {
+                const double term =
+                    real_element(call->in[X], (sample * planes->channels + channel) * planes->inner + i) -
+                    centre;
+                sum += variance ? term * term : term;
+            }
+        call->out[0]->f64[channel] = sum / (batch * planes->inner);
+    }
+}
+
+static Status moment_run(OpCall *call) {
+    const size_t channels = call->out[0]->count;
+    return op_parallel(call, channels, 4.0 * call->in[X]->count / channels, moment_tile, call);
+}
+
+static const OpImpl channel_moment = {
+    .name = "ChannelMoment", .flags = OP_HALF_VIA_F32, .shape = moment_shape, .run = moment_run};
+
+/* Before opset 14, asking for the statistics is what selects training mode. */
+static bool is_training(const Node *node) {
+    const BatchNormalizationAttrs *attrs = node->attrs;
+    return node_version(node) >= 14 ? attrs->training_mode != 0 : !attrs->is_test && node->output_count > 1;
+}
+
+static Edge *emit_normalized(Compiler *compiler, const Node *node, Edge *mean, Edge *variance) {
+    const float epsilon = ((const BatchNormalizationAttrs *)node->attrs)->epsilon;
+    Edge *const *in = node->inputs;
+    if (!is_per_element(node))
+        return emit(compiler, OP_BatchNormalization, EDGES(in[X], in[SCALE], in[BIAS], mean, variance),
+                    ATTRS(FLOAT_ATTR("epsilon", epsilon)));
+    Edge *deviation = EMIT(compiler, OP_Sqrt,
+                           EMIT(compiler, OP_Add, variance, emit_scalar(compiler, ONNXD_DOUBLE, epsilon)));
+    Edge *centred = EMIT(compiler, OP_Sub, emit_cast(compiler, in[X], ONNXD_DOUBLE), mean);
+    Edge *normal = emit_cast(compiler, EMIT(compiler, OP_Div, centred, deviation), in[X]->type.dtype);
+    return EMIT(compiler, OP_Add, EMIT(compiler, OP_Mul, normal, in[SCALE]), in[BIAS]);
+}
+
+static Edge *emit_running(Compiler *compiler, Edge *former, Edge *current, double momentum) {
+    Edge *kept = EMIT(compiler, OP_Mul, emit_cast(compiler, former, ONNXD_DOUBLE),
+                      emit_scalar(compiler, ONNXD_DOUBLE, momentum));
+    return EMIT(compiler, OP_Add, kept,
+                EMIT(compiler, OP_Mul, current, emit_scalar(compiler, ONNXD_DOUBLE, 1 - momentum)));
+}
+
+static Status batch_norm_expand(Node *node, Compiler *compiler) {
+    if (!is_training(node)) {
+        for (size_t i = 1; i < node->output_count; i++)
+            if (node->outputs[i])
+                return invalid_model("output %zu exists only in training mode", i);
+        return OK;
+    }
+    const float momentum = ((const BatchNormalizationAttrs *)node->attrs)->momentum;
+    Edge *const *in = node->inputs;
+    const Type type = tensor_type(ONNXD_DOUBLE);
+    MomentParams params = {is_per_element(node), false};
+    Edge *mean = emit_fused(compiler, &channel_moment, EDGES(in[X], in[MEAN]), &params, sizeof params, type);
+    params.variance = true;
+    Edge *variance = emit_fused(compiler, &channel_moment, EDGES(in[X], mean), &params, sizeof params, type);
+    Edge *results[] = {emit_normalized(compiler, node, mean, variance),
+                       emit_running(compiler, in[MEAN], mean, momentum),
+                       emit_running(compiler, in[VARIANCE], variance, momentum), mean, variance};
+    for (size_t i = 0; i < COUNT_OF(results); i++)
+        if (node_output(node, i))
+            emit_output(compiler, i, emit_cast(compiler, results[i], node->outputs[i]->type.dtype));
+    return OK;
+}
+
+static const OpImpl rows[] = {
+    {OP_BatchNormalization, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(X), .expand = batch_norm_expand,
+     .shape = batch_norm_shape, .run = batch_norm_run},
+};
+OP_FAMILY(batch_norm, rows);

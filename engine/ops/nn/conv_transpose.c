@@ -1,0 +1,295 @@
+/* ConvTranspose and Col2Im. In their Window the result is the `input`, and the positions read are the
+ * `output`.
+ *
+ * With constant float weights the result is made in bands along its first spatial axis. A band accumulates
+ * channels-last, where adding a tap is a vector operation, and recomputes the few positions that it shares
+ * with the one before, so that bands are independent. */
+#include "engine/ops/linalg/product.h"
+#include "engine/ops/nn/columns.h"
+#include "engine/ops/nn/conv.h"
+#include "engine/ops/nn/real.h"
+#include "kernels/pool/pool.h"
+
+#include <inttypes.h>
+
+/* Groups with fewer input channels gain nothing from packing. */
+#define PACK_MIN_INPUTS 8
+/* The positions of one product, and the least that a band aims for. */
+#define CHUNK_POSITIONS 48
+#define BAND_POSITIONS 192
+/* A band is this many times as long as its overlap, unless threads would be left idle. */
+#define BAND_OVERLAPS 12
+
+typedef struct {
+    Shape weights;
+    PackedMatrix *packed; /* for each group, [inputs, taps * outputs]; NULL unless packed */
+} TransposeParams;
+
+static Status transpose_prepare(Node *node, Compiler *compiler) {
+    const ConvTransposeAttrs *attrs = node->attrs;
+    TransposeParams *params;
+    TRY(OP_PARAMS(node, compiler, params));
+    return conv_check_attributes(&WINDOW_SPEC(attrs, false), attrs->group);
+}
+
+static Status transpose_pack(Node *node, Compiler *compiler) {
+    const size_t groups = ((const ConvTransposeAttrs *)node->attrs)->group;
+    const Value *weights = node_constant(node, 1);
+    if (!weights || weights->dtype != ONNXD_FLOAT || weights->shape.rank < 3 || weights->count == 0 ||
+        weights->count > GEMM_MAX_SIZE || weights->shape.dims[0] % groups ||
+        weights->shape.dims[0] / groups < PACK_MIN_INPUTS)
+        return OK;
+    const size_t inputs = weights->shape.dims[0] / groups, outputs = weights->shape.dims[1];
+    const size_t taps = shape_product(&weights->shape, 2, weights->shape.rank), width = taps * outputs;
+    TransposeParams *params = node->params;
+    params->weights = weights->shape;
+    TRY(ARENA_NEW(compiler->arena, params->packed, groups));
+    Value *reordered;
+    TRY(tensor_new(compiler->budget, ONNXD_FLOAT, &weights->shape, &reordered));
+    for (size_t row = 0; row < groups * inputs; row++)
+        vector_kernels()->transpose(weights->f32 + row * width, taps, reordered->f32 + row * width, outputs,
+                                    outputs, taps);
+    Status status = OK;
+    for (size_t group = 0; group < groups && status == OK; group++)
+        status = product_pack(compiler, (Matrix){reordered->f32 + group * inputs * width, width}, inputs,
+                              width, &params->packed[group]);
+    value_release(reordered);
+    TRY(status);
+    return node_set_input(node, 1, NULL);
+}
+
+static Status transpose_shape(OpCall *call) {
+    const ConvTransposeAttrs *attrs = call->attrs;
+    const TransposeParams *params = call->params;
+    const Shape *x = &call->in[0]->shape, *weights = params->packed ? &params->weights : &call->in[1]->shape;
+    ConvGeometry *geometry;
+    TRY(OP_STATE(call, geometry));
+    TRY(conv_read_channels(call, weights, call->in[2], attrs->group, true, geometry));
+    TRY(window_resolve_transposed(&WINDOW_SPEC(attrs, false), attrs->output_padding, attrs->output_shape,
+                                  x->rank - 2, x->dims + 2, weights->dims + 2, &geometry->window));
+    TRY(product_check_size(geometry->window.output_count));
+    call->flops = 2.0 * x->dims[0] * geometry->window.output_count * shape_product(weights, 0, weights->rank);
+    Shape y = {x->rank, {x->dims[0], geometry->groups * geometry->outputs}};
+    for (int i = 2; i < y.rank; i++)
+        y.dims[i] = geometry->window.axes[i - 2].input;
+    return op_set_shape(call, 0, &y);
+}
+
+/* ---- Packed weights ---- */
+
+typedef struct {
+    const OpCall *call;
+    int64_t length, overlap; /* in positions along the first axis */
+    size_t count;            /* in one group of one image */
+} Bands;
+
+/* One band as a transposed convolution of its own. */
+typedef struct {
+    Window window;
+    const PackedMatrix *weights;
+    const float *x, *bias;
+    float *y;
+} Band;
+
+static Band band_at(const Bands *bands, size_t item) {
+    const OpCall *call = bands->call;
+    const ConvGeometry *geometry = call->state;
+    const Window *whole = &geometry->window;
+    const WindowAxis *axis = &whole->axes[0];
+    const size_t slice = item / bands->count, group = slice % geometry->groups;
+    const int64_t start = item % bands->count * bands->length;
+    const int64_t first_row = CLAMP(window_position(axis, start, 0), 0, axis->input);
+    const int64_t end_row = CLAMP(window_position(axis, start + bands->length, 0), 0, axis->input);
+    const int64_t first = CLAMP(start - bands->overlap, 0, axis->output);
+    const int64_t row_pixels = whole->input_count / axis->input,
+                  row_positions = whole->output_count / axis->output;
+    Band band = {*whole, &((const TransposeParams *)call->params)->packed[group],
+                 call->in[0]->f32 + slice * geometry->inputs * whole->output_count + first * row_positions,
+                 call->in[2] ? call->in[2]->f32 + group * geometry->outputs : NULL,
+                 call->out[0]->f32 + slice * geometry->outputs * whole->input_count + first_row * row_pixels};
+    WindowAxis *own = &band.window.axes[0];
+    own->input = end_row - first_row;
+    own->output = MIN(start + bands->length, axis->output) - first;
+    own->pad_before = first_row - window_position(axis, first, 0);
+    band.window.input_count = own->input * row_pixels;
+    band.window.output_count = own->output * row_positions;
+    return band;
+}
+
+static void compute_band(const ConvGeometry *geometry, const Band *band, float *scratch) {
+    const size_t inputs = geometry->inputs, outputs = geometry->outputs, width = band->weights->n;
+    const size_t pixels = band->window.input_count, positions = band->window.output_count;
+    float *products = scratch, *x = products + CHUNK_POSITIONS * width, *sums = x + CHUNK_POSITIONS * inputs;
+    if (band->bias)
+        for (size_t pixel = 0; pixel < pixels; pixel++)
+            memcpy(sums + pixel * outputs, band->bias, outputs * sizeof(float));
+    else
+        memset(sums, 0, pixels * outputs * sizeof(float));
+    for (size_t first = 0; first < positions; first += CHUNK_POSITIONS) {
+        const size_t count = MIN(CHUNK_POSITIONS, positions - first);
+        vector_kernels()->transpose(band->x + first, geometry->window.output_count, x, inputs, inputs, count);
+        gemm_packed(&(PackedGemm){count, x, inputs, band->weights, products, width});
+        for (WindowWalk walk = window_walk(&band->window, (WindowRange){first, first + count});
+             window_walk_next(&walk);)
+            pool_kernels()->add_pixels(products + walk.column * width + walk.tap * outputs, width,
+                                       sums + walk.offset * outputs, walk.step * outputs, walk.count,
+                                       outputs);
+    }
+    vector_kernels()->transpose(sums, outputs, band->y, geometry->window.input_count, pixels, outputs);
+}
+
+static void band_tile(void *argument, Tile tile) {
+    const Bands *bands = argument;
+    for (size_t item = tile.begin; item < tile.end; item++) {
+        const Band band = band_at(bands, item);
+        if (band.window.input_count)
+            compute_band(bands->call->state, &band, tile.scratch);
+    }
+}
+
+static Status run_bands(OpCall *call) {
+    const ConvGeometry *geometry = call->state;
+    const Window *window = &geometry->window;
+    const WindowAxis *axis = &window->axes[0];
+    const int64_t slices = geometry->batch * geometry->groups,
+                  row_positions = window->output_count / axis->output;
+    const int64_t overlap = (axis->kernel - 1) * axis->dilation / axis->stride;
+    const int64_t total = CEIL_DIV(axis->input + axis->pad_before, axis->stride);
+    const int64_t aim =
+        MAX(CEIL_DIV(BAND_POSITIONS, row_positions) - overlap, MAX(BAND_OVERLAPS * overlap, 1));
+    const int64_t count = MAX(CEIL_DIV(total, aim), CEIL_DIV(op_threads(call), slices));
+    const int64_t length = CEIL_DIV(total, count);
+    Bands bands = {call, length, overlap, CEIL_DIV(total, length)};
+
+    const size_t width = window->kernel_count * geometry->outputs;
+    const size_t pixels = MIN(length * axis->stride, axis->input) * (window->input_count / axis->input);
+    const size_t floats = CHUNK_POSITIONS * (width + geometry->inputs) + pixels * geometry->outputs;
+    const double cycles = call->flops / 2 * PRODUCT_CYCLES_PER_TERM / slices / bands.count + floats;
+    return op_parallel_scratch(call, slices * bands.count, cycles, floats * sizeof(float), band_tile, &bands);
+}
+
+/* ---- Any weights ---- */
+
+/* Output channels in one item of the parallel loop. */
+#define CHANNEL_BLOCK 16
+
+static size_t block_height(const ConvGeometry *geometry) {
+    return MIN(geometry->outputs, CHANNEL_BLOCK) * geometry->window.kernel_count;
+}
+
+static void compute_channels(const OpCall *call, size_t slice, size_t channel, size_t channels,
+                             void *columns) {
+    const ConvGeometry *geometry = call->state;
+    const Window *window = &geometry->window;
+    const DType dtype = call->in[0]->dtype;
+    const size_t group = slice % geometry->groups, positions = window->output_count,
+                 taps = window->kernel_count;
+    const void *x = element_at(dtype, call->in[0]->data, slice * geometry->inputs * positions);
+    void *y =
+        element_at(dtype, call->out[0]->data, (slice * geometry->outputs + channel) * window->input_count);
+    for (size_t i = 0; i < channels; i++)
+        real_fill(dtype, call->in[2] ? real_element(call->in[2], group * geometry->outputs + channel + i) : 0,
+                  element_at(dtype, y, i * window->input_count), window->input_count);
+    if (call->in[0]->count == 0)
+        return;
+    const void *weights =
+        element_at(dtype, call->in[1]->data, (group * geometry->inputs * geometry->outputs + channel) * taps);
+    const size_t width = columns_tile_width(block_height(geometry), positions);
+    for (size_t first = 0; first < positions; first += width) {
+        const size_t count = MIN(width, positions - first);
+        gemm(&(Gemm){.m = channels * taps,
+                     .n = count,
+                     .k = geometry->inputs,
+                     .a = {weights, geometry->outputs * taps, true},
+                     .b = {element_at(dtype, x, first), positions},
+                     .c = columns,
+                     .c_stride = count,
+                     .alpha = 1,
+                     .is_double = dtype == ONNXD_DOUBLE});
+        columns_add_to_image(window, (WindowRange){first, first + count}, dtype, channels, columns, y);
+    }
+}
+
+static void channel_tile(void *argument, Tile tile) {
+    const OpCall *call = argument;
+    const ConvGeometry *geometry = call->state;
+    const size_t blocks = CEIL_DIV(geometry->outputs, CHANNEL_BLOCK);
+    for (size_t item = tile.begin; item < tile.end; item++) {
+        const size_t channel = item % blocks * CHANNEL_BLOCK;
+        compute_channels(call, item / blocks, channel, MIN(CHANNEL_BLOCK, geometry->outputs - channel),
+                         tile.scratch);
+    }
+}
+
+static Status transpose_run(OpCall *call) {
+    const ConvGeometry *geometry = call->state;
+    const Value *x = call->in[0];
+    if (((const TransposeParams *)call->params)->packed && x->count)
+        return run_bands(call);
+    const size_t height = block_height(geometry), positions = geometry->window.output_count;
+    const size_t columns = x->count ? height * columns_tile_width(height, positions) : 0;
+    return op_parallel_scratch(
+        call, geometry->batch * geometry->groups * CEIL_DIV(geometry->outputs, CHANNEL_BLOCK),
+        (double)height * positions * (2 + geometry->inputs * PRODUCT_CYCLES_PER_TERM),
+        columns * dtype_size(x->dtype), channel_tile, call);
+}
+
+/* ---- Col2Im ---- */
+
+static Status col2im_prepare(Node *node, Compiler *compiler) {
+    (void)compiler;
+    const Col2ImAttrs *attrs = node->attrs;
+    if (node->inputs[0]->type.dtype == ONNXD_STRING)
+        return unsupported("overlapping blocks are summed, and strings have no sum");
+    return window_check(
+        &(WindowSpec){.strides = attrs->strides, .dilations = attrs->dilations, .pads = attrs->pads});
+}
+
+static Status col2im_shape(OpCall *call) {
+    const Col2ImAttrs *attrs = call->attrs;
+    const Shape *x = &call->in[0]->shape;
+    const Value *image = call->in[1], *block = call->in[2];
+    if (x->rank != 3 || image->count != block->count)
+        return invalid_input("the input needs rank 3, and image_shape and block_shape one length");
+    Shape y = {2, {1, 1}};
+    for (size_t i = 0; i < image->count; i++)
+        TRY(shape_append(&y, image->i64[i]));
+    size_t pixels;
+    TRY(shape_check(&y, &pixels));
+    Window *window;
+    TRY(OP_STATE(call, window));
+    const WindowSpec spec = {.strides = attrs->strides, .dilations = attrs->dilations, .pads = attrs->pads};
+    TRY(window_resolve(&spec, y.rank - 2, y.dims + 2, block->i64, window));
+    if (x->dims[1] % window->kernel_count || x->dims[2] != window->output_count)
+        return invalid_input("the input has shape %s, but the image makes %" PRId64 " blocks of %" PRId64
+                             " elements",
+                             SHAPE_TEXT(x), window->output_count, window->kernel_count);
+    y.dims[0] = x->dims[0];
+    y.dims[1] = x->dims[1] / window->kernel_count;
+    return op_set_shape(call, 0, &y);
+}
+
+static void col2im_tile(void *argument, Tile tile) {
+    const OpCall *call = argument;
+    const Window *window = call->state;
+    const DType dtype = call->in[0]->dtype;
+    const size_t planes = tile.end - tile.begin, columns = window->kernel_count * window->output_count;
+    void *y = element_at(dtype, call->out[0]->data, tile.begin * window->input_count);
+    memset(y, 0, planes * window->input_count * dtype_size(dtype));
+    columns_add_to_image(window, (WindowRange){0, window->output_count}, dtype, planes,
+                         element_at(dtype, call->in[0]->data, tile.begin * columns), y);
+}
+
+static Status col2im_run(OpCall *call) {
+    const size_t planes = shape_product(&call->out[0]->shape, 0, 2);
+    return op_parallel(call, planes, 2.0 * (call->in[0]->count + call->out[0]->count) / planes, col2im_tile,
+                       call);
+}
+
+static const OpImpl rows[] = {
+    {OP_ConvTranspose, .flags = OP_HALF_VIA_F32, .prepare = transpose_prepare, .pack = transpose_pack,
+     .shape = transpose_shape, .run = transpose_run},
+    {OP_Col2Im, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .shape_reads = INPUT_BIT(1) | INPUT_BIT(2),
+     .prepare = col2im_prepare, .shape = col2im_shape, .run = col2im_run},
+};
+OP_FAMILY(conv_transpose, rows);

@@ -1,0 +1,92 @@
+#include "engine/ops/emit.h"
+#include "engine/ops/nn/pool.h"
+#include "kernels/pool/pool.h"
+
+/* Channels in one item of a global pool's parallel loop. */
+#define CHANNEL_BLOCK 64
+
+static Status channels_last_shape(OpCall *call) {
+    const PoolParams *params = call->params;
+    const Shape *x = &call->in[0]->shape;
+    if (x->rank != 4)
+        return invalid_input("the input needs rank 4, not %d", x->rank);
+    if (params->global)
+        return op_set_shape(call, 0, SHAPE(x->dims[0], 1, 1, x->dims[3]));
+    Window *window;
+    TRY(OP_STATE(call, window));
+    TRY(window_resolve(&params->spec, 2, x->dims + 1, NULL, window));
+    return op_set_shape(call, 0,
+                        SHAPE(x->dims[0], window->axes[0].output, window->axes[1].output, x->dims[3]));
+}
+
+static void global_tile(void *argument, Tile tile) {
+    const OpCall *call = argument;
+    const Value *x = call->in[0];
+    const size_t pixels = shape_product(&x->shape, 1, 3), channels = x->shape.dims[3];
+    const size_t blocks = CEIL_DIV(channels, CHANNEL_BLOCK);
+    for (size_t item = tile.begin; item < tile.end; item++) {
+        const size_t image = item / blocks, first = item % blocks * CHANNEL_BLOCK;
+        const size_t count = MIN(CHANNEL_BLOCK, channels - first);
+        const PoolTaps taps = {x->f32 + image * pixels * channels + first, 1, 0, pixels, channels};
+        float *y = call->out[0]->f32 + image * channels + first;
+        if (((const PoolParams *)call->params)->kind == POOL_MAX)
+            pool_kernels()->max(&taps, y, count);
+        else
+            pool_kernels()->sum(&taps, 1.0f / pixels, y, count);
+    }
+}
+
+static void row_tile(void *argument, Tile tile) {
+    const OpCall *call = argument;
+    const PoolParams *params = call->params;
+    const PoolKernels *kernels = pool_kernels();
+    const Window *window = call->state;
+    const WindowAxis *down = &window->axes[0], *across = &window->axes[1];
+    const size_t channels = call->in[0]->shape.dims[3], row_size = across->input * channels;
+    float *y = call->out[0]->f32 + tile.begin * across->output * channels;
+    for (size_t item = tile.begin; item < tile.end; item++) {
+        const int64_t row = item % down->output;
+        const WindowRange rows = window_taps(down, row);
+        const float *image = call->in[0]->f32 + item / down->output * down->input * row_size;
+        const float row_divisor = pool_divisor(params, down, row, rows);
+        for (int64_t column = 0; column < across->output; column++, y += channels) {
+            const WindowRange columns = window_taps(across, column);
+            PoolTaps taps = {image, rows.end - rows.begin, down->dilation * row_size,
+                             columns.end - columns.begin, across->dilation * channels};
+            if (taps.rows && taps.columns)
+                taps.first += window_position(down, row, rows.begin) * row_size +
+                              window_position(across, column, columns.begin) * channels;
+            if (params->kind == POOL_MAX)
+                kernels->max(&taps, y, channels);
+            else
+                kernels->sum(&taps, 1 / (row_divisor * pool_divisor(params, across, column, columns)), y,
+                             channels);
+        }
+    }
+}
+
+static Status channels_last_run(OpCall *call) {
+    const int64_t *x = call->in[0]->shape.dims, *y = call->out[0]->shape.dims;
+    if (((const PoolParams *)call->params)->global)
+        return op_parallel(call, x[0] * CEIL_DIV(x[3], CHANNEL_BLOCK), 20 + 8.0 * x[1] * x[2], global_tile,
+                           call);
+    const Window *window = call->state;
+    return op_parallel(call, y[0] * y[1], y[2] * (20 + y[3] / 8.0 * window->kernel_count), row_tile, call);
+}
+
+static const OpImpl channels_last_pool = {
+    .name = "ChannelsLastPool", .shape = channels_last_shape, .run = channels_last_run};
+
+bool pool_has_channels_last_form(const Node *node) {
+    if (!node_is(node, OP_MaxPool) && !node_is(node, OP_AveragePool) &&
+        !node_is(node, OP_GlobalAveragePool) && !node_is(node, OP_GlobalMaxPool))
+        return false;
+    const PoolParams *params = node->params;
+    return node->inputs[0]->type.dtype == ONNXD_FLOAT && !node_output(node, 1) &&
+           (params->global || params->spec.kernel.count == 2);
+}
+
+Edge *emit_pool_channels_last(Compiler *compiler, const Node *pool, Edge *nhwc) {
+    return emit_fused(compiler, &channels_last_pool, EDGES(nhwc), pool->params, sizeof(PoolParams),
+                      tensor_type(ONNXD_FLOAT));
+}
