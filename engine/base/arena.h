@@ -25,6 +25,9 @@ Status arena_copy(Arena *arena, const void *items, size_t count, size_t size, vo
 Status arena_grow(Arena *arena, size_t count, size_t size, void *array);
 #define ARENA_GROW(arena, array, count) arena_grow(arena, count, sizeof(*(array)), (void *)&(array))
 
+/* A block of its own from onnxd_alloc, uncleared, that is freed with the arena. */
+Status arena_block(Arena *arena, onnxd_budget *budget, size_t count, size_t size, void *result);
+
 /* Terminated copies. */
 Status arena_text(Arena *arena, String text, const char **result);
 __attribute__((format(printf, 3, 4))) Status arena_format(Arena *arena, const char **result,

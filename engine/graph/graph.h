@@ -128,6 +128,8 @@ Status node_add_output(Node *node, size_t position, Type type);
 void node_take_output(Node *node, size_t position, Edge *edge);
 void node_move_before(Node *node, Node *before);
 void node_remove(Node *node);
+/* Whether nothing reads any of its outputs. */
+bool node_is_unused(const Node *node);
 /* Every reader of `edge` reads `replacement` instead. */
 void edge_replace(Edge *edge, Edge *replacement);
 /* Releases the value of a constant that nothing uses. */

@@ -134,6 +134,9 @@ struct OpCall {
 
 /* From `shape`. Refuses negative and oversized shapes. Does nothing for an output that is left out. */
 Status op_set_shape(OpCall *call, size_t position, const Shape *shape);
+/* As op_set_shape, for an output that is the elements of input 0 from number `first` on. It is not copied,
+ * `run` must not write it, and `run` is skipped if every output is such a view. */
+Status op_set_view(OpCall *call, size_t position, size_t first, const Shape *shape);
 /* A `shape` hook: output 0 is shaped like input 0. */
 Status op_same_shape(OpCall *call);
 

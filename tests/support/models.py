@@ -46,7 +46,7 @@ def make_model(nodes, feeds, outputs, constants=None, opset=ORT_OPSET, ml_opset=
 
 
 def node_model(op, inputs, outputs=1, constant=(), opset=ORT_OPSET, ml_opset=3, **attributes):
-    """A model of one node, and its feeds. None leaves an input out; `constant` lists initializers by position."""
+    """A one-node model and its feeds. None leaves an input out; `constant` has initializers' positions."""
     names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
     arrays = {i: np.asarray(x) for i, x in enumerate(inputs) if x is not None}
     feeds = {names[i]: x for i, x in arrays.items() if i not in constant}
@@ -78,7 +78,7 @@ def read_output(path, declared):
 
 
 def run_onnxd(model, feeds, *flags):
-    """The outputs, in order. `model` is a ModelProto or a path; outputs that are not tensors must be declared."""
+    """The outputs, in order, of a ModelProto or a path. Outputs that are not tensors must be declared."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if isinstance(model, onnx.ModelProto):
@@ -107,7 +107,7 @@ def run_reference(model, feeds):
 
 
 def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
-    """Equal types and shapes; floats within the tolerance and everything else exact. Lists and maps recurse."""
+    """Equal types and shapes; floats within the tolerance, the rest exact. Lists and maps recurse."""
     if isinstance(expected, dict):
         assert list(actual) == list(expected)
         np.testing.assert_allclose([float(v) for v in actual.values()], list(expected.values()), rtol, atol)
