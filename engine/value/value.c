@@ -20,6 +20,10 @@ Status sequence_new(onnxd_budget *budget, size_t count, Value **sequence) {
     return container_new(budget, ONNXD_SEQUENCE, count, sequence);
 }
 
+size_t sequence_capacity(const Value *sequence) {
+    return (memory_size(sequence) - sizeof(Value)) / sizeof(Value *);
+}
+
 onnxd_error *onnxd_sequence_new(onnxd_budget *budget, onnxd_value *const *items, size_t count,
                                 onnxd_value **sequence) {
     TRY(sequence_new(budget, count, sequence));

@@ -73,6 +73,8 @@ Status tensor_from(onnxd_budget *budget, DType dtype, const Shape *shape, const 
 Status tensor_view(Value *tensor, size_t first, const Shape *shape, Value **view);
 /* `count` items that start NULL. The caller stores a reference of its own in each. */
 Status sequence_new(onnxd_budget *budget, size_t count, Value **sequence);
+/* How many items the sequence was made with. The holder of the only reference may set `count` up to it. */
+size_t sequence_capacity(const Value *sequence);
 /* Seals every string tensor in `value` that is not sealed yet. */
 Status value_seal(onnxd_budget *budget, Value *value);
 /* Whether the caller's reference is the only way to reach the elements. */

@@ -1,0 +1,174 @@
+/* Concat and Split. */
+#include "engine/ops/data/concat.h"
+
+#include "engine/ops/data/arguments.h"
+#include "engine/ops/data/copy.h"
+#include "engine/ops/emit.h"
+
+#include <inttypes.h>
+
+Status concat_shape_of(Value *const *parts, size_t count, int axis, Shape *shape) {
+    *shape = parts[0]->shape;
+    for (size_t i = 1; i < count; i++) {
+        const Shape *part = &parts[i]->shape;
+        if (!shape_equal_except(shape, part, axis))
+            return invalid_input("tensor %zu has shape %s, which cannot be joined to %s along axis %d", i,
+                                 SHAPE_TEXT(part), SHAPE_TEXT(&parts[0]->shape), axis);
+        shape->dims[axis] += part->dims[axis];
+        if (shape->dims[axis] > SHAPE_MAX_ELEMENTS)
+            return too_large("axis %d would be longer than %" PRId64, axis, SHAPE_MAX_ELEMENTS);
+    }
+    return OK;
+}
+
+Status concat_parts(OpCall *call, Value *const *parts, size_t count, int64_t outer, Value *whole) {
+    if (whole->count == 0)
+        return OK;
+    const int64_t stride = (int64_t)whole->count / outer;
+    int64_t offset = 0;
+    for (size_t i = 0; i < count; i++) {
+        const int64_t length = (int64_t)parts[i]->count / outer;
+        TRY(copy_rows(call, dtype_size(whole->dtype), outer, length, parts[i]->data, length,
+                      tensor_at(whole, offset), stride));
+        offset += length;
+        if (i % 256 == 255)
+            TRY(op_checkpoint(call));
+    }
+    return OK;
+}
+
+/* In the first version the axis is optional. */
+static Status concat_expand(Node *node, Compiler *compiler) {
+    const ConcatAttrs *attrs = node->attrs;
+    for (size_t i = 0; i < node->input_count; i++)
+        if (!node->inputs[i])
+            return invalid_model("input %zu is left out", i);
+    if (!attrs->has.axis)
+        emit_output(
+            compiler, 0,
+            emit(compiler, OP_Concat, (Edges){node->inputs, node->input_count}, ATTRS(INT_ATTR("axis", 1))));
+    return OK;
+}
+
+static Status concat_shape(OpCall *call) {
+    const ConcatAttrs *attrs = call->attrs;
+    Shape shape;
+    int axis;
+    TRY(resolve_axis(attrs->axis, call->in[0]->shape.rank, &axis));
+    TRY(concat_shape_of(call->in, call->input_count, axis, &shape));
+    if (shape.dims[axis] == call->in[0]->shape.dims[axis])
+        return op_set_view(call, 0, 0, &shape);
+    return op_set_shape(call, 0, &shape);
+}
+
+static Status concat_run(OpCall *call) {
+    const ConcatAttrs *attrs = call->attrs;
+    Value *whole = call->out[0], *last = call->in[call->input_count - 1];
+    /* The first step of a decoder appends to an empty cache. */
+    if (last->count == whole->count) {
+        op_set_output(call, 0, value_retain(last));
+        return OK;
+    }
+    const int axis = (int)(attrs->axis < 0 ? attrs->axis + whole->shape.rank : attrs->axis);
+    return concat_parts(call, call->in, call->input_count, shape_product(&whole->shape, 0, axis), whole);
+}
+
+Status check_split(const Value *lengths, int64_t total) {
+    int64_t sum = 0;
+    for (size_t i = 0; i < lengths->count && sum <= total; i++) {
+        const int64_t length = int_at(lengths, i);
+        if (length < 0 || length > total)
+            return invalid_input("split length %" PRId64 " is outside [0, %" PRId64 "]", length, total);
+        sum += length;
+    }
+    if (sum != total)
+        return invalid_input("the split lengths add up to %s%" PRId64 ", but the axis has size %" PRId64,
+                             sum > total ? "at least " : "", sum, total);
+    return OK;
+}
+
+static Status copy_part(OpCall *call, const Value *tensor, AxisSpan span, int64_t start, Value *part) {
+    if (part->count == 0)
+        return OK;
+    const int64_t length = (int64_t)part->count / span.outer;
+    return copy_rows(call, dtype_size(part->dtype), span.outer, length, tensor_at(tensor, start * span.inner),
+                     span.length * span.inner, part->data, length);
+}
+
+Status tensor_part(OpCall *call, Value *tensor, int axis, int64_t start, const Shape *shape, Value **part) {
+    const AxisSpan span = axis_span(&tensor->shape, axis);
+    if (span.outer == 1)
+        return tensor_view(tensor, start * span.inner, shape, part);
+    Value *copy;
+    TRY(tensor_new(call->budget, tensor->dtype, shape, &copy));
+    Status status = copy_part(call, tensor, span, start, copy);
+    if (status == OK)
+        status = value_seal(call->budget, copy);
+    if (status != OK)
+        value_release(copy);
+    *part = status == OK ? copy : NULL;
+    return status;
+}
+
+static Status split_prepare(Node *node, Compiler *compiler) {
+    const SplitAttrs *attrs = node->attrs;
+    if (attrs->has.num_outputs && attrs->num_outputs != (int64_t)node->output_count)
+        return invalid_model("num_outputs is %" PRId64 ", but there are %zu outputs", attrs->num_outputs,
+                             node->output_count);
+    return attrs->split.count && !node_input(node, 1) ? set_list_input(node, compiler, 1, attrs->split) : OK;
+}
+
+typedef struct {
+    AxisSpan span;
+    int64_t *starts;
+} Parts;
+
+/* Without lengths the parts are equal; from opset 18 on the last may be shorter. */
+static Status check_parts(const OpCall *call, const Value *lengths, int64_t total) {
+    const int64_t count = (int64_t)call->output_count;
+    if (lengths && lengths->count != call->output_count)
+        return invalid_input("split has %zu lengths for %" PRId64 " outputs", lengths->count, count);
+    if (lengths)
+        return check_split(lengths, total);
+    if (node_version(call->node) < 18 ? total % count != 0 : CEIL_DIV(total, count) * (count - 1) > total)
+        return invalid_input("an axis of size %" PRId64 " cannot be split into %" PRId64 " equal parts",
+                             total, count);
+    return OK;
+}
+
+static Status split_shape(OpCall *call) {
+    const SplitAttrs *attrs = call->attrs;
+    const Value *lengths = call->in[1] && call->in[1]->count ? call->in[1] : NULL;
+    Shape shape = call->in[0]->shape;
+    int axis;
+    TRY(resolve_axis(attrs->axis, shape.rank, &axis));
+    const AxisSpan span = axis_span(&shape, axis);
+    TRY(check_parts(call, lengths, span.length));
+    Parts *parts;
+    TRY(OP_STATE(call, parts));
+    TRY(OP_PLAN_ARRAY(call, parts->starts, call->output_count));
+    parts->span = span;
+    const int64_t even = CEIL_DIV(span.length, (int64_t)call->output_count);
+    int64_t start = 0;
+    for (size_t i = 0; i < call->output_count; i++) {
+        shape.dims[axis] = lengths ? int_at(lengths, i) : MIN(even, span.length - start);
+        TRY(span.outer == 1 ? op_set_view(call, i, start * span.inner, &shape)
+                            : op_set_shape(call, i, &shape));
+        parts->starts[i] = start;
+        start += shape.dims[axis];
+    }
+    return OK;
+}
+
+static Status split_run(OpCall *call) {
+    const Parts *parts = call->state;
+    for (size_t i = 0; i < call->output_count; i++)
+        TRY(copy_part(call, call->in[0], parts->span, parts->starts[i], call->out[i]));
+    return OK;
+}
+
+static const OpImpl rows[] = {
+    {OP_Concat, .expand = concat_expand, .shape = concat_shape, .run = concat_run},
+    {OP_Split, .shape_reads = INPUT_BIT(1), .prepare = split_prepare, .shape = split_shape, .run = split_run},
+};
+OP_FAMILY(concat, rows);

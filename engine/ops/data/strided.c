@@ -1,0 +1,205 @@
+/* Operators whose output is their input read with other strides: Transpose, Slice, Expand, Tile, DepthToSpace
+ * and SpaceToDepth. When the strides turn out to read one run of elements, the output is a view. */
+#include "engine/ops/data/arguments.h"
+#include "engine/ops/data/copy.h"
+#include "engine/ops/emit.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    int64_t first;
+    Walk walk;
+} Reading;
+
+/* The output, of `shape`, holds the elements that `sizes` and `strides` visit from number `first` on. */
+static Status plan_reading(OpCall *call, const Shape *shape, int64_t first, int rank, const int64_t *sizes,
+                           const int64_t *strides) {
+    size_t count;
+    TRY(shape_check(shape, &count));
+    if (count == 0)
+        return op_set_shape(call, 0, shape);
+    Walk walk;
+    walk_init(&walk, rank, sizes, strides, NULL);
+    if (walk_is_run(&walk))
+        return op_set_view(call, 0, first, shape);
+    Reading *reading;
+    TRY(OP_STATE(call, reading));
+    *reading = (Reading){first, walk};
+    return op_set_shape(call, 0, shape);
+}
+
+static Status reading_run(OpCall *call) {
+    const Reading *reading = call->state;
+    const Value *x = call->in[0];
+    return copy_walk(call, &reading->walk, dtype_size(x->dtype), tensor_at(x, reading->first),
+                     call->out[0]->data);
+}
+
+/* Reads the input as a tensor of shape `input`, with its axes in the given order. */
+static Status plan_permuted(OpCall *call, const Shape *input, const int *order, const Shape *output) {
+    int64_t input_strides[MAX_RANK], strides[MAX_RANK];
+    Shape permuted = {.rank = input->rank};
+    shape_strides(input, input_strides);
+    for (int axis = 0; axis < input->rank; axis++) {
+        permuted.dims[axis] = input->dims[order[axis]];
+        strides[axis] = input_strides[order[axis]];
+    }
+    return plan_reading(call, output ? output : &permuted, 0, permuted.rank, permuted.dims, strides);
+}
+
+static Status transpose_shape(OpCall *call) {
+    const TransposeAttrs *attrs = call->attrs;
+    const Shape *input = &call->in[0]->shape;
+    if (attrs->has.perm && attrs->perm.count != (size_t)input->rank)
+        return invalid_input("perm has %zu values, but the input has %d axes", attrs->perm.count,
+                             input->rank);
+    Axes order;
+    TRY(axes_from_ints(attrs->perm, input->rank, &order));
+    for (int axis = order.count; axis < input->rank; axis++)
+        order.items[axis] = input->rank - 1 - axis;
+    return plan_permuted(call, input, order.items, NULL);
+}
+
+static Status slice_prepare(Node *node, Compiler *compiler) {
+    const SliceAttrs *attrs = node->attrs;
+    if (node_version(node) >= 10)
+        return OK;
+    TRY(set_list_input(node, compiler, 1, attrs->starts));
+    TRY(set_list_input(node, compiler, 2, attrs->ends));
+    return attrs->has.axes ? set_list_input(node, compiler, 3, attrs->axes) : OK;
+}
+
+/* Clamps *start into an axis of `size`, and counts the elements from there to `end`. */
+static int64_t slice_length(int64_t size, int64_t *start, int64_t end, int64_t step) {
+    const int64_t from = *start < 0 ? *start + size : *start, to = end < 0 ? end + size : end;
+    *start = CLAMP(from, 0, step > 0 ? size : size - 1);
+    const int64_t distance = step > 0 ? CLAMP(to, 0, size) - *start : *start - CLAMP(to, -1, size - 1);
+    if (distance <= 0)
+        return 0;
+    return 1 + (step > 0 ? (distance - 1) / step : (1 - distance) / step);
+}
+
+static Status slice_shape(OpCall *call) {
+    Shape shape = call->in[0]->shape, starts, ends, steps;
+    Axes axes;
+    TRY(read_list(call->in[1], "starts", &starts));
+    TRY(read_list(call->in[2], "ends", &ends));
+    TRY(axes_from_tensor(call->in[3], starts.rank, shape.rank, &axes));
+    steps.rank = starts.rank;
+    if (call->in[4])
+        TRY(read_list(call->in[4], "steps", &steps));
+    if (ends.rank != starts.rank || axes.count != starts.rank || steps.rank != starts.rank)
+        return invalid_input("there are %d starts, %d ends, %d axes and %d steps", starts.rank, ends.rank,
+                             axes.count, steps.rank);
+    int64_t strides[MAX_RANK], first = 0;
+    shape_strides(&shape, strides);
+    for (int i = 0; i < axes.count; i++) {
+        const int axis = axes.items[i];
+        const int64_t step = call->in[4] ? steps.dims[i] : 1;
+        if (step == 0)
+            return invalid_input("the step of axis %d is 0", axis);
+        shape.dims[axis] = slice_length(shape.dims[axis], &starts.dims[i], ends.dims[i], step);
+        first += starts.dims[i] * strides[axis];
+        strides[axis] *= shape.dims[axis] > 1 ? step : 1;
+    }
+    return plan_reading(call, &shape, first, shape.rank, shape.dims, strides);
+}
+
+static Status expand_shape(OpCall *call) {
+    const Shape *input = &call->in[0]->shape;
+    Shape shape;
+    int64_t strides[MAX_RANK];
+    TRY(read_list(call->in[1], "shape", &shape));
+    TRY(shape_broadcast(input, &shape, &shape));
+    shape_broadcast_strides(input, &shape, strides);
+    return plan_reading(call, &shape, 0, shape.rank, shape.dims, strides);
+}
+
+/* The first version repeats one axis, and takes the count and the axis in the data's own type. */
+static Status tile_one_axis_expand(Node *node, Compiler *compiler) {
+    Edge *x = node->inputs[0], *one = emit_ints(compiler, INTS(1));
+    Edge *ones = EMIT(compiler, OP_Expand, one, EMIT(compiler, OP_Shape, EMIT(compiler, OP_Shape, x)));
+    Edge *tiles = EMIT(compiler, OP_Reshape, emit_cast(compiler, node->inputs[1], ONNXD_INT64), one);
+    Edge *axis = EMIT(compiler, OP_Reshape, emit_cast(compiler, node->inputs[2], ONNXD_INT64), one);
+    emit_output(compiler, 0,
+                EMIT(compiler, OP_Tile, x, EMIT(compiler, OP_ScatterElements, ones, axis, tiles)));
+    return OK;
+}
+
+static Status tile_shape(OpCall *call) {
+    const Shape *input = &call->in[0]->shape;
+    Shape repeats, shape = *input;
+    TRY(read_list(call->in[1], "repeats", &repeats));
+    if (repeats.rank != input->rank)
+        return invalid_input("repeats %s must have one value for each of %d axes", SHAPE_TEXT(&repeats),
+                             input->rank);
+    int64_t input_strides[MAX_RANK], sizes[WALK_MAX_RANK], strides[WALK_MAX_RANK];
+    shape_strides(input, input_strides);
+    for (int axis = 0; axis < input->rank; axis++) {
+        const int64_t times = repeats.dims[axis];
+        if (times < 0 || __builtin_mul_overflow(times, input->dims[axis], &shape.dims[axis]))
+            return invalid_input("axis %d cannot be repeated %" PRId64 " times", axis, times);
+        sizes[2 * axis] = times;
+        strides[2 * axis] = 0;
+        sizes[2 * axis + 1] = input->dims[axis];
+        strides[2 * axis + 1] = input_strides[axis];
+    }
+    return plan_reading(call, &shape, 0, 2 * input->rank, sizes, strides);
+}
+
+typedef struct {
+    int64_t size;
+    bool channel_first; /* CRD: the position within a block is the faster part of the depth */
+} Blocks;
+
+static Status blocks_prepare(Node *node, Compiler *compiler) {
+    const DepthToSpaceAttrs *attrs = node->attrs;
+    if (attrs->blocksize < 1 || attrs->blocksize > 1 << 24)
+        return invalid_model("blocksize %" PRId64 " is out of range", attrs->blocksize);
+    int mode = 0;
+    if (attrs->has.mode)
+        TRY(OP_CHOICE("mode", attrs->mode, &mode, "DCR", "CRD"));
+    Blocks *blocks;
+    TRY(OP_PARAMS(node, compiler, blocks));
+    *blocks = (Blocks){attrs->blocksize, mode == 1};
+    return OK;
+}
+
+static Status depth_to_space_shape(OpCall *call) {
+    const Blocks *blocks = call->params;
+    const Shape *input = &call->in[0]->shape;
+    const int64_t side = blocks->size, *dims = input->dims;
+    if (input->rank != 4 || dims[1] % (side * side) != 0 || MAX(dims[2], dims[3]) > SHAPE_MAX_ELEMENTS / side)
+        return invalid_input("the input must be [N, C, H, W] with C a multiple of %" PRId64, side * side);
+    const int64_t channels = dims[1] / (side * side);
+    const Shape *output = SHAPE(dims[0], channels, dims[2] * side, dims[3] * side);
+    if (blocks->channel_first)
+        return plan_permuted(call, SHAPE(dims[0], channels, side, side, dims[2], dims[3]),
+                             (int[]){0, 1, 4, 2, 5, 3}, output);
+    return plan_permuted(call, SHAPE(dims[0], side, side, channels, dims[2], dims[3]),
+                         (int[]){0, 3, 4, 1, 5, 2}, output);
+}
+
+static Status space_to_depth_shape(OpCall *call) {
+    const Blocks *blocks = call->params;
+    const Shape *input = &call->in[0]->shape;
+    const int64_t side = blocks->size, *dims = input->dims;
+    if (input->rank != 4 || dims[2] % side || dims[3] % side || dims[1] > SHAPE_MAX_ELEMENTS / (side * side))
+        return invalid_input("the input must be [N, C, H, W] with H and W multiples of %" PRId64, side);
+    const int64_t height = dims[2] / side, width = dims[3] / side;
+    return plan_permuted(call, SHAPE(dims[0], dims[1], height, side, width, side),
+                         blocks->channel_first ? (int[]){0, 1, 3, 5, 2, 4} : (int[]){0, 3, 5, 1, 2, 4},
+                         SHAPE(dims[0], dims[1] * side * side, height, width));
+}
+
+static const OpImpl rows[] = {
+    {OP_Transpose, .shape = transpose_shape, .run = reading_run},
+    {OP_Slice, .shape_reads = INPUT_BIT(1) | INPUT_BIT(2) | INPUT_BIT(3) | INPUT_BIT(4),
+     .prepare = slice_prepare, .shape = slice_shape, .run = reading_run},
+    {OP_Expand, .shape_reads = INPUT_BIT(1), .shape = expand_shape, .run = reading_run},
+    {OP_Tile, .until = 1, .expand = tile_one_axis_expand},
+    {OP_Tile, .since = 6, .shape_reads = INPUT_BIT(1), .shape = tile_shape, .run = reading_run},
+    {OP_DepthToSpace, .prepare = blocks_prepare, .shape = depth_to_space_shape, .run = reading_run},
+    {OP_SpaceToDepth, .prepare = blocks_prepare, .shape = space_to_depth_shape, .run = reading_run},
+};
+OP_FAMILY(strided, rows);
