@@ -1,0 +1,212 @@
+/* Resize and Upsample: their attributes, the output's shape, and the order in which the axes are resized. */
+#include "engine/ops/nn/real.h"
+#include "engine/ops/vision/resize_axis.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* The old versions get this layout in `prepare`. */
+enum { X, ROI, SCALES, SIZES };
+
+typedef enum { ASPECT_STRETCH, ASPECT_NOT_LARGER, ASPECT_NOT_SMALLER } Aspect;
+
+typedef struct {
+    ResizeMethod method;
+    Aspect aspect;
+    Ints axes;
+} ResizeParams;
+
+typedef struct {
+    int count, listed[MAX_RANK]; /* the axes that roi, scales and sizes refer to */
+    ResizeAxis axes[MAX_RANK];
+} ResizePlan;
+
+static Status read_method(const ResizeAttrs *attrs, ResizeParams *params) {
+    int transform, nearest, aspect = ASPECT_STRETCH;
+    TRY(OP_CHOICE("coordinate_transformation_mode", attrs->coordinate_transformation_mode, &transform,
+                  "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
+                  "tf_half_pixel_for_nn", "tf_crop_and_resize"));
+    TRY(OP_CHOICE("nearest_mode", attrs->nearest_mode, &nearest, "round_prefer_floor", "round_prefer_ceil",
+                  "floor", "ceil"));
+    if (attrs->has.keep_aspect_ratio_policy)
+        TRY(OP_CHOICE("keep_aspect_ratio_policy", attrs->keep_aspect_ratio_policy, &aspect, "stretch",
+                      "not_larger", "not_smaller"));
+    *params = (ResizeParams){{.transform = transform,
+                              .nearest = nearest,
+                              .antialias = attrs->antialias,
+                              .exclude_outside = attrs->exclude_outside,
+                              .cubic_a = attrs->cubic_coeff_a,
+                              .extrapolation = attrs->extrapolation_value},
+                             aspect,
+                             attrs->axes};
+    return OK;
+}
+
+static Status place_old_scales(Node *node, Compiler *compiler) {
+    if (node_version(node) >= 9) {
+        TRY(node_set_input(node, SCALES, node->inputs[1]));
+        return node_set_input(node, ROI, NULL);
+    }
+    const UpsampleAttrs *attrs = node->attrs;
+    const float image[] = {1, 1, attrs->height_scale, attrs->width_scale};
+    const Floats scales = node_version(node) == 1 ? (Floats){image, COUNT_OF(image)} : attrs->scales;
+    return op_set_constant(node, compiler, SCALES, ONNXD_FLOAT, SHAPE(scales.count), scales.items);
+}
+
+static Status resize_prepare(Node *node, Compiler *compiler) {
+    ResizeParams *params;
+    TRY(OP_PARAMS(node, compiler, params));
+    if (node_version(node) >= 11) {
+        TRY(read_method(node->attrs, params));
+    } else {
+        params->method = (ResizeMethod){
+            .transform = TRANSFORM_ASYMMETRIC, .nearest = NEAREST_BEFORE_OPSET_11, .cubic_a = -0.75};
+        TRY(place_old_scales(node, compiler));
+    }
+    const String mode = node_is(node, OP_Resize) ? ((const ResizeAttrs *)node->attrs)->mode
+                                                 : ((const UpsampleAttrs *)node->attrs)->mode;
+    TRY(filter_read(mode, &params->method.filter));
+    return filter_check_type(params->method.filter, node->inputs[X]->type.dtype);
+}
+
+static Status list_axes(Ints axes, int rank, ResizePlan *plan) {
+    bool seen[MAX_RANK] = {false};
+    for (size_t i = 0; i < (axes.count ? axes.count : (size_t)rank); i++) {
+        int axis = (int)i;
+        if (axes.count)
+            TRY(resolve_axis(axes.items[i], rank, &axis));
+        if (seen[axis])
+            return invalid_input("axes names axis %d twice", axis);
+        seen[axis] = true;
+        plan->listed[plan->count++] = axis;
+    }
+    return OK;
+}
+
+static Status set_output_size(ResizeAxis *axis, double size) {
+    if (!(size <= SHAPE_MAX_ELEMENTS))
+        return invalid_input("an output size of %g is too large", size);
+    axis->output = (int64_t)size;
+    return OK;
+}
+
+static Status apply_scales(const float *scales, ResizePlan *plan) {
+    for (int i = 0; i < plan->count; i++) {
+        ResizeAxis *axis = &plan->axes[plan->listed[i]];
+        if (!(scales[i] > 0 && scales[i] < INFINITY))
+            return invalid_input("scales holds %g, but must be positive and finite", scales[i]);
+        axis->numerator = scales[i];
+        /* Rounded to float while that is exact for whole numbers, so that 10 times 0.7 is 7. */
+        const double size = axis->numerator * axis->input;
+        TRY(set_output_size(axis, size < 0x1p24 ? (float)size : size));
+    }
+    return OK;
+}
+
+static Status apply_sizes(const int64_t *sizes, Aspect aspect, ResizePlan *plan) {
+    const ResizeAxis *ruling = NULL;
+    for (int i = 0; i < plan->count; i++) {
+        ResizeAxis *axis = &plan->axes[plan->listed[i]];
+        if (sizes[i] < 0 || (sizes[i] > 0 && axis->input == 0))
+            return invalid_input("an axis of %" PRId64 " cannot be resized to %" PRId64, axis->input,
+                                 sizes[i]);
+        if (axis->input == 0)
+            continue;
+        *axis = (ResizeAxis){axis->input, sizes[i], sizes[i], axis->input, 0, 1};
+        if (!ruling || (axis->numerator * ruling->denominator < ruling->numerator * axis->denominator) ==
+                           (aspect == ASPECT_NOT_LARGER))
+            ruling = axis;
+    }
+    for (int i = 0; i < plan->count && ruling && aspect != ASPECT_STRETCH; i++) {
+        ResizeAxis *axis = &plan->axes[plan->listed[i]];
+        axis->numerator = ruling->numerator;
+        axis->denominator = ruling->denominator;
+        TRY(set_output_size(axis, axis->input * axis->numerator / axis->denominator + 0.5));
+    }
+    return OK;
+}
+
+/* Opset 11 has no way to leave roi or scales out but to make them empty. */
+static const Value *given(const Value *input) {
+    return input && input->count ? input : NULL;
+}
+
+static Status resize_shape(OpCall *call) {
+    const ResizeParams *params = call->params;
+    const Value *scales = given(call->in[SCALES]), *sizes = given(call->in[SIZES]),
+                *roi = given(call->in[ROI]);
+    Shape y = call->in[X]->shape;
+    ResizePlan *plan;
+    TRY(OP_STATE(call, plan));
+    TRY(list_axes(params->axes, y.rank, plan));
+    if (y.rank && !scales == !sizes)
+        return invalid_input("exactly one of scales and sizes must be given");
+    const Value *target = scales ? scales : sizes;
+    if (target && target->count != (size_t)plan->count)
+        return invalid_input("%s has %zu values for %d axes", scales ? "scales" : "sizes", target->count,
+                             plan->count);
+    if (params->method.transform == TRANSFORM_TF_CROP_AND_RESIZE && roi &&
+        roi->count != 2 * (size_t)plan->count)
+        return invalid_input("roi has %zu values, but %d axes need %d", roi->count, plan->count,
+                             2 * plan->count);
+    for (int i = 0; i < y.rank; i++)
+        plan->axes[i] = (ResizeAxis){y.dims[i], y.dims[i], 1, 1, 0, 1};
+    if (target)
+        TRY(scales ? apply_scales(scales->f32, plan) : apply_sizes(sizes->i64, params->aspect, plan));
+    for (int i = 0; i < y.rank; i++)
+        y.dims[i] = plan->axes[i].output;
+    return op_set_shape(call, 0, &y);
+}
+
+/* Shrinking goes first, so that nothing in between is larger than both ends. The inner axes, whose rows are
+ * too short for vectors, are done while the tensor is smallest. Returns how many axes change. */
+static int order_axes(const ResizeMethod *method, const ResizeAxis *axes, int rank, int *order) {
+    int count = 0;
+    for (int i = 0; i < rank; i++)
+        if (axes[i].output < axes[i].input)
+            order[count++] = i;
+    for (int i = rank - 1; i >= 0; i--)
+        if (axes[i].output >= axes[i].input && !resize_axis_is_identity(method, &axes[i]))
+            order[count++] = i;
+    return count;
+}
+
+static Status resize_run(OpCall *call) {
+    const ResizeMethod *method = &((const ResizeParams *)call->params)->method;
+    const Value *roi = method->transform == TRANSFORM_TF_CROP_AND_RESIZE ? given(call->in[ROI]) : NULL;
+    ResizePlan plan = *(const ResizePlan *)call->state;
+    for (int i = 0; i < plan.count && roi; i++) {
+        plan.axes[plan.listed[i]].roi_start = real_element(roi, i);
+        plan.axes[plan.listed[i]].roi_end = real_element(roi, plan.count + i);
+    }
+    Value *x = call->in[X], *result = call->out[0];
+    int order[MAX_RANK];
+    const int count = order_axes(method, plan.axes, x->shape.rank, order);
+    if (count == 0) {
+        memcpy(result->data, x->data, tensor_bytes(x));
+        return OK;
+    }
+    if (method->filter != FILTER_NEAREST)
+        TRY(sampling_widen(call, x, &x));
+    for (int i = 0; i < count; i++) {
+        Shape shape = x->shape;
+        shape.dims[order[i]] = plan.axes[order[i]].output;
+        Value *y = result;
+        if (i + 1 < count || x->dtype != result->dtype)
+            TRY(op_temporary(call, x->dtype, &shape, &y));
+        TRY(resize_axis(call, method, &plan.axes[order[i]], order[i], x, y));
+        x = y;
+    }
+    if (x != result)
+        sampling_narrow(x, rint, result);
+    return OK;
+}
+
+#define RESIZE(id)                                                                         \
+    {                                                                                      \
+        id, .flags = OP_HALF_VIA_F32, .shape_reads = INPUT_BIT(SCALES) | INPUT_BIT(SIZES), \
+            .prepare = resize_prepare, .shape = resize_shape, .run = resize_run            \
+    }
+
+static const OpImpl rows[] = {RESIZE(OP_Resize), RESIZE(OP_Upsample)};
+OP_FAMILY(resize, rows);
