@@ -1,0 +1,80 @@
+/* NegativeLogLikelihoodLoss, and SoftmaxCrossEntropyLoss through it. */
+#include "engine/ops/emit.h"
+#include "engine/ops/math/lines.h"
+
+#include <inttypes.h>
+
+#define TARGETS_BETWEEN_CHECKPOINTS 16384
+
+enum { REDUCTION_NONE, REDUCTION_SUM, REDUCTION_MEAN };
+
+static Status loss_prepare(Node *node, Compiler *compiler) {
+    const NegativeLogLikelihoodLossAttrs *attrs = node->attrs;
+    int *reduction;
+    TRY(OP_PARAMS(node, compiler, reduction));
+    return OP_CHOICE("reduction", attrs->reduction, reduction, "none", "sum", "mean");
+}
+
+static Status loss_shape(OpCall *call) {
+    const Shape *scores = &call->in[0]->shape;
+    if (scores->rank < 2)
+        return invalid_input("the scores must have shape [N, C, ...], not %s", SHAPE_TEXT(scores));
+    Shape targets = {1, {scores->dims[0]}};
+    for (int axis = 2; axis < scores->rank; axis++)
+        targets.dims[targets.rank++] = scores->dims[axis];
+    if (!shape_equal(&call->in[1]->shape, &targets))
+        return invalid_input("the targets must have shape %s", SHAPE_TEXT(&targets));
+    if (call->in[2] && !shape_equal(&call->in[2]->shape, SHAPE(scores->dims[1])))
+        return invalid_input("the weights must have shape [%" PRId64 "]", scores->dims[1]);
+    return op_set_shape(call, 0, *(const int *)call->params == REDUCTION_NONE ? &targets : SCALAR_SHAPE);
+}
+
+static void store(const Value *y, size_t index, double value) {
+    onnxd_convert(ONNXD_DOUBLE, &value, y->dtype, y->u8 + index * dtype_size(y->dtype), 1);
+}
+
+static Status loss_run(OpCall *call) {
+    const NegativeLogLikelihoodLossAttrs *attrs = call->attrs;
+    const int reduction = *(const int *)call->params;
+    const Value *scores = call->in[0], *targets = call->in[1], *weights = call->in[2];
+    const Lines lines = lines_along(&scores->shape, 1);
+    double total = 0, total_weight = 0;
+    for (size_t i = 0; i < targets->count; i++) {
+        const int64_t target = tensor_int(targets, i);
+        double loss = 0;
+        if (!attrs->has.ignore_index || target != attrs->ignore_index) {
+            if (target < 0 || (size_t)target >= lines.length)
+                return invalid_input("target %" PRId64 " is outside [0, %zu)", target, lines.length);
+            const double weight = weights ? tensor_double(weights, target) : 1;
+            loss = -weight * tensor_double(scores, line_start(lines, i) + target * lines.inner);
+            total += loss;
+            total_weight += weight;
+        }
+        if (reduction == REDUCTION_NONE)
+            store(call->out[0], i, loss);
+        if ((i + 1) % TARGETS_BETWEEN_CHECKPOINTS == 0)
+            TRY(op_checkpoint(call));
+    }
+    if (reduction != REDUCTION_NONE)
+        store(call->out[0], 0, reduction == REDUCTION_MEAN ? total / total_weight : total);
+    return OK;
+}
+
+static Status cross_entropy_expand(Node *node, Compiler *compiler) {
+    const SoftmaxCrossEntropyLossAttrs *attrs = node->attrs;
+    Edge *log_probabilities =
+        emit(compiler, OP_LogSoftmax, EDGES(node->inputs[0]), ATTRS(INT_ATTR("axis", 1)));
+    emit_output(compiler, 0,
+                emit(compiler, OP_NegativeLogLikelihoodLoss,
+                     EDGES(log_probabilities, node->inputs[1], node_input(node, 2)),
+                     ATTRS(STRING_ATTR("reduction", attrs->reduction),
+                           ATTR_IF(attrs->has.ignore_index, INT_ATTR("ignore_index", attrs->ignore_index)))));
+    emit_output(compiler, 1, log_probabilities);
+    return OK;
+}
+
+static const OpImpl rows[] = {
+    {OP_NegativeLogLikelihoodLoss, .prepare = loss_prepare, .shape = loss_shape, .run = loss_run},
+    {OP_SoftmaxCrossEntropyLoss, .flags = OP_HALF_VIA_F32, .expand = cross_entropy_expand},
+};
+OP_FAMILY(loss, rows);
