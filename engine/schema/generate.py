@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from c_tables import render_header, render_tables
+from codebooks import render_codebooks
 from schemas import load_schemas
 
 GENERATED = Path(__file__).parent / "generated"
@@ -23,6 +24,7 @@ def main() -> int:
     files = {
         GENERATED / "operators.h": render_header(schemas),
         GENERATED / "tables.c": render_tables(schemas),
+        GENERATED / "codebooks.h": render_codebooks(),
     }
     stale = [path for path, text in files.items() if not path.exists() or path.read_text() != text]
     for path in stale:
