@@ -97,7 +97,7 @@ $(GENERATED)/op_families.h: FORCE
 clean:
 	rm -rf build
 
-include config/setup/setup.mk tests/tests.mk tests/zoo/zoo.mk .ci/lint.mk
+include config/setup/setup.mk tests/tests.mk tests/zoo/zoo.mk tests/bench/bench.mk docker/image.mk .ci/lint.mk
 include tests/unit/unit.mk tests/conformance/conformance.mk
 
 -include $(shell find $(BUILD)/obj $(GENERATED) -name '*.d' 2>/dev/null)

@@ -15,12 +15,13 @@ test-setup:
 	@$(INSTALL_PACKAGES) tests/packages.txt
 	@test -x $(VENV)/bin/pip || python3 -m venv $(VENV)
 	@$(call pip_install,$(VENV),tests/requirements.txt)
+	@$(call pip_install,$(VENV),tests/packaging/requirements.txt,--no-deps --upgrade --target .cache/kserve)
 
 test: test-setup
 	@$(MAKE) all zoo-light
 	@$(MAKE) unit-test
 	@$(MAKE) conformance
-	@$(PYTEST) $(IN_PARALLEL) tests --ignore tests/conformance
+	@$(PYTEST) $(IN_PARALLEL) tests
 
 # What is worth running under SANITIZE=thread.
 concurrency-test: test-setup

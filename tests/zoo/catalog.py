@@ -46,12 +46,15 @@ ROWS_WITH_GAPS = cases(inputs.table, "1", "7", "1000", missing=0.1)
 DYNAMO = {"dynamo": True}
 RESNET50 = {"repository": "microsoft/resnet-50"}
 VIT = {"repository": "google/vit-base-patch16-224"}
+# One rounding that falls the other way grows through the layers: on these models ONNX Runtime's own
+# optimized and unoptimized answers differ by up to 3e-2.
+QUANTIZED = 5e-2
 MINILM = "Xenova/all-MiniLM-L6-v2"
 PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
 MODELS = {
     "minilm": hub(MINILM, "onnx/model.onnx", SENTENCES),
-    "minilm-int8": hub(MINILM, "onnx/model_quantized.onnx", SENTENCES),
+    "minilm-int8": hub(MINILM, "onnx/model_quantized.onnx", SENTENCES, tolerance=QUANTIZED),
     "resnet50": Model("pytorch.hub_classifier", IMAGES, RESNET50),
     "resnet18": Model("pytorch.resnet18", IMAGES),
     "mobilenetv2": Model("pytorch.mobilenet_v2", IMAGES),
@@ -75,8 +78,10 @@ MODELS = {
     "tfidf": Model("classical.tfidf_pipeline", cases(inputs.documents, "1", "50")),
     "minilm-fused": Model("rewritten.transformer_optimizer", SENTENCES, source="minilm"),
     "minilm-optimized": Model("rewritten.session_optimizer", SENTENCES, source="minilm"),
-    "resnet18-qdq": Model("rewritten.quantize_static", IMAGES, {"form": "QDQ"}, "resnet18"),
-    "resnet18-qoperator": Model("rewritten.quantize_static", IMAGES, {"form": "QOperator"}, "resnet18"),
+    "resnet18-qdq": Model("rewritten.quantize_static", IMAGES, {"form": "QDQ"}, "resnet18", QUANTIZED),
+    "resnet18-qoperator": Model(
+        "rewritten.quantize_static", IMAGES, {"form": "QOperator"}, "resnet18", QUANTIZED
+    ),
     "piper": hub("rhasspy/piper-voices", PIPER_VOICE, cases(inputs.phonemes, "15", "41")),
     "lstm": Model("pytorch.lstm", cases(inputs.series, "1x64", "5x9")),
     "distilgpt2": Model("pytorch.distilgpt2", cases(inputs.gpt2_step, "1x1x64", "2x5x0", "1x3x7")),

@@ -1,0 +1,17 @@
+# Benchmarks; docs/performance.md has the method. BENCH_FLAGS='--quick minilm' narrows `make bench`.
+.PHONY: bench-setup bench-programs bench bench-http
+bench-setup: zoo
+	@$(call pip_install,$(VENV),tests/bench/requirements.txt,--no-deps)
+	@$(MAKE) bench-programs
+
+bench-programs: $(ONNXD) $(addprefix $(BUILD)/peak-,$(ISAS))
+
+$(BUILD)/peak-%: tests/bench/peak.c
+	@mkdir -p $(@D)
+	@$(COMPILE) $(ISA_FLAGS_$*) -o $@ $<
+
+bench: bench-setup
+	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.engines $(BENCH_FLAGS)
+
+bench-http: bench-setup
+	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.serving $(BENCH_FLAGS)

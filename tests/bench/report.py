@@ -1,0 +1,69 @@
+"""Formats results and writes them into the marked parts of the docs."""
+
+import re
+import sys
+from datetime import date
+from importlib.metadata import version
+from pathlib import Path
+
+from support.paths import ROOT
+
+from bench.contenders import CORES
+
+PAGE = ROOT / "docs" / "performance.md"
+
+
+def figure(value):
+    """Three significant digits, and never an exponent."""
+    if value is None:
+        return "–"
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
+
+
+def judged(text, met):
+    return text if met else f"**{text}** (missed)"
+
+
+def speedup(ratio, target=None):
+    """A multiple of a peer's speed. Both a loss and a missed target stand out."""
+    if ratio is None:
+        return "–"
+    notes = [*(["loss"] if ratio < 1 else []), *(["missed"] if target and ratio < target else [])]
+    return f"**{ratio:.2f}x** ({', '.join(notes)})" if notes else f"{ratio:.2f}x"
+
+
+def table(headings, rows):
+    lines = [headings, ["---"] + ["--:"] * (len(headings) - 1), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def setting(*packages):
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    versions = ", ".join(f"{package} {version(package)}" for package in packages)
+    return (
+        f"Measured on {date.today()} on {CORES} CPUs ({model[1] if model else 'unnamed'}), with {versions}."
+    )
+
+
+def progress(text):
+    print(text, file=sys.stderr, flush=True)
+
+
+def rewrite(path, sections):
+    """Replaces what stands between <!-- NAME --> and <!-- end --> for each section."""
+    text = path.read_text()
+    for name, body in sections.items():
+        before, mark, rest = text.partition(f"<!-- {name} -->\n")
+        _, end, after = rest.partition("<!-- end -->")
+        if not (mark and end):
+            raise ValueError(f"{path} has no part marked {name}")
+        text = f"{before}{mark}{body}\n{end}{after}"
+    path.write_text(text)
+
+
+def publish(sections, write):
+    for name, body in sections.items():
+        print(f"\n## {name}\n\n{body}")
+    if write:
+        rewrite(PAGE, sections)
+        print(f"\nWrote {PAGE.relative_to(ROOT)}")

@@ -1,0 +1,167 @@
+"""Measures the daemon over HTTP. A full run rewrites the figures in the docs."""
+
+import argparse
+import json
+import os
+import shutil
+import signal
+import tempfile
+import time
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from support.launch import assert_reads_a_seven, fetch, wait_for
+from support.paths import CACHE, DEMO
+from zoo import inputs
+from zoo.catalog import model_path
+from zoo.recipes.digits import held_out
+
+from bench import report
+from bench.contenders import CORES, interleave, median_of
+from bench.load import fastapi_server, onnxd_server, wrk
+from bench.peer import memory_mb
+from bench.report import figure, judged, speedup, table
+
+PEER_CASES = [
+    ("digits", DEMO / "digits/1/model.onnx", lambda: {"pixels": held_out()[0][:1]}, 8),
+    ("resnet18-1", model_path("resnet18"), partial(inputs.images, 1), 2),
+    ("minilm-1x16", model_path("minilm"), partial(inputs.sentences, 1, 16), 1.5),
+]
+BATCHING_CASES = [("16 tokens", [16], 1.5), ("8 to 24 tokens, mixed", range(8, 25), None)]
+
+
+def save_body(scratch, feeds):
+    lists = {
+        name: (x.astype(float).round(4) if x.dtype.kind == "f" else x).tolist() for name, x in feeds.items()
+    }
+    path = Path(tempfile.mkdtemp(dir=scratch)) / "body.json"
+    path.write_text(json.dumps({"inputs": lists}, separators=(",", ":")))
+    return path
+
+
+def take_turn(port, bodies, seconds):
+    result = wrk(port, bodies, seconds)
+    # wrk leaves requests behind. This one queues after them, so that the next contender starts in quiet.
+    assert fetch(port, "/v1/models/model:predict", bodies[0].read_bytes())[0] == 200
+    time.sleep(0.2)
+    return result
+
+
+def compare(servers, bodies, options):
+    """For each server, in order: the medians of its requests a second and of its p99."""
+    with ExitStack() as stack:
+        ports = [stack.enter_context(server)[1] for server in servers]
+        turns = {port: partial(take_turn, port, bodies, options.seconds) for port in ports}
+        if not options.smoke:
+            interleave({port: partial(take_turn, port, bodies, 1) for port in ports}, 1)  # warm up
+        results = interleave(turns, options.rounds).values()
+    return [(median_of(result, "requests_per_second"), median_of(result, "p99_ms")) for result in results]
+
+
+def against_fastapi(scratch, options):
+    rows, worker_counts = [], sorted({1, CORES})
+    for name, model, feeds, target in PEER_CASES:
+        servers = [onnxd_server(model), *(fastapi_server(model, workers) for workers in worker_counts)]
+        (rate, p99), *peers = compare(servers, [save_body(scratch, feeds())], options)
+        (peer_rate, peer_p99), workers = max(zip(peers, worker_counts, strict=True))
+        rows.append(
+            [
+                name,
+                figure(rate),
+                figure(peer_rate),
+                workers,
+                f"{target:g}x",
+                speedup(rate / peer_rate, target),
+            ]
+            + [judged(figure(p99), p99 < peer_p99), figure(peer_p99)]
+        )
+    headings = ["Case", "onnxd req/s", "FastAPI req/s", "Its workers", "Target", "vs FastAPI"]
+    results = table([*headings, "onnxd p99 ms", "FastAPI p99 ms"], rows)
+    return f"{report.setting('fastapi', 'uvloop', 'orjson', 'onnxruntime')}\n\n{results}"
+
+
+def batching(scratch, options):
+    rows = []
+    for name, lengths, target in BATCHING_CASES:
+        bodies = [save_body(scratch, inputs.sentences(1, length)) for length in lengths]
+        servers = [onnxd_server(model_path("minilm"), "--batching", mode) for mode in ("on", "off")]
+        (on, on_p99), (off, off_p99) = compare(servers, bodies, options)
+        goal = f"{target:g}x" if target else "–"
+        rows.append(
+            [name, figure(on), figure(off), goal, speedup(on / off, target), figure(on_p99), figure(off_p99)]
+        )
+    return table(["Lengths", "On req/s", "Off req/s", "Target", "On vs off", "On p99 ms", "Off p99 ms"], rows)
+
+
+def cpu_ms(pid):
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e6
+
+
+def idle_rows(seconds):
+    with onnxd_server("--models", DEMO) as (process, port):
+        assert_reads_a_seven(port)
+        time.sleep(2)
+        before = cpu_ms(process.pid)
+        time.sleep(seconds)
+        share, memory = (cpu_ms(process.pid) - before) / seconds / 1e3, memory_mb("VmRSS", process.pid)
+    return [
+        ["Idle with the demo: resident MB", judged(figure(memory), memory < 20), "under 20"],
+        ["Idle with the demo: share of a CPU", judged(f"{share:.3%}", share < 0.001), "under 0.1%"],
+    ]
+
+
+def reload_row(scratch, count):
+    """Each reload brings a new version of the LSTM, removes the one before, and makes a request."""
+    folder = Path(tempfile.mkdtemp(dir=scratch)) / "model"
+    folder.mkdir()
+    body, memory = save_body(scratch, inputs.series(1, 2)).read_bytes(), []
+    with onnxd_server("--models", folder.parent, "--poll-ms", 0) as (process, port):
+        for version in range(1, count + 1):
+            (folder / str(version)).mkdir()
+            os.link(model_path("lstm"), folder / str(version) / "model.onnx")
+            if version > 1:
+                shutil.rmtree(folder / str(version - 1))
+            process.send_signal(signal.SIGHUP)
+            path = f"/v1/models/model/versions/{version}:predict"
+            wait_for(lambda path=path: fetch(port, path, body)[0] == 200, pause=0.002)
+            if version in (count // 10, count):
+                time.sleep(2)  # idle memory is returned after a quiet second
+                memory.append(memory_mb("VmRSS", process.pid))
+    early, late = memory
+    growth = judged(f"{figure(early)} to {figure(late)}", late <= 1.05 * early)
+    return [f"Resident MB from reload {count // 10:,} to reload {count:,} of the LSTM", growth, "within 5%"]
+
+
+def upkeep(scratch, options):
+    rows = [*idle_rows(options.seconds * 2), reload_row(scratch, 10 if options.smoke else 1000)]
+    return table(["Measure", "Result", "Target"], rows)
+
+
+PARTS = {"http": against_fastapi, "batching": batching, "upkeep": upkeep}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(PARTS)}")
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each server gets")
+    parser.add_argument("--seconds", type=int, default=2, help="the length of a turn")
+    parser.add_argument(
+        "--smoke", action="store_true", help="the least of each, to check the benchmark itself"
+    )
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    if options.smoke:
+        options.rounds = options.seconds = 1
+    sections = {}
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:  # beside the zoo, for hard links
+        for name in options.parts or PARTS:
+            report.progress(name)
+            sections[name] = PARTS[name](scratch, options)
+    report.publish(sections, write=not (options.parts or options.smoke))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""The benchmarks' own machinery. Nothing here judges a speed."""
+
+import shutil
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from support.paths import BINARY, DEMO
+from zoo.build import build
+
+from bench import chart, report, speed
+from bench.cases import HEADLINES
+from bench.contenders import ENVIRONMENT
+from bench.load import onnxd_server, wrk
+
+DIGITS = DEMO / "digits/1/model.onnx"
+
+
+@pytest.mark.parametrize("encoding", ["json", "protobuf"])
+def test_wrk_script_posts_the_sample(encoding, tmp_path):
+    body = tmp_path / "body"
+    body.write_bytes(subprocess.check_output([BINARY, "inspect", DIGITS, "--sample", encoding]))
+    with onnxd_server(DIGITS) as (_, port):
+        assert wrk(port, [body], 1, f"{encoding}.lua", connections=1)["requests_per_second"] > 0
+
+
+def test_refused_requests_are_not_counted_as_speed(tmp_path):
+    (tmp_path / "body").write_text("{}")
+    with onnxd_server(DIGITS) as (_, port), pytest.raises(AssertionError, match="Non-2xx"):
+        wrk(port, [tmp_path / "body"], 1, connections=1)
+
+
+def test_quick_mode_times_both_engines():
+    build("svm-regressor")
+    command = [sys.executable, "-m", "bench.engines", "--quick", "--smoke", "--threads=1", "svm-regressor"]
+    row = subprocess.check_output(command, env=ENVIRONMENT, text=True).splitlines()[-1].split(" | ")
+    assert row[0] == "| svm-regressor-1000"
+    assert all(float(cell.replace(",", "")) > 0 for cell in row[2:4])
+
+
+def test_table_shows_losses_and_missed_targets():
+    times = {
+        "onnxd": [10, 20, 10],
+        "onnxruntime": [11, 22, 50],
+        "openvino": [5, 10, 5],
+        "openblas": [22, 44, 22],
+    }
+    result = speed.Result(HEADLINES[0], 0.5, {(name, 1): rounds for name, rounds in times.items()})
+    assert speed.headline_table([result], 1, peak=100).splitlines()[-1] == (
+        "| resnet50-1 | 10.0 | 22.0 | 5.00 | 1.25x | **1.10x** (missed) | **0.50x** (loss) | 50% | – "
+        "| **0.50x** (loss), target 0.4x |"
+    )
+
+
+def test_rewriting_changes_only_the_marked_part(tmp_path):
+    page = shutil.copyfile(report.PAGE, tmp_path / "page.md")
+    report.rewrite(page, {"scaling": "first"})
+    first = page.read_text()
+    report.rewrite(page, {"scaling": r"second \1"})
+    assert page.read_text() == first.replace("-->\nfirst\n<!--", "-->\nsecond \\1\n<!--") != first
+    assert first.count("<!--") == report.PAGE.read_text().count("<!--")
+    with pytest.raises(ValueError, match="no part marked"):
+        report.rewrite(page, {"absent": ""})
+
+
+def test_chart_labels_every_bar():
+    svg = ElementTree.fromstring(chart.draw(["a", "b", "c"], [("x < y", 1.25, (1.5, 0.7, None))]))
+    assert {"x < y", "1.50", "0.70"} <= set(svg.itertext())

@@ -1,0 +1,36 @@
+import json
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import pytest
+from bench.load import onnxd_server
+from zoo.build import build
+from zoo.catalog import ZOO
+
+
+def run_example(script, model, *arguments):
+    build(model)
+    with onnxd_server("--models", ZOO, "--model-name", model) as (_, port):
+        url = f"http://127.0.0.1:{port}/v1/models/{model}:predict"
+        command = [sys.executable, Path(__file__).with_name(script), "--url", url, *arguments]
+        return subprocess.check_output(command, text=True).splitlines()
+
+
+@pytest.mark.heavy
+def test_photo_of_a_flower():
+    lines = run_example("classify_photo.py", "resnet50", files("sklearn.datasets.images") / "flower.jpg")
+    assert len(lines) == 5
+    assert "daisy" in lines[0]
+
+
+def test_sentences_of_like_meaning_are_close():
+    sentences = "A cat sleeps on the sofa.", "The kitten is having a nap on a couch.", "Interest rates rose."
+    cat, kitten, rates = map(
+        np.array, map(json.loads, run_example("embed_sentence.py", "minilm", *sentences))
+    )
+    assert cat.shape == (384,)
+    assert cat @ cat == pytest.approx(1, abs=1e-3)
+    assert cat @ kitten > 0.6 > 0.2 > cat @ rates

@@ -1,0 +1,101 @@
+"""The Kubernetes, KServe and Compose files: their schemas, their cross-references, and the daemon's
+behaviour under the arguments, variables and probes that they give it."""
+
+import ast
+import subprocess
+import sys
+
+import kubernetes_validate
+import pytest
+import yaml
+from support.launch import assert_reads_a_seven, fetch, free_port, launched, wait_for
+from support.paths import BINARY, CACHE, DEMO, ROOT
+
+DOCKER = ROOT / "docker"
+OLDEST_KUBERNETES, NEWEST_KUBERNETES = "1.25", "1.37"
+DEADLINE_SECONDS = 60
+
+
+def read(name):
+    return yaml.safe_load((DOCKER / name).read_text())
+
+
+RESOURCES = read("kubernetes/kustomization.yaml")["resources"]
+KINDS = {manifest["kind"]: manifest for manifest in (read(f"kubernetes/{name}") for name in RESOURCES)}
+POD = KINDS["Deployment"]["spec"]["template"]
+CONTAINER = POD["spec"]["containers"][0]
+VARIABLES = {variable["name"]: variable["value"] for variable in CONTAINER["env"]}
+RUNTIME = read("kserve/serving-runtime.yaml")
+COMPOSE = read("compose.yaml")["services"]["onnxd"]
+
+
+def kserve_fields(model):
+    """Read from the source of KServe's Python client, which is generated from its API."""
+    source = ast.parse((CACHE / "kserve/kserve/models" / f"v1alpha1_{model}.py").read_text())
+    tables = {ast.unparse(n.targets[0]): n.value for n in ast.walk(source) if isinstance(n, ast.Assign)}
+    return set(ast.literal_eval(tables["attribute_map"]).values())
+
+
+@pytest.mark.parametrize("version", [OLDEST_KUBERNETES, NEWEST_KUBERNETES])
+@pytest.mark.parametrize("kind", KINDS)
+def test_kubernetes_schema(kind, version):
+    assert kubernetes_validate.validate(KINDS[kind], version, strict=True) == version
+
+
+def test_kubernetes_objects_find_each_other():
+    assert {*RESOURCES, "kustomization.yaml"} == {path.name for path in (DOCKER / "kubernetes").iterdir()}
+    deployment, service, labels = KINDS["Deployment"], KINDS["Service"]["spec"], POD["metadata"]["labels"]
+    assert deployment["spec"]["selector"] == KINDS["PodDisruptionBudget"]["spec"]["selector"]
+    assert deployment["spec"]["selector"]["matchLabels"] == service["selector"] == labels
+    assert (
+        KINDS["HorizontalPodAutoscaler"]["spec"]["scaleTargetRef"]["name"] == deployment["metadata"]["name"]
+    )
+    (port,) = CONTAINER["ports"]
+    probed = {CONTAINER[probe]["httpGet"]["port"] for probe in ("readinessProbe", "livenessProbe")}
+    assert probed == {service["ports"][0]["targetPort"]} == {port["name"]}
+    assert f"\nEXPOSE {port['containerPort']}\n" in (DOCKER / "Dockerfile").read_text()
+    drain_seconds = int(VARIABLES["ONNXD_GRACE_MS"]) / 1000 + DEADLINE_SECONDS
+    assert POD["spec"]["terminationGracePeriodSeconds"] > drain_seconds
+
+
+def test_a_terminating_pod_is_live_and_serving_but_not_ready():
+    port = free_port()
+    ready, live = (CONTAINER[probe]["httpGet"]["path"] for probe in ("readinessProbe", "livenessProbe"))
+    with launched([BINARY, "serve", "--models", DEMO, "--port", port], port, env=VARIABLES) as process:
+        assert fetch(port, ready)[0] == 200
+        process.terminate()
+        wait_for(lambda: fetch(port, ready)[0] == 503, seconds=10)
+        assert fetch(port, live)[0] == 200
+        assert_reads_a_seven(port)
+
+
+def test_kserve_fields():
+    spec = RUNTIME["spec"]
+    assert RUNTIME.keys() <= kserve_fields("serving_runtime")
+    assert spec.keys() <= kserve_fields("serving_runtime_spec")
+    assert spec["supportedModelFormats"][0].keys() <= kserve_fields("supported_model_format")
+    pod = {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": spec["containers"]}}
+    assert kubernetes_validate.validate(pod, NEWEST_KUBERNETES, strict=True)
+
+
+def test_kserve_arguments_serve_the_v1_protocol():
+    (container,), port = RUNTIME["spec"]["containers"], free_port()
+    here = {"/mnt/models": DEMO, "{{.Name}}": "digits", str(container["ports"][0]["containerPort"]): port}
+    assert here.keys() <= set(container["args"])
+    with launched([BINARY, *(here.get(word, word) for word in container["args"])], port):
+        assert fetch(port, container["readinessProbe"]["httpGet"]["path"])[0] == 200
+        assert fetch(port, "/v1/models/digits")[1].items() >= {"name": "digits", "ready": True}.items()
+        assert_reads_a_seven(port)
+
+
+def test_compose_schema():
+    check = ["check_jsonschema", "--builtin-schema", "vendor.compose-spec", DOCKER / "compose.yaml"]
+    subprocess.run([sys.executable, "-m", *check], check=True)
+    assert (DOCKER / COMPOSE["build"]["context"] / COMPOSE["build"]["dockerfile"]).is_file()
+
+
+def test_compose_settings_serve_its_default_volume():
+    models = DOCKER / COMPOSE["volumes"][0].removeprefix("${MODELS:-").partition("}")[0]
+    port = free_port()
+    with launched([BINARY, "serve", "--models", models, "--port", port], port, env=COMPOSE["environment"]):
+        assert_reads_a_seven(port)
