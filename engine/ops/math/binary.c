@@ -1,6 +1,6 @@
 /* Arithmetic, comparison, logical and bitwise operators with broadcasting, and Where. */
-#include "engine/ops/emit.h"
 #include "engine/ops/math/broadcast.h"
+#include "engine/ops/math/widen.h"
 
 #include <inttypes.h>
 
@@ -153,38 +153,37 @@ static Status pow_expand(Node *node, Compiler *compiler) {
     DType common = ONNXD_DOUBLE;
     if (dtype_table[dtype].is_integer && dtype_table[exponent_dtype].is_integer)
         common = ONNXD_INT64;
-    else if (dtype == ONNXD_FLOAT &&
-             (dtype_size(exponent_dtype) <= 2 || is_exact_as_float(exponent->constant)))
+    else if (widened_dtype(dtype) == ONNXD_FLOAT &&
+             (exponent_dtype == ONNXD_FLOAT || dtype_size(exponent_dtype) <= 2 ||
+              is_exact_as_float(exponent->constant)))
         common = ONNXD_FLOAT;
     base = emit_cast(compiler, base, common);
     exponent = emit_cast(compiler, exponent, common);
-    emit_output(compiler, 0, emit_cast(compiler, EMIT(compiler, OP_Pow, base, exponent), dtype));
-    return OK;
+    return narrowed_output(compiler, node, 0, EMIT(compiler, OP_Pow, base, exponent));
 }
 
 static Edge *emit_chain(const Node *node, Compiler *compiler, OpId op) {
-    Edge *result = node->inputs[0];
+    Edge *result = widened_input(compiler, node, 0);
     for (size_t i = 1; i < node->input_count; i++)
-        result = EMIT(compiler, op, result, node->inputs[i]);
+        result = EMIT(compiler, op, result, widened_input(compiler, node, i));
     return result;
 }
 
 static Status extremum_expand(Node *node, Compiler *compiler) {
-    if (node->input_count != 2)
-        emit_output(compiler, 0, emit_chain(node, compiler, node->schema->op));
-    return OK;
+    if (node->input_count == 2)
+        return OK;
+    return narrowed_output(compiler, node, 0, emit_chain(node, compiler, node->schema->op));
 }
 
 static Status sum_expand(Node *node, Compiler *compiler) {
-    emit_output(compiler, 0, emit_chain(node, compiler, OP_Add));
-    return OK;
+    return narrowed_output(compiler, node, 0, emit_chain(node, compiler, OP_Add));
 }
 
 static Status mean_expand(Node *node, Compiler *compiler) {
     Edge *sum = emit_chain(node, compiler, OP_Add);
-    Edge *count = emit_scalar(compiler, node->inputs[0]->type.dtype, (double)node->input_count);
-    emit_output(compiler, 0, EMIT(compiler, OP_Div, sum, count));
-    return OK;
+    Edge *count =
+        emit_scalar(compiler, widened_dtype(node->inputs[0]->type.dtype), (double)node->input_count);
+    return narrowed_output(compiler, node, 0, EMIT(compiler, OP_Div, sum, count));
 }
 
 #define BINARY(id, ...)                                                    \
@@ -214,8 +213,8 @@ static const OpImpl rows[] = {
     {BINARY(OP_GreaterOrEqual, BINARY_LESS_OR_EQUAL, .swapped = true)},
     {OP_PRelu, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(0), .family = &(const Binary){BINARY_PRELU},
      .expand = prelu_expand, .shape = prelu_shape, .run = binary_run},
-    {OP_Sum, .flags = OP_HALF_VIA_F32, .expand = sum_expand},
-    {OP_Mean, .flags = OP_HALF_VIA_F32, .expand = mean_expand},
+    {OP_Sum, .expand = sum_expand},
+    {OP_Mean, .expand = mean_expand},
     {OP_Where, .in_place = INPUT_BIT(1) | INPUT_BIT(2), .shape = broadcast_shape, .run = where_run},
 };
 OP_FAMILY(binary, rows);

@@ -1,6 +1,6 @@
 /* ONNX Runtime's fused arithmetic, taken apart into standard operators that the passes fuse their own way. */
-#include "engine/ops/emit.h"
 #include "engine/ops/math/activation.h"
+#include "engine/ops/math/widen.h"
 
 /* ---- The Gelu family ---- */
 
@@ -44,14 +44,13 @@ static Edge *emit_operand(Compiler *compiler, Edge *x, bool transposed, bool bat
 }
 
 static Status expand_scaled_product(Node *node, Compiler *compiler, const MsFusedMatMulAttrs *attrs) {
-    Edge *a = emit_operand(compiler, node->inputs[0], attrs->transA, attrs->transBatchA);
-    Edge *b = emit_operand(compiler, node->inputs[1], attrs->transB, attrs->transBatchB);
+    Edge *a = emit_operand(compiler, widened_input(compiler, node, 0), attrs->transA, attrs->transBatchA);
+    Edge *b = emit_operand(compiler, widened_input(compiler, node, 1), attrs->transB, attrs->transBatchB);
     Edge *product = EMIT(compiler, OP_MatMul, a, b);
     if (attrs->alpha != 1)
-        product =
-            EMIT(compiler, OP_Mul, product, emit_scalar(compiler, node->inputs[0]->type.dtype, attrs->alpha));
-    emit_output(compiler, 0, product);
-    return OK;
+        product = EMIT(compiler, OP_Mul, product,
+                       emit_scalar(compiler, widened_dtype(node->inputs[0]->type.dtype), attrs->alpha));
+    return narrowed_output(compiler, node, 0, product);
 }
 
 static Status fused_matmul_expand(Node *node, Compiler *compiler) {
@@ -91,13 +90,13 @@ static Status distance_expand(Node *node, Compiler *compiler) {
     int euclidean;
     TRY(OP_CHOICE("metric", ((const MsCDistAttrs *)node->attrs)->metric, &euclidean, "sqeuclidean",
                   "euclidean"));
-    Edge *a = node->inputs[0], *b = node->inputs[1];
+    Edge *a = emit_cast(compiler, node->inputs[0], ONNXD_DOUBLE);
+    Edge *b = emit_cast(compiler, node->inputs[1], ONNXD_DOUBLE);
     Edge *partial = emit(compiler, OP_Gemm, EDGES(a, b, emit_squared_lengths(compiler, b, false)),
                          ATTRS(FLOAT_ATTR("alpha", -2), INT_ATTR("transB", 1)));
     Edge *squares =
         EMIT(compiler, OP_Relu, EMIT(compiler, OP_Add, partial, emit_squared_lengths(compiler, a, true)));
-    emit_output(compiler, 0, euclidean ? EMIT(compiler, OP_Sqrt, squares) : squares);
-    return OK;
+    return narrowed_output(compiler, node, 0, euclidean ? EMIT(compiler, OP_Sqrt, squares) : squares);
 }
 
 /* ---- BiasSoftmax ---- */
@@ -126,15 +125,15 @@ static Status bias_softmax_expand(Node *node, Compiler *compiler) {
 }
 
 static const OpImpl rows[] = {
-    {OP_MsGelu, .flags = OP_HALF_VIA_F32, .expand = gelu_expand},
-    {OP_MsBiasGelu, .flags = OP_HALF_VIA_F32, .expand = gelu_expand},
-    {OP_MsFastGelu, .flags = OP_HALF_VIA_F32, .expand = fast_gelu_expand},
-    {OP_MsGemmFastGelu, .flags = OP_HALF_VIA_F32, .expand = gemm_fast_gelu_expand},
-    {OP_MsQuickGelu, .flags = OP_HALF_VIA_F32, .expand = quick_gelu_expand},
-    {OP_MsFusedMatMul, .flags = OP_HALF_VIA_F32, .expand = fused_matmul_expand},
-    {OP_MsTransposeMatMul, .flags = OP_HALF_VIA_F32, .expand = transpose_matmul_expand},
-    {OP_MsFusedGemm, .flags = OP_HALF_VIA_F32, .expand = fused_gemm_expand},
-    {OP_MsCDist, .flags = OP_FLOAT_VIA_F64, .expand = distance_expand},
-    {OP_MsBiasSoftmax, .flags = OP_HALF_VIA_F32, .expand = bias_softmax_expand},
+    {OP_MsGelu, .expand = gelu_expand},
+    {OP_MsBiasGelu, .expand = gelu_expand},
+    {OP_MsFastGelu, .expand = fast_gelu_expand},
+    {OP_MsGemmFastGelu, .expand = gemm_fast_gelu_expand},
+    {OP_MsQuickGelu, .expand = quick_gelu_expand},
+    {OP_MsFusedMatMul, .expand = fused_matmul_expand},
+    {OP_MsTransposeMatMul, .expand = transpose_matmul_expand},
+    {OP_MsFusedGemm, .expand = fused_gemm_expand},
+    {OP_MsCDist, .expand = distance_expand},
+    {OP_MsBiasSoftmax, .expand = bias_softmax_expand},
 };
 OP_FAMILY(math_contrib, rows);

@@ -1,6 +1,6 @@
 /* NegativeLogLikelihoodLoss, and SoftmaxCrossEntropyLoss through it. */
-#include "engine/ops/emit.h"
 #include "engine/ops/math/lines.h"
+#include "engine/ops/math/widen.h"
 
 #include <inttypes.h>
 
@@ -62,19 +62,18 @@ static Status loss_run(OpCall *call) {
 
 static Status cross_entropy_expand(Node *node, Compiler *compiler) {
     const SoftmaxCrossEntropyLossAttrs *attrs = node->attrs;
-    Edge *log_probabilities =
-        emit(compiler, OP_LogSoftmax, EDGES(node->inputs[0]), ATTRS(INT_ATTR("axis", 1)));
-    emit_output(compiler, 0,
-                emit(compiler, OP_NegativeLogLikelihoodLoss,
-                     EDGES(log_probabilities, node->inputs[1], node_input(node, 2)),
-                     ATTRS(STRING_ATTR("reduction", attrs->reduction),
-                           ATTR_IF(attrs->has.ignore_index, INT_ATTR("ignore_index", attrs->ignore_index)))));
-    emit_output(compiler, 1, log_probabilities);
-    return OK;
+    Edge *scores = widened_input(compiler, node, 0), *weights = widened_input(compiler, node, 2);
+    Edge *log_probabilities = emit(compiler, OP_LogSoftmax, EDGES(scores), ATTRS(INT_ATTR("axis", 1)));
+    Edge *loss =
+        emit(compiler, OP_NegativeLogLikelihoodLoss, EDGES(log_probabilities, node->inputs[1], weights),
+             ATTRS(STRING_ATTR("reduction", attrs->reduction),
+                   ATTR_IF(attrs->has.ignore_index, INT_ATTR("ignore_index", attrs->ignore_index))));
+    TRY(narrowed_output(compiler, node, 0, loss));
+    return narrowed_output(compiler, node, 1, log_probabilities);
 }
 
 static const OpImpl rows[] = {
     {OP_NegativeLogLikelihoodLoss, .prepare = loss_prepare, .shape = loss_shape, .run = loss_run},
-    {OP_SoftmaxCrossEntropyLoss, .flags = OP_HALF_VIA_F32, .expand = cross_entropy_expand},
+    {OP_SoftmaxCrossEntropyLoss, .expand = cross_entropy_expand},
 };
 OP_FAMILY(loss, rows);

@@ -3,8 +3,8 @@
  * does not depend on the number of threads. */
 #include "kernels/reduce/reduce.h"
 
-#include "engine/ops/emit.h"
 #include "engine/ops/math/lines.h"
+#include "engine/ops/math/widen.h"
 
 #include <math.h>
 
@@ -39,26 +39,24 @@ static Status real_expand(Node *node, Compiler *compiler) {
         return OK;
     const bool keep_dims = ((const ReduceSumAttrs *)node->attrs)->keepdims;
     Edge *x = emit_cast(compiler, node->inputs[0], ONNXD_DOUBLE);
-    emit_output(compiler, 0,
-                emit_cast(compiler, emit_reduction(node, compiler, node->schema->op, x, keep_dims), dtype));
-    return OK;
+    return narrowed_output(compiler, node, 0, emit_reduction(node, compiler, node->schema->op, x, keep_dims));
 }
 
 /* The largest term is taken out first, so that nothing overflows, unless it is itself infinite. */
 static Status log_sum_exp_expand(Node *node, Compiler *compiler) {
-    Edge *x = node->inputs[0];
-    if (!dtype_table[x->type.dtype].is_float)
+    const DType dtype = widened_dtype(node->inputs[0]->type.dtype);
+    if (!dtype_table[dtype].is_float)
         return real_expand(node, compiler);
+    Edge *x = widened_input(compiler, node, 0);
     const bool keep_dims = ((const ReduceSumAttrs *)node->attrs)->keepdims;
     Edge *largest = emit_reduction(node, compiler, OP_ReduceMax, x, true);
-    Edge *zero = emit_scalar(compiler, x->type.dtype, 0);
+    Edge *zero = emit_scalar(compiler, dtype, 0);
     Edge *shift = EMIT(compiler, OP_Where, EMIT(compiler, OP_IsInf, largest), zero, largest);
     Edge *terms = EMIT(compiler, OP_Exp, EMIT(compiler, OP_Sub, x, shift));
     Edge *logarithm = emit_reduction(node, compiler, OP_ReduceLogSum, terms, keep_dims);
     if (!keep_dims)
         shift = emit_reduction(node, compiler, OP_ReduceMax, shift, false);
-    emit_output(compiler, 0, EMIT(compiler, OP_Add, logarithm, shift));
-    return OK;
+    return narrowed_output(compiler, node, 0, EMIT(compiler, OP_Add, logarithm, shift));
 }
 
 static Status reduce_prepare(Node *node, Compiler *compiler) {
@@ -287,6 +285,6 @@ static const OpImpl rows[] = {
     {REDUCE(OP_ReduceSumSquare, FOLD_SUM_SQUARES)},
     {REDUCE(OP_ReduceL2, FOLD_SUM_SQUARES, FINISH_SQRT), .expand = real_expand},
     {REDUCE(OP_ReduceLogSum, FOLD_SUM, FINISH_LOG), .expand = real_expand},
-    {OP_ReduceLogSumExp, .flags = OP_HALF_VIA_F32, .expand = log_sum_exp_expand},
+    {OP_ReduceLogSumExp, .expand = log_sum_exp_expand},
 };
 OP_FAMILY(reduce, rows);

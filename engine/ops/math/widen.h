@@ -1,0 +1,25 @@
+/* An `expand` hook sees the file's types. One that takes several steps computes 16-bit floats as floats
+ * throughout, so that they neither overflow nor round on the way. */
+#ifndef ENGINE_OPS_MATH_WIDEN_H
+#define ENGINE_OPS_MATH_WIDEN_H
+
+#include "engine/ops/emit.h"
+
+static inline DType widened_dtype(DType dtype) {
+    return dtype == ONNXD_FLOAT16 || dtype == ONNXD_BFLOAT16 ? ONNXD_FLOAT : dtype;
+}
+
+/* NULL for an input that is left out. */
+static inline Edge *widened_input(Compiler *compiler, const Node *node, size_t position) {
+    Edge *input = node_input(node, position);
+    return input ? emit_cast(compiler, input, widened_dtype(input->type.dtype)) : NULL;
+}
+
+/* emit_output, after a cast to the type that the node's output has. */
+static inline Status narrowed_output(Compiler *compiler, const Node *node, size_t position, Edge *edge) {
+    if (node_output(node, position))
+        emit_output(compiler, position, emit_cast(compiler, edge, node->outputs[position]->type.dtype));
+    return OK;
+}
+
+#endif
