@@ -1,6 +1,8 @@
 #include "engine/compile/lower.h"
 
 Status blame_node(Status error, const Node *node) {
+    if (!error)
+        return OK;
     error = error_recode(error, ONNXD_INVALID_INPUT, ONNXD_INVALID_MODEL);
     return onnxd_error_wrap(error, "node '%s' (%s)", node->name, node->op_type);
 }

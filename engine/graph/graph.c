@@ -166,9 +166,13 @@ void node_move_before(Node *node, Node *before) {
     link_node(node, before);
 }
 
-void node_remove(Node *node) {
+void node_remove_inputs(Node *node) {
     for (size_t i = 0; i < node->input_count; i++)
         detach_input(node, i);
+}
+
+void node_remove(Node *node) {
+    node_remove_inputs(node);
     unlink_node(node);
 }
 

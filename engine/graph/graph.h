@@ -127,6 +127,7 @@ Status node_add_output(Node *node, size_t position, Type type);
 /* Makes `node` the producer of an existing edge, in place of its former one. */
 void node_take_output(Node *node, size_t position, Edge *edge);
 void node_move_before(Node *node, Node *before);
+void node_remove_inputs(Node *node);
 void node_remove(Node *node);
 /* Whether nothing reads any of its outputs. */
 bool node_is_unused(const Node *node);

@@ -1,6 +1,8 @@
 /* Finding schemas, and the one checker that holds every node to its own. */
 #include "engine/schema/schema.h"
 
+#include "engine/base/table.h"
+
 #include <stdlib.h>
 
 static int compare_operators(const void *key, const void *entry) {
@@ -129,6 +131,42 @@ Status schema_keep_attributes(const Schema *schema, Arena *arena, void *attrs) {
         store(field, &value, attrs);
     }
     return OK;
+}
+
+/* The bytes that make up an attribute's value: none if it is absent. */
+static String value_bytes(const AttrSchema *field, const void *attrs) {
+    const char *own = (const char *)attrs + field->offset;
+    if (!*has_flag(field, (void *)attrs))
+        return (String){"", 0};
+    switch (field->type) {
+    case ATTR_STRING: return *(const String *)own;
+    case ATTR_FLOATS:
+        return (String){(const char *)((const Floats *)own)->items,
+                        ((const Floats *)own)->count * sizeof(float)};
+    case ATTR_INTS:
+        return (String){(const char *)((const Ints *)own)->items,
+                        ((const Ints *)own)->count * sizeof(int64_t)};
+    default: return (String){own, attribute_types[field->type].size};
+    }
+}
+
+bool schema_same_attributes(const Schema *schema, const void *a, const void *b) {
+    for (size_t i = 0; i < schema->attribute_count; i++) {
+        const AttrSchema *field = &schema->attributes[i];
+        if (*has_flag(field, (void *)a) != *has_flag(field, (void *)b) ||
+            !string_equal(value_bytes(field, a), value_bytes(field, b)))
+            return false;
+    }
+    return true;
+}
+
+uint64_t schema_hash_attributes(const Schema *schema, const void *attrs) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < schema->attribute_count; i++) {
+        const String bytes = value_bytes(&schema->attributes[i], attrs);
+        hash = hash * 31 + hash_bytes(bytes.data, bytes.size);
+    }
+    return hash;
 }
 
 /* ---- Types ---- */

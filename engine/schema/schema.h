@@ -101,6 +101,10 @@ Status schema_read_attributes(const Schema *schema, const Attribute *attributes,
 /* Makes a filled attribute struct independent of its source. Graphs and types become NULL. */
 Status schema_keep_attributes(const Schema *schema, Arena *arena, void *attrs);
 
+/* For merging equal nodes. Tensors, graphs and types are the same only if they are one object. */
+bool schema_same_attributes(const Schema *schema, const void *a, const void *b);
+uint64_t schema_hash_attributes(const Schema *schema, const void *attrs);
+
 /* Checks the arity and the input types; a left-out input has ONNXD_UNDEFINED. Sets each output type that
  * follows from the constraints, and ONNXD_UNDEFINED for one that only the operator can tell. */
 Status schema_check_types(const Schema *schema, const Type *inputs, size_t input_count, Type *outputs,

@@ -58,6 +58,10 @@ typedef struct {
     float *c;
     size_t c_stride;
     Epilogue epilogue;
+    /* In place of `a`, on the packed route only: each row as `pieces` pointers to equal parts of it. This is
+     * how a convolution reads its windows without copying them. */
+    const float *const *a_pieces;
+    size_t pieces;
 } PackedGemm;
 
 /* A part of c. Its first column is a multiple of gemm_column_step(). */
@@ -66,6 +70,8 @@ typedef struct {
 } GemmBlock;
 
 size_t gemm_column_step(void);
+/* Blocks are fastest with a multiple of this many rows. */
+size_t gemm_row_step(void);
 void gemm_packed_block(const PackedGemm *product, GemmBlock block);
 
 static inline void gemm_packed(const PackedGemm *product) {

@@ -39,6 +39,7 @@ typedef struct {
 
 typedef struct {
     void (*activate)(Activation activation, const float *x, float *y, size_t count);
+    void (*activate_rows)(Activation activation, float *x, size_t stride, size_t rows, size_t columns);
     /* y = softmax(scale x + addend), with `addend` optional. Returns false, leaving NaN as the formula
      * does, when a term is NaN or +infinity or all are -infinity. */
     bool (*softmax)(const float *x, float scale, const float *addend, float *y, size_t count);
@@ -51,9 +52,16 @@ typedef struct {
     void (*accumulate)(const float *x, float scale, float *y, size_t count);
     float (*sum)(const float *x, size_t count);
     float (*dot)(const float *a, const float *b, size_t count);
+    /* A vector times a matrix of `rows` by `columns`: y = matrix x, and y = x matrix. */
+    void (*dot_rows)(const float *x, const float *matrix, size_t stride, size_t rows, size_t columns,
+                     float *y);
+    void (*combine_rows)(const float *x, const float *matrix, size_t stride, size_t rows, size_t columns,
+                         float *y);
     /* target[column * target_stride + row] = source[row * source_stride + column], bit for bit, so it serves
      * any 4-byte type. The two do not overlap. */
     void (*transpose)(const float *source, size_t source_stride, float *target, size_t target_stride,
+                      size_t rows, size_t columns);
+    void (*copy_rows)(const float *source, size_t source_stride, float *target, size_t target_stride,
                       size_t rows, size_t columns);
 } VectorKernels;
 

@@ -181,3 +181,10 @@ Status copy_fill(OpCall *call, const void *element, Value *tensor) {
     return copy_rows(call, dtype_size(tensor->dtype), (int64_t)tensor->count, 1,
                      element ? element : &zero_element, 0, tensor->data, 1);
 }
+
+Status copy_broadcast(OpCall *call, const Value *tensor, Value *target) {
+    int64_t strides[MAX_RANK];
+    shape_broadcast_strides(&tensor->shape, &target->shape, strides);
+    return copy_strided(call, dtype_size(target->dtype), &target->shape, tensor->data, strides, target->data,
+                        NULL);
+}

@@ -32,6 +32,8 @@ Status copy_rows(OpCall *call, size_t element_size, int64_t rows, int64_t length
 Status copy_tensor(OpCall *call, const Value *tensor, void *target);
 /* Axis i of the target is axis permutation[i] of `tensor`. */
 Status copy_transposed(OpCall *call, const Value *tensor, const int *permutation, void *target);
+/* Fills `target` with `tensor`, which broadcasts to it. */
+Status copy_broadcast(OpCall *call, const Value *tensor, Value *target);
 /* Sets every element of `tensor` to *element, or to zero bits if that is NULL. */
 Status copy_fill(OpCall *call, const void *element, Value *tensor);
 

@@ -1,0 +1,168 @@
+/* Compiling a model: survey, import, run the passes, pack, freeze. */
+#include "engine/base/memory.h"
+#include "engine/compile/import.h"
+#include "engine/compile/lower.h"
+#include "engine/exec/engine.h"
+#include "engine/exec/plan.h"
+#include "engine/passes/passes.h"
+
+/* Packing frees weights of sizes that may not be asked for again. */
+#define MOST_IDLE_WHILE_PACKING ((size_t)12 << 20)
+
+static Status pack_node(Compiler *compiler, Node *node) {
+    Edge **inputs;
+    const size_t count = node->input_count;
+    TRY(ARENA_COPY(compiler->temporary, inputs, node->inputs, count));
+    TRY(blame_node(node->impl->pack(node, compiler), node));
+    for (size_t i = 0; i < count; i++)
+        edge_drop_if_unused(inputs[i]);
+    if (onnxd_memory_usage().idle_bytes > MOST_IDLE_WHILE_PACKING)
+        onnxd_memory_trim();
+    return OK;
+}
+
+static Status pack_graph(Compiler *compiler, Graph *graph) {
+    graph_sweep(graph);
+    FOR_EACH_NODE (node, graph) {
+        if (node->impl->pack)
+            TRY(pack_node(compiler, node));
+        for (size_t i = 0; i < node->subgraph_count; i++)
+            TRY(pack_graph(compiler, node->subgraphs[i].graph));
+    }
+    return OK;
+}
+
+/* The bytes of the constants that were read from the file, which the model's budget never saw. */
+static size_t unbudgeted_bytes(const Graph *graph) {
+    size_t bytes = 0;
+    for (const Edge *edge = graph->constants; edge; edge = edge->next_constant)
+        if (edge->constant->kind == ONNXD_TENSOR && !memory_budget(edge->constant))
+            bytes += tensor_bytes(edge->constant);
+    FOR_EACH_NODE (node, graph)
+        for (size_t i = 0; i < node->subgraph_count; i++)
+            bytes += unbudgeted_bytes(node->subgraphs[i].graph);
+    return bytes;
+}
+
+static Status keep_defaults(onnxd_model *model, Compiler *compiler, const GraphDef *definition) {
+    Table initializers = {0};
+    for (size_t i = 0; i < definition->initializer_count; i++) {
+        const Initializer *initializer = &definition->initializers[i];
+        TRY(table_put(&initializers, compiler->temporary, string_of(initializer->name), initializer->tensor));
+    }
+    TRY(ARENA_NEW(&model->arena, model->defaults, model->signature.input_count));
+    for (size_t i = 0; i < model->signature.input_count; i++) {
+        model->defaults[i] =
+            value_retain(table_get(&initializers, string_of(model->signature.inputs[i].name)));
+        TRY(value_keep(&model->arena, model->defaults[i]));
+    }
+    return OK;
+}
+
+/* The graph has the last word on types; a file's notes on its outputs may be missing or stale. */
+static Status type_outputs(onnxd_model *model) {
+    onnxd_port *outputs;
+    TRY(ARENA_COPY(&model->arena, outputs, model->signature.outputs, model->signature.output_count));
+    for (size_t i = 0; i < model->signature.output_count; i++) {
+        const Type declared = outputs[i].type;
+        outputs[i].type = model->graph->sink->inputs[i]->type;
+        outputs[i].type.optional |= declared.optional;
+    }
+    model->signature.outputs = outputs;
+    return OK;
+}
+
+static Status import_definition(onnxd_model *model, Compiler *compiler, const onnxd_graph *definition) {
+    Callees callees;
+    TRY(callees_init(&callees, definition, compiler->temporary));
+    TRY(survey_model(&callees));
+    TRY(definition_signature(definition, &model->arena, &model->signature));
+    TRY(import_model(compiler, &callees, &model->signature, false, &model->graph));
+    TRY(type_outputs(model));
+    if (model->graph->input_count == model->signature.input_count)
+        return OK;
+    TRY(keep_defaults(model, compiler, definition->main));
+    return import_model(compiler, &callees, &model->signature, true, &model->overridable);
+}
+
+static Status finish_graph(Compiler *compiler, Graph *graph, const char **batching_obstacle) {
+    TRY(run_passes(compiler, graph, batching_obstacle));
+    TRY(pack_graph(compiler, graph));
+    return graph_freeze(graph);
+}
+
+static Status finish_model(onnxd_model *model, Compiler *compiler) {
+    TRY(finish_graph(compiler, model->graph, &model->batching_obstacle));
+    if (model->overridable)
+        TRY(finish_graph(compiler, model->overridable, NULL));
+    model->memory = onnxd_budget_used(compiler->budget) + unbudgeted_bytes(model->graph);
+    return onnxd_lane_new(model->engine, &model->lane);
+}
+
+static Status model_new(onnxd_engine *engine, onnxd_model **model) {
+    TRY(MEMORY_NEW(NULL, *model, 1));
+    (*model)->references = 1;
+    (*model)->engine = engine;
+    return onnxd_budget_new(engine->system_memory, NULL, &(*model)->arena.budget);
+}
+
+onnxd_error *onnxd_model_compile(onnxd_engine *engine, onnxd_graph *graph, onnxd_model **result) {
+    onnxd_model *model = NULL;
+    Arena temporary = {0};
+    Compiler compiler = {
+        .temporary = &temporary, .route = engine->route, .optimize = engine->optimize, .engine = engine};
+    Status status = model_new(engine, &model);
+    if (!status) {
+        compiler.arena = &model->arena;
+        compiler.budget = temporary.budget = model->arena.budget;
+        status = import_definition(model, &compiler, graph);
+    }
+    /* From here on the edges hold the only references to the weights, so each is freed once it is packed. */
+    onnxd_graph_free(graph);
+    arena_free(&temporary);
+    if (!status)
+        status = finish_model(model, &compiler);
+    arena_free(&temporary);
+    if (status)
+        onnxd_model_release(model);
+    *result = status ? NULL : model;
+    return status;
+}
+
+onnxd_error *onnxd_model_load(onnxd_engine *engine, const char *path, onnxd_model **model) {
+    *model = NULL;
+    onnxd_graph *graph;
+    TRY(onnxd_graph_read(path, &graph));
+    return onnxd_model_compile(engine, graph, model);
+}
+
+onnxd_model *onnxd_model_retain(onnxd_model *model) {
+    if (model)
+        atomic_fetch_add_explicit(&model->references, 1, memory_order_relaxed);
+    return model;
+}
+
+void onnxd_model_release(onnxd_model *model) {
+    if (!model || atomic_fetch_sub(&model->references, 1) != 1)
+        return;
+    arena_free(&model->arena);
+    onnxd_budget_release(model->arena.budget);
+    onnxd_lane_release(model->lane);
+    onnxd_free(model);
+}
+
+const onnxd_signature *onnxd_model_signature(const onnxd_model *model) {
+    return &model->signature;
+}
+
+onnxd_lane *onnxd_model_lane(const onnxd_model *model) {
+    return model->lane;
+}
+
+size_t onnxd_model_memory(const onnxd_model *model) {
+    return model->memory;
+}
+
+const char *onnxd_model_batching_obstacle(const onnxd_model *model) {
+    return model->batching_obstacle;
+}

@@ -1,0 +1,48 @@
+/* The order of the passes, and the walk that they share. */
+#include "engine/passes/passes.h"
+
+#define DEEPEST_PRUNING 64
+
+/* A dead node's reads would keep the next pattern from proving that it is an edge's only reader. */
+static void prune(Edge *edge, int depth);
+
+static void prune_all(Edge *const *edges, size_t count, int depth) {
+    for (size_t i = 0; i < count; i++)
+        prune(edges[i], depth);
+}
+
+static void prune(Edge *edge, int depth) {
+    if (!edge || edge->use_count)
+        return;
+    edge_drop_if_unused(edge);
+    Node *node = edge->producer;
+    if (!node || !node->graph || !node_is_unused(node) || depth == DEEPEST_PRUNING)
+        return;
+    Edge *inputs[SCHEMA_MAX_PARAMS];
+    const size_t count = MIN(node->input_count, COUNT_OF(inputs));
+    for (size_t i = 0; i < count; i++)
+        inputs[i] = node->inputs[i];
+    node_remove(node);
+    prune_all(inputs, count, depth + 1);
+}
+
+Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook) {
+    FOR_EACH_NODE (node, graph) {
+        Edge *inputs[SCHEMA_MAX_PARAMS];
+        const size_t count = MIN(node->input_count, COUNT_OF(inputs));
+        for (size_t i = 0; i < count; i++)
+            inputs[i] = node->inputs[i];
+        TRY(blame_node(replace_node(compiler, node, hook), node));
+        prune_all(inputs, count, 0);
+    }
+    graph_sweep(graph);
+    return OK;
+}
+
+Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstacle) {
+    if (compiler->optimize)
+        TRY(simplify_graph(compiler, graph));
+    if (batching_obstacle)
+        *batching_obstacle = "the graph was not analysed";
+    return OK;
+}

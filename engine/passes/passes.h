@@ -1,0 +1,18 @@
+/* The passes. Most are a hook that looks back from the last node of a pattern and, having proved its
+ * conditions, emits a replacement for that node; the rest of the pattern then goes as unused. */
+#ifndef ENGINE_PASSES_PASSES_H
+#define ENGINE_PASSES_PASSES_H
+
+#include "engine/compile/lower.h"
+
+/* Optimizes the graph and its subgraphs, unless the compiler says not to, and says what keeps it from
+ * being batched if `batching_obstacle` is not NULL. */
+Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstacle);
+
+/* Offers each node in turn to `hook`, as if it were the node's `expand`. */
+Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook);
+
+/* Folds constants, merges equal nodes and inlines an If whose condition is constant. */
+Status simplify_graph(Compiler *compiler, Graph *graph);
+
+#endif
