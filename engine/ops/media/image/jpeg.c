@@ -1,0 +1,104 @@
+/* JPEG, through libjpeg-turbo. It leaves by longjmp, so all state is in a Decoder that outlives the setjmp.
+ */
+#include "engine/ops/media/image/image.h"
+
+#include <setjmp.h>
+#include <stdio.h>
+
+#include <jerror.h>
+#include <jpeglib.h>
+
+#define CMYK_CHANNELS 4
+/* What the library keeps for each sample of a row, at most: a few rows of blocks. */
+#define ROW_BUFFER_BYTES 64
+
+typedef struct {
+    struct jpeg_decompress_struct jpeg; /* first, so that the library's pointer is also ours */
+    struct jpeg_error_mgr errors;
+    struct jpeg_progress_mgr progress;
+    jmp_buf escape;
+    Image *image;
+    size_t charged; /* for the library's own allocations */
+    Status status;
+} Decoder;
+
+static void on_error(j_common_ptr jpeg) {
+    Decoder *decoder = (Decoder *)jpeg;
+    if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
+        decoder->status = out_of_memory();
+    longjmp(decoder->escape, 1);
+}
+
+/* The library would fill the rest of a file that ends early with grey. */
+static void on_message(j_common_ptr jpeg, int level) {
+    if (level < 0 && jpeg->err->msg_code == JWRN_JPEG_EOF)
+        on_error(jpeg);
+}
+
+/* A small file can hold thousands of scans over a large image. */
+static void on_progress(j_common_ptr jpeg) {
+    Decoder *decoder = (Decoder *)jpeg;
+    decoder->status = op_checkpoint(decoder->image->call);
+    if (decoder->status)
+        longjmp(decoder->escape, 1);
+}
+
+/* A file of several scans is held whole, as coefficients. */
+static Status charge_library(Decoder *decoder) {
+    struct jpeg_decompress_struct *jpeg = &decoder->jpeg;
+    size_t bytes = (size_t)jpeg->image_width * jpeg->num_components * ROW_BUFFER_BYTES;
+    for (int i = 0; jpeg_has_multiple_scans(jpeg) && i < jpeg->num_components; i++)
+        bytes += sizeof(JBLOCK) * jpeg->comp_info[i].width_in_blocks * jpeg->comp_info[i].height_in_blocks;
+    TRY(onnxd_budget_charge(decoder->image->call->budget, bytes));
+    decoder->charged = bytes;
+    return OK;
+}
+
+/* Inks are stored inverted, as Adobe's programs write them. */
+static void cmyk_to_rgb(const uint8_t *inks, uint8_t *rgb, size_t width) {
+    for (size_t x = 0; x < width; x++, inks += CMYK_CHANNELS)
+        for (int channel = 0; channel < RGB_CHANNELS; channel++)
+            *rgb++ = (inks[channel] * inks[CMYK_CHANNELS - 1] + 127) / 255;
+}
+
+static Status read_jpeg(Decoder *decoder) {
+    struct jpeg_decompress_struct *jpeg = &decoder->jpeg;
+    Image *image = decoder->image;
+    jpeg_create_decompress(jpeg);
+    jpeg->progress = &decoder->progress;
+    jpeg_mem_src(jpeg, image->file, image->size);
+    jpeg_read_header(jpeg, TRUE);
+    TRY(image_allocate(image, jpeg->image_width, jpeg->image_height));
+    TRY(charge_library(decoder));
+    uint8_t *inks = NULL;
+    if (jpeg->out_color_space == JCS_CMYK)
+        TRY(OP_SCRATCH(image->call, inks, image->width * CMYK_CHANNELS));
+    else
+        jpeg->out_color_space = JCS_RGB;
+    jpeg_start_decompress(jpeg);
+    for (size_t row = 0; row < image->height; row++) {
+        if (jpeg_read_scanlines(jpeg, &(JSAMPROW){inks ? inks : image_row(image, row)}, 1) != 1)
+            return OK;
+        if (inks)
+            cmyk_to_rgb(inks, image_row(image, row), image->width);
+    }
+    image->is_complete = true;
+    return OK;
+}
+
+static Status read_guarded(Decoder *decoder) {
+    if (setjmp(decoder->escape))
+        return decoder->status;
+    return read_jpeg(decoder);
+}
+
+Status decode_jpeg(Image *image) {
+    Decoder decoder = {.progress.progress_monitor = on_progress, .image = image};
+    decoder.jpeg.err = jpeg_std_error(&decoder.errors);
+    decoder.errors.error_exit = on_error;
+    decoder.errors.emit_message = on_message;
+    Status status = read_guarded(&decoder);
+    jpeg_destroy_decompress(&decoder.jpeg);
+    onnxd_budget_refund(image->call->budget, decoder.charged);
+    return status;
+}
