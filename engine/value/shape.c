@@ -98,7 +98,7 @@ void shape_broadcast_strides(const Shape *from, const Shape *to, int64_t *stride
     }
 }
 
-onnxd_text shape_text(const Shape *shape) {
+onnxd_text shape_as_text(const Shape *shape) {
     onnxd_text result = {"["};
     const size_t room = sizeof result.text - sizeof ", -9223372036854775808, ...]";
     size_t length = 1;

@@ -63,7 +63,7 @@ bool shape_broadcasts_to(const Shape *from, const Shape *to);
 void shape_broadcast_strides(const Shape *from, const Shape *to, int64_t *strides);
 
 /* "[1, 3, 224, 224]". The text lives to the end of the full expression. */
-onnxd_text shape_text(const Shape *shape);
-#define SHAPE_TEXT(shape) (shape_text(shape).text)
+onnxd_text shape_as_text(const Shape *shape);
+#define SHAPE_TEXT(shape) (shape_as_text(shape).text)
 
 #endif
