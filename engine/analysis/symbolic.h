@@ -17,6 +17,8 @@ typedef struct Symbolic {
     /* NULL, or all `count` elements of an int32, int64 or bool tensor of rank 0 or 1. Any may be unknown. */
     const Size *elements;
     int count;
+    /* One bit for each axis of the producer's data along which it combines, picks or moves elements. */
+    uint32_t worked_axes;
 } Symbolic;
 
 /* Sets Edge.known throughout `graph` and its subgraphs, in compiler->temporary. It is NULL where not even

@@ -1,6 +1,9 @@
 /* The order of the passes, and the walk that they share. */
 #include "engine/passes/passes.h"
 
+#include "engine/analysis/batching.h"
+#include "engine/analysis/symbolic.h"
+
 #define DEEPEST_PRUNING 64
 
 /* A dead node's reads would keep the next pattern from proving that it is an edge's only reader. */
@@ -43,6 +46,9 @@ Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstac
     if (compiler->optimize)
         TRY(simplify_graph(compiler, graph));
     if (batching_obstacle)
-        *batching_obstacle = "the graph was not analysed";
+        TRY(find_batching_obstacle(graph, compiler, batching_obstacle));
+    if (!compiler->optimize)
+        return OK;
+    TRY(analyse_shapes(graph, compiler));
     return OK;
 }
