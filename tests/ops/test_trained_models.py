@@ -54,7 +54,7 @@ def export_sklearn(estimator, target, x):
         (svm.SVC(), "binary named", X),
         (svm.SVC(kernel="poly", coef0=1), "multi", X),
         (svm.NuSVC(kernel="sigmoid", gamma=0.02), "binary", X),
-        (svm.SVR(kernel="linear"), "real", X),
+        (svm.SVR(kernel="linear", C=0.05), "real", X),
         (svm.OneClassSVM(), "real", X),
         (make_pipeline(impute.SimpleImputer(), preprocessing.StandardScaler(), svm.SVR()), "real", WITH_GAPS),
         (make_pipeline(preprocessing.Normalizer(), preprocessing.Binarizer()), "real", X),

@@ -5,7 +5,17 @@ import itertools
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
-from support.models import OnnxdError, assert_same, check_model, check_node, make_model, run_node, run_onnxd
+from support.models import (
+    OnnxdError,
+    assert_same,
+    check_model,
+    check_node,
+    make_model,
+    node_model,
+    run_node,
+    run_onnxd,
+    run_ort,
+)
 
 ML = "ai.onnx.ml"
 MODES = ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"]
@@ -14,24 +24,22 @@ TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 
 
 def random_trees(rng, prefix, targets, votes, trees=11):
-    """Lopsided trees with every mode, whose ids are neither small nor in order."""
+    """Lopsided trees with every mode."""
     nodes, weights = [], []
-    for tree in range(trees):
-        ids = iter(rng.permutation(1000).tolist())
 
-        def grow(node, depth, tree=tree, ids=ids):
-            if depth > 7 or rng.random() < 0.07 + 0.06 * depth:
-                nodes.append((3 * tree, node, 0, 0.0, "LEAF", 0, 0, 0))
-                voted = [tree % targets] if votes == "by tree" else rng.permutation(targets)[:votes].tolist()
-                weights.extend((3 * tree, node, target, rng.uniform(0.01, 0.08)) for target in voted)
-                return
-            children = next(ids), next(ids)
+    def grow(tree, ids, depth):
+        node = [tree, next(ids), 0, 0.0, "LEAF", 0, 0, 0]
+        nodes.append(node)
+        if rng.random() < 0.07 + 0.02 * depth**2:
+            voted = [tree % targets] if votes == "by tree" else rng.permutation(targets)[:votes].tolist()
+            weights.extend((tree, node[1], target, rng.uniform(0.01, 0.08)) for target in voted)
+        else:
             split = int(rng.integers(5)), float(rng.integers(-2, 3)), f"BRANCH_{rng.choice(MODES)}"
-            nodes.append((3 * tree, node, *split, *children, int(rng.integers(2))))
-            for child in children:
-                grow(child, depth + 1)
+            node[2:] = *split, grow(tree, ids, depth + 1), grow(tree, ids, depth + 1), int(rng.integers(2))
+        return node[1]
 
-        grow(next(ids), 0)
+    for tree in range(trees):
+        grow(tree, itertools.count(), 0)
     names = "treeids nodeids featureids values modes truenodeids falsenodeids missing_value_tracks_true"
     keys = [f"nodes_{n}" for n in names.split()] + [
         f"{prefix}_{n}" for n in ("treeids", "nodeids", "ids", "weights")
@@ -60,7 +68,8 @@ def test_regressors(rows, dtype):
             domain=ML,
             n_targets=targets,
             aggregate_function=aggregate,
-            base_values=rng.random(targets).tolist(),
+            # When it averages, ONNX Runtime forgets the base value of a target that got no vote.
+            base_values=None if aggregate == "AVERAGE" else rng.random(targets).tolist(),
             **random_trees(rng, "target", targets, votes),
         )
         for aggregate in ("SUM", "AVERAGE", "MIN", "MAX")
@@ -87,6 +96,18 @@ def test_classifiers_with_every_transform(dtype):
     ]
     feeds = {"x": random_rows(rng, 30, dtype)}
     check_model(make_model(nodes, feeds, [name for node in nodes for name in node.output]), feeds)
+
+
+def test_ids_are_only_names():
+    rng = np.random.default_rng(2)
+    trees, x = random_trees(rng, "target", 2, 2) | {"domain": ML, "n_targets": 2}, random_rows(rng, 20)
+    renamed = {
+        name: [10**12 - 7 * number for number in numbers]
+        for name, numbers in trees.items()
+        if name.endswith(("nodeids", "treeids"))
+    }
+    expected = run_ort(*node_model("TreeEnsembleRegressor", [x], **trees))
+    assert_same(run_node("TreeEnsembleRegressor", [x], **trees | renamed), expected)
 
 
 STUMP = {

@@ -109,7 +109,7 @@ def run_reference(model, feeds):
 def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
     """Equal types and shapes; floats within the tolerance, the rest exact. Lists and maps recurse."""
     if isinstance(expected, dict):
-        assert list(actual) == list(expected)
+        assert [k.decode() if isinstance(k, bytes) else k for k in actual] == list(expected)
         np.testing.assert_allclose([float(v) for v in actual.values()], list(expected.values()), rtol, atol)
     elif isinstance(expected, list | tuple):
         for a, e in zip(actual, expected, strict=True):
