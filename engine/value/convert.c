@@ -178,9 +178,13 @@ static void write_doubles(ConvertOptions options, const double *wide, DType to, 
     if (dtype_table[to].is_float) {
         WRITE(uint8_t, encode_float(&formats[to], options.saturate, wide[i]));
     }
+    const onnxd_dtype_info *info = &dtype_table[to];
+    const int64_t span = (int64_t)1 << info->bits, low = info->is_signed ? -span / 2 : 0;
     int64_t integers[BLOCK];
-    for (size_t i = 0; i < count; i++)
-        integers[i] = truncate_to_int32(wide[i]);
+    for (size_t i = 0; i < count; i++) {
+        const int64_t x = truncate_to_int32(wide[i]);
+        integers[i] = info->bits < 8 && (x < low || x >= low + span) ? 0 : x;
+    }
     write_integers(integers, to, target, count);
 }
 

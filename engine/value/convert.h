@@ -3,8 +3,9 @@
  * - To a float type: one rounding, to nearest even. The 4- and 6-bit floats have no infinity or NaN, so they
  *   always saturate and take NaN as their largest value.
  * - Integer to integer: the high bits are dropped.
- * - Float to integer: truncated, with NaN as 0. int32, int64 and uint64 saturate; the narrower types take the
- *   low bits of the int32, and uint32 and a negative uint64 those of the int64.
+ * - Float to integer: truncated, with NaN as 0. ONNX leaves a value out of range undefined. Here int32, int64
+ *   and uint64 saturate; the 8- and 16-bit types take the low bits of the int32, and uint32 and a negative
+ *   uint64 those of the int64; the types below a byte give 0, as ONNX's own tests expect.
  *
  * The source and the target do not overlap, unless they are the same and of one type. */
 #ifndef ENGINE_VALUE_CONVERT_H

@@ -1,7 +1,7 @@
 /* Float functions of one operand that no product fuses. The polynomials are Taylor series on reduced
  * ranges, and results are within a few units in the last place. */
 #include "kernels/elementwise/elementwise.h"
-#include "kernels/isa/simd.h"
+#include "kernels/vector/functions.h"
 
 #include <math.h>
 
@@ -13,15 +13,7 @@
 
 /* The coefficients start with that of the highest power. */
 #define POLYNOMIAL(x, ...) \
-    polynomial(x, (const float[]){__VA_ARGS__}, COUNT_OF(((const float[]){__VA_ARGS__})))
-
-INLINE Vec polynomial(Vec x, const float *coefficients, size_t count) {
-    Vec sum = vec_splat(coefficients[0]);
-    UNROLL
-    for (size_t i = 1; i < count; i++)
-        sum = vec_fma(sum, x, vec_splat(coefficients[i]));
-    return sum;
-}
+    vec_polynomial(x, (const float[]){__VA_ARGS__}, COUNT_OF(((const float[]){__VA_ARGS__})))
 
 INLINE Vec with_sign_of(Vec magnitude, Vec x) {
     return (Vec)((VecI)magnitude | ((VecI)x & INT32_MIN));
@@ -37,14 +29,14 @@ INLINE Vec round_down(Vec x) {
     return vec_select(nearest > x, nearest - 1, nearest);
 }
 
-/* e^x + offset for x up to 88, accurate near 0 also with an offset of -1. */
-INLINE Vec exp_plus(Vec x, float offset) {
+/* For x up to 0, and accurate near it. */
+INLINE Vec exp_minus_one(Vec x) {
     x = vec_max(vec_splat(-88), x);
     const Vec shifted = x * (float)M_LOG2E + ROUNDER, n = shifted - ROUNDER;
     const Vec r = x - n * LN2_HIGH - n * LN2_LOW;
     const Vec excess = r * POLYNOMIAL(r, 1.f / 5040, 1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1);
     const Vec scale = (Vec)((((VecI)shifted + 127) & 0xff) * (1 << 23));
-    return vec_fma(scale, excess, scale + offset);
+    return vec_fma(scale, excess, scale - 1);
 }
 
 /* ln((1 + s) / (1 - s)) for s within 1/3 of 0. */
@@ -65,13 +57,13 @@ INLINE Vec logarithm(Vec x) {
 }
 
 INLINE Vec softplus(Vec x) {
-    const Vec small = exp_plus(-vec_abs(x), 0);
+    const Vec small = vec_exp(-vec_abs(x));
     return vec_max(vec_splat(0), x) + log_of_ratio(small / (small + 2));
 }
 
 /* tanh(ln(1 + e^x)) is a rational function of e^x. */
 INLINE Vec mish(Vec x) {
-    const Vec e = exp_plus(vec_min(vec_splat(20), x), 0), n = e * (e + 2);
+    const Vec e = vec_exp(vec_min(vec_splat(20), x)), n = e * (e + 2);
     return x * (n / (n + 2));
 }
 
@@ -96,8 +88,8 @@ DEFINE_UNARY(round, round_to_even(x))
 DEFINE_UNARY(reciprocal, 1 / x)
 DEFINE_UNARY(sqrt, vec_sqrt(x))
 DEFINE_UNARY(log, logarithm(x))
-DEFINE_UNARY(elu, vec_select(x < 0, exp_plus(x, -1) * alpha, x) * beta)
-DEFINE_UNARY(celu, vec_select(x < 0, exp_plus(x / alpha, -1) * alpha, x)) /* alpha is positive */
+DEFINE_UNARY(elu, vec_select(x < 0, exp_minus_one(x) * alpha, x) * beta)
+DEFINE_UNARY(celu, vec_select(x < 0, exp_minus_one(x / alpha) * alpha, x)) /* alpha is positive */
 DEFINE_UNARY(softplus, softplus(x))
 DEFINE_UNARY(softsign, x / (1 + vec_abs(x)))
 DEFINE_UNARY(mish, mish(x))

@@ -148,13 +148,13 @@ static void combine_rows(const float *x, const float *matrix, size_t stride, siz
     }
 }
 
-/* The sum of exp(x - shift), with the terms stored in `y` if it is not NULL. */
+/* The sum of exp(x - shift), with the terms stored in `y`. */
 INLINE float sum_exponentials(const float *x, float shift, float *y, size_t count) {
     double total = 0;
     for (size_t first = 0; first < count; first += SUM_BLOCK) {
         Vec sums = {0};
         FOR_VECTORS(MIN(SUM_BLOCK, count - first), const Vec term = vec_exp(LOAD(x + first) - shift);
-                    sums += PAD(term, 0); if (y) STORE(y + first, term));
+                    sums += PAD(term, 0); STORE(y + first, term));
         total += vec_sum(sums);
     }
     return (float)total;
@@ -173,10 +173,24 @@ static bool softmax(const float *x, float scale, const float *addend, float *y, 
     return !isnan(total);
 }
 
+/* The sum of exp(x - largest), less 1. The ones are counted apart, since they would swallow tiny terms. */
+INLINE double excess_exponentials(const float *x, float largest, size_t count) {
+    double total = 0, ones = 0;
+    for (size_t first = 0; first < count; first += SUM_BLOCK) {
+        Vec sums = {0}, ties = {0};
+        FOR_VECTORS(MIN(SUM_BLOCK, count - first), const Vec gap = PAD(LOAD(x + first) - largest, -INFINITY);
+                    sums += vec_select(gap == 0, (Vec){0}, vec_exp(gap));
+                    ties += vec_select(gap == 0, vec_splat(1), (Vec){0}));
+        total += vec_sum(sums);
+        ones += vec_sum(ties);
+    }
+    return total + (ones - 1);
+}
+
 static void log_softmax(const float *x, float *y, size_t count) {
     Vec largest = vec_splat(-INFINITY);
     FOR_VECTORS(count, largest = vec_max(PAD(LOAD(x), -INFINITY), largest));
-    const float shift = vec_largest(largest), log_total = logf(sum_exponentials(x, shift, NULL, count));
+    const float shift = vec_largest(largest), log_total = log1pf((float)excess_exponentials(x, shift, count));
     FOR_VECTORS(count, STORE(y, LOAD(x) - shift - log_total));
 }
 

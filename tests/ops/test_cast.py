@@ -58,8 +58,9 @@ def test_every_pair_of_types():
     types = [np.bool_, np.float32, np.float64, *INTEGERS, *SUB_BYTE, *HALVES, *FLOAT8, *FINITE]
     for source in types:
         x = np.tile(np.float32([0, 1, 2, 3, 4, 6]), 50).astype(source)
+        wide = x.astype(np.float32 if "float" in x.dtype.name else np.int64)
         for target in types:
-            cases.add("Cast", [x], x.astype(np.float32).astype(target), to=code(target))
+            cases.add("Cast", [x], wide.astype(target), to=code(target))
     cases.check(rtol=0, atol=0)
 
 

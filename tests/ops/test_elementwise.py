@@ -90,7 +90,8 @@ def test_float_types(dtype, tolerance):
     x, gated = (random(3, 401) * 2).astype(dtype), random(3, 401, dtype=dtype)
     wide = x.astype(np.float64)
     for op, attributes, function in ACTIVATIONS + [(op, {}, function) for op, function in FUNCTIONS.items()]:
-        cases.add(op, [x], function(wide).astype(dtype), **attributes)
+        if (op, dtype) != ("Shrink", ml_dtypes.bfloat16):  # which its schema leaves out
+            cases.add(op, [x], function(wide).astype(dtype), **attributes)
         if op in ("Swish", "Gelu"):
             expected = (function(wide) * gated.astype(np.float64)).astype(dtype)
             cases.add("SwiGLU" if op == "Swish" else "GeGLU", [x, gated], expected, **attributes)

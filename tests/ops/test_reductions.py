@@ -147,4 +147,4 @@ def test_cumulative():
 )
 def test_errors(op, inputs, message):
     with pytest.raises(OnnxdError, match=message):
-        run_node(op, inputs)
+        run_node(op, inputs, outputs=2 if op == "TopK" else 1)

@@ -19,12 +19,16 @@ static void log_softmax_f32(const float *x, float *y, size_t count) {
 }
 
 static void log_softmax_f64(const double *x, double *y, size_t count) {
-    double largest = -INFINITY, sum = 0;
+    double largest = -INFINITY, sum = 0, ones = 0;
     for (size_t i = 0; i < count; i++)
         largest = MAX(x[i], largest);
-    for (size_t i = 0; i < count; i++)
-        sum += exp(x[i] - largest);
-    const double log_sum = log(sum);
+    /* The ones are counted apart, since they would swallow tiny terms. */
+    for (size_t i = 0; i < count; i++) {
+        const double gap = x[i] - largest;
+        sum += gap == 0 ? 0 : exp(gap);
+        ones += gap == 0;
+    }
+    const double log_sum = log1p(sum + (ones - 1));
     for (size_t i = 0; i < count; i++)
         y[i] = x[i] - largest - log_sum;
 }
