@@ -32,6 +32,10 @@ static Status infer_types(Compiler *compiler, Node *node) {
     TRY(check_types(compiler, node));
     if (node->impl->types)
         TRY(node->impl->types(node, compiler));
+    /* Before opset 9 the schema allowed only floats, but exporters wrote shapes as integer constants anyway.
+     */
+    if (node_is(node, OP_Constant))
+        return OK;
     for (size_t i = 0; i < node->output_count; i++) {
         const Edge *output = node->outputs[i];
         const ParamSchema *param = output_param(node, i);

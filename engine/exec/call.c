@@ -67,6 +67,11 @@ void op_set_output(OpCall *call, size_t position, Value *value) {
     call->out[position] = value;
 }
 
+bool op_owns_sequence(const OpCall *call, size_t position) {
+    return (CONTAINER_OF(call, Call, op)->last_reads & INPUT_BIT(position)) &&
+           call->in[position]->references == 1;
+}
+
 Status op_scratch(OpCall *call, size_t count, size_t size, void *result) {
     return arena_block(&call_of(call)->transient, call->budget, count, size, result);
 }
@@ -198,6 +203,13 @@ static Status run_hook(OpCall *op) {
     return status;
 }
 
+/* The tensors in a sequence are sealed already, and a look at each would make appending quadratic. */
+static bool needs_sealing(Type type) {
+    if (type.sequence && type.key == ONNXD_UNDEFINED)
+        return false;
+    return type.dtype == ONNXD_STRING || type.key == ONNXD_STRING;
+}
+
 static Status compute(Call *call, const Shaped *shaped) {
     OpCall *op = &call->op;
     Shaped late;
@@ -218,7 +230,7 @@ static Status compute(Call *call, const Shaped *shaped) {
         const Edge *edge = op->node->outputs[i];
         if (edge && !op->out[i])
             return internal_error("output %zu was not made", i);
-        if (edge && (edge->type.dtype == ONNXD_STRING || edge->type.key == ONNXD_STRING))
+        if (edge && needs_sealing(edge->type))
             TRY(value_seal(op->budget, op->out[i]));
     }
     return OK;

@@ -152,6 +152,9 @@ Status op_output(OpCall *call, size_t position, const Shape *shape);
 /* From `run`: makes `value` the output, in place of any allocated one, taking over the caller's reference. */
 void op_set_output(OpCall *call, size_t position, Value *value);
 
+/* From `run`: whether an `in_place` input is a sequence that nothing else will read. */
+bool op_owns_sequence(const OpCall *call, size_t position);
+
 /* Uncleared memory aligned to 64 bytes, until the hook returns. The product is overflow-checked.
  * A string output may point into it: outputs are sealed first. */
 #define OP_SCRATCH(call, pointer, count) op_scratch(call, count, sizeof(*(pointer)), (void *)&(pointer))

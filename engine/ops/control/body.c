@@ -5,14 +5,11 @@ bool same_apart_from_optional(Type a, Type b) {
     return type_equal(a, b);
 }
 
-Status node_input_types(const Node *node, Compiler *compiler, size_t first_required, Type **types) {
-    TRY(ARENA_NEW(compiler->temporary, *types, MAX(node->input_count, first_required)));
-    for (size_t i = 0; i < node->input_count; i++) {
+Status node_input_types(const Node *node, Compiler *compiler, Type **types) {
+    TRY(ARENA_NEW(compiler->temporary, *types, MAX(node->input_count, SCHEMA_MAX_PARAMS)));
+    for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i])
             (*types)[i] = node->inputs[i]->type;
-        else if (i >= first_required)
-            return invalid_model("input %zu is left out", i);
-    }
     return OK;
 }
 
@@ -38,11 +35,11 @@ static void release_entries(Value **entries, size_t count) {
         value_release(frame_take(&entries[i]));
 }
 
-Status with_frame(OpCall *call, size_t subgraph, Status (*steps)(OpCall *call, Frame *frame)) {
+Status with_frame(OpCall *call, size_t subgraph, Status (*steps)(OpCall *call, BodyFrame *frame)) {
     const Graph *body = call->node->subgraphs[subgraph].graph;
-    Frame frame = {.input_count = body->input_count - body->capture_count,
-                   .output_count = body_output_count(body),
-                   .subgraph = subgraph};
+    BodyFrame frame = {.input_count = body->input_count - body->capture_count,
+                       .output_count = body_output_count(body),
+                       .subgraph = subgraph};
     const size_t count = frame.input_count + frame.output_count;
     TRY(OP_SCRATCH(call, frame.inputs, count));
     memset(frame.inputs, 0, count * sizeof(Value *));
@@ -52,7 +49,7 @@ Status with_frame(OpCall *call, size_t subgraph, Status (*steps)(OpCall *call, F
     return status;
 }
 
-Status frame_call(OpCall *call, Frame *frame) {
+Status frame_call(OpCall *call, BodyFrame *frame) {
     const Graph *body = call->node->subgraphs[frame->subgraph].graph;
     TRY(op_checkpoint(call));
     release_entries(frame->outputs, frame->output_count);

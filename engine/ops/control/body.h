@@ -15,9 +15,8 @@ static inline Type body_output_type(const Graph *body, size_t position) {
 /* Values of two such types can be told apart only by being none. */
 bool same_apart_from_optional(Type a, Type b);
 
-/* The types of the node's inputs, in a temporary array. Only those before `first_required` may be left out.
- */
-Status node_input_types(const Node *node, Compiler *compiler, size_t first_required, Type **types);
+/* The types of the node's inputs, in a temporary array that is padded like a call's. */
+Status node_input_types(const Node *node, Compiler *compiler, Type **types);
 /* op_import_subgraph, checking that the graph has that many inputs and outputs. */
 Status import_body(Node *node, Compiler *compiler, const char *name, const GraphDef *definition,
                    const Type *input_types, size_t input_count, size_t output_count, Graph **body);
@@ -30,12 +29,12 @@ typedef struct {
     Value **inputs, **outputs;
     size_t input_count, output_count;
     size_t subgraph;
-} Frame;
+} BodyFrame;
 
 /* Runs `steps` with an empty frame for that subgraph, and releases whatever it leaves there. */
-Status with_frame(OpCall *call, size_t subgraph, Status (*steps)(OpCall *call, Frame *frame));
+Status with_frame(OpCall *call, size_t subgraph, Status (*steps)(OpCall *call, BodyFrame *frame));
 /* Passes a checkpoint, drops the previous call's outputs, and exchanges the inputs for new outputs. */
-Status frame_call(OpCall *call, Frame *frame);
+Status frame_call(OpCall *call, BodyFrame *frame);
 
 /* Moves a reference out of a frame's entry. */
 static inline Value *frame_take(Value **entry) {

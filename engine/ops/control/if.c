@@ -20,7 +20,7 @@ static Status if_types(Node *node, Compiler *compiler) {
     return OK;
 }
 
-static Status run_branch(OpCall *call, Frame *frame) {
+static Status run_branch(OpCall *call, BodyFrame *frame) {
     TRY(frame_call(call, frame));
     for (size_t i = 0; i < frame->output_count; i++)
         TRY(output_entry(call, i, &frame->outputs[i]));

@@ -25,7 +25,7 @@ static Status loop_types(Node *node, Compiler *compiler) {
     if (node->output_count < states)
         return invalid_model("there are %zu states, but only %zu outputs", states, node->output_count);
     Type *types;
-    TRY(node_input_types(node, compiler, FIRST_STATE, &types));
+    TRY(node_input_types(node, compiler, &types));
     types[0] = tensor_type(ONNXD_INT64);
     types[1] = tensor_type(ONNXD_BOOL);
     for (size_t i = FIRST_STATE; i < input_count; i++)
@@ -44,7 +44,7 @@ static Status loop_types(Node *node, Compiler *compiler) {
     return type_stacks(node, compiler, definition, 1 + states, states, &loop->declared_items);
 }
 
-static Status run_iteration(OpCall *call, Frame *frame, int64_t iteration, bool *condition, Pile *piles) {
+static Status run_iteration(OpCall *call, BodyFrame *frame, int64_t iteration, bool *condition, Pile *piles) {
     const Loop *loop = call->params;
     TRY(tensor_from(call->budget, ONNXD_INT64, &loop->iteration_shape, &iteration, &frame->inputs[0]));
     TRY(tensor_from(call->budget, ONNXD_BOOL, &loop->condition_shape, condition, &frame->inputs[1]));
@@ -58,7 +58,7 @@ static Status run_iteration(OpCall *call, Frame *frame, int64_t iteration, bool 
     return OK;
 }
 
-static Status run_iterations(OpCall *call, Frame *frame, Pile *piles) {
+static Status run_iterations(OpCall *call, BodyFrame *frame, Pile *piles) {
     int64_t limit = INT64_MAX, initial = true;
     if (call->in[0])
         TRY(read_single_int(call->in[0], "the trip count", &limit));
@@ -74,7 +74,7 @@ static Status run_iterations(OpCall *call, Frame *frame, Pile *piles) {
     return OK;
 }
 
-static Status run_loop(OpCall *call, Frame *frame) {
+static Status run_loop(OpCall *call, BodyFrame *frame) {
     const Loop *loop = call->params;
     Pile *piles;
     TRY(OP_SCRATCH(call, piles, loop->stack_count));

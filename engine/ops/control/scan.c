@@ -37,7 +37,7 @@ static Status scan_types(Node *node, Compiler *compiler) {
         return invalid_model("there are %zu states, but only %zu outputs", states, node->output_count);
     Type *types;
     Graph *body;
-    TRY(node_input_types(node, compiler, first, &types));
+    TRY(node_input_types(node, compiler, &types));
     TRY(import_body(node, compiler, "body", attrs->body, types + first, count, node->output_count, &body));
     for (size_t i = 0; i < states; i++) {
         if (!type_is_tensor(body_output_type(body, i)))
@@ -81,7 +81,7 @@ static Status take_item(OpCall *call, Value *tensor, int64_t axis, int64_t index
     return tensor_part(call, tensor, resolved, index, &shape, item);
 }
 
-static Status run_step(OpCall *call, Frame *frame, const Pass *pass, int64_t step) {
+static Status run_step(OpCall *call, BodyFrame *frame, const Pass *pass, int64_t step) {
     const ScanAttrs *attrs = call->attrs;
     const Scan *scan = call->params;
     const int64_t backwards = pass->length - 1 - step;
@@ -100,7 +100,7 @@ static Status run_step(OpCall *call, Frame *frame, const Pass *pass, int64_t ste
     return OK;
 }
 
-static Status run_pass(OpCall *call, Frame *frame, const Pass *pass) {
+static Status run_pass(OpCall *call, BodyFrame *frame, const Pass *pass) {
     for (int64_t step = 0; step < pass->length; step++)
         TRY(onnxd_error_wrap(run_step(call, frame, pass, step), "iteration %" PRId64, step));
     return OK;
@@ -118,7 +118,7 @@ static Status agree_on_size(const OpCall *call, size_t position, int64_t axis, i
     return OK;
 }
 
-static Status run_scan(OpCall *call, Frame *frame) {
+static Status run_scan(OpCall *call, BodyFrame *frame) {
     const ScanAttrs *attrs = call->attrs;
     const Scan *scan = call->params;
     Pass pass = {call->in + scan->state_count, .length = -1};
@@ -145,7 +145,7 @@ static Status scan_run(OpCall *call) {
 
 /* `stacks` has one entry for each of the node's outputs. `arena` holds the views of this sample's sequences.
  */
-static Status run_sample(OpCall *call, Frame *frame, Stack *stacks, int64_t sample, int64_t longest,
+static Status run_sample(OpCall *call, BodyFrame *frame, Stack *stacks, int64_t sample, int64_t longest,
                          Arena *arena) {
     const Scan *scan = call->params;
     const int64_t length = call->in[0] ? call->in[0]->i64[sample] : longest;
@@ -167,7 +167,7 @@ static Status run_sample(OpCall *call, Frame *frame, Stack *stacks, int64_t samp
     return op_checkpoint(call);
 }
 
-static Status run_batch(OpCall *call, Frame *frame) {
+static Status run_batch(OpCall *call, BodyFrame *frame) {
     const Scan *scan = call->params;
     const size_t states = scan->state_count;
     int64_t batch = -1, longest = -1;

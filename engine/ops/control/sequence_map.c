@@ -5,7 +5,7 @@ static Status sequence_map_types(Node *node, Compiler *compiler) {
     const SequenceMapAttrs *attrs = node->attrs;
     Type *types;
     Graph *body;
-    TRY(node_input_types(node, compiler, 0, &types));
+    TRY(node_input_types(node, compiler, &types));
     for (size_t i = 0; i < node->input_count; i++)
         types[i].sequence = false;
     TRY(import_body(node, compiler, "body", attrs->body, types, node->input_count, node->output_count,
@@ -19,7 +19,7 @@ static Status sequence_map_types(Node *node, Compiler *compiler) {
     return OK;
 }
 
-static Status map_items(OpCall *call, Frame *frame) {
+static Status map_items(OpCall *call, BodyFrame *frame) {
     const size_t length = call->in[0]->count;
     for (size_t i = 0; i < frame->input_count; i++)
         if (call->in[i]->kind == ONNXD_SEQUENCE && call->in[i]->count != length)

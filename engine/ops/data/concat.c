@@ -40,9 +40,6 @@ Status concat_parts(OpCall *call, Value *const *parts, size_t count, int64_t out
 /* In the first version the axis is optional. */
 static Status concat_expand(Node *node, Compiler *compiler) {
     const ConcatAttrs *attrs = node->attrs;
-    for (size_t i = 0; i < node->input_count; i++)
-        if (!node->inputs[i])
-            return invalid_model("input %zu is left out", i);
     if (!attrs->has.axis)
         emit_output(
             compiler, 0,

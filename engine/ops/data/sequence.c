@@ -70,7 +70,7 @@ static Status at_run(OpCall *call) {
  */
 static Status output_editable(OpCall *call, size_t capacity, Value **sequence) {
     Value *input = call->in[0];
-    const bool exclusive = atomic_load(&input->references) == 1;
+    const bool exclusive = op_owns_sequence(call, 0);
     if (exclusive && sequence_capacity(input) >= capacity) {
         *sequence = value_retain(input);
         op_set_output(call, 0, input);
@@ -182,8 +182,8 @@ static const OpImpl rows[] = {
     {OP_SequenceConstruct, .types = output_sequence_type, .run = construct_run},
     {OP_SequenceLength, .run = length_run},
     {OP_SequenceAt, .types = output_item_type, .run = at_run},
-    {OP_SequenceInsert, .types = insert_types, .run = insert_run},
-    {OP_SequenceErase, .run = erase_run},
+    {OP_SequenceInsert, .in_place = INPUT_BIT(0), .types = insert_types, .run = insert_run},
+    {OP_SequenceErase, .in_place = INPUT_BIT(0), .run = erase_run},
     {OP_SplitToSequence, .types = output_sequence_type, .run = split_run},
     {OP_ConcatFromSequence, .types = output_item_type, .run = concat_run},
 };
