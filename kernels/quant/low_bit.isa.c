@@ -51,7 +51,7 @@ INLINE float walk_column(const LowBitMatrix *matrix, size_t column, float *float
         for (const uint8_t *end = source + bytes; source < end; source += LANES) {
             const VecI packed = vec_load_bytes(source);
             UNROLL
-            for (int field = 0; field < 8 / bits; field++, floats += LANES) {
+            for (int field = 0, fields = 8 / bits; field < fields; field++, floats += LANES) {
                 const Vec weights = unpack(packed, field, bits, zero, scale);
                 if (store)
                     vec_store(floats, weights);
