@@ -15,12 +15,10 @@ typedef struct {
     int64_t hidden_size, layout;
 } SharedAttrs;
 
-/* The default direction of the first GRU is misspelt, so the schema's is not used. */
-#define SHARED_ATTRS(attrs)                                                            \
-    ((SharedAttrs){(attrs)->has.direction ? (attrs)->direction : string_of("forward"), \
-                   (attrs)->has.activations ? (attrs)->activations : (Strings){0},     \
-                   (attrs)->activation_alpha, (attrs)->activation_beta,                \
-                   (attrs)->has.clip ? (attrs)->clip : INFINITY, (attrs)->hidden_size, (attrs)->layout})
+#define SHARED_ATTRS(attrs)                                                                \
+    ((SharedAttrs){(attrs)->direction, (attrs)->activations, (attrs)->activation_alpha,    \
+                   (attrs)->activation_beta, (attrs)->has.clip ? (attrs)->clip : INFINITY, \
+                   (attrs)->hidden_size, (attrs)->layout})
 
 static SharedAttrs read_attributes(const Node *node, RecurrentParams *params) {
     if (node_is(node, OP_GRU)) {
@@ -55,8 +53,9 @@ static Status recurrent_prepare(Node *node, Compiler *compiler) {
     RecurrentParams *params;
     TRY(OP_PARAMS(node, compiler, params));
     const SharedAttrs attrs = read_attributes(node, params);
-    int direction;
-    TRY(OP_CHOICE("direction", attrs.direction, &direction, "forward", "reverse", "bidirectional"));
+    int direction = FORWARD;
+    if (!string_is(attrs.direction, "foward")) /* the first GRU's default, as its schema spells it */
+        TRY(OP_CHOICE("direction", attrs.direction, &direction, "forward", "reverse", "bidirectional"));
     if (!(attrs.clip > 0))
         return invalid_model("clip is %g, but must be positive", attrs.clip);
     if (attrs.layout != 0 && attrs.layout != 1)

@@ -21,7 +21,7 @@ static double axis_scale(const ResizeAxis *axis) {
  */
 static double unscale(const ResizeMethod *method, const ResizeAxis *axis, double x) {
     const double quotient = x * axis->denominator / axis->numerator;
-    return method->filter == FILTER_NEAREST && axis->denominator == 1 && quotient < FLOAT_EXACT
+    return method->filter == FILTER_NEAREST && axis->denominator == 1 && fabs(quotient) < FLOAT_EXACT
                ? (float)quotient
                : quotient;
 }
@@ -30,7 +30,7 @@ static double source_coordinate(const ResizeMethod *method, const ResizeAxis *ax
     const double last = axis->input - 1;
     switch (method->transform) {
     case TRANSFORM_HALF_PIXEL_SYMMETRIC:
-        return (axis->input - axis->output / axis_scale(axis)) / 2 + unscale(method, axis, x + 0.5) - 0.5;
+        return last / 2 + unscale(method, axis, x + 0.5 - axis->output / 2.0);
     case TRANSFORM_PYTORCH_HALF_PIXEL: return axis->output > 1 ? unscale(method, axis, x + 0.5) - 0.5 : 0;
     case TRANSFORM_ALIGN_CORNERS: return axis->output > 1 ? x * last / (axis->output - 1) : 0;
     case TRANSFORM_ASYMMETRIC: return unscale(method, axis, x);
