@@ -10,11 +10,6 @@ bool infer_elementwise(Inference *in) {
     return true;
 }
 
-bool infer_on_last_axis(Inference *in) {
-    in->out->worked_axes = AXES_FROM(MAX(in->out->rank - 1, 0));
-    return true;
-}
-
 bool infer_on_matrices(Inference *in) {
     in->out->worked_axes = AXES_FROM(MAX(in->out->rank - 2, 0));
     return true;
@@ -129,13 +124,31 @@ bool infer_integer_product(Inference *in) {
     return true;
 }
 
+/* From opset 29 on, A may have any rank. */
 bool infer_gemm(Inference *in) {
-    const Node *node = in->node;
-    const GemmAttrs *attrs = node->attrs;
-    in->out->rank = 2;
-    in->out->dims[0] = edge_size(in->x, attrs->transA ? 1 : 0);
-    in->out->dims[1] = edge_size(node->inputs[1], attrs->transB ? 0 : 1);
+    const GemmAttrs *attrs = in->node->attrs;
+    const int rank = node_version(in->node) < 29 ? 2 : in->out->rank;
+    if (rank < 2)
+        return false;
+    in->out->rank = rank;
+    in->out->dims[rank - 2] = edge_size(in->x, attrs->transA ? -1 : -2);
+    in->out->dims[rank - 1] = edge_size(in->node->inputs[1], attrs->transB ? 0 : 1);
+    in->out->worked_axes = AXIS_BIT(attrs->transA ? rank - 2 : rank - 1);
     return true;
+}
+
+/* The result is shaped like the queries but for its last size; caches and scores are [batch, heads, ...]. */
+bool infer_attention(Inference *in) {
+    enum { STACKED_PAST = 2 };
+    const bool stacks_caches = node_is(in->node, OP_MsAttention);
+    const bool has_heads_axis = node_is(in->node, OP_Attention) && in->out->rank == 4;
+    if ((in->out->rank != 3 && !has_heads_axis) ||
+        (stacks_caches && (in->position || node_input(in->node, STACKED_PAST))))
+        return false;
+    if (in->position == 0)
+        return infer_projection(in) && infer_on_samples(in);
+    in->out->rank = 4;
+    return infer_new_samples(in);
 }
 
 /* Features on the last axis become other features. */
@@ -143,7 +156,8 @@ bool infer_projection(Inference *in) {
     if (in->out->rank == 0)
         return false;
     in->out->dims[in->out->rank - 1] = SIZE_UNKNOWN;
-    return infer_on_last_axis(in);
+    in->out->worked_axes = AXIS_BIT(in->out->rank - 1);
+    return true;
 }
 
 /* ---- Reductions ---- */
@@ -305,8 +319,26 @@ bool infer_recurrent(Inference *in) {
     return append_size(out, hidden);
 }
 
+/* These operators keep their tables to themselves, so their own hook is asked how wide its result is. */
+static Size table_width(const Inference *in) {
+    const Node *node = in->node;
+    Value x = {
+        .kind = ONNXD_TENSOR, .dtype = in->x->type.dtype, .shape = *SHAPE(1, MAX(edge_dim(in->x, -1), 1))};
+    Value *inputs[SCHEMA_MAX_PARAMS] = {&x}, *outputs[SCHEMA_MAX_PARAMS] = {0};
+    x.count = (size_t)x.shape.dims[1];
+    OpCall call = {node,    node->attrs, node->params,       node->impl->family,         inputs,
+                   outputs, 1,           node->output_count, .arena = in->symbols->arena};
+    Status refusal = node->impl->shape(&call);
+    const Value *result = refusal ? NULL : outputs[in->position];
+    onnxd_error_free(refusal);
+    return result ? size_of(result->shape.dims[result->shape.rank - 1]) : SIZE_UNKNOWN;
+}
+
 bool infer_new_features(Inference *in) {
-    return in->out->rank == 2 && infer_new_samples(in);
+    if (in->out->rank != 2)
+        return false;
+    in->out->dims[1] = node_is(in->node, OP_FeatureVectorizer) ? SIZE_UNKNOWN : table_width(in);
+    return infer_on_samples(in);
 }
 
 /* Labels, then scores. */
@@ -318,5 +350,5 @@ bool infer_classifier(Inference *in) {
 }
 
 bool infer_categories(Inference *in) {
-    return append_size(in->out, SIZE_UNKNOWN) && infer_elementwise(in);
+    return append_size(in->out, table_width(in)) && infer_elementwise(in);
 }

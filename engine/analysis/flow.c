@@ -60,19 +60,24 @@ static const char *require_untouched(const Step *step) {
     return step->result->known->worked_axes & AXIS_BIT(step->in[0].axis) ? MIXES : NULL;
 }
 
-/* The common case: the data has rows on an axis that the node does not work along, and the rest is shared. */
-static const char *follow_data(const Step *step) {
+/* For a node whose input at `position` the caller has judged. */
+static const char *follow_data_except(const Step *step, size_t position) {
     const uint32_t data = rule_of(step->node)->more_data | INPUT_BIT(0);
     for (size_t i = 0; i < step->node->input_count; i++) {
         const char *reason = NULL;
-        if (data & INPUT_BIT(MIN(i, 31)))
+        if (i != position && data & INPUT_BIT(MIN(i, 31)))
             reason = require_rows(step, i, step->in[0].axis);
-        else if (!is_shared(step, i))
+        else if (i != position && !is_shared(step, i))
             reason = objection(step->in[i].kind);
         if (reason)
             return reason;
     }
     return require_untouched(step);
+}
+
+/* The common case: the data has rows on an axis that the node does not work along, and the rest is shared. */
+static const char *follow_data(const Step *step) {
+    return follow_data_except(step, SIZE_MAX);
 }
 
 /* ---- Broadcasting and products ---- */
@@ -126,14 +131,15 @@ static const char *follow_matmul(const Step *step) {
     return require_aligned(step, 2, FLOW_ROWS);
 }
 
-static const char *follow_gemm(const Step *step) {
-    const Edge *c = node_input(step->node, 2);
-    const char *reason = require_rows(step, 0, ((const GemmAttrs *)step->node->attrs)->transA != 0);
-    if (reason || !is_shared(step, 1))
-        return reason ? reason : objection(step->in[1].kind);
-    if (is_shared(step, 2))
-        return axes_spanned(c, 2) & AXIS_BIT(0) ? MISMATCHED : NULL;
-    return edge_rank(c) == 2 ? require_rows(step, 2, 0) : MIXES;
+/* The input at `position` is broadcast to a tensor of `rank`, which has its rows where the result does. */
+static const char *follow_with_addend(const Step *step, size_t position, int rank) {
+    const char *reason = follow_data_except(step, position);
+    const Edge *addend = node_input(step->node, position);
+    if (reason)
+        return reason;
+    if (is_shared(step, position))
+        return axes_spanned(addend, rank) & AXIS_BIT(step->out->axis) ? MISMATCHED : NULL;
+    return require_rows(step, position, step->out->axis - (rank - edge_rank(addend)));
 }
 
 /* ---- New shapes for the same elements ---- */
@@ -192,25 +198,18 @@ static const char *follow_tile(const Step *step) {
     return is_shared(step, 0) ? require_sizes(step, 1, step->out->axis) : follow_data(step);
 }
 
-/* As follow_data, for a node that is told the batch size at `position` only to leave the rows as they are. */
-static const char *follow_data_with_sizes(const Step *step, size_t position) {
-    Flow inputs[SCHEMA_MAX_PARAMS];
-    memcpy(inputs, step->in, step->node->input_count * sizeof *inputs);
-    inputs[position] = SHARED_FLOW;
-    return follow_data(&(Step){step->node, inputs, step->result, step->out});
-}
-
+/* Slice and Resize may be told the batch size, only to leave the rows as they are. */
 static const char *follow_slice(const Step *step) {
     enum { ENDS = 2 };
     const bool takes_all = step->in[ENDS].kind == FLOW_SIZES && step->result->known->worked_axes == 0;
-    return takes_all ? follow_data_with_sizes(step, ENDS) : follow_data(step);
+    return takes_all ? follow_data_except(step, ENDS) : follow_data(step);
 }
 
 static const char *follow_resize(const Step *step) {
     enum { SIZES = 3 };
     const bool names_rows = !is_shared(step, SIZES) && !require_sizes(step, SIZES, step->out->axis) &&
                             ((const ResizeAttrs *)step->node->attrs)->axes.count == 0;
-    return names_rows ? follow_data_with_sizes(step, SIZES) : follow_data(step);
+    return names_rows ? follow_data_except(step, SIZES) : follow_data(step);
 }
 
 /* ---- Indexing ---- */
@@ -293,7 +292,10 @@ static const char *follow_rows(const Step *step) {
         return follow_view(step);
     switch (step->node->schema ? step->node->schema->op : OP_COUNT) {
     case OP_MatMul: return follow_matmul(step);
-    case OP_Gemm: return follow_gemm(step);
+    case OP_Gemm: return follow_with_addend(step, 2, edge_rank(step->result));
+    case OP_Attention:
+    case OP_MsAttention: return follow_with_addend(step, 3, 4);
+    case OP_MsMultiHeadAttention: return follow_with_addend(step, 5, 4);
     case OP_Expand: return follow_expand(step);
     case OP_Tile: return follow_tile(step);
     case OP_ConstantOfShape: return require_sizes(step, 0, step->out->axis);

@@ -21,10 +21,12 @@ static bool zero_is_harmless(const Inference *in, Size size, int axis) {
         return edge_rank(in->x) >= 0; /* there is nothing to copy, so the node would fail */
     if (size_equal(size, edge_size(in->x, axis)))
         return true;
-    /* The batch size is never 0, and if another factor of the input is, there are no elements to mix up. */
+    /* For batching: the batch size is never 0, and if another factor of the input is, there is nothing to
+     * mix. */
+    const Size count = edge_count(in->x);
     size.factor = 1;
-    return size_has_batch(size) &&
-           (size_equal(size, BATCH_SIZE) || size_is_known(size_divide_exactly(edge_count(in->x), size)));
+    return size_equal(size, BATCH_SIZE) ||
+           (size_has_batch(count) && size_is_known(size_divide_exactly(count, size)));
 }
 
 bool infer_reshape(Inference *in) {

@@ -2,14 +2,16 @@
 
 #include "engine/ops/quant/integer_product.h"
 
+/* A later version may change what an operator does with shapes, as Gemm-29 did: read it, then raise this. */
+#define NEWEST_OPSET_COVERED 29
+
 /* clang-format off */
 #define ELEMENTWISE_OPERATORS(X) \
     X(Abs) X(Acos) X(Acosh) X(Asin) X(Asinh) X(Atan) X(Atanh) X(BitwiseNot) X(Cast) X(Ceil) X(Celu) X(Clip) \
     X(Cos) X(Cosh) X(Elu) X(Erf) X(Exp) X(Expm1) X(Floor) X(Gelu) X(HardSigmoid) X(HardSwish) X(IsInf) \
     X(IsNaN) X(LeakyRelu) X(Log) X(Log1p) X(Mish) X(Neg) X(Not) X(Reciprocal) X(RegexFullMatch) X(Relu) \
     X(Round) X(Selu) X(Shrink) X(Sigmoid) X(Sign) X(Sin) X(Sinh) X(Softplus) X(Softsign) X(Sqrt) X(Swish) \
-    X(Tan) X(Tanh) X(ThresholdedRelu) X(Binarizer) X(CategoryMapper) X(LabelEncoder) X(MsGelu) \
-    X(MsMurmurHash3) X(MsQuickGelu)
+    X(Tan) X(Tanh) X(ThresholdedRelu) X(Binarizer) X(CategoryMapper) X(LabelEncoder) X(MsMurmurHash3)
 #define BROADCAST_OPERATORS(X) \
     X(Add) X(And) X(BitShift) X(BitwiseAnd) X(BitwiseOr) X(BitwiseXor) X(Div) X(Equal) X(Greater) \
     X(GreaterOrEqual) X(Less) X(LessOrEqual) X(Max) X(Mean) X(Min) X(Mod) X(Mul) X(Or) X(PRelu) X(Pow) \
@@ -91,8 +93,10 @@ static const OpRule rules[OP_COUNT] = {
     [OP_QLinearConv] = {infer_conv},
     [OP_ConvInteger] = {infer_conv},
     [OP_MsMatMulNBits] = {infer_projection},
-    [OP_MsBiasGelu] = {infer_on_last_axis},
-    [OP_MsFastGelu] = {infer_on_last_axis},
+
+    [OP_Attention] = {infer_attention, ALL_INPUTS & ~INPUT_BIT(3)},
+    [OP_MsAttention] = {infer_attention, INPUT_BIT(1)},
+    [OP_MsMultiHeadAttention] = {infer_attention, ALL_INPUTS & ~INPUT_BIT(3) & ~INPUT_BIT(5)},
 
     [OP_ArrayFeatureExtractor] = {infer_feature_extractor},
     [OP_FeatureVectorizer] = {infer_new_features, ALL_INPUTS},
@@ -115,7 +119,8 @@ const OpRule *rule_of(const Node *node) {
     static const OpRule integer_product = {infer_integer_product};
     if (node->impl == &integer_product_op)
         return &integer_product;
-    return node->schema && rules[node->schema->op].shape ? &rules[node->schema->op] : NULL;
+    const bool is_covered = node->schema && node_version(node) <= NEWEST_OPSET_COVERED;
+    return is_covered && rules[node->schema->op].shape ? &rules[node->schema->op] : NULL;
 }
 
 bool node_broadcasts(const Node *node) {

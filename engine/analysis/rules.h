@@ -40,7 +40,7 @@ ShapeRule infer_shape, infer_size, infer_reshape, infer_flatten, infer_squeeze, 
     infer_range, infer_gather, infer_gather_elements, infer_gather_nd, infer_one_hot, infer_feature_extractor;
 
 /* compute_rules.c */
-ShapeRule infer_elementwise, infer_broadcast, infer_on_last_axis, infer_on_matrices, infer_on_samples,
+ShapeRule infer_elementwise, infer_broadcast, infer_attention, infer_on_matrices, infer_on_samples,
     infer_along_axis, infer_cumulative, infer_layer_norm, infer_quantize, infer_reduce, infer_arg_extreme,
     infer_top_k, infer_matmul, infer_gemm, infer_conv, infer_pool, infer_global_pool, infer_resize,
     infer_new_samples, infer_recurrent, infer_new_features, infer_classifier, infer_categories,

@@ -12,8 +12,8 @@ enum {
 };
 
 #define MAX_OUTLINE_BYTES ((size_t)1 << 30)
-/* Real models need about 5 bytes of structs for each byte of outline; a run of empty messages, far more. */
-#define STRUCT_ALLOWANCE(outline_bytes) MIN(((size_t)64 << 20) + 16 * (outline_bytes), (size_t)2 << 30)
+/* A byte of a real model's structure becomes at most about 20 of structs; of empty messages, over 100. */
+#define STRUCT_ALLOWANCE(bytes) MIN(((size_t)64 << 20) + 32 * (bytes), (size_t)2 << 30)
 
 typedef struct {
     Writer writer;
@@ -164,8 +164,8 @@ static void unpacker_free(void *user, void *memory) {
     (void)memory;
 }
 
-static Status unpack(const Writer *outline, Arena *arena, Onnxfile__ModelProto **model) {
-    Unpacker unpacker = {arena, STRUCT_ALLOWANCE(outline->size), OK};
+static Status unpack(const Writer *outline, size_t file_size, Arena *arena, Onnxfile__ModelProto **model) {
+    Unpacker unpacker = {arena, STRUCT_ALLOWANCE(MIN(outline->size, file_size)), OK};
     ProtobufCAllocator allocator = {unpacker_alloc, unpacker_free, &unpacker};
     *model = onnxfile__model_proto__unpack(&allocator, outline->size, outline->target);
     TRY(unpacker.failure);
@@ -177,7 +177,7 @@ Status outline_read(Source *file, Arena *arena, Onnxfile__ModelProto **model) {
     Outline outline = {0};
     Status status = add_fields(&outline, &onnxfile__model_proto__descriptor, source_span(file), 1);
     if (!status)
-        status = unpack(&outline.writer, arena, model);
+        status = unpack(&outline.writer, file->size, arena, model);
     onnxd_free(outline.writer.target);
     return status;
 }
