@@ -15,6 +15,7 @@ from support.models import (
     run_node,
     run_onnxd,
     run_ort,
+    run_reference,
 )
 
 ML = "ai.onnx.ml"
@@ -68,8 +69,8 @@ def test_regressors(rows, dtype):
             domain=ML,
             n_targets=targets,
             aggregate_function=aggregate,
-            # When it averages, ONNX Runtime forgets the base value of a target that got no vote.
-            base_values=None if aggregate == "AVERAGE" else rng.random(targets).tolist(),
+            # ONNX Runtime forgets the base value of a target that got no vote.
+            base_values=rng.random(targets).tolist() if votes in (targets, "by tree") else None,
             **random_trees(rng, "target", targets, votes),
         )
         for aggregate in ("SUM", "AVERAGE", "MIN", "MAX")
@@ -96,6 +97,18 @@ def test_classifiers_with_every_transform(dtype):
     ]
     feeds = {"x": random_rows(rng, 30, dtype)}
     check_model(make_model(nodes, feeds, [name for node in nodes for name in node.output]), feeds)
+
+
+def test_a_target_without_votes_keeps_its_base_value():
+    rng = np.random.default_rng(3)
+    trees = random_trees(rng, "target", 40, 1) | {"n_targets": 40, "base_values": rng.random(40).tolist()}
+    check_node(
+        "TreeEnsembleRegressor",
+        [np.nan_to_num(random_rows(rng, 6))],
+        oracle=run_reference,
+        domain=ML,
+        **trees,
+    )
 
 
 def test_ids_are_only_names():
