@@ -83,6 +83,20 @@ Edge *emit_fused(Compiler *compiler, const OpImpl *impl, Edges inputs, const voi
                    &output);
 }
 
+Edge *emit_like(Compiler *compiler, const Node *original, Edges inputs) {
+    Node *node = NULL;
+    if (emit_ok(compiler))
+        compiler->emitter->error = new_node(compiler->emitter->node, original, inputs, 1, &node);
+    if (!emit_ok(compiler))
+        return NULL;
+    node->impl = original->impl;
+    node->schema = original->schema;
+    node->attrs = original->attrs;
+    node->params = original->params;
+    op_set_type(node, 0, original->outputs[0]->type);
+    return node->outputs[0];
+}
+
 Edge *emit_tensor(Compiler *compiler, Value *tensor) {
     Edge *edge = NULL;
     if (!emit_ok(compiler))
@@ -132,6 +146,8 @@ static Status apply_replacements(Node *node, Edge **replacements) {
             continue;
         if (!replacement || replacement->type.dtype != output->type.dtype)
             return internal_error("output %zu was not replaced by a %s", i, TYPE_TEXT(output->type));
+        if (!replacement->known)
+            replacement->known = output->known;
         edge_replace(output, replacement);
         node->outputs[i] = replacement;
     }

@@ -43,6 +43,9 @@ void emit_many(Compiler *compiler, OpId op, Edges inputs, Attributes attributes,
 Edge *emit_fused(Compiler *compiler, const OpImpl *impl, Edges inputs, const void *params, size_t params_size,
                  Type type);
 
+/* A node like `original`, which has one output, on other inputs. */
+Edge *emit_like(Compiler *compiler, const Node *original, Edges inputs);
+
 Edge *emit_constant(Compiler *compiler, DType dtype, const Shape *shape, const void *elements);
 /* Retains `tensor`. */
 Edge *emit_tensor(Compiler *compiler, Value *tensor);

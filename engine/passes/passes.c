@@ -42,6 +42,26 @@ Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook) {
     return OK;
 }
 
+static Status rewrite_in_turn(Compiler *compiler, Graph *graph, NodeHook *const *hooks, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        TRY(rewrite_nodes(compiler, graph, hooks[i]));
+    return OK;
+}
+
+static Status fuse(Compiler *compiler, Graph *graph) {
+    /* These read the file's own operators, so they come before any of them is taken apart or folded in. */
+    static NodeHook *const patterns[] = {tidy_node,      fuse_activation,    fuse_normalization,
+                                         fuse_attention, move_channels_last, join_transposes,
+                                         make_dense};
+    FOR_EACH_NODE (node, graph)
+        for (size_t i = 0; i < node->subgraph_count; i++)
+            TRY(fuse(compiler, node->subgraphs[i].graph));
+    TRY(rewrite_in_turn(compiler, graph, patterns, COUNT_OF(patterns)));
+    /* The new nodes include Transposes of constants, and equal ones of the same tensor. */
+    TRY(simplify_graph(compiler, graph));
+    return rewrite_nodes(compiler, graph, fold_into_weights);
+}
+
 Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstacle) {
     if (compiler->optimize)
         TRY(simplify_graph(compiler, graph));
@@ -50,5 +70,5 @@ Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstac
     if (!compiler->optimize)
         return OK;
     TRY(analyse_shapes(graph, compiler));
-    return OK;
+    return fuse(compiler, graph);
 }

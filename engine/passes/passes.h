@@ -15,4 +15,8 @@ Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook);
 /* Folds constants, merges equal nodes and inlines an If whose condition is constant. */
 Status simplify_graph(Compiler *compiler, Graph *graph);
 
+/* Hooks for rewrite_nodes, each in the file of its subject. */
+NodeHook tidy_node, join_transposes, fuse_activation, fuse_normalization, fuse_attention, move_channels_last,
+    make_dense, fold_into_weights;
+
 #endif

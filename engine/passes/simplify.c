@@ -15,8 +15,9 @@ typedef struct {
     Table constants, nodes; /* by what they hold, and by what they compute */
 } Simplifier;
 
+/* The engine's own operators are left alone: some cannot run before they are packed. */
 static bool is_repeatable(const Node *node) {
-    return !(node->impl->flags & OP_RANDOM) && !node->subgraph_count;
+    return node->schema && !(node->impl->flags & OP_RANDOM) && !node->subgraph_count;
 }
 
 /* Equal small constants become one edge, so that the nodes reading them compare equal too. */
@@ -84,7 +85,7 @@ static Status fold_node(Simplifier *simplifier, Node *node) {
 }
 
 static Status merge_node(Simplifier *simplifier, Node *node) {
-    if (!node->schema || !node->attrs)
+    if (!node->attrs)
         return OK;
     uintptr_t *key;
     TRY(ARENA_NEW(simplifier->compiler->temporary, key, 2 + node->input_count));

@@ -1,0 +1,128 @@
+/* ConvChannelsLast: its shapes, the choice of method, and the depthwise method. */
+#include "engine/ops/fused/conv.h"
+
+#include "engine/analysis/symbolic.h"
+
+#include <inttypes.h>
+
+static bool is_depthwise(const Shape *weights, int64_t groups) {
+    return groups > 1 && weights->dims[0] == groups && weights->dims[1] == 1;
+}
+
+bool conv_has_channels_last_form(const Node *node) {
+    const Value *weights = node_is(node, OP_Conv) ? node_constant(node, 1) : NULL;
+    if (!weights || weights->dtype != ONNXD_FLOAT || !weights->count || weights->count > GEMM_MAX_SIZE)
+        return false;
+    const Shape *shape = &weights->shape;
+    const int64_t groups = ((const ConvAttrs *)node->attrs)->group;
+    const Value *bias = node_constant(node, 2);
+    if (shape->rank < 3 || shape->rank > 4 || shape->dims[0] % groups)
+        return false;
+    if (node_input(node, 2) && !(bias && shape_equal(&bias->shape, SHAPE(shape->dims[0]))))
+        return false;
+    /* Narrow groups would leave most of each vector idle. */
+    return groups == 1 || is_depthwise(shape, groups) || shape->dims[0] / groups >= 4;
+}
+
+Edge *emit_conv_channels_last(Compiler *compiler, const Node *conv, Edge *x) {
+    const ConvAttrs *attrs = conv->attrs;
+    const Shape *shape = &node_constant(conv, 1)->shape;
+    const int64_t height = edge_dim(conv->inputs[0], 2), width = edge_dim(conv->inputs[0], 3);
+    const ConvParams params = {{shape->dims[0], true, shape->rank},
+                               WINDOW_SPEC(attrs, false),
+                               *shape,
+                               attrs->group,
+                               shape->dims[1],
+                               shape->dims[0] / attrs->group,
+                               shape_product(shape, 2, shape->rank),
+                               height > 0 && width > 0 ? height * width : 0};
+    return emit_fused(compiler, &conv_channels_last_impl, EDGES(x, conv->inputs[1], node_input(conv, 2)),
+                      &params, sizeof params, tensor_type(ONNXD_FLOAT));
+}
+
+void conv_reorder_filters(const ConvParams *params, const float *filters, size_t count, float *target) {
+    const size_t size = params->inputs * params->taps;
+    for (size_t i = 0; i < count; i++)
+        vector_kernels()->transpose(filters + i * size, params->taps, target + i * size, params->inputs,
+                                    params->inputs, params->taps);
+}
+
+static Status conv_pack(Node *node, Compiler *compiler) {
+    ConvParams *params = node->params;
+    params->method = is_depthwise(&params->weight_shape, (int64_t)params->groups) ? &conv_depthwise
+                     : winograd_suits(params, compiler->route)                    ? &conv_by_winograd
+                                                                                  : &conv_by_products;
+    TRY(params->method->pack(params, compiler, node_constant(node, WEIGHTED_WEIGHTS)->f32));
+    return node_set_input(node, WEIGHTED_WEIGHTS, NULL);
+}
+
+static ConvAxis axis_of(const WindowAxis *axis) {
+    return (ConvAxis){axis->input,  axis->output,   axis->kernel,
+                      axis->stride, axis->dilation, axis->pad_before};
+}
+
+static Status conv_shape(OpCall *call) {
+    const ConvParams *params = call->params;
+    const Shape *x = &call->in[WEIGHTED_X]->shape, *weights = &params->weight_shape;
+    const int last = x->rank - 1;
+    if ((size_t)x->dims[last] != params->inputs * params->groups)
+        return invalid_input("the input has %" PRId64 " channels, but the weights take %zu", x->dims[last],
+                             params->inputs * params->groups);
+    Window window;
+    TRY(window_resolve(&params->spec, x->rank - 2, x->dims + 1, weights->dims + 2, &window));
+    ConvPlan *plan;
+    TRY(OP_STATE(call, plan));
+    *plan = (ConvPlan){x->dims[0], {1, 1, 1, 1, 1, 0}, axis_of(&window.axes[window.rank - 1]), *x};
+    if (window.rank == 2)
+        plan->height = axis_of(&window.axes[0]);
+    for (int axis = 0; axis < window.rank; axis++)
+        plan->product.dims[1 + axis] = window.axes[axis].output;
+    plan->product.dims[last] = weights->dims[0];
+    call->flops = 2.0 * (double)plan->batch * (double)window.output_count *
+                  (double)shape_product(weights, 0, weights->rank);
+    return weighted_set_shape(call, &plan->product);
+}
+
+static Status conv_run(OpCall *call) {
+    return weighted_run(call, &((const ConvPlan *)call->state)->product,
+                        ((const ConvParams *)call->params)->method->compute);
+}
+
+const OpImpl conv_channels_last_impl = {.name = "ConvChannelsLast",
+                                        .in_place = INPUT_BIT(WEIGHTED_RESIDUAL),
+                                        .pack = conv_pack,
+                                        .shape = conv_shape,
+                                        .run = conv_run};
+
+/* ---- Depthwise ---- */
+
+/* Outputs along a row that one item of the loop takes, so that a long signal is shared out too. */
+#define DEPTHWISE_SPAN 448
+
+static Status depthwise_pack(ConvParams *params, Compiler *compiler, const float *weights) {
+    TRY(OP_WEIGHTS(compiler, params->depthwise, params->groups * params->taps));
+    vector_kernels()->transpose(weights, params->taps, params->depthwise, params->groups, params->groups,
+                                params->taps);
+    return OK;
+}
+
+static void depthwise_tile(void *argument, Tile tile) {
+    const ConvImages *images = argument;
+    const size_t width = images->width.output, spans = CEIL_DIV(width, DEPTHWISE_SPAN);
+    for (size_t item = tile.begin; item < tile.end; item++) {
+        const size_t first = item % spans * DEPTHWISE_SPAN;
+        conv_kernels()->depthwise(images, item / spans, first, MIN(first + DEPTHWISE_SPAN, width));
+    }
+}
+
+static Status depthwise_compute(OpCall *call, const Epilogue *epilogue, float *y) {
+    const ConvParams *params = call->params;
+    const ConvPlan *plan = call->state;
+    ConvImages images = {
+        call->in[WEIGHTED_X]->f32, y, params->groups, params->groups, plan->height, plan->width, *epilogue,
+        params->depthwise};
+    const size_t items = plan->batch * plan->height.output * CEIL_DIV(plan->width.output, DEPTHWISE_SPAN);
+    return op_parallel(call, items, call->flops / 16 / (double)items, depthwise_tile, &images);
+}
+
+const ConvMethod conv_depthwise = {depthwise_pack, depthwise_compute};

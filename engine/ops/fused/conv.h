@@ -1,0 +1,40 @@
+/* What the methods of ConvChannelsLast share. A convolution over one axis is one of height 1. */
+#ifndef ENGINE_OPS_FUSED_CONV_H
+#define ENGINE_OPS_FUSED_CONV_H
+
+#include "engine/ops/fused/weighted.h"
+#include "engine/ops/nn/window.h"
+#include "kernels/conv/conv.h"
+
+typedef struct {
+    Weighted weighted;
+    WindowSpec spec;
+    Shape weight_shape;
+    size_t groups, inputs, outputs, taps; /* the channels are those of one group */
+    int64_t known_positions;              /* of one input image, where the graph fixes them; else 0 */
+    const struct ConvMethod *method;
+    PackedMatrix *packed; /* one for each group, or for each point of a Winograd tile */
+    float *depthwise;     /* [taps, channels] */
+    size_t winograd_side; /* of a tile's outputs */
+} ConvParams;
+
+/* The operator's state. */
+typedef struct {
+    size_t batch;
+    ConvAxis height, width;
+    Shape product;
+} ConvPlan;
+
+typedef struct ConvMethod {
+    Status (*pack)(ConvParams *params, Compiler *compiler, const float *weights);
+    WeightedCompute *compute;
+} ConvMethod;
+
+extern const ConvMethod conv_by_products, conv_depthwise, conv_by_winograd;
+
+bool winograd_suits(const ConvParams *params, GemmRoute route);
+
+/* Turns `count` filters from [inputs, taps] into [taps, inputs]. */
+void conv_reorder_filters(const ConvParams *params, const float *filters, size_t count, float *target);
+
+#endif

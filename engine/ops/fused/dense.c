@@ -1,0 +1,63 @@
+/* Dense: MatMul or Gemm with constant float weights, packed once. */
+#include "engine/ops/fused/weighted.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    Weighted weighted;
+    size_t depth;
+    bool matrix_only;
+    PackedMatrix packed;
+} Dense;
+
+Edge *emit_dense(Compiler *compiler, Edge *x, Edge *weights, bool transposed, bool matrix_only) {
+    const int64_t *dims = weights->constant->shape.dims;
+    const Dense dense = {{dims[!transposed], transposed, matrix_only ? 2 : 1}, dims[transposed], matrix_only};
+    return emit_fused(compiler, &dense_impl, EDGES(x, weights), &dense, sizeof dense,
+                      tensor_type(ONNXD_FLOAT));
+}
+
+static Status dense_pack(Node *node, Compiler *compiler) {
+    Dense *dense = node->params;
+    const Value *weights = node_constant(node, WEIGHTED_WEIGHTS);
+    const Matrix matrix = {weights->data, weights->shape.dims[1], dense->weighted.channels_first};
+    TRY(product_pack(compiler, matrix, dense->depth, dense->weighted.channels, &dense->packed));
+    return node_set_input(node, WEIGHTED_WEIGHTS, NULL);
+}
+
+static Shape product_shape(const OpCall *call) {
+    Shape shape = call->in[WEIGHTED_X]->shape;
+    shape.dims[shape.rank - 1] = (int64_t)((const Dense *)call->params)->weighted.channels;
+    return shape;
+}
+
+static Status dense_shape(OpCall *call) {
+    const Dense *dense = call->params;
+    const Shape *x = &call->in[WEIGHTED_X]->shape;
+    if (!x->rank || (dense->matrix_only && x->rank != 2))
+        return invalid_input("A has rank %d and must be a matrix", x->rank);
+    if ((size_t)x->dims[x->rank - 1] != dense->depth)
+        return invalid_input("the inner dimensions %" PRId64 " and %zu differ", x->dims[x->rank - 1],
+                             dense->depth);
+    call->flops = 2.0 * (double)call->in[WEIGHTED_X]->count * (double)dense->weighted.channels;
+    const Shape product = product_shape(call);
+    return weighted_set_shape(call, &product);
+}
+
+static Status dense_compute(OpCall *call, const Epilogue *epilogue, float *y) {
+    const PackedMatrix *packed = &((const Dense *)call->params)->packed;
+    const Value *x = call->in[WEIGHTED_X];
+    const size_t rows = shape_product(&x->shape, 0, x->shape.rank - 1);
+    return product_run_packed(call, &(PackedGemm){rows, x->f32, packed->k, packed, y, packed->n, *epilogue});
+}
+
+static Status dense_run(OpCall *call) {
+    const Shape product = product_shape(call);
+    return weighted_run(call, &product, dense_compute);
+}
+
+const OpImpl dense_impl = {.name = "Dense",
+                           .in_place = INPUT_BIT(WEIGHTED_RESIDUAL),
+                           .pack = dense_pack,
+                           .shape = dense_shape,
+                           .run = dense_run};

@@ -1,0 +1,42 @@
+/* The engine's own float operators with constant weights and channels last: Dense and ConvChannelsLast.
+ * Each computes activation(product + bias + residual). The passes make them and fold their neighbours in. */
+#ifndef ENGINE_OPS_FUSED_WEIGHTED_H
+#define ENGINE_OPS_FUSED_WEIGHTED_H
+
+#include "engine/ops/emit.h"
+#include "engine/ops/linalg/product.h"
+
+/* The inputs. The weights are dropped once they are packed. The bias is a constant of one value for each
+ * channel. The residual broadcasts as in Add. */
+enum { WEIGHTED_X, WEIGHTED_WEIGHTS, WEIGHTED_BIAS, WEIGHTED_RESIDUAL };
+
+/* What the params of both begin with. */
+typedef struct {
+    size_t channels;     /* of the output */
+    bool channels_first; /* whether the weights' first axis is the output channel; else their last is */
+    int least_rank;      /* the output has at least this many axes */
+    Activation activation;
+} Weighted;
+
+/* `weights` is [k, n], or [n, k] if transposed. With `matrix_only`, x must have rank 2, as in Gemm. */
+Edge *emit_dense(Compiler *compiler, Edge *x, Edge *weights, bool transposed, bool matrix_only);
+
+/* Whether `node` is a float Conv over one or two axes with constant weights and bias that is faster so. */
+bool conv_has_channels_last_form(const Node *node);
+Edge *emit_conv_channels_last(Compiler *compiler, const Node *conv, Edge *x);
+
+/* The node's params if it is one of the two, else NULL. `node` may be NULL. */
+Weighted *node_weighted(const Node *node);
+
+/* ---- For the two operators ---- */
+
+extern const OpImpl dense_impl, conv_channels_last_impl;
+
+/* Sets output 0's shape from that of the product. */
+Status weighted_set_shape(OpCall *call, const Shape *product);
+
+typedef Status WeightedCompute(OpCall *call, const Epilogue *epilogue, float *y);
+/* Calls `compute` with the whole epilogue, or adds a residual of another shape afterwards. */
+Status weighted_run(OpCall *call, const Shape *product, WeightedCompute *compute);
+
+#endif

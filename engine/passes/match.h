@@ -1,0 +1,35 @@
+/* Questions that the passes ask of edges. */
+#ifndef ENGINE_PASSES_MATCH_H
+#define ENGINE_PASSES_MATCH_H
+
+#include "engine/analysis/symbolic.h"
+#include "engine/passes/passes.h"
+
+/* The edge's producer if it is that operator, else NULL. `edge` may be NULL. */
+static inline Node *made_by(const Edge *edge, OpId op) {
+    return edge && node_is(edge->producer, op) ? edge->producer : NULL;
+}
+
+/* As made_by, and nothing but one node reads the edge, so that fusing it saves its work. */
+static inline Node *made_only_for(const Edge *edge, OpId op) {
+    return edge_only_reader(edge) ? made_by(edge, op) : NULL;
+}
+
+static inline bool is_float_tensor(const Edge *edge) {
+    return edge && type_equal(edge->type, tensor_type(ONNXD_FLOAT));
+}
+
+/* Whether `edge` is a constant of one number that, broadcast with `other`, leaves the shape of `other`. */
+bool match_scalar(const Edge *edge, const Edge *other, double *value);
+
+/* Whether `node` multiplies or divides a tensor by such a number, finite and not 0. */
+bool match_scaling(const Node *node, Edge **x, double *factor);
+
+/* Whether `node` is a Transpose that states its permutation; fills `axes` and `rank`. */
+bool match_transpose(const Node *node, int *axes, int *rank);
+Edge *emit_transpose(Compiler *compiler, Edge *x, const int *axes, int rank);
+
+/* The axes that a ReduceMean works on, as a bit for each counted from the last; 0 if not proven. */
+uint32_t reduced_axes_from_end(const Node *reduce);
+
+#endif

@@ -1,0 +1,53 @@
+/* Convolution kernels on float images laid out [batch, height, width, channels]. */
+#ifndef KERNELS_CONV_CONV_H
+#define KERNELS_CONV_CONV_H
+
+#include "kernels/gemm/gemm.h"
+
+typedef struct {
+    int64_t input, output, kernel, stride, dilation, pad;
+} ConvAxis;
+
+static inline int64_t conv_position(const ConvAxis *axis, int64_t output, int64_t tap) {
+    return output * axis->stride - axis->pad + tap * axis->dilation;
+}
+
+static inline bool conv_inside(const ConvAxis *axis, int64_t position) {
+    return (uint64_t)position < (uint64_t)axis->input;
+}
+
+typedef struct {
+    const float *x;
+    float *y;
+    size_t input_channels, output_channels;
+    ConvAxis height, width;
+    Epilogue epilogue;
+    const float *filters; /* for depthwise: [taps, channels] */
+} ConvImages;
+
+typedef struct {
+    /* Columns [first, end) of one output row; rows are counted through the whole batch. */
+    void (*depthwise)(const ConvImages *images, size_t row, size_t first, size_t end);
+} ConvKernels;
+
+ISA_TABLE(ConvKernels, conv_kernels)
+
+/* Transformed tiles: [point][tile][channel], with each tile's channels padded to whole vectors. */
+typedef struct {
+    float *data;
+    size_t tile_stride, point_stride;
+} WinogradPoints;
+
+/* A tile has `side` by `side` outputs, 2 or 4, and side + 2 squared points. Tiles are numbered row by row
+ * through the whole batch; `points` starts at the tile's own. */
+typedef struct {
+    void (*transform_input)(size_t side, const ConvImages *images, size_t tile, WinogradPoints points);
+    void (*transform_output)(size_t side, const ConvImages *images, size_t tile, WinogradPoints points);
+    /* From nine arrays of `count` weights, a multiple of the vector length, to one array for each point. */
+    void (*transform_filters)(size_t side, const float *taps, size_t tap_stride, float *points,
+                              size_t point_stride, size_t count);
+} WinogradKernels;
+
+ISA_TABLE(WinogradKernels, winograd_kernels)
+
+#endif
