@@ -3,9 +3,10 @@
  * Small blocks come straight from malloc. Larger ones are rounded up to a size class and reused through
  * free lists, because fresh pages cost more than most operators do. The lists are sharded by thread and
  * last-in first-out, so a thread tends to get back the block that is still in its cache. The largest are
- * mapped one by one, so that trimming really returns them.
+ * mapped, not taken from malloc, so that trimming really returns them.
  *
- * Locks: one for each shard, never two at once, and nothing else is taken under one. */
+ * Locks: one for each shard and one for the region, never two at once, and nothing else is taken under one.
+ */
 #include "engine/base/memory.h"
 
 #include "engine/base/util.h"
@@ -16,14 +17,16 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define ALIGNMENT 64
-#define PAGE ((size_t)4096)
+#define PAGE ((size_t)getpagesize())
 #define HUGE_PAGE ((size_t)2 << 20)
+#define REGION ((size_t)128 << 20)
 #define SMALLEST_POOLED ((size_t)16 << 10)
 #define SMALLEST_MAPPED ((size_t)128 << 10)
 #define LARGEST_BLOCK ((size_t)1 << 46)
-#define CLASSES_PER_DOUBLING 4
+#define CLASSES_PER_DOUBLING 8
 #define CLASS_COUNT (48 * CLASSES_PER_DOUBLING)
 #define SHARD_COUNT 8
 
@@ -56,6 +59,11 @@ typedef struct {
     { .lock = PTHREAD_MUTEX_INITIALIZER }
 static Shard shards[SHARD_COUNT] = {EMPTY_SHARD, EMPTY_SHARD, EMPTY_SHARD, EMPTY_SHARD,
                                     EMPTY_SHARD, EMPTY_SHARD, EMPTY_SHARD, EMPTY_SHARD};
+static struct {
+    pthread_mutex_t lock;
+    char *cursor;
+    size_t room;
+} region = {PTHREAD_MUTEX_INITIALIZER};
 static atomic_size_t live_bytes, idle_bytes, idle_limit = (size_t)256 << 20;
 static bool (*injected_failure)(void *user);
 static void *injected_failure_user;
@@ -91,26 +99,55 @@ static Block *heap_block(size_t size, size_t capacity) {
     return base ? block_at(base, capacity) : NULL;
 }
 
-/* Huge pages spare the TLB and most page faults. Only those that `size` fills are asked for. */
-static Block *mapped_block(size_t size, size_t capacity) {
-    const size_t length = capacity + PAGE, slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
-    char *base = mmap(NULL, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+/* Address space in whole huge pages, which spare the TLB and nearly all page faults. */
+static char *map_region(size_t length) {
+    char *base = mmap(NULL, length + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (base == MAP_FAILED)
         return NULL;
-    if (slack) {
-        const size_t lead = ROUND_UP((uintptr_t)base, HUGE_PAGE) - (uintptr_t)base;
-        if (lead)
-            munmap(base, lead);
-        base += lead;
-        munmap(base + length, slack - lead);
-        madvise(base, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    const size_t lead = ROUND_UP((uintptr_t)base, HUGE_PAGE) - (uintptr_t)base;
+    if (lead)
+        munmap(base, lead);
+    munmap(base + lead + length, HUGE_PAGE - lead);
+    madvise(base + lead, length, MADV_HUGEPAGE);
+    return base + lead;
+}
+
+static size_t mapped_length(size_t capacity) {
+    return ROUND_UP(capacity + ALIGNMENT, PAGE);
+}
+
+static void drop_region(void) {
+    if (region.room)
+        munmap(region.cursor, region.room);
+    region.room = 0;
+}
+
+/* Blocks are cut from a region one after another, so that small ones share huge pages too. */
+static Block *mapped_block(size_t capacity) {
+    const size_t length = mapped_length(capacity);
+    char *base = NULL;
+    if (length > REGION / 4) {
+        base = map_region(length);
+    } else {
+        pthread_mutex_lock(&region.lock);
+        if (length > region.room) {
+            drop_region();
+            region.cursor = map_region(REGION);
+            region.room = region.cursor ? REGION : 0;
+        }
+        if (region.room) {
+            base = region.cursor;
+            region.cursor += length;
+            region.room -= length;
+        }
+        pthread_mutex_unlock(&region.lock);
     }
-    return block_at(base, capacity);
+    return base ? block_at(base, capacity) : NULL;
 }
 
 static void destroy_block(Block *block) {
     if (block->capacity >= SMALLEST_MAPPED)
-        munmap(block->base, block->capacity + PAGE);
+        munmap(block->base, mapped_length(block->capacity));
     else
         free(block->base);
 }
@@ -138,7 +175,7 @@ static Block *get_block(size_t size) {
         if (block)
             return block;
     }
-    return capacity >= SMALLEST_MAPPED ? mapped_block(size, capacity) : heap_block(capacity, capacity);
+    return capacity >= SMALLEST_MAPPED ? mapped_block(capacity) : heap_block(capacity, capacity);
 }
 
 static void put_block(Block *block) {

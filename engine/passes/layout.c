@@ -164,6 +164,36 @@ static Status move_split(Compiler *compiler, const Node *split, int rank) {
     return OK;
 }
 
+/* A list with one or more values for each axis, in channels-last order. */
+static Edge *emit_reordered(Compiler *compiler, Edge *list, int rank, int lists) {
+    int64_t order[2 * MAX_RANK];
+    for (int i = 0; i < lists * rank; i++)
+        order[i / rank * rank + axis_when_last(i % rank, rank)] = i;
+    return EMIT(compiler, OP_Gather, list, emit_ints(compiler, (Ints){order, lists * rank}));
+}
+
+/* For a node whose other inputs at `positions` list values by axis, and that has no other axes of its own. */
+static void move_by_lists(Compiler *compiler, const Node *node, int rank, uint32_t positions, int lists) {
+    Edge *inputs[4] = {node->inputs[0]->producer->inputs[0], node_input(node, 1), node_input(node, 2),
+                       node_input(node, 3)};
+    for (size_t i = 1; i < COUNT_OF(inputs); i++) {
+        const int64_t length = edge_rank(inputs[i]) == 1 ? edge_dim(inputs[i], 0) : -1;
+        if (!inputs[i] || !(positions & INPUT_BIT(i)) || length == 0)
+            continue;
+        if (length != lists * rank)
+            return;
+        inputs[i] = emit_reordered(compiler, inputs[i], rank, lists);
+    }
+    emit_exit(compiler, 0, emit_like(compiler, node, (Edges){inputs, COUNT_OF(inputs)}), rank);
+}
+
+static bool resizes_whole_axes(const Node *node) {
+    const ResizeAttrs *attrs = node->attrs;
+    return node_is(node, OP_Upsample) ||
+           (node_is(node, OP_Resize) && !attrs->has.axes &&
+            !string_is(attrs->coordinate_transformation_mode, "tf_crop_and_resize"));
+}
+
 /* A mean over height and width is how one exporter writes global pooling. */
 static void replace_spatial_mean(Compiler *compiler, const Node *mean) {
     if (exit_rank(mean->inputs[0]) != 4 || reduced_axes_from_end(mean) != 3 ||
@@ -197,6 +227,10 @@ Status move_channels_last(Node *node, Compiler *compiler) {
         return move_concat(compiler, node);
     } else if (rank && node_is(node, OP_Split)) {
         return move_split(compiler, node, rank);
+    } else if (rank && resizes_whole_axes(node)) {
+        move_by_lists(compiler, node, rank, INPUT_BIT(2) | INPUT_BIT(3), 1);
+    } else if (rank && node_is(node, OP_Pad) && !node_input(node, 3)) {
+        move_by_lists(compiler, node, rank, INPUT_BIT(1), 2);
     }
     return OK;
 }

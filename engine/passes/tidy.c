@@ -20,13 +20,12 @@ Status join_transposes(Node *node, Compiler *compiler) {
     return OK;
 }
 
-/* Whether the last two sizes of `a` are those of `b`, or swapped, and with `leading` the others are too. */
-static bool same_matrices(const Edge *a, const Edge *b, bool swapped, bool leading) {
-    const int rank = edge_rank(a);
-    bool same = rank >= 2 && edge_rank(b) >= 2 && edge_dims_equal(a, -1, b, swapped ? -2 : -1) &&
-                edge_dims_equal(a, -2, b, swapped ? -1 : -2) && (!leading || rank == edge_rank(b));
-    for (int axis = 0; same && leading && axis < rank - 2; axis++)
-        same = edge_dims_equal(a, axis, b, axis);
+/* Whether a Reshape asks for the sizes of `x` in the order of `axes`. A size of 0 would mean something else
+ * to Reshape, but the exporter meant 0. */
+static bool asks_for(const Node *reshape, const Edge *x, const int *axes) {
+    bool same = edge_dim(reshape->inputs[1], 0) == edge_rank(x);
+    for (int i = 0; same && i < edge_rank(x); i++)
+        same = size_equal(edge_element(reshape->inputs[1], i), edge_size(x, axes[i]));
     return same;
 }
 
@@ -38,13 +37,14 @@ static Edge *unwrap_matrix_transpose(Compiler *compiler, const Node *reshape) {
         return NULL;
     const Node *flatten = made_by(transpose->inputs[0], OP_Reshape);
     Edge *x = flatten ? flatten->inputs[0] : NULL;
-    if (!x || !same_matrices(x, flatten->outputs[0], false, false) ||
-        !same_matrices(x, reshape->outputs[0], true, true))
-        return NULL;
     rank = edge_rank(x);
+    if (rank < 2 || edge_dim(flatten->inputs[1], 0) != 3 ||
+        !size_equal(edge_element(flatten->inputs[1], 1), edge_size(x, -2)) ||
+        !size_equal(edge_element(flatten->inputs[1], 2), edge_size(x, -1)))
+        return NULL;
     for (int i = 0; i < rank; i++)
         axes[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
-    return emit_transpose(compiler, x, axes, rank);
+    return asks_for(reshape, x, axes) ? emit_transpose(compiler, x, axes, rank) : NULL;
 }
 
 /* Zeros padded onto the spatial axes of a Conv's input are the Conv's own padding. */
