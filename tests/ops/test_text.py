@@ -48,7 +48,7 @@ def test_normalizer_needs_no_locale():
 def test_full_match_follows_re2():
     patterns = ["", "a|ab", "a$\n", "(?m)a$\n^", r"\bab\b", ".", "(?s).+", "(?i)É+", "(?P<x>a)b?"]
     patterns += [r"\s", r"[^\s]", r"[\S]+", r"\v", r"\w+", r"\pL+", r"\p{Greek}+", r"\Qa{\E.*", r"\141\x62"]
-    patterns += ["a{,2}", "a{2}", "a+?b", "(a*)*", "(?U)a+"]
+    patterns += ["a{,2}", "a{2}", "a+?b", "(a*)*", "(?U)a+", r"^?a\b+b?$*"]
     patterns += ["[]a]+", "[[:alpha:]]+", r"[\d-z]+", "[a[]+", "[:a:]+"]
     x = strings("", "a", "ab", "aa", "a\n", "\v", " ", "\r", "é", "αβ", "a{,2}", "]a", "[", "1-z", ":a")
     check_all("RegexFullMatch", x, [{"pattern": pattern} for pattern in patterns])

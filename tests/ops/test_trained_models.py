@@ -117,3 +117,11 @@ def test_text_classifier(analyzer):
         target_opset=18,
     )
     check_model(model, {"X": texts[:, None]})
+
+
+def test_two_classes_trained_as_multiclass_agree_with_the_library():
+    """ONNX Runtime gets these wrong: it takes the two scores for one."""
+    estimator = xgboost.XGBClassifier(objective="multi:softprob", num_class=2, n_estimators=5, n_jobs=1)
+    expected = estimator.fit(X, TARGETS["binary"]).predict_proba(X)
+    model = onnxmltools.convert_xgboost(estimator, initial_types=BOOSTED_INPUT)
+    assert_same(run_onnxd(model, {"X": X}), [expected.argmax(axis=1), expected])

@@ -75,8 +75,7 @@ static Status translate_escape(Translator *t, bool in_class) {
         copy(t, 3);
     else if (c == 'x' && isxdigit(peek(t, 2)) && isxdigit(peek(t, 3)))
         copy(t, 4);
-    else if (is_one_of(c, "dDwWafnrt") || (c > 0 && c < 0x80 && !isalnum(c)) ||
-             (!in_class && is_one_of(c, "AbBz")))
+    else if (is_one_of(c, "dDwWafnrt") || (c > 0 && c < 0x80 && !isalnum(c)))
         copy(t, 2);
     else
         return refuse(t, "escape");
@@ -158,6 +157,18 @@ static void translate_repeat(Translator *t, size_t length) {
     }
 }
 
+/* RE2 lets an assertion such as ^ be repeated; PCRE2 does so only in a group. */
+static void translate_assertion(Translator *t, size_t length) {
+    const String assertion = {t->pattern.data + t->at, length};
+    size_t largest;
+    t->at += length;
+    const bool is_repeated = repeat_length(t, &largest) > 0;
+    put(t, 0, string_of(is_repeated ? "(?:" : ""));
+    put(t, 0, assertion);
+    put(t, 0, string_of(is_repeated ? ")" : ""));
+    t->first_is_longest &= !is_repeated;
+}
+
 static Status translate_item(Translator *t) {
     const uint8_t c = peek(t, 0);
     size_t atom = t->size, largest;
@@ -169,6 +180,9 @@ static Status translate_item(Translator *t) {
         atom = NO_ATOM;
     } else if (c == '\\' && peek(t, 1) == 'Q') {
         copy_through(t, "\\E");
+        atom = NO_ATOM;
+    } else if (is_one_of(c, "^$") || (c == '\\' && is_one_of(peek(t, 1), "AbBz"))) {
+        translate_assertion(t, c == '\\' ? 2 : 1);
         atom = NO_ATOM;
     } else if (c == '\\') {
         TRY(translate_escape(t, false));
