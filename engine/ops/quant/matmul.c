@@ -61,10 +61,14 @@ static Status qlinear_matmul_expand(Node *node, Compiler *compiler) {
 
 static Status to_float_expand(Node *node, Compiler *compiler) {
     Edge *const *in = node->inputs;
-    return become_product(
-        compiler,
-        EDGES(in[0], in[1], node_input(node, 4), node_input(node, 5), in[2], in[3], node_input(node, 6)),
-        (IntegerProduct){.alpha = 1, .a_scale_by_column = true}, ONNXD_FLOAT);
+    const IntegerProduct params = {.alpha = 1, .a_scale_by_column = true};
+    Edge *y = emit_fused(compiler, &integer_product_op,
+                         EDGES(in[0], in[1], node_input(node, 4), node_input(node, 5),
+                               float_input(node, compiler, 2), float_input(node, compiler, 3),
+                               float_input(node, compiler, 6)),
+                         &params, sizeof params, tensor_type(ONNXD_FLOAT));
+    emit_output(compiler, 0, emit_cast(compiler, y, in[2]->type.dtype));
+    return OK;
 }
 
 static Status dynamic_expand(Node *node, Compiler *compiler) {
@@ -103,7 +107,7 @@ static Status gemm_expand(Node *node, Compiler *compiler) {
 static const OpImpl rows[] = {
     {OP_MatMulInteger, .expand = matmul_integer_expand},
     {OP_QLinearMatMul, .expand = qlinear_matmul_expand},
-    {OP_MsMatMulIntegerToFloat, .flags = OP_HALF_VIA_F32, .expand = to_float_expand},
+    {OP_MsMatMulIntegerToFloat, .expand = to_float_expand},
     {OP_MsDynamicQuantizeMatMul, .expand = dynamic_expand},
     {OP_MsQGemm, .types = gemm_types, .expand = gemm_expand},
 };
