@@ -1,6 +1,7 @@
 import zlib
 
 import numpy as np
+import packaging  # noqa: F401 (before pytest gives the name to tests/packaging)
 import pytest
 from support import models
 
