@@ -54,9 +54,10 @@ class Schema:
 
 
 def read_parameter(source: Any) -> Parameter:
+    option = source.option.name
     if isinstance(source, onnx.defs.OpSchema.FormalParameter):
-        return Parameter(source.name, source.option.name, source.is_homogeneous, source.type_str)
-    return Parameter(source.name, source.option.name, source.isHomogeneous, source.typeStr)
+        return Parameter(source.name, option, source.is_homogeneous, source.type_str)
+    return Parameter(source.name, option, source.isHomogeneous, source.typeStr)
 
 
 def read_attribute(source: Any) -> Attribute:

@@ -7,19 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from support.launch import free_port, launched
-from support.paths import BINARY
 
 from bench.contenders import CORES, ENVIRONMENT
 
 CONNECTIONS = 32
-
-
-@contextmanager
-def onnxd_server(*arguments):
-    """Gives the process and its port."""
-    port = free_port()
-    with launched([BINARY, "serve", *arguments, "--port", port, "--log-level", "warning"], port) as process:
-        yield process, port
 
 
 @contextmanager

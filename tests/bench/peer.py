@@ -15,6 +15,8 @@ from pathlib import Path
 import numpy  # noqa: F401 (so that its memory counts as the interpreter's)
 import support  # noqa: F401 (for its effect on ONNX Runtime)
 
+WARM_UP_SECONDS = 0.05  # for threads that were stopped to spread over the cores again
+
 
 def memory_mb(field, pid="self"):
     """VmRSS or VmHWM, the peak."""
@@ -70,7 +72,8 @@ class Timer:
         return {"first_answer_ms": elapsed_ms, "peak_rss_mb": memory_mb("VmHWM") - self.interpreter_mb}
 
     def time(self, runs):
-        for _ in range(min(3, runs - 1)):  # as `onnxd bench` warms up
+        warm = time.perf_counter() + WARM_UP_SECONDS
+        while time.perf_counter() < warm:
             self.run()
         times = []
         for _ in range(runs):

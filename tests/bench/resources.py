@@ -9,6 +9,7 @@ from urllib.request import urlopen
 import numpy as np
 import onnx
 from onnx import helper
+from support.launch import onnxd_server
 from support.models import make_model
 from support.paths import DEMO
 from zoo import inputs
@@ -16,7 +17,6 @@ from zoo.catalog import model_path
 
 from bench.cases import LOAD_CASES
 from bench.contenders import CORES, Peer, bench_onnxd, interleave, median_of, save_feeds
-from bench.load import onnxd_server
 from bench.peer import memory_mb
 from bench.report import figure, judged, speedup, table
 

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from support.launch import assert_reads_a_seven, fetch, wait_for
+from support.launch import assert_reads_a_seven, fetch, onnxd_server, wait_for
 from support.paths import CACHE, DEMO
 from zoo import inputs
 from zoo.catalog import model_path
@@ -19,7 +19,7 @@ from zoo.recipes.digits import held_out
 
 from bench import report
 from bench.contenders import CORES, interleave, median_of
-from bench.load import fastapi_server, onnxd_server, wrk
+from bench.load import fastapi_server, wrk
 from bench.peer import memory_mb
 from bench.report import figure, judged, speedup, table
 

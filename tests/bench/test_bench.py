@@ -6,13 +6,14 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
+from support.launch import onnxd_server
 from support.paths import BINARY, DEMO
 from zoo.build import build
 
 from bench import chart, report, speed
 from bench.cases import HEADLINES
 from bench.contenders import ENVIRONMENT
-from bench.load import onnxd_server, wrk
+from bench.load import wrk
 
 DIGITS = DEMO / "digits/1/model.onnx"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bench.load import onnxd_server
+from support.launch import onnxd_server
 from zoo.build import build
 from zoo.catalog import ZOO
 

@@ -9,7 +9,7 @@ import time
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 
-from support.paths import DEMO
+from support.paths import BINARY, DEMO
 
 
 def free_port():
@@ -46,6 +46,16 @@ def launched(command, port, **popen):
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextmanager
+def onnxd_server(*arguments):
+    """Gives the process and its port. It must then stop cleanly, which is when the sanitizers report."""
+    port = free_port()
+    with launched([BINARY, "serve", *arguments, "--port", port, "--log-level", "warning"], port) as process:
+        yield process, port
+        process.terminate()
+        assert process.wait(120) == 0
 
 
 def assert_reads_a_seven(port):
