@@ -4,6 +4,7 @@
 #include "engine/base/memory.h"
 #include "engine/base/system.h"
 #include "kernels/gemm/blas.h"
+#include "kernels/quant/integer_gemm.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -21,6 +22,8 @@ static bool is_auto(const char *option) {
 
 static Status choose_isa(const char *name, Isa *isa) {
     *isa = isa_best();
+    if (*isa == ISA_AVX512VNNI && !vnni_self_check())
+        *isa = ISA_AVX512;
     if (is_auto(name))
         return OK;
     for (*isa = ISA_GENERIC; *isa < ISA_COUNT; ++*isa)

@@ -158,15 +158,17 @@ static Status rotate(OpCall *call, const Problem *p) {
     Rotation rotation = {cos, call->in[IN_SIN], NULL, cos->shape.rank == 2 ? cos->shape.dims[1] : 1,
                          ((const Attrs *)call->attrs)->rotary_interleaved != 0};
     TRY(rotation_check(&rotation, 2, p->q.size));
-    if (given && given->count != 1)
+    const bool is_prompt = !call->in[IN_QUERY_LENGTHS] && call->in[IN_TOTAL]->i32[0] == rows;
+    const bool only_first = given && (given->count == 1 || (is_prompt && given->count));
+    if (!only_first)
         TRY(expect_shape(given, "position_ids", SHAPE(p->q.batches, rows)));
     int64_t *positions;
     TRY(OP_SCRATCH(call, positions, p->q.batches * rows));
     for (int64_t i = 0; i < p->q.batches * rows; i++) {
         const Span *span = &p->spans[i / rows];
-        positions[i] = !given              ? MIN(span->position + i % rows, span->end - 1)
-                       : given->count == 1 ? given->i64[0] + i % rows
-                                           : given->i64[i];
+        positions[i] = !given       ? MIN(span->position + i % rows, span->end - 1)
+                       : only_first ? given->i64[0] + i % rows
+                                    : given->i64[i];
     }
     rotation.positions = positions;
     TRY(rotate_heads(call, &rotation, &p->q, &p->q));
