@@ -10,7 +10,7 @@ enum { LARGEST_FILE = 64 << 10 };
 static bool keys_are_distinct(const cJSON *object, Complaint *complaint) {
     for (const cJSON *member = object->child; member; member = member->next) {
         for (const cJSON *later = member->next; later; later = later->next)
-            if (strcmp(member->string, later->string) == 0)
+            if (same_name(member->string, strlen(member->string), later->string))
                 return complain(complaint, "the key \"%s\" appears twice", member->string);
         if (cJSON_IsObject(member) && !keys_are_distinct(member, complaint))
             return false;

@@ -21,6 +21,9 @@ typedef struct {
     size_t count;
 } TextList;
 
+bool text_list_add(TextList *list, const char *text, size_t size);
+void text_list_free(TextList *list);
+
 /* Text that was not set is NULL. */
 typedef struct {
     TextList arguments; /* what was not a flag */

@@ -31,7 +31,5 @@ extern const size_t settings_count;
 /* Parses `text` into the setting's field. A list is appended to. */
 bool setting_assign(const Setting *setting, const char *text, Settings *settings, Complaint *complaint);
 void setting_clear(const Setting *setting, Settings *settings);
-bool text_list_add(TextList *list, const char *text, size_t size);
-void text_list_free(TextList *list);
 
 #endif

@@ -13,10 +13,16 @@ typedef struct {
 } Command;
 
 static const Command commands[] = {
+    {"serve", "[MODEL.onnx ...] [--models DIR]", "Serve models over HTTP", FOR_SERVE, serve_misuse,
+     serve_command},
+    {"inspect", "MODEL [--sample json|protobuf]", "Describe a model, and make a request for it", FOR_INSPECT,
+     one_model_misuse, inspect_command},
     {"run", "MODEL (--inputs DIR --outputs DIR | --json FILE)", "Run a model once", FOR_RUN, run_misuse,
      run_command},
     {"bench", "MODEL [--inputs DIR] [--runs N] [--json] [--profile]", "Time a model", FOR_BENCH,
      one_model_misuse, bench_command},
+    {"health", "[--port N]", "Exit with 0 if the local daemon is ready", FOR_HEALTH, health_misuse,
+     health_command},
 };
 
 static void print_overview(FILE *stream) {

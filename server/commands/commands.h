@@ -6,9 +6,14 @@
 #include "server/base/common.h"
 
 /* These return what is wrong with the command line, or NULL. */
+const char *serve_misuse(const Settings *settings);
+const char *health_misuse(const Settings *settings);
 const char *run_misuse(const Settings *settings);
 const char *one_model_misuse(const Settings *settings);
 
+onnxd_error *serve_command(const Settings *settings);
+onnxd_error *inspect_command(const Settings *settings);
+onnxd_error *health_command(const Settings *settings);
 onnxd_error *run_command(const Settings *settings);
 onnxd_error *bench_command(const Settings *settings);
 

@@ -1,4 +1,6 @@
 /* onnxd run: one evaluation, from files to files. */
+#include "server/base/files.h"
+#include "server/codec/predict.h"
 #include "server/commands/commands.h"
 #include "server/models/data_set.h"
 
@@ -22,13 +24,30 @@ static onnxd_error *run_data_set(onnxd_model *model, const Settings *settings) {
     return error;
 }
 
+static onnxd_error *answer_call(onnxd_model *model, const char *path, Call *call) {
+    TRY(file_read(path, &call->body));
+    TRY(call_decode(call, &predict_codec));
+    TRY(run_and_wait(model, &(onnxd_run_options){call->inputs.items, call->wanted}, &call->outputs));
+    TRY(call_encode(call, &predict_codec));
+    fwrite(call->reply.data, 1, call->reply.size, stdout);
+    return NULL;
+}
+
+static onnxd_error *run_body(onnxd_model *model, const Settings *settings) {
+    Limits limits = {SIZE_MAX, (int)settings->max_nesting, (int)settings->max_rank};
+    Call call = {onnxd_model_signature(model), &limits};
+    onnxd_error *error = answer_call(model, settings->body, &call);
+    call_free(&call);
+    return error;
+}
+
 onnxd_error *run_command(const Settings *settings) {
     onnxd_engine *engine;
     onnxd_model *model = NULL;
     TRY(engine_from_settings(settings, &engine));
     onnxd_error *error = onnxd_model_load(engine, settings->arguments.items[0], &model);
     if (!error)
-        error = settings->body ? invalid("--json is not available") : run_data_set(model, settings);
+        error = settings->body ? run_body(model, settings) : run_data_set(model, settings);
     onnxd_model_release(model);
     onnxd_engine_free(engine);
     return error;

@@ -1,0 +1,128 @@
+#include "config/model_settings.h"
+#include "config/json_file.h"
+#include "config/spelling.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+Batching batching_named(const char *word) {
+    static const char *const words[] = {
+        [BATCHING_AUTO] = "auto", [BATCHING_ON] = "on", [BATCHING_OFF] = "off"};
+    for (Batching batching = BATCHING_AUTO; word && batching <= BATCHING_OFF; batching++)
+        if (strcasecmp(word, words[batching]) == 0)
+            return batching;
+    return BATCHING_UNSET;
+}
+
+/* A number, or a string that holds one; otherwise NaN. */
+static double number_of(const cJSON *value) {
+    if (!cJSON_IsString(value))
+        return cJSON_GetNumberValue(value);
+    char *end;
+    double number = strtod(value->valuestring, &end);
+    return end > value->valuestring && !*end ? number : NAN;
+}
+
+static bool read_whole(const cJSON *value, int minimum, int64_t *field, Complaint *complaint) {
+    double number = number_of(value);
+    if (!(number >= minimum && number < 0x1p53) || number != floor(number))
+        return complain(complaint, "expected a whole number of at least %d", minimum);
+    *field = (int64_t)number;
+    return true;
+}
+
+static bool read_versions(const cJSON *value, ModelSettings *settings, Complaint *complaint) {
+    int count = cJSON_GetArraySize(value);
+    if (cJSON_IsString(value) && strcmp(value->valuestring, "all") == 0)
+        return true;
+    if (cJSON_IsString(value) && strcmp(value->valuestring, "latest") == 0) {
+        settings->latest = 1;
+        return true;
+    }
+    if (cJSON_IsObject(value) && count == 1 && strcmp(value->child->string, "latest") == 0)
+        return read_whole(value->child, 1, &settings->latest, complaint);
+    if (!cJSON_IsArray(value) || !count)
+        return complain(complaint, "expected \"all\", \"latest\", {\"latest\": N} or a list of versions");
+    if (!(settings->versions = calloc(count, sizeof *settings->versions)))
+        return complain(complaint, "out of memory");
+    for (const cJSON *item = value->child; item; item = item->next)
+        if (!read_whole(item, 0, &settings->versions[settings->version_count++], complaint))
+            return false;
+    return true;
+}
+
+static bool read_labels(const cJSON *value, ModelSettings *settings, Complaint *complaint) {
+    if (!cJSON_IsObject(value))
+        return complain(complaint, "expected an object such as {\"stable\": 2}");
+    if (!(settings->labels = calloc(cJSON_GetArraySize(value) + 1, sizeof *settings->labels)))
+        return complain(complaint, "out of memory");
+    for (const cJSON *member = value->child; member; member = member->next) {
+        Label *label = &settings->labels[settings->label_count++];
+        if (!(label->name = strdup(member->string)))
+            return complain(complaint, "out of memory");
+        if (!read_whole(member, 0, &label->version, complaint))
+            return complain_about(complaint, "\"%s\"", member->string);
+    }
+    return true;
+}
+
+static bool read_batching(const cJSON *value, ModelSettings *settings, Complaint *complaint) {
+    const char *word = !cJSON_IsBool(value)  ? cJSON_GetStringValue(value)
+                       : cJSON_IsTrue(value) ? "on"
+                                             : "off";
+    settings->batching = batching_named(word);
+    return settings->batching || complain(complaint, "expected \"auto\", \"on\" or \"off\"");
+}
+
+static bool read_max_batch(const cJSON *value, ModelSettings *settings, Complaint *complaint) {
+    return read_whole(value, 1, &settings->max_batch, complaint);
+}
+
+static bool read_test_tolerance(const cJSON *value, ModelSettings *settings, Complaint *complaint) {
+    settings->test_tolerance = number_of(value);
+    return settings->test_tolerance > 0 || complain(complaint, "expected a number above 0");
+}
+
+static const struct {
+    const char *key;
+    bool (*read)(const cJSON *value, ModelSettings *settings, Complaint *complaint);
+} keys[] = {{"versions", read_versions},
+            {"labels", read_labels},
+            {"batching", read_batching},
+            {"max_batch", read_max_batch},
+            {"test_tolerance", read_test_tolerance}};
+
+static bool read_member(const cJSON *member, ModelSettings *settings, Complaint *complaint) {
+    Suggestion suggestion = {member->string, strlen(member->string)};
+    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
+        if (same_name(member->string, suggestion.size, keys[i].key))
+            return cJSON_IsNull(member) || keys[i].read(member, settings, complaint) ||
+                   complain_about(complaint, "\"%s\"", member->string);
+        suggestion_consider(&suggestion, keys[i].key);
+    }
+    if (suggestion.best)
+        return complain(complaint, "unknown setting %s; did you mean %s?", member->string, suggestion.best);
+    return complain(complaint,
+                    "unknown setting %s; there are versions, labels, batching, max_batch and "
+                    "test_tolerance",
+                    member->string);
+}
+
+bool model_settings_read(const char *path, ModelSettings *settings, Complaint *complaint) {
+    *settings = (ModelSettings){0};
+    cJSON *root = json_file_read(path, complaint);
+    bool good = root;
+    for (const cJSON *member = root ? root->child : NULL; good && member; member = member->next)
+        good = read_member(member, settings, complaint);
+    cJSON_Delete(root);
+    return good || complain_about(complaint, "%s", path);
+}
+
+void model_settings_free(ModelSettings *settings) {
+    for (size_t i = 0; i < settings->label_count; i++)
+        free(settings->labels[i].name);
+    free(settings->labels);
+    free(settings->versions);
+    *settings = (ModelSettings){0};
+}

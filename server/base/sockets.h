@@ -1,0 +1,11 @@
+#ifndef SERVER_BASE_SOCKETS_H
+#define SERVER_BASE_SOCKETS_H
+
+#include "server/base/common.h"
+
+/* `*port` may be 0, and becomes the port that was bound. "::" takes IPv4 too. */
+onnxd_error *socket_listen(const char *host, int *port, int *listener);
+/* Connects to a daemon on this machine that listens at `host`. Sending and receiving time out as well. */
+onnxd_error *socket_connect(const char *host, int port, int timeout_seconds, int *connection);
+
+#endif

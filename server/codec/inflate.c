@@ -1,0 +1,46 @@
+#include "server/codec/codec.h"
+
+#include <zlib.h>
+
+enum { EITHER_WRAPPER = 32, MOST_PER_CALL = 1 << 30, USUAL_RATIO = 4 };
+
+static onnxd_error *inflate_all(z_stream *stream, const Buffer *packed, Buffer *plain, size_t max_size) {
+    const Bytef *end = (const Bytef *)packed->data + packed->size;
+    stream->next_in = (Bytef *)packed->data;
+    for (;;) {
+        size_t wanted = larger(2 * plain->size, USUAL_RATIO * packed->size + 1024);
+        if (plain->capacity - plain->size <= BUFFER_PADDING &&
+            !buffer_resize(plain, smaller(wanted, max_size + 1) + BUFFER_PADDING))
+            return buffer_check(plain);
+        stream->avail_in = smaller(end - stream->next_in, MOST_PER_CALL);
+        stream->next_out = (Bytef *)plain->data + plain->size;
+        stream->avail_out = smaller(plain->capacity - plain->size - BUFFER_PADDING, MOST_PER_CALL);
+        int result = inflate(stream, Z_NO_FLUSH);
+        plain->size = (char *)stream->next_out - plain->data;
+        if (plain->size > max_size)
+            return onnxd_error_new(ONNXD_TOO_LARGE, "the body inflates to more than %zu MiB (--max-body-mb)",
+                                   max_size / MIB);
+        if (result == Z_STREAM_END && stream->next_in == end)
+            return NULL;
+        if (result == Z_STREAM_END) /* gzip files may be joined end to end */
+            inflateReset(stream);
+        else if (result == Z_MEM_ERROR)
+            return out_of_memory();
+        else if (result != Z_OK)
+            return invalid("the body is not compressed as its Content-Encoding says: %s",
+                           stream->msg ? stream->msg : "it ends early");
+    }
+}
+
+onnxd_error *body_inflate(Buffer *body, size_t max_size) {
+    z_stream stream = {0};
+    Buffer plain = {body->budget};
+    TRY(buffer_terminate(body));
+    if (inflateInit2(&stream, MAX_WBITS + EITHER_WRAPPER) != Z_OK)
+        return out_of_memory();
+    onnxd_error *error = inflate_all(&stream, body, &plain, max_size);
+    inflateEnd(&stream);
+    buffer_free(body);
+    *body = plain;
+    return error;
+}

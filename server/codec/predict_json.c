@@ -1,0 +1,254 @@
+/* Reads the three JSON bodies of :predict in one pass. Which one it is shows on the way. */
+#include "server/codec/predict.h"
+#include "server/json/value_reader.h"
+
+typedef struct {
+    Call *call;
+    Scanner json;
+    bool has_data;        /* "instances" or "inputs" has been seen */
+    onnxd_string unknown; /* the first member of "inputs" that names no input */
+    ValueReader *readers; /* by input, while named rows are read */
+    size_t rows, next_input;
+} Body;
+
+static const onnxd_port *input_port(const Body *body, size_t index) {
+    return &body->call->signature->inputs[index];
+}
+
+static void start_reader(Body *body, size_t index, ValueReader *reader) {
+    const Call *call = body->call;
+    value_reader_init(reader, input_port(body, index), &body->json, call->budget, call->limits->max_rank);
+}
+
+static onnxd_error *about_input(const onnxd_port *port, onnxd_error *error) {
+    return error ? onnxd_error_wrap(error, "input '%s'", port->name) : NULL;
+}
+
+/* The input that a value without a name goes to, or the number of inputs if there is no such one. */
+static size_t sole_input(const Body *body) {
+    size_t count = body->call->inputs.count, sole = count;
+    for (size_t i = 0; i < count; i++) {
+        if (!port_is_required(input_port(body, i)) && count > 1)
+            continue;
+        if (sole < count)
+            return count;
+        sole = i;
+    }
+    return sole;
+}
+
+/* Whether an object of inputs by name comes next, and not an object that is itself a value. */
+static bool at_named_inputs(Body *body) {
+    if (json_peek(&body->json) != '{')
+        return false;
+    size_t sole = sole_input(body);
+    if (sole == body->call->inputs.count)
+        return true;
+    const onnxd_port *port = input_port(body, sole);
+    if (!port->type.key)
+        return !json_at_b64_object(&body->json) || strcmp(port->name, "b64") == 0;
+    char first = json_peek_first_value(&body->json);
+    return first == '{' || first == '[';
+}
+
+static onnxd_error *need_names(const Body *body, const char *example) {
+    return call_input_error(body->call, "each value needs the name of its input, as in %s", example);
+}
+
+/* ---- Rows ---- */
+
+static onnxd_error *read_row_member(void *user, onnxd_string name) {
+    Body *body = user;
+    size_t index = body->next_input; /* rows mostly list their members in the model's order */
+    if (index >= body->call->inputs.count || !string_is(name, input_port(body, index)->name))
+        TRY(call_find_input(body->call, name, &index));
+    body->next_input = index + 1;
+    ValueReader *reader = &body->readers[index];
+    if (reader->rows > body->rows)
+        return invalid("input '%s' appears twice", reader->port->name);
+    if (reader->rows < body->rows)
+        return invalid("input '%s' is missing from the instances before this one", reader->port->name);
+    return about_input(reader->port, value_reader_row(reader));
+}
+
+static onnxd_error *read_row_members(Body *body) {
+    body->next_input = 0;
+    TRY(json_each_member(&body->json, read_row_member, body));
+    for (const ValueReader *reader = body->readers; reader < body->readers + body->call->inputs.count;
+         reader++)
+        if (reader->rows == body->rows && (reader->rows || port_is_required(reader->port)))
+            return call_input_error(body->call, "missing input '%s'", reader->port->name);
+    return NULL;
+}
+
+static onnxd_error *read_named_row(void *user) {
+    Body *body = user;
+    onnxd_error *error = read_row_members(body);
+    if (error)
+        return onnxd_error_wrap(error, "instances[%zu]", body->rows);
+    body->rows++;
+    return NULL;
+}
+
+static onnxd_error *read_named_rows(Body *body) {
+    Values *inputs = &body->call->inputs;
+    void *readers;
+    TRY(onnxd_alloc(body->call->budget, (inputs->count + 1) * sizeof *body->readers, &readers));
+    body->readers = readers;
+    for (size_t i = 0; i < inputs->count; i++)
+        start_reader(body, i, &body->readers[i]);
+    onnxd_error *error = json_each_item(&body->json, read_named_row, body);
+    for (size_t i = 0; i < inputs->count; i++) {
+        if (!error && body->readers[i].rows)
+            error = about_input(input_port(body, i), value_reader_join(&body->readers[i], &inputs->items[i]));
+        value_reader_free(&body->readers[i]);
+    }
+    onnxd_free(readers);
+    return error;
+}
+
+static onnxd_error *read_unnamed_row(void *reader) {
+    return value_reader_row(reader);
+}
+
+static onnxd_error *read_unnamed_rows(Body *body) {
+    size_t index = sole_input(body);
+    if (index == body->call->inputs.count)
+        return need_names(body, "{\"instances\": [{\"a\": 1, \"b\": 2}]}");
+    ValueReader reader;
+    start_reader(body, index, &reader);
+    onnxd_error *error = json_each_item(&body->json, read_unnamed_row, &reader);
+    if (!error)
+        error = value_reader_join(&reader, &body->call->inputs.items[index]);
+    value_reader_free(&reader);
+    return about_input(input_port(body, index), error);
+}
+
+static onnxd_error *read_instances(Body *body) {
+    body->call->dialect = DIALECT_ROWS;
+    Body ahead = *body;
+    if (!json_take(&ahead.json, '['))
+        return json_expected(&body->json, "an array of instances");
+    if (json_peek(&ahead.json) == ']')
+        return invalid("\"instances\" is empty");
+    return at_named_inputs(&ahead) ? read_named_rows(body) : read_unnamed_rows(body);
+}
+
+/* ---- Columns, as plain values or as TensorProtos ---- */
+
+static onnxd_error *read_column(Body *body, size_t index) {
+    Call *call = body->call;
+    const onnxd_port *port = input_port(body, index);
+    bool is_proto = port_is_tensor(port) && json_peek(&body->json) == '{' && !json_at_b64_object(&body->json);
+    Dialect dialect = is_proto ? DIALECT_PROTO_JSON : DIALECT_COLUMNS;
+    if (call->dialect && call->dialect != (int)dialect)
+        return invalid("send every input as a plain array or every input as a TensorProto, not a mixture");
+    call->dialect = dialect;
+    if (call->inputs.items[index])
+        return invalid("it appears twice");
+    if (is_proto)
+        return tensor_proto_json_read(call, &body->json, port->type.dtype, &call->inputs.items[index]);
+    ValueReader reader;
+    start_reader(body, index, &reader);
+    onnxd_error *error = value_reader_whole(&reader, &call->inputs.items[index]);
+    value_reader_free(&reader);
+    return error;
+}
+
+static onnxd_error *read_named_column(void *user, onnxd_string name) {
+    Body *body = user;
+    size_t index = port_find(body->call->signature->inputs, body->call->inputs.count, name);
+    if (index < body->call->inputs.count)
+        return about_input(input_port(body, index), read_column(body, index));
+    if (!body->unknown.data)
+        body->unknown = name;
+    return json_skip(&body->json);
+}
+
+static onnxd_error *read_named_columns(Body *body) {
+    Call *call = body->call;
+    TRY(json_each_member(&body->json, read_named_column, body));
+    if (body->unknown.data && call->dialect == DIALECT_PROTO_JSON)
+        return call_input_error(call, "unknown input '%.*s'", QUOTED(body->unknown));
+    /* TensorFlow Serving ignores other members, but one may be the missing input, misspelt. */
+    if (body->unknown.data)
+        TRY(onnxd_error_wrap(call_check_complete(call), "unknown input '%.*s'", QUOTED(body->unknown)));
+    if (!call->dialect)
+        call->dialect = DIALECT_COLUMNS;
+    return NULL;
+}
+
+static onnxd_error *read_inputs(Body *body) {
+    if (at_named_inputs(body))
+        return read_named_columns(body);
+    Body ahead = *body;
+    if (json_take(&ahead.json, '[') && at_named_inputs(&ahead))
+        return call_input_error(body->call,
+                                "\"inputs\" is a list of objects: send one object of arrays by input "
+                                "name, or send records as \"instances\"");
+    size_t index = sole_input(body);
+    if (index == body->call->inputs.count)
+        return need_names(body, "{\"inputs\": {\"a\": [1], \"b\": [2]}}");
+    return about_input(input_port(body, index), read_column(body, index));
+}
+
+/* ---- The top level ---- */
+
+static onnxd_error *read_output_name(void *user) {
+    Body *body = user;
+    onnxd_string name;
+    TRY(json_string(&body->json, &name));
+    return call_want_output(body->call, name);
+}
+
+static onnxd_error *read_output_filter(Body *body) {
+    if (json_peek(&body->json) == '"')
+        return read_output_name(body);
+    return json_each_item(&body->json, read_output_name, body);
+}
+
+static onnxd_error *read_signature_name(Body *body) {
+    onnxd_string name;
+    TRY(json_string(&body->json, &name));
+    if (name.size && !string_is(name, "serving_default"))
+        return invalid("'%.*s' does not exist; a model has only serving_default", QUOTED(name));
+    return NULL;
+}
+
+static onnxd_error *read_member(void *user, onnxd_string key) {
+    Body *body = user;
+    if (json_take_word(&body->json, "null"))
+        return NULL;
+    bool rows = string_is(key, "instances");
+    if (rows || string_is(key, "inputs")) {
+        if (body->has_data)
+            return invalid("give one of \"instances\" and \"inputs\", once");
+        body->has_data = true;
+        return rows ? read_instances(body) : read_inputs(body);
+    }
+    if (string_is(key, "output_filter") || string_is(key, "outputFilter"))
+        return onnxd_error_wrap(read_output_filter(body), "output_filter");
+    if (string_is(key, "signature_name"))
+        return onnxd_error_wrap(read_signature_name(body), "signature_name");
+    return json_skip(&body->json);
+}
+
+static onnxd_error *not_an_object(Scanner *json) {
+    const unsigned char *first = (const unsigned char *)json->start;
+    if (first[0] == 0x1F && first[1] == 0x8B)
+        return invalid("the body is gzip data: send the header Content-Encoding: gzip with it");
+    if (json->end - json->start >= 2 && (first[0] >= 0xFE || !first[0] || !first[1]))
+        return invalid("the body looks like UTF-16: JSON must be UTF-8");
+    return json_expected(json, "a JSON object such as {\"instances\": [...]}");
+}
+
+onnxd_error *predict_json_decode(Call *call) {
+    Body body = {call, json_scanner(&call->body, call->limits->max_nesting)};
+    if (json_peek(&body.json) != '{' || (call->body.size > 1 && !call->body.data[1]))
+        return not_an_object(&body.json);
+    TRY(json_each_member(&body.json, read_member, &body));
+    json_peek(&body.json);
+    if (body.json.at != body.json.end)
+        return json_expected(&body.json, "nothing after the JSON object");
+    return body.has_data ? NULL : call_input_error(call, "the body has neither \"instances\" nor \"inputs\"");
+}

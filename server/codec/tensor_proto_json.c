@@ -1,0 +1,233 @@
+/* ONNX's TensorProto in protobuf's JSON form. */
+#include "server/codec/predict.h"
+#include "server/json/tensor_reader.h"
+#include "server/json/text.h"
+#include "server/json/value_writer.h"
+
+typedef struct {
+    const char *camel, *snake;
+} Field;
+
+enum { FLOATS, DOUBLES, INT32S, INT64S, UINT64S, STRINGS };
+static const Field typed_fields[] = {{"floatData", "float_data"},   {"doubleData", "double_data"},
+                                     {"int32Data", "int32_data"},   {"int64Data", "int64_data"},
+                                     {"uint64Data", "uint64_data"}, {"stringData", "string_data"}};
+
+/* How the typed fields hold an element type. */
+typedef struct {
+    const Field *field;
+    onnxd_dtype entry; /* the type to read and write the field's entries as */
+    bool packed;       /* the entries are the bytes of raw_data */
+} Storage;
+
+static Storage storage_of(onnxd_dtype dtype) {
+    const onnxd_dtype_info *info = onnxd_dtype_describe(dtype);
+    switch (dtype) {
+    case ONNXD_FLOAT:
+    case ONNXD_COMPLEX64: return (Storage){&typed_fields[FLOATS], ONNXD_FLOAT};
+    case ONNXD_DOUBLE:
+    case ONNXD_COMPLEX128: return (Storage){&typed_fields[DOUBLES], ONNXD_DOUBLE};
+    case ONNXD_INT64: return (Storage){&typed_fields[INT64S], dtype};
+    case ONNXD_UINT32:
+    case ONNXD_UINT64: return (Storage){&typed_fields[UINT64S], dtype};
+    case ONNXD_STRING: return (Storage){&typed_fields[STRINGS], dtype};
+    case ONNXD_BOOL: return (Storage){&typed_fields[INT32S], dtype};
+    default: break;
+    }
+    if (info->is_integer && info->bits >= 8)
+        return (Storage){&typed_fields[INT32S], dtype};
+    return (Storage){&typed_fields[INT32S], info->size == 2 ? ONNXD_UINT16 : ONNXD_UINT8, info->bits <= 4};
+}
+
+static size_t entry_count(Storage storage, onnxd_dtype dtype, size_t count) {
+    return storage.packed ? onnxd_raw_size(dtype, count)
+                          : count * (dtype_size(dtype) / dtype_size(storage.entry));
+}
+
+/* ---- Reading ---- */
+
+typedef struct {
+    Scanner *json;
+    onnxd_dtype dtype;
+    Storage storage;
+    TensorReader dims, entries;
+    onnxd_string raw;
+} Proto;
+
+static bool is_field(onnxd_string key, Field field) {
+    return string_is(key, field.camel) || string_is(key, field.snake);
+}
+
+static onnxd_error *read_list(TensorReader *list, Scanner *json) {
+    if (list->rank >= 0)
+        return invalid("it appears twice");
+    if (json_peek(json) != '[')
+        return json_expected(json, "an array");
+    return tensor_reader_read(list, json, 0);
+}
+
+static onnxd_error *read_data_type(Proto *proto) {
+    const char *wanted = onnxd_dtype_describe(proto->dtype)->name;
+    json_peek(proto->json);
+    onnxd_string sent = {proto->json->at};
+    TRY(json_skip(proto->json));
+    sent.size = proto->json->at - sent.data;
+    if (*sent.data == '"')
+        sent = (onnxd_string){sent.data + 1, sent.size - 2};
+    char *end;
+    long number = strtol(sent.data, &end, 10);
+    bool is_number = end == sent.data + sent.size && number > 0 && number < ONNXD_DTYPE_COUNT;
+    if (is_number)
+        sent = string_of(onnxd_dtype_describe((int)number)->name);
+    if (sent.size != strlen(wanted) || strncasecmp(sent.data, wanted, sent.size) != 0)
+        return invalid("expected %s (%d), got %.*s", wanted, proto->dtype, QUOTED(sent));
+    return NULL;
+}
+
+/* Writers may print the fields of other types as empty lists. */
+static onnxd_error *read_other_data(Proto *proto) {
+    if (json_take(proto->json, '[') && json_take(proto->json, ']'))
+        return NULL;
+    return invalid("the model takes %s, which goes in %s", onnxd_dtype_describe(proto->dtype)->name,
+                   proto->storage.field->camel);
+}
+
+static onnxd_error *read_field(Proto *proto, onnxd_string key) {
+    Scanner *json = proto->json;
+    if (json_take_word(json, "null"))
+        return NULL;
+    if (string_is(key, "dims"))
+        return read_list(&proto->dims, json);
+    if (is_field(key, (Field){"dataType", "data_type"}))
+        return read_data_type(proto);
+    if (is_field(key, (Field){"rawData", "raw_data"}))
+        return json_base64(json, &proto->raw);
+    if (is_field(key, (Field){"dataLocation", "data_location"}))
+        return json_take_word(json, "\"DEFAULT\"") || json_take(json, '0')
+                   ? NULL
+                   : invalid("a request cannot refer to external data");
+    for (const Field *field = typed_fields; field < typed_fields + COUNT_OF(typed_fields); field++)
+        if (is_field(key, *field))
+            return field == proto->storage.field ? read_list(&proto->entries, json) : read_other_data(proto);
+    return json_skip(json);
+}
+
+static onnxd_error *read_member(void *proto, onnxd_string key) {
+    onnxd_error *error = read_field(proto, key);
+    return error ? onnxd_error_wrap(error, "%.*s", QUOTED(key)) : NULL;
+}
+
+static onnxd_error *count_elements(int rank, const int64_t *dims, size_t *count) {
+    *count = 1;
+    for (int axis = 0; axis < rank; axis++) {
+        if (dims[axis] < 0)
+            return invalid("dims has the negative size %" PRId64, dims[axis]);
+        if (__builtin_mul_overflow(*count, dims[axis], count) || *count > SIZE_MAX / 256)
+            return invalid("dims %s is impossibly large", shape_text(rank, dims).text);
+    }
+    return NULL;
+}
+
+static onnxd_error *check_bit_patterns(const Proto *proto) {
+    int bits = onnxd_dtype_describe(proto->dtype)->bits;
+    const Buffer *entries = &proto->entries.elements;
+    for (size_t i = 0; proto->storage.entry == ONNXD_UINT8 && bits < 8 && i < entries->size; i++)
+        if ((uint8_t)entries->data[i] >> bits)
+            return invalid("int32Data has %d, which takes more than %d bits", (uint8_t)entries->data[i],
+                           bits);
+    return NULL;
+}
+
+static onnxd_error *build_tensor(Proto *proto, Call *call, onnxd_value **tensor) {
+    const int64_t *dims = (const int64_t *)proto->dims.elements.data;
+    size_t rank = tensor_reader_count(&proto->dims), count, entries = tensor_reader_count(&proto->entries);
+    if (rank > (size_t)call->limits->max_rank)
+        return invalid("more than %d dimensions (--max-rank)", call->limits->max_rank);
+    TRY(count_elements((int)rank, dims, &count));
+    bool raw = proto->raw.size > 0;
+    if (raw && (entries || proto->dtype == ONNXD_STRING))
+        return invalid("rawData cannot hold strings, nor come together with %s", proto->storage.field->camel);
+    size_t needed =
+        raw ? onnxd_raw_size(proto->dtype, count) : entry_count(proto->storage, proto->dtype, count);
+    if (needed != (raw ? proto->raw.size : entries))
+        return invalid("a TensorProto with dims %s needs %zu %s in %s, got %zu",
+                       shape_text((int)rank, dims).text, needed, raw ? "bytes" : "values",
+                       raw ? "rawData" : proto->storage.field->camel, raw ? proto->raw.size : entries);
+    call->raw &= raw || proto->raw.data;
+    if (!raw && !proto->storage.packed) {
+        TRY(check_bit_patterns(proto));
+        return tensor_reader_take(&proto->entries, proto->dtype, (int)rank, dims, tensor);
+    }
+    TRY(onnxd_tensor_new(call->budget, proto->dtype, (int)rank, dims, tensor));
+    if (count)
+        onnxd_raw_read(*tensor, raw ? proto->raw.data : proto->entries.elements.data);
+    return NULL;
+}
+
+onnxd_error *tensor_proto_json_read(Call *call, Scanner *json, onnxd_dtype dtype, onnxd_value **tensor) {
+    Proto proto = {json, dtype, storage_of(dtype)};
+    tensor_reader_init(&proto.dims, call->budget, ONNXD_INT64, 1);
+    tensor_reader_init(&proto.entries, call->budget, proto.storage.entry, ONNXD_MAX_RANK);
+    proto.entries.strings_are_base64 = true;
+    onnxd_error *error = json_each_member(json, read_member, &proto);
+    if (!error)
+        error = build_tensor(&proto, call, tensor);
+    buffer_free(&proto.dims.elements);
+    buffer_free(&proto.entries.elements);
+    return error;
+}
+
+/* ---- Writing ---- */
+
+static onnxd_error *write_data(Buffer *out, const onnxd_value *tensor, bool raw) {
+    onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
+    Storage storage = storage_of(dtype);
+    size_t count = onnxd_tensor_count(tensor);
+    const void *data = onnxd_tensor_data(tensor);
+    void *packed = NULL;
+    if (storage.packed || (raw && onnxd_raw_size(dtype, count) != count * dtype_size(dtype))) {
+        TRY(onnxd_alloc(out->budget, onnxd_raw_size(dtype, count) + 1, &packed));
+        onnxd_raw_write(tensor, packed);
+        data = packed;
+    }
+    if (raw) {
+        buffer_text(out, ",\"rawData\":");
+        json_write_base64(out, (onnxd_string){data, onnxd_raw_size(dtype, count)});
+        buffer_text(out, ",\"dataLocation\":\"DEFAULT\"");
+    } else if (count) {
+        buffer_format(out, ",\"%s\":", storage.field->camel);
+        json_write_array(out, dtype == ONNXD_BOOL ? ONNXD_UINT8 : storage.entry, data,
+                         entry_count(storage, dtype, count), JSON_PROTOBUF);
+    }
+    onnxd_free(packed);
+    return NULL;
+}
+
+static onnxd_error *write_tensor(Buffer *out, const onnxd_value *tensor, bool raw) {
+    buffer_char(out, '{');
+    if (onnxd_tensor_rank(tensor)) {
+        buffer_text(out, "\"dims\":");
+        json_write_array(out, ONNXD_INT64, onnxd_tensor_dims(tensor), onnxd_tensor_rank(tensor),
+                         JSON_PROTOBUF);
+        buffer_char(out, ',');
+    }
+    buffer_format(out, "\"dataType\":%d", onnxd_tensor_dtype(tensor));
+    TRY(write_data(out, tensor, raw && onnxd_tensor_dtype(tensor) != ONNXD_STRING));
+    buffer_char(out, '}');
+    return NULL;
+}
+
+onnxd_error *proto_json_encode(Call *call) {
+    Buffer *out = &call->reply;
+    buffer_text(out, "{\"outputs\":{");
+    for (size_t i = 0, written = 0; i < call->outputs.count; i++) {
+        if (!call->outputs.items[i])
+            continue;
+        buffer_append(out, ",", written++ > 0);
+        json_write_string(out, string_of(call->signature->outputs[i].name));
+        buffer_char(out, ':');
+        TRY(write_tensor(out, call->outputs.items[i], call->raw));
+    }
+    buffer_text(out, "}}\n");
+    return NULL;
+}

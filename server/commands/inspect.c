@@ -1,0 +1,147 @@
+/* onnxd inspect: what a model is, whether it runs here, and a request that it answers. */
+#include "server/codec/predict.h"
+#include "server/commands/commands.h"
+#include "server/json/value_writer.h"
+#include "server/models/sample.h"
+#include "server/models/scan.h"
+
+#include <ctype.h>
+
+enum { MOST_ELEMENTS_SHOWN = 200, TRIAL_SECONDS = 30 };
+
+static void describe_ports(Buffer *out, const char *heading, const onnxd_port *ports, size_t count) {
+    buffer_format(out, "\n%s\n", heading);
+    for (size_t i = 0; i < count; i++) {
+        buffer_format(out, "  %-24s ", ports[i].name);
+        port_describe(&ports[i], out);
+        buffer_text(out, ports[i].has_default ? ", optional: it has a default\n" : "\n");
+    }
+}
+
+static onnxd_error *describe_graph(Buffer *out, onnxd_graph *graph) {
+    onnxd_graph_info info;
+    TRY(onnxd_graph_describe(graph, &info));
+    buffer_format(out, "Producer    %s %s\nIR version  %" PRId64 "\nWeights     %.1f MiB\nOpsets     ",
+                  info.producer ?: "", info.producer_version ?: "", info.ir_version,
+                  (double)info.weight_bytes / MIB);
+    for (size_t i = 0; i < info.opset_count; i++)
+        buffer_format(out, "%s %s %" PRId64, i ? "," : "", info.opsets[i].domain, info.opsets[i].number);
+    buffer_char(out, '\n');
+    describe_ports(out, "Inputs", info.signature.inputs, info.signature.input_count);
+    describe_ports(out, "Outputs", info.signature.outputs, info.signature.output_count);
+    buffer_text(out, "\nOperators\n");
+    for (const onnxd_usage *op = info.operators; op < info.operators + info.operator_count; op++) {
+        bool standard = strcmp(op->domain, "ai.onnx") == 0;
+        buffer_format(out, "  %6" PRId64 "  %s%s%s\n", op->number, standard ? "" : op->domain,
+                      standard ? "" : ".", op->name);
+    }
+    return NULL;
+}
+
+/* `*refusal` says why the model does not run on the sample, if it does not. */
+static onnxd_error *make_sample(onnxd_model *model, Values *inputs, onnxd_error **refusal) {
+    onnxd_run_options how = {.deadline = onnxd_now() + TRIAL_SECONDS * NS_PER_SECOND};
+    TRY(onnxd_budget_new(onnxd_system_memory() / 2, NULL, &how.budget));
+    *refusal = sample_that_runs(model, &how, inputs);
+    onnxd_error *error = *refusal ? sample_inputs(onnxd_model_signature(model), how.budget, inputs) : NULL;
+    onnxd_budget_release(how.budget);
+    return error;
+}
+
+static void write_json_request(Buffer *out, const onnxd_signature *signature, const Values *inputs) {
+    buffer_text(out, "{\"inputs\":");
+    columns_write(out, signature->inputs, inputs);
+    buffer_char(out, '}');
+}
+
+/* As one word for the shell. */
+static void write_shell_word(Buffer *out, onnxd_string word) {
+    buffer_char(out, '\'');
+    for (size_t i = 0; i < word.size; i++)
+        buffer_append(out, word.data[i] == '\'' ? "'\\''" : word.data + i, word.data[i] == '\'' ? 4 : 1);
+    buffer_char(out, '\'');
+}
+
+static void describe_request(Buffer *out, const char *path, const onnxd_signature *signature,
+                             const Values *inputs) {
+    size_t elements = 0;
+    for (size_t i = 0; i < inputs->count; i++)
+        elements += value_element_count(inputs->items[i]);
+    buffer_text(out, "\nSample request, for `onnxd serve ");
+    write_shell_word(out, string_of(path));
+    buffer_text(out, "`\n  ");
+    if (elements > MOST_ELEMENTS_SHOWN) {
+        buffer_text(out, "onnxd inspect ");
+        write_shell_word(out, string_of(path));
+        buffer_text(out, " --sample json | curl --data-binary @-");
+    } else {
+        Buffer body = {0};
+        write_json_request(&body, signature, inputs);
+        buffer_text(out, "curl -d ");
+        write_shell_word(out, (onnxd_string){body.data, body.size});
+        buffer_free(&body);
+    }
+    buffer_text(out, " http://127.0.0.1:8501/v1/models/");
+    onnxd_string name = path_stem(path);
+    for (const unsigned char *c = (const unsigned char *)name.data; name.size--; c++)
+        buffer_format(out, isalnum(*c) || strchr("-_.", *c) ? "%c" : "%%%02X", *c);
+    buffer_text(out, ":predict\n");
+}
+
+static onnxd_error *describe_model(Buffer *out, const Settings *settings, onnxd_model *model) {
+    const onnxd_signature *signature = onnxd_model_signature(model);
+    const char *obstacle = onnxd_model_batching_obstacle(model);
+    Values inputs = {0};
+    onnxd_error *refusal = NULL, *error = make_sample(model, &inputs, &refusal);
+    if (!settings->sample)
+        buffer_format(out, "\nBatching    %s%s\n",
+                      obstacle ? "off by default: " : "on: its rows do not affect each other",
+                      obstacle ?: "");
+    if (!error && !settings->sample)
+        describe_request(out, settings->arguments.items[0], signature, &inputs);
+    else if (!error && strcmp(settings->sample, "json") == 0)
+        write_json_request(out, signature, &inputs);
+    else if (!error)
+        error = protobuf_write_request(out, signature, &inputs);
+    if (!error && refusal)
+        fprintf(stderr,
+                "onnxd: the sample has the right form, but the model needs other sizes or values: %s\n",
+                onnxd_error_message(refusal));
+    onnxd_error_free(refusal);
+    values_free(&inputs);
+    return error;
+}
+
+static onnxd_error *inspect(Buffer *out, const Settings *settings, onnxd_engine *engine) {
+    onnxd_graph *graph;
+    onnxd_model *model = NULL;
+    TRY(onnxd_graph_read(settings->arguments.items[0], &graph));
+    if (!settings->sample) /* a graph that cannot be described does not compile either, and that says more */
+        onnxd_error_free(describe_graph(out, graph));
+    TRY(onnxd_model_compile(engine, graph, &model));
+    onnxd_error *error = describe_model(out, settings, model);
+    onnxd_model_release(model);
+    return error;
+}
+
+/* Names from the model must not steer the terminal. */
+static void hide_control_characters(Buffer *text) {
+    for (size_t i = 0; i < text->size; i++)
+        if (iscntrl((unsigned char)text->data[i]) && text->data[i] != '\n')
+            text->data[i] = '?';
+}
+
+onnxd_error *inspect_command(const Settings *settings) {
+    onnxd_engine *engine;
+    Buffer out = {0};
+    TRY(engine_from_settings(settings, &engine));
+    onnxd_error *error = inspect(&out, settings, engine) ?: buffer_check(&out);
+    if (!settings->sample)
+        hide_control_characters(&out);
+    if (out.size)
+        fwrite(out.data, 1, out.size, stdout);
+    fflush(stdout);
+    buffer_free(&out);
+    onnxd_engine_free(engine);
+    return error;
+}

@@ -1,0 +1,104 @@
+/* onnxd serve: starts the service, waits for signals, and drains. */
+#include "server/commands/commands.h"
+#include "server/http/http.h"
+#include "server/monitor/log.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum { DRAIN_CHECK_MS = 5 };
+
+/* A handler, since threads that a library started before main do not block signals. */
+static int signal_event = -1;
+static atomic_int stop_signals, interrupts, hangups;
+
+static void note_signal(int number) {
+    if (number == SIGINT && interrupts++)
+        _exit(128 + SIGINT);
+    if (number == SIGHUP)
+        hangups++;
+    else
+        stop_signals++;
+    eventfd_write(signal_event, 1);
+}
+
+static onnxd_error *catch_signals(void) {
+    signal_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (signal_event < 0)
+        return onnxd_error_new(ONNXD_IO, "cannot create an eventfd: %m");
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGHUP, &action, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    return NULL;
+}
+
+/* Returns after a signal or `timeout_ms`, which is -1 for no limit. */
+static void wait_for_signal(Service *service, int timeout_ms) {
+    if (poll(&(struct pollfd){signal_event, POLLIN}, 1, timeout_ms) > 0)
+        eventfd_read(signal_event, &(eventfd_t){0});
+    if (atomic_exchange(&hangups, 0))
+        repository_rescan(service->repository);
+}
+
+static void drain(Service *service, Http *http) {
+    service->phase = SERVICE_LEAVING;
+    int64_t grace_ms = interrupts ? 0 : service->settings->grace_ms, end = onnxd_now() + grace_ms * NS_PER_MS;
+    if (grace_ms)
+        log_message(LOG_INFO, "not ready any more; serving for another %" PRId64 " ms", grace_ms);
+    for (int64_t left; !interrupts && (left = end - onnxd_now()) > 0;)
+        wait_for_signal(service, (int)(left / NS_PER_MS) + 1);
+    service->phase = SERVICE_DRAINING;
+    http_stop_listening(http);
+    log_message(LOG_INFO, "finishing %zu accepted requests", (size_t)service->in_flight);
+    while (service->in_flight)
+        wait_for_signal(service, DRAIN_CHECK_MS);
+}
+
+static void log_start(const Service *service) {
+    onnxd_engine_info engine = onnxd_engine_describe(service->engine);
+    log_message(LOG_INFO,
+                "onnxd " ONNXD_VERSION ": %d worker thread%s (%s), isa %s, gemm %s, OpenBLAS core %s",
+                engine.threads, engine.threads == 1 ? "" : "s", engine.threads_reason, engine.isa,
+                engine.gemm, engine.blas_core);
+    log_message(LOG_INFO, "of %zu MiB of memory, requests may use %zu MiB together and %zu MiB each",
+                onnxd_system_memory() / MIB, service->total_limit / MIB, service->request_limit / MIB);
+}
+
+static onnxd_error *serve(Service *service) {
+    Http *http = NULL;
+    log_start(service);
+    onnxd_error *error = http_start(service, &http);
+    if (!error) {
+        log_message(LOG_INFO, "listening on %s", http_address(http));
+        error = repository_start(service->repository);
+        while (!error && !stop_signals)
+            wait_for_signal(service, -1);
+        drain(service, http);
+    }
+    http_free(http);
+    return error;
+}
+
+const char *serve_misuse(const Settings *settings) {
+    if (!settings->arguments.count && !settings->models)
+        return "name model files, or a repository with --models";
+    return !settings->tls_cert == !settings->tls_key ? NULL : "give --tls-cert and --tls-key together";
+}
+
+onnxd_error *serve_command(const Settings *settings) {
+    onnxd_engine *engine;
+    Service service = {0};
+    log_configure(settings->log_format, settings->log_level);
+    TRY(catch_signals());
+    TRY(engine_from_settings(settings, &engine));
+    onnxd_error *error = service_init(&service, settings, engine) ?: serve(&service);
+    service_free(&service);
+    onnxd_engine_free(engine);
+    if (!error)
+        log_message(LOG_INFO, "stopped");
+    return error;
+}

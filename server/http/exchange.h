@@ -1,0 +1,104 @@
+/* One HTTP request and its reply, and the connection that carries them.
+ *
+ * An exchange belongs to its connection's I/O thread, except while it is suspended: then it belongs to
+ * whoever will resume it, exactly once and as the last thing that they do with it. */
+#ifndef SERVER_HTTP_EXCHANGE_H
+#define SERVER_HTTP_EXCHANGE_H
+
+#include "server/http/http.h"
+#include "server/http/watchdog.h"
+#include "server/schedule/request.h"
+
+#include <cJSON.h>
+#include <microhttpd.h>
+
+enum { LONGEST_ID = 128, LONGEST_PATH = 1023 };
+
+/* NULL where a header is absent. libmicrohttpd owns the text. */
+typedef struct {
+    const char *content_type, *accept, *encoding, *key, *origin, *request_id, *client_request_id;
+    int64_t length; /* or UNKNOWN_SIZE */
+    bool expects_continue;
+} Headers;
+
+typedef enum {
+    STEP_RECEIVE,
+    STEP_WOKEN,  /* what it was waiting for in the repository has happened */
+    STEP_ANSWER, /* the scheduler is done with it */
+    STEP_REPLIED,
+} Step;
+
+typedef struct Exchange {
+    Http *http;
+    Service *service;
+    struct MHD_Connection *connection;
+    Watch *watch;
+    const char *method, *url;
+    Headers headers;
+    const struct Route *route; /* NULL if none matches */
+    const char *allowed;       /* the method that would have */
+    ModelSpec spec;            /* points into `path` */
+    Step step;
+    int64_t arrived;
+    size_t received;
+    Waiter waiter;
+    Request request; /* holds the failure and the reply of every route */
+
+    /* From here on, not cleared between requests. */
+    char id[LONGEST_ID + 1], path[LONGEST_PATH + 1];
+} Exchange;
+
+typedef enum {
+    NEEDS_NOTHING,
+    NEEDS_MODEL,  /* a loaded version, in request.target */
+    NEEDS_RESCAN, /* a fresh look at the disk */
+} Need;
+
+typedef struct Route {
+    const char *method;
+    const char *path;        /* in full; or, with `after_model`, up to the name of a model */
+    const char *after_model; /* what follows <name>[/versions/<n>|/labels/<label>] */
+    Access access;
+    Need need;
+    const Codec *codec; /* for a prediction; otherwise `answer` writes the reply and returns its status */
+    Status (*answer)(Exchange *exchange);
+} Route;
+
+struct Http {
+    Service *service;
+    struct MHD_Daemon *daemon;
+    int listener;
+    bool owns_listener;
+    atomic_bool started;
+    char address[128];
+    Buffer certificate, private_key;
+    Watchdog *watchdog;
+    char id_prefix[25]; /* the random part of a UUID, which a count completes */
+    _Atomic uint64_t id_count;
+    _Atomic int64_t log_credit_time; /* for limiting the rate of log lines */
+};
+
+/* These fail the exchange where the request is at fault. */
+bool headers_read(Exchange *exchange);
+bool headers_check_encoding(Exchange *exchange);
+bool route_find(Exchange *exchange);
+
+/* Queues the reply or the failure, and closes the request. */
+enum MHD_Result reply_send(Exchange *exchange, Status status);
+/* Makes `json`, which it consumes, the reply. */
+Status reply_json(Exchange *exchange, Status status, cJSON *json);
+
+Status answer_model_list(Exchange *exchange);
+Status answer_model_status(Exchange *exchange);
+Status answer_model_metadata(Exchange *exchange);
+
+/* libmicrohttpd's callbacks. */
+enum MHD_Result exchange_handle(void *http, struct MHD_Connection *connection, const char *url,
+                                const char *method, const char *version, const char *data, size_t *size,
+                                void **state);
+void exchange_completed(void *http, struct MHD_Connection *connection, void **state,
+                        enum MHD_RequestTerminationCode reason);
+void connection_changed(void *http, struct MHD_Connection *connection, void **state,
+                        enum MHD_ConnectionNotificationCode change);
+
+#endif

@@ -1,0 +1,99 @@
+/* The request's headers, in one walk. libmicrohttpd is lenient about where a body ends, which would let a
+ * request be smuggled past a proxy, so anything doubtful is refused here. */
+#include "server/http/exchange.h"
+
+typedef struct {
+    Headers *headers;
+    const char *length, *transfer_encoding, *problem;
+} Walk;
+
+#define IS(text) (size == sizeof(text) - 1 && strcasecmp(name, text) == 0)
+
+static void note_framing(Walk *walk, const char **field, const char *value) {
+    if (walk->length || walk->transfer_encoding)
+        walk->problem = "send one Content-Length or one Transfer-Encoding, not several or both";
+    *field = value;
+}
+
+static enum MHD_Result note_header(void *user, enum MHD_ValueKind kind, const char *name, size_t size,
+                                   const char *value, size_t value_size) {
+    (void)kind, (void)value_size;
+    Walk *walk = user;
+    Headers *headers = walk->headers;
+    if (!value || strpbrk(name, " \t"))
+        walk->problem = "a header's name has white space in it";
+    else if (IS("Content-Length"))
+        note_framing(walk, &walk->length, value);
+    else if (IS("Transfer-Encoding"))
+        note_framing(walk, &walk->transfer_encoding, value);
+    else if (IS("Content-Type"))
+        headers->content_type = value;
+    else if (IS("Accept"))
+        headers->accept = value;
+    else if (IS("Content-Encoding"))
+        headers->encoding = value;
+    else if (IS("Expect"))
+        headers->expects_continue = strcasecmp(value, "100-continue") == 0;
+    else if (IS("Origin"))
+        headers->origin = value;
+    else if (IS("X-API-Key"))
+        headers->key = value;
+    else if (IS("Authorization") && !headers->key && strncasecmp(value, "Bearer ", 7) == 0)
+        headers->key = value + 7 + strspn(value + 7, " ");
+    else if (IS("X-Request-Id"))
+        headers->request_id = value;
+    else if (IS("x-ms-client-request-id"))
+        headers->client_request_id = value;
+    return MHD_YES;
+}
+
+static bool can_be_echoed(const char *id) {
+    size_t size = 0;
+    while (id && id[size] >= ' ' && id[size] <= '~')
+        size++;
+    return size && size <= LONGEST_ID && !id[size];
+}
+
+static void choose_id(Exchange *exchange) {
+    if (!can_be_echoed(exchange->headers.client_request_id))
+        exchange->headers.client_request_id = NULL;
+    if (can_be_echoed(exchange->headers.request_id)) {
+        memcpy(exchange->id, exchange->headers.request_id, strlen(exchange->headers.request_id) + 1);
+        return;
+    }
+    uint64_t count = atomic_fetch_add_explicit(&exchange->http->id_count, 1, memory_order_relaxed);
+    char *at = mempcpy(exchange->id, exchange->http->id_prefix, sizeof exchange->http->id_prefix - 1);
+    for (int shift = 44; shift >= 0; shift -= 4)
+        *at++ = "0123456789abcdef"[count >> shift & 15];
+    *at = 0;
+}
+
+bool headers_read(Exchange *exchange) {
+    Headers *headers = &exchange->headers;
+    Walk walk = {headers};
+    MHD_get_connection_values_n(exchange->connection, MHD_HEADER_KIND, note_header, &walk);
+    choose_id(exchange);
+    if (walk.transfer_encoding && strcasecmp(walk.transfer_encoding, "chunked") != 0)
+        walk.problem = "the only Transfer-Encoding is chunked; for gzip, use Content-Encoding";
+    /* libmicrohttpd has refused a length that is not a number, and one too large saturates here. */
+    headers->length = walk.transfer_encoding ? UNKNOWN_SIZE
+                      : walk.length          ? strtoll(walk.length, NULL, 10)
+                                             : 0;
+    if (walk.length && headers->length < 0)
+        walk.problem = "Content-Length is negative";
+    return !walk.problem || fail(&exchange->request.failure, STATUS_BAD_REQUEST, "%s", walk.problem);
+}
+
+bool headers_check_encoding(Exchange *exchange) {
+    static const char *const known[] = {"", "identity", "gzip", "x-gzip", "deflate"};
+    const char *encoding = exchange->headers.encoding ?: "";
+    size_t size = strcspn(encoding, " \t");
+    for (size_t i = 0; i < COUNT_OF(known) && !encoding[size + strspn(encoding + size, " \t")]; i++) {
+        if (strlen(known[i]) == size && strncasecmp(encoding, known[i], size) == 0) {
+            exchange->request.compressed = i >= 2;
+            return true;
+        }
+    }
+    return fail(&exchange->request.failure, STATUS_UNKNOWN_ENCODING,
+                "Content-Encoding '%.100s' is not supported: use gzip, deflate or none", encoding);
+}

@@ -1,0 +1,134 @@
+/* Starting and stopping libmicrohttpd. It runs in poll mode, because its epoll loop can stall when exactly
+ * 128 events arrive at once. Its threads do I/O, and only such work as is cheaper than handing it over. */
+#include "server/base/files.h"
+#include "server/base/sockets.h"
+#include "server/http/exchange.h"
+#include "server/monitor/log.h"
+
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { SPARE_FILES = 64, MOST_AUTOMATIC_IO_THREADS = 16 };
+
+/* Paths are decoded by the router, after it has told separators from escapes. */
+static size_t leave_escaped(void *http, struct MHD_Connection *connection, char *text) {
+    (void)http, (void)connection;
+    return strlen(text);
+}
+
+__attribute__((format(printf, 2, 0))) static void log_library_message(void *http, const char *format,
+                                                                      va_list arguments) {
+    char message[512];
+    LogLevel level = ((Http *)http)->started ? LOG_DEBUG : LOG_ERROR; /* later ones are about clients */
+    if (!log_enabled(level))
+        return;
+    vsnprintf(message, sizeof message, format, arguments);
+    log_message(level, "libmicrohttpd: %.*s", (int)strcspn(message, "\n"), message);
+}
+
+/* Raises the limit on open files as far as the connections need, and returns how many it allows. */
+static size_t allow_connections(size_t wanted, size_t io_threads) {
+    size_t spare = SPARE_FILES + 2 * io_threads;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= wanted + spare)
+        return wanted;
+    rlim_t before = limit.rlim_cur;
+    limit.rlim_cur = smaller(wanted + spare, limit.rlim_max);
+    size_t files = setrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : before;
+    size_t allowed = files > 2 * spare ? files - spare : files / 2;
+    if (allowed < wanted)
+        log_message(LOG_WARNING, "the limit of %zu open files allows only %zu connections", files, allowed);
+    return smaller(allowed, wanted);
+}
+
+static void choose_id_prefix(Http *http) {
+    uint16_t parts[5];
+    if (getentropy(parts, sizeof parts) != 0)
+        for (size_t i = 0; i < COUNT_OF(parts); i++)
+            parts[i] = (uint16_t)(onnxd_now() >> 8 * i);
+    snprintf(http->id_prefix, sizeof http->id_prefix, "%04x%04x-%04x-4%03x-8%03x-", parts[0], parts[1],
+             parts[2], parts[3] & 0xFFF, parts[4] & 0xFFF);
+}
+
+static onnxd_error *read_tls_files(Http *http, const Settings *settings) {
+    if (!settings->tls_cert)
+        return NULL;
+    if (MHD_is_feature_supported(MHD_FEATURE_TLS) == MHD_NO)
+        return invalid("this build of libmicrohttpd has no TLS");
+    TRY(file_read(settings->tls_cert, &http->certificate));
+    return file_read(settings->tls_key, &http->private_key);
+}
+
+static onnxd_error *start_daemon(Http *http, size_t io_threads, size_t connections) {
+    bool tls = http->certificate.data;
+    struct MHD_OptionItem options[8] = {
+        {MHD_OPTION_LISTEN_SOCKET, http->listener},
+        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)connections},
+        {MHD_OPTION_CONNECTION_TIMEOUT, http->service->settings->client_timeout_ms / 1000 + 1}};
+    size_t count = 3;
+    if (io_threads > 1)
+        options[count++] = (struct MHD_OptionItem){MHD_OPTION_THREAD_POOL_SIZE, (intptr_t)io_threads};
+    if (tls) {
+        options[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_CERT, 0, http->certificate.data};
+        options[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_KEY, 0, http->private_key.data};
+        options[count++] =
+            (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"};
+    }
+    options[count] = (struct MHD_OptionItem){MHD_OPTION_END};
+    unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG;
+    http->daemon = MHD_start_daemon(
+        flags | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, exchange_handle, http, MHD_OPTION_EXTERNAL_LOGGER,
+        log_library_message, http, MHD_OPTION_NOTIFY_COMPLETED, exchange_completed, http,
+        MHD_OPTION_NOTIFY_CONNECTION, connection_changed, http, MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped,
+        http, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+    http->started = true;
+    if (http->daemon)
+        return NULL;
+    return onnxd_error_new(ONNXD_IO, "cannot start the HTTP server%s",
+                           tls ? "; --tls-cert and --tls-key must be PEM files that belong together" : "");
+}
+
+onnxd_error *http_start(Service *service, Http **http) {
+    const Settings *settings = service->settings;
+    Http *self = *http = calloc(1, sizeof *self);
+    if (!self)
+        return out_of_memory();
+    self->service = service;
+    choose_id_prefix(self);
+    size_t io_threads = settings->io_threads ? (size_t)settings->io_threads
+                                             : smaller((service->threads + 1) / 2, MOST_AUTOMATIC_IO_THREADS);
+    size_t connections = allow_connections(settings->max_connections, io_threads);
+    int port = (int)settings->port;
+    TRY(read_tls_files(self, settings));
+    TRY(watchdog_new(service, connections, &self->watchdog));
+    TRY(socket_listen(settings->host, &port, &self->listener));
+    bool needs_brackets = strchr(settings->host, ':') && *settings->host != '[';
+    snprintf(self->address, sizeof self->address, needs_brackets ? "%s://[%s]:%d" : "%s://%s:%d",
+             settings->tls_cert ? "https" : "http", settings->host, port);
+    return start_daemon(self, smaller(io_threads, connections), connections);
+}
+
+const char *http_address(const Http *http) {
+    return http->address;
+}
+
+/* Quiescing only stops the calls to accept. Without the shutdown, clients would still connect, and hang. */
+void http_stop_listening(Http *http) {
+    http->owns_listener = MHD_quiesce_daemon(http->daemon) == http->listener;
+    shutdown(http->listener, SHUT_RDWR);
+}
+
+void http_free(Http *http) {
+    if (!http)
+        return;
+    if (http->daemon)
+        MHD_stop_daemon(http->daemon);
+    if (http->owns_listener)
+        close(http->listener);
+    watchdog_free(http->watchdog);
+    buffer_free(&http->certificate);
+    buffer_free(&http->private_key);
+    free(http);
+}

@@ -1,0 +1,137 @@
+/* The list, status and metadata of models, in TensorFlow Serving's forms with KServe's keys beside them. */
+#include "server/http/exchange.h"
+
+#include <stdio.h>
+
+static void add_number_as_text(cJSON *object, const char *key, int64_t number) {
+    char text[24];
+    snprintf(text, sizeof text, "%" PRId64, number);
+    cJSON_AddStringToObject(object, key, text);
+}
+
+static cJSON *append(cJSON *array, cJSON *item) {
+    if (cJSON_AddItemToArray(array, item))
+        return item;
+    cJSON_Delete(item);
+    return NULL;
+}
+
+static void add_name(const Model *model, void *names) {
+    append(names, cJSON_CreateString(model->name));
+}
+
+Status answer_model_list(Exchange *exchange) {
+    cJSON *root = cJSON_CreateObject();
+    repository_visit(exchange->service->repository, NULL, add_name, cJSON_AddArrayToObject(root, "models"));
+    return reply_json(exchange, STATUS_OK, root);
+}
+
+static void add_version_status(cJSON *list, const Version *version) {
+    static const char *const states[] = {[VERSION_PENDING] = "LOADING",
+                                         [VERSION_SERVING] = "AVAILABLE",
+                                         [VERSION_STANDBY] = "AVAILABLE",
+                                         [VERSION_FAILED] = "END",
+                                         [VERSION_EXCLUDED] = "END"};
+    cJSON *entry = append(list, cJSON_CreateObject());
+    add_number_as_text(entry, "version", version->number);
+    cJSON_AddStringToObject(entry, "state", states[version->state]);
+    cJSON *status = cJSON_AddObjectToObject(entry, "status");
+    cJSON_AddStringToObject(status, "error_code", version->problem ? "INVALID_ARGUMENT" : "OK");
+    cJSON_AddStringToObject(status, "error_message", version->problem ?: "");
+    if (version->state == VERSION_STANDBY)
+        cJSON_AddFalseToObject(entry, "resident");
+}
+
+typedef struct {
+    Exchange *exchange;
+    cJSON *root;
+} StatusVisit;
+
+static void add_model_status(const Model *model, void *user) {
+    const StatusVisit *visit = user;
+    const ModelSpec *spec = &visit->exchange->spec;
+    const Version *chosen = model_select(model, spec, &visit->exchange->request.failure);
+    if (!chosen)
+        return;
+    cJSON_AddStringToObject(visit->root, "name", model->name);
+    cJSON_AddBoolToObject(visit->root, "ready", version_is_usable(chosen));
+    cJSON *list = cJSON_AddArrayToObject(visit->root, "model_version_status");
+    for (const Version *version = model->versions; version; version = version->next)
+        if (version == chosen || (spec->version == ANY_VERSION && !spec->label))
+            add_version_status(list, version);
+    cJSON *labels = model->settings.label_count ? cJSON_AddObjectToObject(visit->root, "labels") : NULL;
+    for (size_t i = 0; i < model->settings.label_count; i++)
+        add_number_as_text(labels, model->settings.labels[i].name, model->settings.labels[i].version);
+    if (model->settings_problem)
+        cJSON_AddStringToObject(visit->root, "settings_error", model->settings_problem);
+}
+
+Status answer_model_status(Exchange *exchange) {
+    StatusVisit visit = {exchange, cJSON_CreateObject()};
+    if (!repository_visit(exchange->service->repository, exchange->spec.name, add_model_status, &visit))
+        fail_unknown_model(&exchange->request.failure, exchange->spec.name);
+    return reply_json(exchange, STATUS_OK, visit.root);
+}
+
+/* NULL where TensorFlow Serving has no such type. */
+static const char *tensorflow_type(onnxd_type type) {
+    static const char *const names[ONNXD_DTYPE_COUNT] = {[ONNXD_FLOAT] = "DT_FLOAT",
+                                                         [ONNXD_UINT8] = "DT_UINT8",
+                                                         [ONNXD_INT8] = "DT_INT8",
+                                                         [ONNXD_UINT16] = "DT_UINT16",
+                                                         [ONNXD_INT16] = "DT_INT16",
+                                                         [ONNXD_INT32] = "DT_INT32",
+                                                         [ONNXD_INT64] = "DT_INT64",
+                                                         [ONNXD_STRING] = "DT_STRING",
+                                                         [ONNXD_BOOL] = "DT_BOOL",
+                                                         [ONNXD_FLOAT16] = "DT_HALF",
+                                                         [ONNXD_DOUBLE] = "DT_DOUBLE",
+                                                         [ONNXD_UINT32] = "DT_UINT32",
+                                                         [ONNXD_UINT64] = "DT_UINT64",
+                                                         [ONNXD_COMPLEX64] = "DT_COMPLEX64",
+                                                         [ONNXD_COMPLEX128] = "DT_COMPLEX128",
+                                                         [ONNXD_BFLOAT16] = "DT_BFLOAT16"};
+    return type.sequence || type.key ? NULL : names[type.dtype];
+}
+
+static void add_port(cJSON *ports, const onnxd_port *port) {
+    cJSON *entry = cJSON_AddObjectToObject(ports, port->name);
+    int rank = port_is_tensor(port) ? port->rank : -1;
+    cJSON_AddStringToObject(entry, "dtype", tensorflow_type(port->type) ?: "DT_VARIANT");
+    cJSON_AddStringToObject(entry, "name", port->name);
+    cJSON *shape = cJSON_AddObjectToObject(entry, "tensor_shape"),
+          *dims = cJSON_AddArrayToObject(shape, "dim");
+    for (int axis = 0; axis < rank; axis++) {
+        cJSON *dim = append(dims, cJSON_CreateObject());
+        add_number_as_text(dim, "size", port->dims[axis]);
+        cJSON_AddStringToObject(dim, "name",
+                                port->dim_names && port->dim_names[axis] ? port->dim_names[axis] : "");
+    }
+    cJSON_AddBoolToObject(shape, "unknown_rank", rank < 0);
+    if (!tensorflow_type(port->type))
+        cJSON_AddStringToObject(entry, "onnx_type", onnxd_type_text(port->type).text);
+    if (!port_is_required(port))
+        cJSON_AddTrueToObject(entry, "optional");
+}
+
+static void add_ports(cJSON *object, const onnxd_port *ports, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        add_port(object, &ports[i]);
+}
+
+Status answer_model_metadata(Exchange *exchange) {
+    const Target *target = &exchange->request.target;
+    const onnxd_signature *signature = onnxd_model_signature(target->instance->model);
+    cJSON *root = cJSON_CreateObject(), *spec = cJSON_AddObjectToObject(root, "model_spec"), *entry = root;
+    cJSON_AddStringToObject(spec, "name", exchange->spec.name);
+    cJSON_AddStringToObject(spec, "signature_name", "");
+    add_number_as_text(spec, "version", target->version->number);
+    static const char *const nesting[] = {"metadata", "signature_def", "signature_def", "serving_default"};
+    for (size_t i = 0; i < COUNT_OF(nesting); i++)
+        entry = cJSON_AddObjectToObject(entry, nesting[i]);
+    add_ports(cJSON_AddObjectToObject(entry, "inputs"), signature->inputs, signature->input_count);
+    add_ports(cJSON_AddObjectToObject(entry, "outputs"), signature->outputs, signature->output_count);
+    cJSON_AddStringToObject(entry, "method_name", "tensorflow/serving/predict");
+    cJSON_AddObjectToObject(entry, "defaults");
+    return reply_json(exchange, STATUS_OK, root);
+}

@@ -1,0 +1,151 @@
+/* The reply's body and headers, and the request's line in the log. */
+#include "server/codec/predict.h"
+#include "server/http/exchange.h"
+#include "server/json/text.h"
+#include "server/monitor/log.h"
+
+#include <stdio.h>
+
+enum { LOGGED_FAILURES_PER_SECOND = 10, LOG_BURST_SECONDS = 5 };
+
+Status reply_json(Exchange *exchange, Status status, cJSON *json) {
+    char *text = cJSON_PrintUnformatted(json);
+    if (text) {
+        write_as_utf8(&exchange->request.call.reply, string_of(text));
+        buffer_char(&exchange->request.call.reply, '\n');
+    } else {
+        succeeds(&exchange->request.failure, out_of_memory());
+    }
+    cJSON_free(text);
+    cJSON_Delete(json);
+    return status;
+}
+
+static bool is_tfs(const Call *call) {
+    return call->dialect == DIALECT_ROWS || call->dialect == DIALECT_COLUMNS;
+}
+
+/* ONNX Runtime Server's clients look for two other keys. */
+static void write_failure(Request *request) {
+    onnxd_string message = string_of(onnxd_error_message(request->failure.error));
+    Buffer *out = &request->call.reply;
+    buffer_free(out);
+    out->budget = NULL; /* the request's own may be what ran out */
+    request->call.reply_type = NULL;
+    buffer_text(out, "{\"error\":");
+    json_write_string(out, message);
+    if (request->codec == &predict_codec && !is_tfs(&request->call)) {
+        buffer_format(out, ",\"error_code\":%d,\"error_message\":", request->failure.status);
+        json_write_string(out, message);
+    }
+    buffer_text(out, "}\n");
+}
+
+/* The Origin to allow, or NULL. */
+static const char *allowed_origin(const Exchange *exchange) {
+    const TextList *origins = &exchange->service->settings->cors_origins;
+    const char *origin = exchange->headers.origin;
+    for (size_t i = 0; origin && i < origins->count; i++) {
+        const char *allowed = origins->items[i];
+        size_t size = strlen(allowed);
+        size -= allowed[size - 1] == '/';
+        if (strcmp(allowed, "*") == 0)
+            return allowed;
+        if (strlen(origin) == size && strncasecmp(origin, allowed, size) == 0)
+            return origin;
+    }
+    return NULL;
+}
+
+static void add_cors_headers(const Exchange *exchange, struct MHD_Response *response, Status status) {
+    const char *origin = allowed_origin(exchange);
+    MHD_add_response_header(response, "Vary", "Origin");
+    if (!origin)
+        return;
+    MHD_add_response_header(response, "Access-Control-Allow-Origin", origin);
+    MHD_add_response_header(response, "Access-Control-Expose-Headers", "X-Request-Id, Retry-After");
+    if (status != STATUS_NO_CONTENT)
+        return;
+    MHD_add_response_header(response, "Access-Control-Allow-Methods", "GET, POST");
+    MHD_add_response_header(response, "Access-Control-Allow-Headers",
+                            "Content-Type, Content-Encoding, Authorization, X-API-Key, X-Request-Id");
+    MHD_add_response_header(response, "Access-Control-Max-Age", "3600");
+}
+
+static void add_headers(const Exchange *exchange, struct MHD_Response *response, Status status) {
+    const Call *call = &exchange->request.call;
+    if (status != STATUS_NO_CONTENT)
+        MHD_add_response_header(response, "Content-Type", call->reply_type ?: "application/json");
+    MHD_add_response_header(response, "X-Request-Id", exchange->id);
+    if (exchange->request.codec == &predict_codec && !is_tfs(call))
+        MHD_add_response_header(response, "x-ms-request-id", exchange->id);
+    if (exchange->headers.client_request_id)
+        MHD_add_response_header(response, "x-ms-client-request-id", exchange->headers.client_request_id);
+    if (status == STATUS_BUSY || status == STATUS_UNAVAILABLE)
+        MHD_add_response_header(response, "Retry-After", "1");
+    if (status == STATUS_UNAUTHORIZED)
+        MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
+    if (status == STATUS_WRONG_METHOD)
+        MHD_add_response_header(response, "Allow",
+                                *exchange->allowed == 'G' ? "GET, HEAD" : exchange->allowed);
+    if (exchange->service->phase != SERVICE_RUNNING)
+        MHD_add_response_header(response, "Connection", "close");
+    if (exchange->service->settings->cors_origins.count)
+        add_cors_headers(exchange, response, status);
+}
+
+/* A token bucket, so that a flood of bad requests does not become a flood of log lines. */
+static bool has_log_credit(Http *http) {
+    int64_t now = onnxd_now(), spent_until = http->log_credit_time;
+    if (spent_until > now + LOG_BURST_SECONDS * NS_PER_SECOND)
+        return false;
+    http->log_credit_time =
+        (spent_until > now ? spent_until : now) + NS_PER_SECOND / LOGGED_FAILURES_PER_SECOND;
+    return true;
+}
+
+static void log_request(const Exchange *exchange, Status status) {
+    const Request *request = &exchange->request;
+    const onnxd_error *error = request->failure.error;
+    LogLevel level = status == STATUS_INTERNAL ? LOG_ERROR : error ? LOG_INFO : LOG_DEBUG;
+    if (!log_enabled(level) || (!log_enabled(LOG_DEBUG) && !has_log_credit(exchange->http)))
+        return;
+    char code[16], ms[32], version[32];
+    snprintf(code, sizeof code, "%d", status);
+    snprintf(ms, sizeof ms, "%.3f", (double)(onnxd_now() - exchange->arrived) / NS_PER_MS);
+    snprintf(version, sizeof version, "%" PRId64,
+             request->target.version ? request->target.version->number : 0);
+    LogField fields[] = {{"request_id", exchange->id},
+                         {"method", exchange->method},
+                         {"path", exchange->url},
+                         {"model", exchange->spec.name},
+                         {"version", request->target.version ? version : NULL, true},
+                         {"status", code, true},
+                         {"ms", ms, true},
+                         {"error", error ? onnxd_error_message(error) : NULL}};
+    log_event(level, "request", fields, COUNT_OF(fields));
+}
+
+enum MHD_Result reply_send(Exchange *exchange, Status status) {
+    Request *request = &exchange->request;
+    Buffer *reply = &request->call.reply;
+    if (!succeeds(&request->failure, buffer_check(reply)) || request->failure.error) {
+        status = request->failure.status;
+        write_failure(request);
+    }
+    log_request(exchange, status);
+    watch_enter(exchange->watch, WATCH_SENDING, reply->size);
+    /* The bytes stay charged to the request's budget until libmicrohttpd has sent and freed them. */
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer_with_free_callback(reply->size, reply->data, onnxd_free);
+    enum MHD_Result result = MHD_NO;
+    if (response) {
+        reply->data = NULL;
+        add_headers(exchange, response, status);
+        result = MHD_queue_response(exchange->connection, status, response);
+        MHD_destroy_response(response);
+    }
+    exchange->step = STEP_REPLIED;
+    request_close(request);
+    return result;
+}

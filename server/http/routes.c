@@ -1,0 +1,135 @@
+/* The table of routes, and matching a path against it. */
+#include "server/codec/predict.h"
+#include "server/http/exchange.h"
+#include "server/monitor/prometheus.h"
+
+#include <ctype.h>
+
+static Status answer_text(Exchange *exchange, Status status, const char *json) {
+    buffer_text(&exchange->request.call.reply, json);
+    return status;
+}
+
+static Status answer_root(Exchange *exchange) {
+    return answer_text(exchange, STATUS_OK,
+                       "{\"status\":\"alive\",\"name\":\"onnxd\",\"version\":\"" ONNXD_VERSION "\"}\n");
+}
+
+static Status answer_live(Exchange *exchange) {
+    return answer_text(exchange, STATUS_OK, "{\"live\":true}\n");
+}
+
+static Status answer_ready(Exchange *exchange) {
+    if (service_is_ready(exchange->service))
+        return answer_text(exchange, STATUS_OK, "{\"ready\":true}\n");
+    return answer_text(exchange, STATUS_UNAVAILABLE,
+                       exchange->service->phase == SERVICE_RUNNING
+                           ? "{\"ready\":false,\"error\":\"the models are loading\"}\n"
+                           : "{\"ready\":false,\"error\":\"the daemon is shutting down\"}\n");
+}
+
+static Status answer_metrics(Exchange *exchange) {
+    exchange->request.call.reply_type = "text/plain; version=0.0.4; charset=utf-8";
+    prometheus_write(exchange->service, &exchange->request.call.reply);
+    return STATUS_OK;
+}
+
+static Status answer_preflight(Exchange *exchange) {
+    (void)exchange;
+    return STATUS_NO_CONTENT;
+}
+
+static const Route routes[] = {
+    {"POST", "v1/models", ":predict", ACCESS_CLIENT, NEEDS_MODEL, &predict_codec},
+    {"GET", "v2/health/live", NULL, ACCESS_OPEN, .answer = answer_live},
+    {"GET", "v2/health/ready", NULL, ACCESS_OPEN, .answer = answer_ready},
+    {"GET", "v1/models", NULL, ACCESS_CLIENT, .answer = answer_model_list},
+    {"GET", "v1/models", "/metadata", ACCESS_CLIENT, NEEDS_MODEL, .answer = answer_model_metadata},
+    {"GET", "v1/models", "", ACCESS_CLIENT, .answer = answer_model_status},
+    {"GET", "metrics", NULL, ACCESS_CLIENT, .answer = answer_metrics},
+    {"POST", "admin/reload", NULL, ACCESS_ADMIN, NEEDS_RESCAN, .answer = answer_model_list},
+    {"GET", "", NULL, ACCESS_OPEN, .answer = answer_root},
+};
+static const Route preflight = {"OPTIONS", "", NULL, ACCESS_OPEN, .answer = answer_preflight};
+
+static int hex_value(char c) {
+    return c <= '9' ? c - '0' : (c | 0x20) - 'a' + 10;
+}
+
+/* Decodes the path, without empty segments or a slash at either end. No name can hold a '/' or a NUL, so
+ * their escapes are left as they are. */
+static bool normalize(const char *url, char *path) {
+    const char *authority = *url == '/' ? NULL : strstr(url, "://");
+    size_t size = 0;
+    for (const char *c = authority ? strchrnul(authority + 3, '/') : url; *c; c++) {
+        char byte = *c;
+        if (byte == '/' && (!size || c[1] == '/' || !c[1]))
+            continue;
+        if (byte == '%' && isxdigit((unsigned char)c[1]) && isxdigit((unsigned char)c[2])) {
+            char decoded = (char)(hex_value(c[1]) * 16 + hex_value(c[2]));
+            if (decoded && decoded != '/') {
+                byte = decoded;
+                c += 2;
+            }
+        }
+        if (size == LONGEST_PATH)
+            return false;
+        path[size++] = byte;
+    }
+    path[size] = 0;
+    return true;
+}
+
+/* The text after `word` and a slash, or NULL. */
+static char *after(char *text, const char *word) {
+    size_t size = strlen(word);
+    return strncasecmp(text, word, size) == 0 && text[size] == '/' ? text + size + 1 : NULL;
+}
+
+/* Reads <name>[/versions/<n>|/labels/<label>] from the text up to `end`, and cuts it up only if it is one. */
+static bool read_spec(char *text, char *end, ModelSpec *spec) {
+    char *slash = memchr(text, '/', end - text);
+    char *version = slash ? after(slash + 1, "versions") : NULL,
+         *label = slash ? after(slash + 1, "labels") : NULL;
+    char *value = version ?: label;
+    if (slash && (!value || value >= end || memchr(value, '/', end - value)))
+        return false;
+    if (version && (version + strspn(version, "0123456789") != end || end - version > 18))
+        return false;
+    *spec = (ModelSpec){text, version ? strtoll(version, NULL, 10) : ANY_VERSION, label};
+    *end = 0;
+    if (slash)
+        *slash = 0;
+    return true;
+}
+
+static bool matches(const Route *route, char *path, ModelSpec *spec) {
+    if (!route->after_model)
+        return strcasecmp(path, route->path) == 0;
+    char *name = after(path, route->path);
+    size_t size = name ? strlen(name) : 0, suffix = strlen(route->after_model);
+    return size > suffix && strcmp(name + size - suffix, route->after_model) == 0 &&
+           read_spec(name, name + size - suffix, spec);
+}
+
+bool route_find(Exchange *exchange) {
+    const char *method = strcmp(exchange->method, "HEAD") == 0 ? "GET" : exchange->method;
+    Failure *failure = &exchange->request.failure;
+    const Route *route = routes, *end = routes + COUNT_OF(routes);
+    if (!normalize(exchange->url, exchange->path))
+        route = end;
+    while (route < end && !matches(route, exchange->path, &exchange->spec))
+        route++;
+    if (route == end)
+        return fail(failure, STATUS_NOT_FOUND,
+                    "no route is at %.200s; predictions are at /v1/models/<name>[/versions/<n>]:predict",
+                    exchange->url);
+    exchange->allowed = route->method;
+    if (strcmp(method, route->method) == 0)
+        exchange->route = route;
+    else if (strcmp(method, "OPTIONS") == 0 && exchange->service->settings->cors_origins.count)
+        exchange->route = &preflight;
+    return exchange->route ||
+           fail(failure, STATUS_WRONG_METHOD, "%.200s takes %s, not %.20s%s", exchange->url, route->method,
+                method, route->answer == answer_model_status ? "; to predict, end the path in :predict" : "");
+}

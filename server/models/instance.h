@@ -1,0 +1,31 @@
+/* One load of a model file: compiled, warmed up and checked. Immutable and reference-counted. */
+#ifndef SERVER_MODELS_INSTANCE_H
+#define SERVER_MODELS_INSTANCE_H
+
+#include "server/models/scan.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    atomic_size_t references;
+    onnxd_model *model;
+    bool takes_any_row_count; /* its inputs could be joined along axis 0 */
+    bool keeps_rows_apart;    /* and that would change no answer */
+    onnxd_budget *memory;
+    size_t charged;
+} Instance;
+
+typedef struct {
+    onnxd_engine *engine;
+    onnxd_budget *memory; /* pays for the model, and for its trial runs */
+    int64_t timeout;      /* nanoseconds for each set of test data, or 0 */
+    double tolerance;     /* 0 for the default */
+} LoadOptions;
+
+/* ONNXD_NO_MEMORY means that it may fit later. */
+onnxd_error *instance_load(const Source *source, const LoadOptions *options, Instance **instance);
+Instance *instance_retain(Instance *instance);
+/* The last release gives the memory back to the system. */
+void instance_release(Instance *instance);
+
+#endif

@@ -1,0 +1,44 @@
+/* What every transport shares: the engine, the models, the limits, the keys and the state of the drain. */
+#ifndef SERVER_SERVICE_H
+#define SERVER_SERVICE_H
+
+#include "server/codec/codec.h"
+#include "server/keys.h"
+#include "server/models/repository.h"
+
+typedef enum {
+    SERVICE_RUNNING,
+    SERVICE_LEAVING,  /* not ready, but still serving, until load balancers have noticed */
+    SERVICE_DRAINING, /* finishing what it has accepted */
+} ServicePhase;
+
+typedef struct {
+    const Settings *settings;
+    onnxd_engine *engine; /* borrowed */
+    int threads;
+    Repository *repository;
+    Keys keys;
+
+    Limits limits;
+    onnxd_budget *machine_memory; /* models and requests together */
+    onnxd_budget *request_memory; /* all requests */
+    size_t total_limit, request_limit;
+
+    _Atomic ServicePhase phase;
+    atomic_size_t in_flight; /* requests of any kind, from their headers until their reply has left */
+    atomic_size_t connections;
+    _Atomic int64_t last_refusal; /* when a request last found the daemon full */
+    Metrics unmatched;            /* requests that named no version that exists */
+} Service;
+
+/* `service` starts zeroed. Call service_free afterwards, also when it fails. */
+onnxd_error *service_init(Service *service, const Settings *settings, onnxd_engine *engine);
+void service_free(Service *service);
+bool service_is_ready(Service *service);
+
+/* A transport brackets each request with these. service_enter is false while draining: the request
+ * must then be refused unless it can be answered on the spot. */
+bool service_enter(Service *service);
+void service_leave(Service *service);
+
+#endif
