@@ -42,7 +42,7 @@ Status graph_freeze(Graph *graph);
 /* From the graph's cache, or NULL. The caller releases it. */
 Plan *plan_find(PlanKey key);
 /* From the cache, or else made and put there. */
-Status plan_get(Context *context, PlanKey key, Plan **plan);
+Status plan_get(Context *context, PlanKey key, Plan **result);
 void plan_release(Plan *plan);
 
 /* For the cache: fills a new plan whose graph, input shapes and wanted outputs are set. */

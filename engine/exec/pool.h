@@ -6,7 +6,7 @@
 
 typedef struct Pool Pool;
 
-Status pool_new(int threads, Pool **pool);
+Status pool_new(int threads, Pool **result);
 /* Runs the tasks still queued first. */
 void pool_free(Pool *pool);
 Status pool_new_lane(Pool *pool, onnxd_lane **lane);

@@ -112,7 +112,7 @@ static inline Node *edge_only_reader(const Edge *edge) {
     return edge && edge->use_count == 1 && edge->uses->node->impl ? edge->uses->node : NULL;
 }
 
-Status graph_new(Arena *arena, Graph **graph);
+Status graph_new(Arena *arena, Graph **result);
 Status graph_add_input(Graph *graph, const char *name, Type type, Edge **edge);
 /* Takes over the caller's reference to `value`, also when it fails. */
 Status graph_add_constant(Graph *graph, Type type, Value *value, Edge **edge);
@@ -120,7 +120,7 @@ Status graph_add_constant(Graph *graph, Type type, Value *value, Edge **edge);
 void edge_make_constant(Graph *graph, Edge *edge, Value *value);
 
 /* A node just before `before`, named like `origin` (may be NULL), with no inputs and all outputs left out. */
-Status node_new(Node *before, const Node *origin, size_t output_count, Node **node);
+Status node_new(Node *before, const Node *origin, size_t output_count, Node **result);
 /* `edge` may be NULL. The list of inputs grows as needed. */
 Status node_set_input(Node *node, size_t position, Edge *edge);
 Status node_add_output(Node *node, size_t position, Type type);

@@ -226,7 +226,7 @@ typedef struct {
 /* The worker pool and the options that models are compiled with. It must outlive its models and lanes. */
 typedef struct onnxd_engine onnxd_engine;
 
-onnxd_error *onnxd_engine_new(const onnxd_engine_options *options, onnxd_engine **engine);
+onnxd_error *onnxd_engine_new(const onnxd_engine_options *options, onnxd_engine **result);
 void onnxd_engine_free(onnxd_engine *engine);
 onnxd_engine_info onnxd_engine_describe(const onnxd_engine *engine);
 /* The cgroup's memory limit, or the machine's memory if that is less. */
@@ -297,7 +297,7 @@ typedef struct onnxd_model onnxd_model;
 
 /* Consumes `graph`, also when it fails. Works on the calling thread, not the pool. The error for an
  * unsupported model lists every operator, dangling name and cycle at once, one per line. */
-onnxd_error *onnxd_model_compile(onnxd_engine *engine, onnxd_graph *graph, onnxd_model **model);
+onnxd_error *onnxd_model_compile(onnxd_engine *engine, onnxd_graph *graph, onnxd_model **result);
 /* onnxd_graph_read, then onnxd_model_compile. */
 onnxd_error *onnxd_model_load(onnxd_engine *engine, const char *path, onnxd_model **model);
 onnxd_model *onnxd_model_retain(onnxd_model *model);
@@ -334,7 +334,7 @@ typedef struct {
 typedef struct onnxd_run onnxd_run;
 
 /* Checks the inputs against the signature, and retains them, the model and the budget. */
-onnxd_error *onnxd_run_new(onnxd_model *model, const onnxd_run_options *options, onnxd_run **run);
+onnxd_error *onnxd_run_new(onnxd_model *model, const onnxd_run_options *options, onnxd_run **result);
 /* Runs on the pool and calls `done` there, which owns `error` and may free the run. Called from a task,
  * it begins at once on that worker, so `done` may come before it returns. */
 void onnxd_run_submit(onnxd_run *run, void (*done)(void *user, onnxd_error *error), void *user);

@@ -28,7 +28,7 @@ typedef struct {
 } Gemm;
 
 /* The general product, through OpenBLAS. */
-void gemm(const Gemm *product);
+void gemm(const Gemm *g);
 
 /* A float right-hand side [k, n], laid out once for many products on one route. */
 typedef struct {
