@@ -70,6 +70,13 @@ bool infer_quantize(Inference *in) {
     return true;
 }
 
+/* The outputs after the first are its scale and zero point. */
+bool infer_dynamic_quantize(Inference *in) {
+    if (in->position)
+        in->out->rank = 0;
+    return true;
+}
+
 /* ---- Broadcasting and products ---- */
 
 /* Broadcasts `out` with all but the last `skipped` axes of `edge`. */

@@ -90,6 +90,7 @@ static const OpRule rules[OP_COUNT] = {
     [OP_DequantizeLinear] = {infer_quantize},
     [OP_MsQuantizeLinear] = {infer_quantize},
     [OP_MsDequantizeLinear] = {infer_quantize},
+    [OP_DynamicQuantizeLinear] = {infer_dynamic_quantize},
     [OP_QLinearConv] = {infer_conv},
     [OP_ConvInteger] = {infer_conv},
     [OP_MsMatMulNBits] = {infer_projection},

@@ -44,7 +44,7 @@ ShapeRule infer_elementwise, infer_broadcast, infer_attention, infer_on_matrices
     infer_along_axis, infer_cumulative, infer_layer_norm, infer_quantize, infer_reduce, infer_arg_extreme,
     infer_top_k, infer_matmul, infer_gemm, infer_conv, infer_pool, infer_global_pool, infer_resize,
     infer_new_samples, infer_recurrent, infer_new_features, infer_classifier, infer_categories,
-    infer_projection, infer_integer_product;
+    infer_projection, infer_integer_product, infer_dynamic_quantize;
 
 /* elements.c: element number `index` of the node's output 0, or SIZE_UNKNOWN. */
 Size infer_element(Symbols *symbols, const Node *node, int index);
