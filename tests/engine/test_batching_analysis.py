@@ -17,8 +17,8 @@ LAST = 2**63 - 1
 
 
 def obstacle(path, *flags):
-    verdict = re.search(r"(?im)^batching:? +(.*)$", run_command("inspect", path, *flags))[1]
-    return None if verdict.startswith("yes") else verdict
+    verdict = re.search(r"(?m)^Batching +(.*)$", run_command("inspect", path, *flags))[1]
+    return None if verdict.startswith("on:") else verdict
 
 
 class Builder:
