@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 from support.launch import free_port, launched
 
@@ -28,8 +29,8 @@ def fastapi_server(model, workers):
     ]
     command += ["--loop", "uvloop", "--http", "httptools", "--no-access-log", "--log-level", "warning"]
     environment = ENVIRONMENT | {"PEER_MODEL": str(model), "PEER_THREADS": str(CORES // workers)}
-    with launched(command, port, env=environment) as process:
-        yield process, port
+    with launched(command, port, env=environment):
+        yield SimpleNamespace(port=port)
 
 
 def wrk(port, bodies, seconds, script="json.lua", connections=CONNECTIONS):

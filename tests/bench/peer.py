@@ -18,9 +18,9 @@ import support  # noqa: F401 (for its effect on ONNX Runtime)
 WARM_UP_SECONDS = 0.05  # for threads that were stopped to spread over the cores again
 
 
-def memory_mb(field, pid="self"):
+def memory_mb(field):
     """VmRSS or VmHWM, the peak."""
-    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def load_onnxruntime(ort, model, feeds, threads):

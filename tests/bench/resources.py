@@ -4,12 +4,11 @@ import json
 import statistics
 import time
 from functools import partial
-from urllib.request import urlopen
 
 import numpy as np
 import onnx
 from onnx import helper
-from support.launch import onnxd_server
+from support.daemon import Daemon
 from support.models import make_model
 from support.paths import DEMO
 from zoo import inputs
@@ -17,7 +16,6 @@ from zoo.catalog import model_path
 
 from bench.cases import LOAD_CASES
 from bench.contenders import CORES, Peer, bench_onnxd, interleave, median_of, save_feeds
-from bench.peer import memory_mb
 from bench.report import figure, judged, speedup, table
 
 
@@ -91,14 +89,13 @@ def chain_work(field, scratch, size):
 
 
 def request_cost(body):
-    with onnxd_server("--models", DEMO, "--threads", 1) as (process, port):
+    with Daemon("--models", DEMO, "--threads", 1) as daemon:
         times = []
         for _ in range(3):
             start = time.perf_counter()
-            with urlopen(f"http://127.0.0.1:{port}/v1/models/digits:predict", body) as reply:
-                reply.read()
+            daemon.client.post("digits", body).ok()
             times.append((time.perf_counter() - start) * 1e3)
-        return {"ms": statistics.median(times), "mb": memory_mb("VmHWM", process.pid)}
+        return {"ms": statistics.median(times), "mb": daemon.memory_mb("VmHWM")}
 
 
 def body_work(scratch, size):

@@ -7,11 +7,13 @@ import shutil
 import signal
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from support.launch import assert_reads_a_seven, fetch, onnxd_server, wait_for
+from support.client import Client
+from support.daemon import Daemon
+from support.launch import assert_reads_a_seven
 from support.paths import CACHE, DEMO
 from zoo import inputs
 from zoo.catalog import model_path
@@ -20,7 +22,6 @@ from zoo.recipes.digits import held_out
 from bench import report
 from bench.contenders import CORES, interleave, median_of
 from bench.load import fastapi_server, wrk
-from bench.peer import memory_mb
 from bench.report import figure, judged, speedup, table
 
 PEER_CASES = [
@@ -43,15 +44,16 @@ def save_body(scratch, feeds):
 def take_turn(port, bodies, seconds):
     result = wrk(port, bodies, seconds)
     # wrk leaves requests behind. This one queues after them, so that the next contender starts in quiet.
-    assert fetch(port, "/v1/models/model:predict", bodies[0].read_bytes())[0] == 200
+    with closing(Client(port)) as client:
+        client.post("model", bodies[0].read_bytes()).ok()
     time.sleep(0.2)
     return result
 
 
 def compare(servers, bodies, options):
-    """For each server, in order: the medians of its requests a second and of its p99."""
+    """For each function that starts a server: the medians of its requests a second and of its p99."""
     with ExitStack() as stack:
-        ports = [stack.enter_context(server)[1] for server in servers]
+        ports = [stack.enter_context(start()).port for start in servers]
         turns = {port: partial(take_turn, port, bodies, options.seconds) for port in ports}
         if not options.smoke:
             interleave({port: partial(take_turn, port, bodies, 1) for port in ports}, 1)  # warm up
@@ -62,7 +64,10 @@ def compare(servers, bodies, options):
 def against_fastapi(scratch, options):
     rows, worker_counts = [], sorted({1, CORES})
     for name, model, feeds, target in PEER_CASES:
-        servers = [onnxd_server(model), *(fastapi_server(model, workers) for workers in worker_counts)]
+        servers = [
+            partial(Daemon, model),
+            *(partial(fastapi_server, model, workers) for workers in worker_counts),
+        ]
         (rate, p99), *peers = compare(servers, [save_body(scratch, feeds())], options)
         (peer_rate, peer_p99), workers = max(zip(peers, worker_counts, strict=True))
         rows.append(
@@ -85,7 +90,7 @@ def batching(scratch, options):
     rows = []
     for name, lengths, target in BATCHING_CASES:
         bodies = [save_body(scratch, inputs.sentences(1, length)) for length in lengths]
-        servers = [onnxd_server(model_path("minilm"), "--batching", mode) for mode in ("on", "off")]
+        servers = [partial(Daemon, model_path("minilm"), "--batching", mode) for mode in ("on", "off")]
         (on, on_p99), (off, off_p99) = compare(servers, bodies, options)
         goal = f"{target:g}x" if target else "–"
         rows.append(
@@ -100,12 +105,12 @@ def cpu_ms(pid):
 
 
 def idle_rows(seconds):
-    with onnxd_server("--models", DEMO) as (process, port):
-        assert_reads_a_seven(port)
+    with Daemon("--models", DEMO) as daemon:
+        assert_reads_a_seven(daemon.port)
         time.sleep(2)
-        before = cpu_ms(process.pid)
+        before = cpu_ms(daemon.process.pid)
         time.sleep(seconds)
-        share, memory = (cpu_ms(process.pid) - before) / seconds / 1e3, memory_mb("VmRSS", process.pid)
+        share, memory = (cpu_ms(daemon.process.pid) - before) / seconds / 1e3, daemon.memory_mb()
     return [
         ["Idle with the demo: resident MB", judged(figure(memory), memory < 20), "under 20"],
         ["Idle with the demo: share of a CPU", judged(f"{share:.3%}", share < 0.001), "under 0.1%"],
@@ -117,18 +122,18 @@ def reload_row(scratch, count):
     folder = Path(tempfile.mkdtemp(dir=scratch)) / "model"
     folder.mkdir()
     body, memory = save_body(scratch, inputs.series(1, 2)).read_bytes(), []
-    with onnxd_server("--models", folder.parent, "--poll-ms", 0) as (process, port):
+    with Daemon("--models", folder.parent, "--poll-ms", 0) as daemon:
         for version in range(1, count + 1):
             (folder / str(version)).mkdir()
             os.link(model_path("lstm"), folder / str(version) / "model.onnx")
             if version > 1:
                 shutil.rmtree(folder / str(version - 1))
-            process.send_signal(signal.SIGHUP)
-            path = f"/v1/models/model/versions/{version}:predict"
-            wait_for(lambda path=path: fetch(port, path, body)[0] == 200, pause=0.002)
+            daemon.process.send_signal(signal.SIGHUP)
+            name = f"model/versions/{version}"
+            daemon.wait_until(lambda name=name: daemon.client.post(name, body).status == 200)
             if version in (count // 10, count):
                 time.sleep(2)  # idle memory is returned after a quiet second
-                memory.append(memory_mb("VmRSS", process.pid))
+                memory.append(daemon.memory_mb())
     early, late = memory
     growth = judged(f"{figure(early)} to {figure(late)}", late <= 1.05 * early)
     return [f"Resident MB from reload {count // 10:,} to reload {count:,} of the LSTM", growth, "within 5%"]

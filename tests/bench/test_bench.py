@@ -6,7 +6,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from support.launch import onnxd_server
+from support.daemon import Daemon
 from support.paths import BINARY, DEMO
 from zoo.build import build
 
@@ -22,14 +22,14 @@ DIGITS = DEMO / "digits/1/model.onnx"
 def test_wrk_script_posts_the_sample(encoding, tmp_path):
     body = tmp_path / "body"
     body.write_bytes(subprocess.check_output([BINARY, "inspect", DIGITS, "--sample", encoding]))
-    with onnxd_server(DIGITS) as (_, port):
-        assert wrk(port, [body], 1, f"{encoding}.lua", connections=1)["requests_per_second"] > 0
+    with Daemon(DIGITS) as daemon:
+        assert wrk(daemon.port, [body], 1, f"{encoding}.lua", connections=1)["requests_per_second"] > 0
 
 
 def test_refused_requests_are_not_counted_as_speed(tmp_path):
     (tmp_path / "body").write_text("{}")
-    with onnxd_server(DIGITS) as (_, port), pytest.raises(AssertionError, match="Non-2xx"):
-        wrk(port, [tmp_path / "body"], 1, connections=1)
+    with Daemon(DIGITS) as daemon, pytest.raises(AssertionError, match="Non-2xx"):
+        wrk(daemon.port, [tmp_path / "body"], 1, connections=1)
 
 
 def test_quick_mode_times_both_engines():

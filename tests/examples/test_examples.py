@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.launch import onnxd_server
+from support.daemon import Daemon
 from zoo.build import build
 from zoo.catalog import ZOO
 
 
 def run_example(script, model, *arguments):
     build(model)
-    with onnxd_server("--models", ZOO, "--model-name", model) as (_, port):
-        url = f"http://127.0.0.1:{port}/v1/models/{model}:predict"
+    with Daemon("--models", ZOO, "--model-name", model) as daemon:
+        url = f"{daemon.url}/v1/models/{model}:predict"
         command = [sys.executable, Path(__file__).with_name(script), "--url", url, *arguments]
         return subprocess.check_output(command, text=True).splitlines()
 

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.launch import assert_reads_a_seven, fetch, launched
+from support.launch import assert_reads_a_seven, launched, status_of
 from support.paths import DEMO
 
 pytestmark = pytest.mark.image
@@ -90,4 +90,4 @@ def test_tensorflow_serving_variables_select_one_model(root, config, tmp_path):
         root, config, models=tmp_path, variables=["MODEL_BASE_PATH=/models/base", "MODEL_NAME=digits"]
     ):
         assert_reads_a_seven(PORT)
-        assert fetch(PORT, "/v1/models/other")[0] == 404
+        assert status_of(PORT, "/v1/models/other") == 404

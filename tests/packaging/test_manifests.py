@@ -8,7 +8,9 @@ import sys
 import kubernetes_validate
 import pytest
 import yaml
-from support.launch import assert_reads_a_seven, fetch, free_port, launched, wait_for
+from support.client import Client
+from support.daemon import Daemon, wait_until
+from support.launch import assert_reads_a_seven, free_port, launched, status_of
 from support.paths import BINARY, CACHE, DEMO, ROOT
 
 DOCKER = ROOT / "docker"
@@ -62,10 +64,11 @@ def test_a_terminating_pod_is_live_and_serving_but_not_ready():
     port = free_port()
     ready, live = (CONTAINER[probe]["httpGet"]["path"] for probe in ("readinessProbe", "livenessProbe"))
     with launched([BINARY, "serve", "--models", DEMO, "--port", port], port, env=VARIABLES) as process:
-        assert fetch(port, ready)[0] == 200
+        assert status_of(port, ready) == 200
         process.terminate()
-        wait_for(lambda: fetch(port, ready)[0] == 503, seconds=10)
-        assert fetch(port, live)[0] == 200
+        wait_until(lambda: status_of(port, ready) != 200)
+        assert status_of(port, ready) == 503
+        assert status_of(port, live) == 200
         assert_reads_a_seven(port)
 
 
@@ -83,8 +86,9 @@ def test_kserve_arguments_serve_the_v1_protocol():
     here = {"/mnt/models": DEMO, "{{.Name}}": "digits", str(container["ports"][0]["containerPort"]): port}
     assert here.keys() <= set(container["args"])
     with launched([BINARY, *(here.get(word, word) for word in container["args"])], port):
-        assert fetch(port, container["readinessProbe"]["httpGet"]["path"])[0] == 200
-        assert fetch(port, "/v1/models/digits")[1].items() >= {"name": "digits", "ready": True}.items()
+        assert status_of(port, container["readinessProbe"]["httpGet"]["path"]) == 200
+        status = Client(port).get("/v1/models/digits").ok().json()
+        assert status.items() >= {"name": "digits", "ready": True}.items()
         assert_reads_a_seven(port)
 
 
@@ -96,6 +100,5 @@ def test_compose_schema():
 
 def test_compose_settings_serve_its_default_volume():
     models = DOCKER / COMPOSE["volumes"][0].removeprefix("${MODELS:-").partition("}")[0]
-    port = free_port()
-    with launched([BINARY, "serve", "--models", models, "--port", port], port, env=COMPOSE["environment"]):
-        assert_reads_a_seven(port)
+    with Daemon("--models", models, env=COMPOSE["environment"]) as daemon:
+        assert_reads_a_seven(daemon.port)

@@ -1,0 +1,134 @@
+"""Real models answer over HTTP as ONNX Runtime does."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+import pytest
+from support.daemon import Daemon
+from support.models import machine_isas
+from support.paths import DEMO
+
+from zoo import inputs
+from zoo.build import build
+from zoo.catalog import MODELS, model_path
+from zoo.oracle import expected_outputs
+from zoo.recipes.digits import held_out
+
+
+def rows(*names):
+    return [pytest.param(name, marks=() if MODELS[name].light else pytest.mark.heavy) for name in names]
+
+
+def serving(name, *flags):
+    build(name)
+    return Daemon(model_path(name), "--timeout-ms", 0, *flags)
+
+
+def ask_json(client, feeds):
+    return client.predict_json("model", feeds)
+
+
+def ask_protobuf(client, feeds):
+    return client.predict_protobuf("model", feeds)
+
+
+def assert_agrees(actual, expected, tolerance):
+    assert actual.keys() == expected.keys()
+    for name, want in expected.items():
+        got = actual[name]
+        if isinstance(want, list):  # ZipMap: an object for each row in JSON, and only the values in protobuf
+            if isinstance(got, list):
+                assert [list(row) for row in got] == [list(map(str, row)) for row in want]
+                got = [list(row.values()) for row in got]
+            want = np.array([list(row.values()) for row in want], np.float32)
+        if isinstance(got, np.ndarray):
+            assert got.dtype == want.dtype, name
+        got = np.asarray(got)
+        assert got.shape == want.shape, name
+        if want.dtype.kind == "f":
+            limit = tolerance * np.abs(want).max()
+            np.testing.assert_allclose(got, want, rtol=0, atol=limit, equal_nan=False, err_msg=name)
+        else:
+            np.testing.assert_array_equal(got, want, err_msg=name)
+
+
+def check(client, name, feeds, encodings=(ask_json, ask_protobuf)):
+    expected = expected_outputs(name, feeds)
+    for ask in encodings:
+        assert_agrees(ask(client, feeds), expected, MODELS[name].tolerance)
+
+
+@pytest.mark.parametrize("name", rows(*MODELS))
+def test_model(name):
+    with serving(name) as daemon:
+        for make_feeds in MODELS[name].cases.values():
+            feeds = make_feeds()
+            # Nested lists cannot state the sizes that follow an empty dimension.
+            has_empty = any(array.size == 0 for array in feeds.values())
+            check(daemon.client, name, feeds, (ask_protobuf,) if has_empty else (ask_json, ask_protobuf))
+
+
+@pytest.mark.parametrize("isa", machine_isas())
+@pytest.mark.parametrize("gemm", ["auto", "openblas"])
+@pytest.mark.parametrize("name", rows("minilm", "resnet50"))
+def test_every_route(name, gemm, isa):
+    if name == "minilm":
+        small, larger = inputs.sentences(1, 5), inputs.sentences(2, 13, padded=True)
+    else:
+        small, larger = inputs.images(1), inputs.images(2)
+    with serving(name, "--gemm", gemm, "--isa", isa) as daemon:
+        check(daemon.client, name, small, [ask_json])
+        check(daemon.client, name, larger, [ask_protobuf])
+
+
+@pytest.mark.heavy
+def test_twenty_steps_on_the_kv_cache():
+    """Each engine feeds on its own cache, so that errors would add up."""
+
+    def following(feeds, outputs):
+        total = feeds["attention_mask"].shape[1]
+        cache = {
+            name: outputs[name.replace("past_key_values", "present")] for name in feeds if "past" in name
+        }
+        return cache | {
+            "input_ids": outputs["logits"][:, -1:].argmax(-1),
+            "attention_mask": np.ones((1, total + 1), np.int64),
+            "position_ids": np.array([[total]]),
+        }
+
+    prompt = np.array([[464, 2106, 286, 262, 1748]])
+    ours = theirs = inputs.gpt2_step(1, prompt.size, 0) | {"input_ids": prompt}
+    with serving("distilgpt2") as daemon:
+        for _ in range(1 + 20):
+            expected = expected_outputs("distilgpt2", theirs)
+            actual = ask_protobuf(daemon.client, ours)
+            assert_agrees(actual, expected, MODELS["distilgpt2"].tolerance)
+            ours, theirs = following(ours, actual), following(theirs, expected)
+            assert ours["input_ids"] == theirs["input_ids"]
+
+
+@pytest.mark.concurrency
+def test_each_of_32_clients_gets_its_own_answer():
+    """Every shape differs, though pairs share a length and so may be merged into a batch."""
+    requests = [inputs.sentences(1 + i % 2, 2 + i // 2, padded=True, seed=i) for i in range(32)]
+    together = threading.Barrier(len(requests))
+
+    def ask(daemon, number):
+        with closing(daemon.connect()) as client:
+            together.wait()
+            return (ask_json if number % 3 else ask_protobuf)(client, requests[number])
+
+    with serving("minilm", "--threads", 4) as daemon, ThreadPoolExecutor(len(requests)) as pool:
+        answers = list(pool.map(partial(ask, daemon), range(len(requests))))
+    for feeds, answer in zip(requests, answers, strict=True):
+        assert_agrees(answer, expected_outputs("minilm", feeds), MODELS["minilm"].tolerance)
+
+
+def test_demo_reads_digits_that_it_was_not_trained_on():
+    pixels, digits = held_out()
+    with Daemon(DEMO / "digits/1/model.onnx") as daemon:
+        answer = ask_json(daemon.client, {"pixels": pixels})
+    assert np.mean(answer["digit"] == digits) > 0.9
