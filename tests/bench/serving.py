@@ -7,11 +7,10 @@ import shutil
 import signal
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from support.client import Client
 from support.daemon import Daemon
 from support.launch import assert_reads_a_seven
 from support.paths import CACHE, DEMO
@@ -43,10 +42,7 @@ def save_body(scratch, feeds):
 
 def take_turn(port, bodies, seconds):
     result = wrk(port, bodies, seconds)
-    # wrk leaves requests behind. This one queues after them, so that the next contender starts in quiet.
-    with closing(Client(port)) as client:
-        client.post("model", bodies[0].read_bytes()).ok()
-    time.sleep(0.2)
+    time.sleep(0.2 + result["p99_ms"] / 1e3)  # for the requests that wrk left behind to finish
     return result
 
 

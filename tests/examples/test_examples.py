@@ -20,10 +20,12 @@ def run_example(script, model, *arguments):
 
 
 @pytest.mark.heavy
-def test_photo_of_a_flower():
-    lines = run_example("classify_photo.py", "resnet50", files("sklearn.datasets.images") / "flower.jpg")
+def test_photo_of_a_palace():
+    """The label is what the transformers library's own pipeline gives for this model and photo."""
+    lines = run_example("classify_photo.py", "resnet50", files("sklearn.datasets.images") / "china.jpg")
     assert len(lines) == 5
-    assert "daisy" in lines[0]
+    share, label = lines[0].split("%")
+    assert label.strip() == "palace" and float(share) > 99
 
 
 def test_sentences_of_like_meaning_are_close():
