@@ -91,13 +91,13 @@ $(GENERATED)/%.pb-c.o: $(GENERATED)/%.pb-c.c | $(PROTO_HEADERS)
 # The list of operator tables, so that a new family needs no second file edited.
 $(GENERATED)/op_families.h: FORCE
 	@mkdir -p $(@D)
-	@sed -n 's/^OP_FAMILY(\([a-z0-9_]*\),.*/FAMILY(\1)/p' /dev/null $(call find_files,engine/ops,*.c) >$@.new
+	@sed -n 's/^OP_\(CUSTOM_\)\?FAMILY(\([a-z0-9_]*\),.*/FAMILY(\2)/p' /dev/null $(call find_files,engine/ops,*.c) >$@.new
 	@cmp -s $@.new $@ || cp $@.new $@
 
 clean:
 	rm -rf build
 
 include config/setup/setup.mk tests/tests.mk tests/zoo/zoo.mk tests/bench/bench.mk docker/image.mk .ci/lint.mk
-include tests/unit/unit.mk tests/conformance/conformance.mk
+include tests/unit/unit.mk tests/conformance/conformance.mk engine/schema/schema.mk
 
 -include $(shell find $(BUILD)/obj $(GENERATED) -name '*.d' 2>/dev/null)

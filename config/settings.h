@@ -14,6 +14,7 @@ typedef enum {
     FOR_BENCH = 1 << 2,
     FOR_INSPECT = 1 << 3,
     FOR_HEALTH = 1 << 4,
+    FOR_OPS = 1 << 6,
 } CommandMask;
 
 typedef struct {

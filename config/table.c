@@ -24,6 +24,7 @@ const Setting settings_table[] = {
     {"json", SWITCH(json), FOR_BENCH, true, "print the results as JSON"},
     {"profile", SWITCH(profile), FOR_BENCH, true, "also report time and GFLOP/s by node and by operator"},
     {"trace", TEXT(trace, "FILE", NULL), FOR_BENCH, true, "write a Chrome trace of one run"},
+    {"json", SWITCH(json), FOR_OPS, true, "print the signatures as JSON, in Netron's shape", "Options"},
     {"sample", CHOICE(sample, "json|protobuf", NULL), FOR_INSPECT, true, "write only a request body",
      "Options"},
 

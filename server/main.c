@@ -21,6 +21,8 @@ static const Command commands[] = {
      run_command},
     {"bench", "MODEL [--inputs DIR] [--runs N] [--json] [--profile]", "Time a model", FOR_BENCH,
      one_model_misuse, bench_command},
+    {"ops", "[DOMAIN [OPERATOR [VERSION]]] [--json]", "List the operators and their signatures", FOR_OPS,
+     ops_misuse, ops_command},
     {"health", "[--port N]", "Exit with 0 if the local daemon is ready", FOR_HEALTH, health_misuse,
      health_command},
 };

@@ -10,7 +10,7 @@ export ORT_DISABLE_TELEMETRY := 1
 pip_install = cmp -s $(2) $(1)/$(subst /,-,$(2)) || { echo "Installing $(2) into $(1)" && \
 	$(1)/bin/python -m pip install --quiet $(3) -r $(2) && cp $(2) $(1)/$(subst /,-,$(2)); }
 
-.PHONY: test-setup test concurrency-test schemas
+.PHONY: test-setup test concurrency-test
 test-setup:
 	@$(INSTALL_PACKAGES) tests/packages.txt
 	@test -x $(VENV)/bin/pip || python3 -m venv $(VENV)
@@ -27,6 +27,3 @@ test: test-setup
 concurrency-test: test-setup
 	@$(MAKE) all zoo-light
 	@$(PYTEST) $(IN_PARALLEL) tests -m concurrency
-
-schemas: test-setup
-	$(PYTHON) engine/schema/generate.py

@@ -121,7 +121,8 @@ const OpRule *rule_of(const Node *node) {
     if (node->impl == &integer_product_op)
         return &integer_product;
     const bool is_covered = node->schema && node_version(node) <= NEWEST_OPSET_COVERED;
-    return is_covered && rules[node->schema->op].shape ? &rules[node->schema->op] : NULL;
+    return is_covered && !node->schema->custom && rules[node->schema->op].shape ? &rules[node->schema->op]
+                                                                                : NULL;
 }
 
 bool node_broadcasts(const Node *node) {

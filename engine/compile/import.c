@@ -126,7 +126,7 @@ static Status import_operator(Compiler *compiler, Scope *scope, const NodeDef *d
     Node *node;
     TRY(node_new(scope->graph->sink, NULL, output_count, &node));
     TRY(arena_text(compiler->arena, string_of(node_label(definition)), &node->name));
-    node->op_type = schema_operators[schema->op].name;
+    node->op_type = schema_operator(schema)->name;
     node->schema = schema;
     for (size_t i = input_count; i-- > 0;) {
         Edge *input;

@@ -39,7 +39,7 @@ static Status infer_types(Compiler *compiler, Node *node) {
     for (size_t i = 0; i < node->output_count; i++) {
         const Edge *output = node->outputs[i];
         const ParamSchema *param = output_param(node, i);
-        if (output && !type_set_contains(&schema_type_sets[param->types], output->type))
+        if (output && !type_set_contains(schema_types(node->schema, param->types), output->type))
             return invalid_model("output %zu (%s) cannot be %s in version %d of the operator", i, param->name,
                                  TYPE_TEXT(output->type), node_version(node));
     }
@@ -94,7 +94,7 @@ Status finish_node(Compiler *compiler, Node *node, Edge **results) {
 
 Status lower_node(Compiler *compiler, Node *node, Attributes attributes, Edge **results) {
     const OpImpl *impl = node->impl = op_resolve(node->schema);
-    const Operator *op = &schema_operators[node->schema->op];
+    const Operator *op = schema_operator(node->schema);
     if (!impl)
         return unsupported("version %d of %s is not implemented", node_version(node), op->name);
     void *attrs;

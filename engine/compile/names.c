@@ -167,7 +167,7 @@ static Status find_schema(const onnxd_graph *model, const FunctionDef *within, c
     const char *domain = *node->domain ? node->domain : "ai.onnx";
     if (strcmp(domain, "ai.onnx.training") == 0 || strcmp(domain, "ai.onnx.preview.training") == 0)
         return unsupported("%s is a training domain, and onnxd does inference only", domain);
-    const Operator *op = operator_find(node->domain, node->op_type);
+    const Operator *op = op_find(node->domain, node->op_type);
     if (!op)
         return unsupported("operator %s of domain %s is not supported", node->op_type, domain);
     int64_t opset = within ? imported_opset(within->opsets, within->opset_count, node->domain) : 0;
@@ -182,6 +182,8 @@ static Status find_schema(const onnxd_graph *model, const FunctionDef *within, c
     if (!*schema)
         return invalid_model("%s came with opset %d of %s, and the model imports opset %" PRId64, op->name,
                              op->versions[0].since, domain, opset);
+    if (!op_is_selected(*schema))
+        return unsupported("operator %s was left out of this build", op->name);
     if (!op_resolve(*schema))
         return unsupported("version %d of operator %s is not supported", (*schema)->since, op->name);
     return OK;

@@ -48,7 +48,7 @@ static void release_inputs(Frame *frame, const Node *node) {
 
 static void report(const Context *context, const OpCall *op, int64_t start) {
     const Node *node = op->node;
-    const char *name = node->schema ? schema_operators[node->schema->op].name : node->impl->name;
+    const char *name = node->schema ? schema_operator(node->schema)->name : node->impl->name;
     context->profile(context->profile_user, &(onnxd_profile_event){node->name, name, start, onnxd_now(),
                                                                    op->flops, pool_thread_number()});
 }

@@ -1,40 +1,8 @@
-/* The resolver, and what operators call while a model is compiled. */
+/* What operators call while a model is compiled. */
 #include "engine/ops/op.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
-
-#define FAMILY(name) extern const OpFamily op_family_##name;
-#include "op_families.h"
-#undef FAMILY
-
-#define FAMILY(name) &op_family_##name,
-static const OpFamily *const families[] = {
-#include "op_families.h" // NOLINT(readability-duplicate-include)
-};
-
-/* All rows of an operator are in one family. */
-static const OpFamily *family_of[OP_COUNT];
-
-static void index_families(void) {
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        for (size_t row = 0; row < families[i]->count; row++)
-            family_of[families[i]->rows[row].op] = families[i];
-}
-
-const OpImpl *op_resolve(const Schema *schema) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, index_families);
-    const OpFamily *family = family_of[schema->op];
-    for (size_t i = 0; family && i < family->count; i++) {
-        const OpImpl *row = &family->rows[i];
-        if (row->op == schema->op && row->since <= schema->since &&
-            (!row->until || schema->since <= row->until))
-            return row;
-    }
-    return NULL;
-}
 
 Status op_params(Node *node, Compiler *compiler, size_t size, void *result) {
     TRY(arena_alloc(compiler->arena, 1, size, result));

@@ -33,6 +33,8 @@ enum {
     OP_TRANSIENT_ATTRS = 1 << 7,
     /* The time that `run` takes depends on the values of the inputs, not just on their shapes. */
     OP_VARIABLE_TIME = 1 << 8,
+    /* Not filled in yet: the row serves nothing. */
+    OP_SCAFFOLD = 1 << 9,
 };
 
 #define INPUT_BIT(position) (1u << (position))
@@ -65,15 +67,25 @@ typedef struct OpImpl {
 typedef struct {
     const OpImpl *rows;
     size_t count;
+    const Operator *custom; /* the operator of a user's own domain that the rows serve, or NULL */
 } OpFamily;
 
-/* Write it at the start of a line: that is how the build finds every family. */
-#define OP_FAMILY(name, table)              \
-    extern const OpFamily op_family_##name; \
-    const OpFamily op_family_##name = {table, COUNT_OF(table)}
+/* Write these at the start of a line: that is how the build finds every family. */
+#define OP_FAMILY(name, table) OP_CUSTOM_FAMILY(name, table, NULL)
+#define OP_CUSTOM_FAMILY(name, table, custom) \
+    extern const OpFamily op_family_##name;   \
+    const OpFamily op_family_##name = {table, COUNT_OF(table), custom}
 
-/* The row that serves `schema`, or NULL. */
+/* ---- The registry ---- */
+
+/* Operator number `index`: those of the generated tables, then the custom ones. NULL past the last. */
+const Operator *op_at(size_t index);
+/* As operator_find, with the custom operators. */
+const Operator *op_find(const char *domain, const char *name);
+/* The row that serves `schema`, or NULL. Of two, the one that starts later wins. */
 const OpImpl *op_resolve(const Schema *schema);
+/* Whether models may use the operator. A small build also has rows that are only there to be emitted. */
+bool op_is_selected(const Schema *schema);
 
 /* ---- While compiling ---- */
 

@@ -189,18 +189,22 @@ bool type_set_contains(const TypeSet *set, Type type) {
     return false;
 }
 
+Type type_set_member(const TypeSet *set, size_t index) {
+    for (size_t form = 0; form < FORM_COUNT; form++) {
+        for (uint64_t rest = set->dtypes[form]; rest; rest &= rest - 1) {
+            if (index-- > 0)
+                continue;
+            Type member = form_types[form];
+            member.dtype = (DType)__builtin_ctzll(rest);
+            return member;
+        }
+    }
+    return (Type){0};
+}
+
 /* The set's member if it has just one; else an undefined type. */
 static Type only_type(const TypeSet *set) {
-    Type only = {0};
-    int members = 0;
-    for (size_t form = 0; form < FORM_COUNT; form++) {
-        if (!set->dtypes[form])
-            continue;
-        members += __builtin_popcountll(set->dtypes[form]);
-        only = form_types[form];
-        only.dtype = (DType)__builtin_ctzll(set->dtypes[form]);
-    }
-    return members == 1 ? only : (Type){0};
+    return type_set_member(set, 1).dtype == ONNXD_UNDEFINED ? type_set_member(set, 0) : (Type){0};
 }
 
 static Status check_count(const char *what, size_t count, int32_t least, int32_t most) {
@@ -221,7 +225,7 @@ static Status check_input(const Schema *schema, size_t position, Type type, Type
         return param->option == PARAM_OPTIONAL
                    ? OK
                    : invalid_model("input %zu (%s) is required", position, param->name);
-    if (!type_set_contains(&schema_type_sets[param->types], type))
+    if (!type_set_contains(schema_types(schema, param->types), type))
         return invalid_model("input %zu (%s) cannot be %s in version %d of the operator", position,
                              param->name, TYPE_TEXT(type), schema->since);
     if (!binds_variable(param))
@@ -244,7 +248,7 @@ Status schema_check_types(const Schema *schema, const Type *inputs, size_t input
     for (size_t i = 0; i < output_count; i++) {
         const ParamSchema *param = schema_param(schema->outputs, schema->output_count, i);
         const bool bound = binds_variable(param) && variables[param->variable].dtype != ONNXD_UNDEFINED;
-        outputs[i] = bound ? variables[param->variable] : only_type(&schema_type_sets[param->types]);
+        outputs[i] = bound ? variables[param->variable] : only_type(schema_types(schema, param->types));
     }
     return OK;
 }

@@ -32,7 +32,7 @@ typedef struct {
     const char *name;
     uint8_t option;  /* ParamOption */
     int8_t variable; /* index into the schema's variables, or -1 for a fixed type */
-    uint16_t types;  /* index into schema_type_sets */
+    uint16_t types;  /* for schema_types */
 } ParamSchema;
 
 typedef struct {
@@ -46,7 +46,13 @@ typedef struct {
     uint16_t offset, has_offset; /* in the operator's attribute struct */
     bool required, has_default;
     AttrValue default_value;
+    bool is_dtype; /* an ATTR_INT that holds an element type's number */
 } AttrSchema;
+
+typedef struct Operator Operator;
+
+/* The id of every operator of a user's own domain. It indexes no table. */
+#define OP_CUSTOM OP_COUNT
 
 /* One version of one operator. */
 typedef struct {
@@ -62,13 +68,15 @@ typedef struct {
     uint8_t variable_count;
     const AttrSchema *attributes;
     uint8_t attribute_count;
+    const Operator *custom; /* only with OP_CUSTOM */
 } Schema;
 
-typedef struct {
+struct Operator {
     const char *domain, *name;
     const Schema *versions; /* oldest first */
     uint16_t version_count, attrs_size;
-} Operator;
+    const TypeSet *type_sets; /* a custom operator's own; the others share schema_type_sets */
+};
 
 typedef struct {
     const char *name;
@@ -79,7 +87,7 @@ extern const TypeSet schema_type_sets[];
 extern const Operator schema_operators[OP_COUNT]; /* by OpId, which is sorted by domain, then name */
 extern const Domain schema_domains[DOMAIN_COUNT];
 
-/* NULL if there is none. The default domain is "". */
+/* Among the generated tables; NULL if there is none. The default domain is "". */
 const Operator *operator_find(const char *domain, const char *name);
 /* The version in force at `opset`; NULL if the operator came later. */
 const Schema *operator_version(const Operator *op, int64_t opset);
@@ -88,12 +96,25 @@ static inline const Schema *schema_newest(OpId op) {
     return &schema_operators[op].versions[schema_operators[op].version_count - 1];
 }
 
+static inline const Operator *schema_operator(const Schema *schema) {
+    return schema->custom ? schema->custom : &schema_operators[schema->op];
+}
+
+/* The set that the `types` of one of the schema's parameters or variables stands for. */
+static inline const TypeSet *schema_types(const Schema *schema, size_t types) {
+    return &(schema->custom ? schema->custom->type_sets : schema_type_sets)[types];
+}
+
 /* The parameter that the value at `position` belongs to: a variadic one takes all the rest. */
 static inline const ParamSchema *schema_param(const ParamSchema *params, size_t count, size_t position) {
     return &params[MIN(position, count - 1)];
 }
 
+#define DTYPE_BIT(dtype) (UINT64_C(1) << (dtype))
+
 bool type_set_contains(const TypeSet *set, Type type);
+/* Member number `index`, by form and then element type; an undefined type past the last. */
+Type type_set_member(const TypeSet *set, size_t index);
 
 /* Fills the operator's attribute struct, which starts cleared, from `attributes` and the defaults.
  * The struct borrows what the attributes point to. */

@@ -22,6 +22,9 @@ CONTRIB_OPERATORS = {
     """,
 }
 
+# No schema marks the integer attributes that hold an element type, but they go by these names.
+DTYPE_ATTRIBUTES = "to dtype output_dtype output_datatype output_type stash_type precision softmax_precision"
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -53,6 +56,10 @@ class Schema:
     attributes: tuple[Attribute, ...]
 
 
+def holds_dtype(attribute: Attribute) -> bool:
+    return attribute.type == "INT" and attribute.name in DTYPE_ATTRIBUTES.split()
+
+
 def read_parameter(source: Any) -> Parameter:
     option = source.option.name
     if isinstance(source, onnx.defs.OpSchema.FormalParameter):
@@ -63,7 +70,9 @@ def read_parameter(source: Any) -> Parameter:
 def read_attribute(source: Any) -> Attribute:
     proto = onnx.AttributeProto.FromString(source._default_value)
     default = onnx.helper.get_attribute_value(proto) if proto.type else None
-    return Attribute(source.name, source.type.name, source.required, default)
+    # By number, since ONNX Runtime has no name for TYPE_PROTO.
+    kind = onnx.AttributeProto.AttributeType.Name(int(source.type))
+    return Attribute(source.name, kind, source.required, default)
 
 
 def read_schema(source: Any) -> Schema:

@@ -8,6 +8,7 @@
 /* These return what is wrong with the command line, or NULL. */
 const char *serve_misuse(const Settings *settings);
 const char *health_misuse(const Settings *settings);
+const char *ops_misuse(const Settings *settings);
 const char *run_misuse(const Settings *settings);
 const char *one_model_misuse(const Settings *settings);
 
@@ -15,6 +16,7 @@ onnxd_error *serve_command(const Settings *settings);
 onnxd_error *inspect_command(const Settings *settings);
 onnxd_error *health_command(const Settings *settings);
 onnxd_error *run_command(const Settings *settings);
+onnxd_error *ops_command(const Settings *settings);
 onnxd_error *bench_command(const Settings *settings);
 
 onnxd_error *engine_from_settings(const Settings *settings, onnxd_engine **engine);
