@@ -35,12 +35,12 @@ typedef struct {
     char *gemm, *isa;
     bool no_optimize;
 
-    char *host;
+    char *host, *health_route, *predict_route;
     int64_t port, io_threads;
 
     char *models, *model_name;
     int64_t poll_ms, model_memory_mb;
-    bool lazy_load;
+    bool lazy_load, model_control;
 
     char *batching;
     int64_t max_batch, batch_ms;

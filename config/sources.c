@@ -116,7 +116,15 @@ static bool read_environment(const Reader *reader) {
     for (char **entry = environ; *entry; entry++)
         if (strncmp(*entry, "ONNXD_", strlen("ONNXD_")) == 0 && !read_variable(reader, *entry))
             return false;
-    return read_foreign_variable(reader, "MODEL_NAME", "model-name", FROM_FOREIGN_VARIABLE);
+    static const char *const foreign[][2] = {{"MODEL_NAME", "model-name"},
+                                             {"SAGEMAKER_BIND_TO_PORT", "port"},
+                                             {"AIP_HTTP_PORT", "port"},
+                                             {"AIP_HEALTH_ROUTE", "health-route"},
+                                             {"AIP_PREDICT_ROUTE", "predict-route"}};
+    for (size_t i = 0; i < sizeof foreign / sizeof *foreign; i++)
+        if (!read_foreign_variable(reader, foreign[i][0], foreign[i][1], FROM_FOREIGN_VARIABLE))
+            return complain_about(reader->complaint, "%s", foreign[i][0]);
+    return true;
 }
 
 static bool set_from_json(const Reader *reader, const Setting *setting, const cJSON *value) {

@@ -15,6 +15,7 @@ test-setup:
 	@$(INSTALL_PACKAGES) tests/packages.txt
 	@test -x $(VENV)/bin/pip || python3 -m venv $(VENV)
 	@$(call pip_install,$(VENV),tests/requirements.txt)
+	@$(call pip_install,$(VENV),tests/clients/requirements.txt,--no-deps)
 	@$(call pip_install,$(VENV),tests/packaging/requirements.txt,--no-deps --upgrade --target .cache/kserve)
 
 test: test-setup

@@ -89,6 +89,8 @@ void call_free(Call *call) {
     buffer_free(&call->reply);
     values_free(&call->inputs);
     values_free(&call->outputs);
+    onnxd_free(call->notes);
+    call->notes = NULL;
     free(call->wanted);
     call->wanted = NULL;
 }

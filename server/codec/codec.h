@@ -22,6 +22,7 @@ typedef struct {
     Values inputs;
     bool *wanted; /* per output, or NULL for all */
     int dialect;  /* the codec's own note of how to answer; 0 until it knows */
+    void *notes;  /* more of the codec's own, from onnxd_alloc, or NULL */
     bool raw;     /* every input came as raw bytes, so the outputs go that way */
 
     Values outputs;

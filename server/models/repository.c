@@ -109,6 +109,8 @@ static int64_t batch_rows(const Repository *repository, const Version *version) 
 
 bool target_complete(Repository *repository, Target *target, Failure *failure) {
     Version *version = target->version;
+    if (version->model && version->model->unloaded && version->state == VERSION_EXCLUDED)
+        return fail(failure, STATUS_NOT_FOUND, "model '%s' has been unloaded", version->model->name);
     if (!version->model || version->state == VERSION_EXCLUDED)
         return fail(failure, STATUS_NOT_FOUND, "version %" PRId64 " is not served: %s", version->number,
                     version->model ? "the model's version policy leaves it out" : "it has been removed");
@@ -155,6 +157,16 @@ void repository_rescan(Repository *repository) {
     repository->rescan_wanted = true;
     pthread_cond_signal(&repository->wake);
     pthread_mutex_unlock(&repository->lock);
+}
+
+bool repository_set_unloaded(Repository *repository, const char *name, bool unloaded) {
+    bool found;
+    pthread_mutex_lock(&repository->lock);
+    size_t position = catalog_position(repository, name, &found);
+    if (found)
+        repository->models[position]->unloaded = unloaded;
+    pthread_mutex_unlock(&repository->lock);
+    return found;
 }
 
 size_t repository_visit(Repository *repository, const char *name,

@@ -16,7 +16,7 @@ typedef enum {
     VERSION_SERVING,
     VERSION_STANDBY, /* loads on its next request */
     VERSION_FAILED,
-    VERSION_EXCLUDED, /* by the model's version policy */
+    VERSION_EXCLUDED, /* by the model's version policy, or because the model is unloaded */
 } VersionState;
 
 typedef struct Version {
@@ -46,6 +46,7 @@ typedef struct Model {
     Version *versions; /* highest first */
     ModelSettings settings;
     char *settings_problem;
+    atomic_bool unloaded; /* by request; any thread may set it */
 
     /* The watcher's own. */
     ModelSettings next_settings; /* take effect once the versions that they name have loaded */
@@ -93,6 +94,8 @@ void target_release(Target *target);
 void repository_await(Repository *repository, Waiter *waiter);
 /* Looks at the disk soon, and tries again what had failed. */
 void repository_rescan(Repository *repository);
+/* Keeps a model out of service, or lets it back in, from the next scan on. False if it is unknown. */
+bool repository_set_unloaded(Repository *repository, const char *name, bool unloaded);
 /* Shows one model, or all in order of name, under the lock. Returns how many it showed. */
 size_t repository_visit(Repository *repository, const char *name,
                         void (*visit)(const Model *model, void *user), void *user);

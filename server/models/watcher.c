@@ -75,9 +75,10 @@ static void retire_versions(Pass *pass, Model *model, bool keep_working) {
 static void update_model(Pass *pass, Model *model) {
     const ModelSettings *settings = model->has_next_settings ? &model->next_settings : &model->settings;
     int64_t eligible = 0, usable = 0;
-    bool settled = true;
+    bool settled = true, wanted = !model->unloaded;
     for (Version *version = model->versions; version; version = version->next) {
-        version->eligible = !version->scans_missing && policy_allows(settings, version->number, usable);
+        version->eligible =
+            wanted && !version->scans_missing && policy_allows(settings, version->number, usable);
         if (!version->eligible)
             continue;
         settled &= refresh_version(pass, version);

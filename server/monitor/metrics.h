@@ -20,6 +20,9 @@ typedef struct {
 
 typedef struct {
     _Atomic uint64_t requests[COUNTED_STATUSES], loads, failed_loads;
+    _Atomic uint64_t rows;        /* of the requests that succeeded; 1 for each that cannot be merged */
+    _Atomic uint64_t failed_ns;   /* spent on the others */
+    _Atomic int64_t last_success; /* an onnxd_now time, or 0 */
     Histogram stages[STAGE_COUNT], batch_sizes;
 } Metrics;
 

@@ -37,7 +37,6 @@ static void unlock_and_dispatch(Version *version) {
 void queue_add(Request *request) {
     Version *version = request->target.version;
     Queue *queue = &version->queue;
-    batch_measure(request);
     pthread_mutex_lock(&queue->lock);
     *(queue->tail ? &queue->tail->next : &queue->head) = request;
     queue->tail = request;

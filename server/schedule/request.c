@@ -109,6 +109,8 @@ static bool decode(Request *request) {
     bool good =
         (!request->compressed || within_memory(request, body_inflate(&call->body, call->limits->max_body))) &&
         within_memory(request, call_decode(call, request->codec)) && request_prepare_run(request);
+    if (good)
+        batch_measure(request);
     request_end_stage(request, STAGE_DECODE, onnxd_now());
     return good;
 }
@@ -209,6 +211,10 @@ void request_close(Request *request) {
     if (request->begun && !request->failure.error) {
         request->stage_times[STAGE_TOTAL] = request->stage_begun - request->begun;
         metrics_observe_stages(metrics, request->stage_times);
+        metrics->rows += request->rows ?: 1;
+        atomic_store_explicit(&metrics->last_success, request->stage_begun, memory_order_relaxed);
+    } else if (request->begun) {
+        metrics->failed_ns += onnxd_now() - request->begun;
     }
     request_release_slot(request);
     onnxd_run_free(request->run);

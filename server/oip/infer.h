@@ -1,0 +1,47 @@
+/* What an inference is in the Open Inference Protocol, whichever transport carries it.
+ *
+ * To decode: oip_begin; oip_declare_input and the data, for each input; oip_request_output for each output
+ * that is named; oip_end_outputs. To encode: oip_prepare_outputs; then write what oip_notes lists. */
+#ifndef SERVER_OIP_INFER_H
+#define SERVER_OIP_INFER_H
+
+#include "server/codec/codec.h"
+#include "server/oip/tensor.h"
+
+typedef struct {
+    size_t index;    /* among the model's outputs */
+    int64_t classes; /* how many of the best to list in place of the tensor, or 0 */
+    bool binary;     /* REST only */
+} OipOutput;
+
+/* What the reply needs of the request, whose body is gone by then. */
+typedef struct {
+    onnxd_string id;
+    size_t output_count;
+    OipOutput outputs[]; /* in the order asked for */
+} OipNotes;
+
+static inline OipNotes *oip_notes(const Call *call) {
+    return call->notes;
+}
+
+/* Copies the id, which may be empty. */
+onnxd_error *oip_begin(Call *call, onnxd_string id);
+/* Its errors name the input. The tensor then goes in call->inputs.items[input->index]. */
+onnxd_error *oip_declare_input(const Call *call, onnxd_string name, onnxd_string datatype,
+                               const int64_t *dims, size_t rank, OipInput *input);
+onnxd_error *oip_request_output(Call *call, onnxd_string name, int64_t classes, bool binary);
+/* If none was named, asks for all that the protocol can carry. */
+onnxd_error *oip_end_outputs(Call *call, bool binary);
+/* Refuses a parameter, of the request or of a tensor, that asks for what onnxd lacks. Others are ignored. */
+onnxd_error *oip_check_parameter(onnxd_string key);
+
+/* Afterwards every output in the notes is a tensor in call->outputs, of a type that has an oip_datatype. */
+onnxd_error *oip_prepare_outputs(Call *call);
+
+/* Triton's classification: the largest elements as "<value>:<index>", of each row if `by_row`, else of the
+ * whole tensor. The caller releases `*result`, also after a failure. */
+onnxd_error *oip_classify(onnxd_budget *budget, const onnxd_value *scores, bool by_row, size_t classes,
+                          onnxd_value **result);
+
+#endif

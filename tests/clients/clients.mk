@@ -1,0 +1,12 @@
+# Stock clients that are too heavy for `make test`, or whose pins conflict with its own, in an environment of
+# their own. Their tests are in tests/clients/heavy.
+CLIENTS_VENV := .cache/clients-venv
+
+.PHONY: clients-setup clients-test
+clients-setup: test-setup
+	@test -x $(CLIENTS_VENV)/bin/pip || python3 -m venv $(CLIENTS_VENV)
+	@$(call pip_install,$(CLIENTS_VENV),tests/clients/heavy/requirements.txt)
+
+clients-test: clients-setup
+	@$(MAKE) all
+	@TEST_BINARY=$(ONNXD) $(CLIENTS_VENV)/bin/python -m pytest -q $(PYTEST_FLAGS) tests/clients/heavy
