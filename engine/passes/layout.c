@@ -57,6 +57,13 @@ static Edge *emit_operand(Compiler *compiler, Edge *edge, int rank) {
     return emit_entry(compiler, edge, rank);
 }
 
+/* With one scale, the axis does not matter. */
+static bool quantizes_whole_tensor(const Node *node) {
+    return (node_is(node, OP_QuantizeLinear) || node_is(node, OP_DequantizeLinear)) &&
+           is_single_number(node->inputs[1], 1) &&
+           (!node_input(node, 2) || is_single_number(node->inputs[2], 1));
+}
+
 static bool is_elementwise(const Node *node) {
     static const OpId others[] = {OP_Add,   OP_Sub,  OP_Mul, OP_Div,  OP_Pow,  OP_Min,      OP_Max,
                                   OP_PRelu, OP_Clip, OP_Elu, OP_Selu, OP_Mish, OP_Softplus, OP_Exp,
@@ -65,7 +72,7 @@ static bool is_elementwise(const Node *node) {
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (node_is(node, others[i]))
             return true;
-    return node_activation(node, &activation);
+    return quantizes_whole_tensor(node) || node_activation(node, &activation);
 }
 
 static void move_elementwise(Compiler *compiler, const Node *node) {

@@ -155,6 +155,25 @@ def test_convolutions(isa):
     batch.check(flags=["--isa", isa], steps=1)
 
 
+def test_convolution_of_no_channels_is_zero():
+    batch = Batch()
+    batch.add("ConvInteger", [integers(np.uint8, 1, 0, 4), integers(np.uint8, 2, 0, 3)])
+    batch.check([np.zeros((1, 2, 2), np.int32)])
+
+
+@pytest.mark.parametrize("scale_shape", [(), (6,)])
+def test_conversions_between_float_convolutions(scale_shape):
+    batch = Batch()
+    parameters = [np.full(scale_shape, 2, F32), integers(np.int8, *scale_shape) // 8]
+    x = integers(np.int8, 2, 6, 6, 6).astype(F32)
+    for _ in range(2):
+        weights = [integers(np.int8, 6, 6, 1, 1) // 64, np.full(6, 0.25, F32)]
+        x = batch.add("Conv", [x, batch.add("DequantizeLinear", weights, constant=[0, 1], axis=0)])
+        x = batch.add("QuantizeLinear", [x, *parameters], constant=[1, 2])
+        x = batch.add("DequantizeLinear", [x, *parameters], constant=[1, 2])
+    batch.check()
+
+
 @pytest.mark.parametrize("dtype", BYTES)
 def test_operators_between_conversions(dtype):
     batch = Batch()

@@ -91,6 +91,8 @@ static Status refuse_unimplemented(int64_t do_rotary, int64_t shares_buffer) {
 static Status attention_expand(Node *node, Compiler *compiler) {
     const MsAttentionAttrs *attrs = node->attrs;
     TRY(refuse_unimplemented(attrs->do_rotary, attrs->past_present_share_buffer));
+    if (node_input(node, 6))
+        return unsupported("the input past_sequence_length is not implemented");
     if (attrs->qkv_hidden_sizes.count != 0 && attrs->qkv_hidden_sizes.count != 3)
         return invalid_model("qkv_hidden_sizes has %zu values, not 3", attrs->qkv_hidden_sizes.count);
     Edge *qkv = EMIT(compiler, OP_MatMul, node->inputs[0], node->inputs[1]);

@@ -146,8 +146,10 @@ static void gather_line(const PatchSource *source, int64_t first, int64_t count,
 static void gather_patches(const PatchSource *source, size_t first, size_t count, uint8_t padding,
                            uint8_t *patches) {
     const size_t width = source->window->axes[source->window->rank - 1].output;
+    if (source->channels == 0)
+        return;
     memset(patches, padding, source->channels * source->window->kernel_count * source->stride);
-    for (size_t done = 0, length; source->channels && done < count; done += length) {
+    for (size_t done = 0, length; done < count; done += length) {
         length = MIN(count - done, width - (first + done) % width);
         gather_line(source, first + done, length, patches + done);
     }
