@@ -23,7 +23,11 @@
 
 #define INLINE static inline __attribute__((always_inline))
 /* Before a loop with a small constant count, so that arrays of vectors stay in registers. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define UNROLL /* with a check on every access, the unrolled kernels take minutes to compile */
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 typedef float Vec __attribute__((vector_size(LANES * 4)));
 typedef int32_t VecI __attribute__((vector_size(LANES * 4)));
