@@ -16,7 +16,7 @@ small: $(SMALL)/onnxd
 $(SMALL)/op_families.h: FORCE | test-setup
 	@$(GENERATE) --families $@ $(SELECTION)
 
-$(SMALL)/registry.o: engine/ops/registry.c $(SMALL)/op_families.h | $(GENERATED_HEADERS)
+$(SMALL)/registry.o: engine/ops/registry.c $(SMALL)/op_families.h $(BUILD)/obj/engine/ops/registry.o
 	@$(COMPILE) -iquote $(SMALL) -c -o $@ $<
 
 # Only the registry refers to the families, so the linker takes from an archive just those that it lists.
