@@ -1,10 +1,12 @@
 /* libmicrohttpd calls the handler for the headers, for each piece of the body, at the end of the body, and
  * again after each resume. */
-#include "server/http/exchange.h"
+#include "server/http/oip.h"
 
 /* A refused body is read and thrown away, so that a client which is still sending gets to see the reply;
  * but no further than this beyond the limit. */
 #define MOST_OVERSHOOT (64 * MIB)
+/* Of a body that holds options and no tensors. */
+enum { LONGEST_OPTIONS = 16 << 10 };
 
 typedef struct {
     Watch watch;
@@ -63,6 +65,8 @@ static bool admit(Exchange *exchange, bool draining) {
         return fail(&request->failure, STATUS_UNAVAILABLE, "the daemon is shutting down");
     if (!keys_allow(&service->keys, route->access, exchange->headers.key, &request->failure))
         return false;
+    if (route->need == NEEDS_MODEL && !route->after_model && !invocations_choose_model(exchange))
+        return false;
     if (route->need == NEEDS_MODEL &&
         !repository_resolve(service->repository, &exchange->spec, &request->target, &request->failure))
         return false;
@@ -89,10 +93,20 @@ static enum MHD_Result on_headers(Exchange *exchange) {
     return MHD_YES;
 }
 
+static void keep_options(Exchange *exchange, const char *data, size_t size) {
+    if (exchange->received <= LONGEST_OPTIONS)
+        buffer_append(&exchange->request.call.body, data, size);
+    else
+        fail(&exchange->request.failure, STATUS_TOO_LARGE,
+             "this route takes at most %d bytes of options, and no files", LONGEST_OPTIONS);
+}
+
 static enum MHD_Result on_body(Exchange *exchange, const char *data, size_t size) {
     Request *request = &exchange->request;
     exchange->received += size;
     watch_progress(exchange->watch, exchange->received);
+    if (!request->failure.error && exchange->route->reads_body)
+        keep_options(exchange, data, size);
     if (request->failure.error || !request->codec)
         return exchange->received <= most_discarded(exchange) ? MHD_YES : MHD_NO;
     if (!request_append(request, data, size))
@@ -114,6 +128,8 @@ static enum MHD_Result on_complete(Exchange *exchange) {
         watch_request(exchange->watch, NULL);
     if (exchange->step == STEP_ANSWER || request->failure.error)
         return reply_send(exchange, STATUS_OK);
+    if (exchange->step == STEP_RECEIVE && route->prepare && !route->prepare(exchange))
+        return reply_send(exchange, request->failure.status);
     if (exchange->step == STEP_RECEIVE && route->need != NEEDS_NOTHING && !request->target.instance) {
         exchange->waiter =
             (Waiter){route->need == NEEDS_MODEL ? &request->target : NULL, &request->failure, resume_woken};

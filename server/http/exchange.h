@@ -17,7 +17,8 @@ enum { LONGEST_ID = 128, LONGEST_PATH = 1023 };
 /* NULL where a header is absent. libmicrohttpd owns the text. */
 typedef struct {
     const char *content_type, *accept, *encoding, *key, *origin, *request_id, *client_request_id;
-    int64_t length; /* or UNKNOWN_SIZE */
+    const char *accept_encoding, *json_size; /* the second is Inference-Header-Content-Length */
+    int64_t length;                          /* or UNKNOWN_SIZE */
     bool expects_continue;
 } Headers;
 
@@ -42,10 +43,12 @@ typedef struct Exchange {
     int64_t arrived;
     size_t received;
     Waiter waiter;
-    Request request; /* holds the failure and the reply of every route */
+    const char *reply_encoding; /* or NULL */
+    int64_t reply_json_size;    /* where raw tensors begin in the reply, or 0 */
+    Request request;            /* holds the failure and the reply of every route */
 
     /* From here on, not cleared between requests. */
-    char id[LONGEST_ID + 1], path[LONGEST_PATH + 1];
+    char id[LONGEST_ID + 1], path[LONGEST_PATH + 1], reply_type[96];
 } Exchange;
 
 typedef enum {
@@ -62,6 +65,8 @@ typedef struct Route {
     Need need;
     const Codec *codec; /* for a prediction; otherwise `answer` writes the reply and returns its status */
     Status (*answer)(Exchange *exchange);
+    bool reads_body;                     /* without a codec: a short one is kept in request.call.body */
+    bool (*prepare)(Exchange *exchange); /* or NULL; called with the body, before the need is met */
 } Route;
 
 struct Http {
@@ -87,6 +92,8 @@ bool route_find(Exchange *exchange);
 enum MHD_Result reply_send(Exchange *exchange, Status status);
 /* Makes `json`, which it consumes, the reply. */
 Status reply_json(Exchange *exchange, Status status, cJSON *json);
+/* Returns `item`, which it consumes, or NULL without memory. */
+cJSON *reply_append(cJSON *array, cJSON *item);
 
 Status answer_model_list(Exchange *exchange);
 Status answer_model_status(Exchange *exchange);

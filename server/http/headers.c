@@ -32,6 +32,10 @@ static enum MHD_Result note_header(void *user, enum MHD_ValueKind kind, const ch
         headers->accept = value;
     else if (IS("Content-Encoding"))
         headers->encoding = value;
+    else if (IS("Accept-Encoding"))
+        headers->accept_encoding = value;
+    else if (IS("Inference-Header-Content-Length"))
+        headers->json_size = value;
     else if (IS("Expect"))
         headers->expects_continue = strcasecmp(value, "100-continue") == 0;
     else if (IS("Origin"))

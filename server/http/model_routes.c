@@ -9,15 +9,8 @@ static void add_number_as_text(cJSON *object, const char *key, int64_t number) {
     cJSON_AddStringToObject(object, key, text);
 }
 
-static cJSON *append(cJSON *array, cJSON *item) {
-    if (cJSON_AddItemToArray(array, item))
-        return item;
-    cJSON_Delete(item);
-    return NULL;
-}
-
 static void add_name(const Model *model, void *names) {
-    append(names, cJSON_CreateString(model->name));
+    reply_append(names, cJSON_CreateString(model->name));
 }
 
 Status answer_model_list(Exchange *exchange) {
@@ -32,7 +25,7 @@ static void add_version_status(cJSON *list, const Version *version) {
                                          [VERSION_STANDBY] = "AVAILABLE",
                                          [VERSION_FAILED] = "END",
                                          [VERSION_EXCLUDED] = "END"};
-    cJSON *entry = append(list, cJSON_CreateObject());
+    cJSON *entry = reply_append(list, cJSON_CreateObject());
     add_number_as_text(entry, "version", version->number);
     cJSON_AddStringToObject(entry, "state", states[version->state]);
     cJSON *status = cJSON_AddObjectToObject(entry, "status");
@@ -102,7 +95,7 @@ static void add_port(cJSON *ports, const onnxd_port *port) {
     cJSON *shape = cJSON_AddObjectToObject(entry, "tensor_shape"),
           *dims = cJSON_AddArrayToObject(shape, "dim");
     for (int axis = 0; axis < rank; axis++) {
-        cJSON *dim = append(dims, cJSON_CreateObject());
+        cJSON *dim = reply_append(dims, cJSON_CreateObject());
         add_number_as_text(dim, "size", port->dims[axis]);
         cJSON_AddStringToObject(dim, "name",
                                 port->dim_names && port->dim_names[axis] ? port->dim_names[axis] : "");

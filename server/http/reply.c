@@ -1,6 +1,6 @@
 /* The reply's body and headers, and the request's line in the log. */
 #include "server/codec/predict.h"
-#include "server/http/exchange.h"
+#include "server/http/oip.h"
 #include "server/json/text.h"
 #include "server/monitor/log.h"
 
@@ -19,6 +19,13 @@ Status reply_json(Exchange *exchange, Status status, cJSON *json) {
     cJSON_free(text);
     cJSON_Delete(json);
     return status;
+}
+
+cJSON *reply_append(cJSON *array, cJSON *item) {
+    if (cJSON_AddItemToArray(array, item))
+        return item;
+    cJSON_Delete(item);
+    return NULL;
 }
 
 static bool is_tfs(const Call *call) {
@@ -63,12 +70,14 @@ static void add_cors_headers(const Exchange *exchange, struct MHD_Response *resp
     if (!origin)
         return;
     MHD_add_response_header(response, "Access-Control-Allow-Origin", origin);
-    MHD_add_response_header(response, "Access-Control-Expose-Headers", "X-Request-Id, Retry-After");
+    MHD_add_response_header(response, "Access-Control-Expose-Headers",
+                            "X-Request-Id, Retry-After, Inference-Header-Content-Length");
     if (status != STATUS_NO_CONTENT)
         return;
     MHD_add_response_header(response, "Access-Control-Allow-Methods", "GET, POST");
     MHD_add_response_header(response, "Access-Control-Allow-Headers",
-                            "Content-Type, Content-Encoding, Authorization, X-API-Key, X-Request-Id");
+                            "Content-Type, Content-Encoding, Authorization, X-API-Key, X-Request-Id, "
+                            "Inference-Header-Content-Length");
     MHD_add_response_header(response, "Access-Control-Max-Age", "3600");
 }
 
@@ -81,6 +90,8 @@ static void add_headers(const Exchange *exchange, struct MHD_Response *response,
         MHD_add_response_header(response, "x-ms-request-id", exchange->id);
     if (exchange->headers.client_request_id)
         MHD_add_response_header(response, "x-ms-client-request-id", exchange->headers.client_request_id);
+    if (status == STATUS_OK)
+        infer_add_headers(exchange, response);
     if (status == STATUS_BUSY || status == STATUS_UNAVAILABLE)
         MHD_add_response_header(response, "Retry-After", "1");
     if (status == STATUS_UNAUTHORIZED)

@@ -1,6 +1,6 @@
 /* The table of routes, and matching a path against it. */
 #include "server/codec/predict.h"
-#include "server/http/exchange.h"
+#include "server/http/oip.h"
 #include "server/monitor/prometheus.h"
 
 #include <ctype.h>
@@ -28,6 +28,20 @@ static Status answer_ready(Exchange *exchange) {
                            : "{\"ready\":false,\"error\":\"the daemon is shutting down\"}\n");
 }
 
+static void note_usable(const Model *model, void *found) {
+    for (const Version *version = model->versions; version; version = version->next)
+        *(bool *)found |= version_is_usable(version);
+}
+
+/* A platform that deploys one model must not take an endpoint whose model is broken for a healthy one. */
+static Status answer_ping(Exchange *exchange) {
+    bool found = false, ready = service_is_ready(exchange->service);
+    repository_visit(exchange->service->repository, NULL, note_usable, &found);
+    if (found || !ready)
+        return answer_ready(exchange);
+    return answer_text(exchange, STATUS_UNAVAILABLE, "{\"ready\":false,\"error\":\"no model has loaded\"}\n");
+}
+
 static Status answer_metrics(Exchange *exchange) {
     exchange->request.call.reply_type = "text/plain; version=0.0.4; charset=utf-8";
     prometheus_write(exchange->service, &exchange->request.call.reply);
@@ -41,15 +55,32 @@ static Status answer_preflight(Exchange *exchange) {
 
 static const Route routes[] = {
     {"POST", "v1/models", ":predict", ACCESS_CLIENT, NEEDS_MODEL, &predict_codec},
+    {"POST", "v2/models", "/infer", ACCESS_CLIENT, NEEDS_MODEL, &infer_codec},
     {"GET", "v2/health/live", NULL, ACCESS_OPEN, .answer = answer_live},
     {"GET", "v2/health/ready", NULL, ACCESS_OPEN, .answer = answer_ready},
     {"GET", "v1/models", NULL, ACCESS_CLIENT, .answer = answer_model_list},
     {"GET", "v1/models", "/metadata", ACCESS_CLIENT, NEEDS_MODEL, .answer = answer_model_metadata},
     {"GET", "v1/models", "", ACCESS_CLIENT, .answer = answer_model_status},
+    {"GET", "v2", NULL, ACCESS_CLIENT, .answer = answer_oip_server},
+    {"GET", "v2/models", NULL, ACCESS_CLIENT, .answer = answer_model_list},
+    {"GET", "v2/models/stats", NULL, ACCESS_CLIENT, .answer = answer_oip_statistics},
+    {"GET", "v2/models", "/stats", ACCESS_CLIENT, .answer = answer_oip_statistics},
+    {"GET", "v2/models", "/ready", ACCESS_CLIENT, .answer = answer_oip_ready},
+    {"GET", "v2/models", "/config", ACCESS_CLIENT, NEEDS_MODEL, .answer = answer_oip_config},
+    {"GET", "v2/models", "", ACCESS_CLIENT, NEEDS_MODEL, .answer = answer_oip_metadata},
+    {"POST", "v2/repository/index", NULL, ACCESS_CLIENT, .answer = answer_oip_index, .reads_body = true},
+    {"POST", "v2/repository/models", "/load", ACCESS_ADMIN, NEEDS_RESCAN, .answer = answer_oip_load,
+     .reads_body = true, .prepare = prepare_oip_load},
+    {"POST", "v2/repository/models", "/unload", ACCESS_ADMIN, NEEDS_RESCAN, .answer = answer_oip_unload,
+     .reads_body = true, .prepare = prepare_oip_unload},
     {"GET", "metrics", NULL, ACCESS_CLIENT, .answer = answer_metrics},
     {"POST", "admin/reload", NULL, ACCESS_ADMIN, NEEDS_RESCAN, .answer = answer_model_list},
     {"GET", "", NULL, ACCESS_OPEN, .answer = answer_root},
 };
+/* SageMaker's routes, which the settings can give a second path, as Vertex AI needs. */
+static const Route ping = {"GET", "ping", NULL, ACCESS_OPEN, .answer = answer_ping};
+static const Route invocations = {"POST",        "invocations", NULL,
+                                  ACCESS_CLIENT, NEEDS_MODEL,   &invocations_codec};
 static const Route preflight = {"OPTIONS", "", NULL, ACCESS_OPEN, .answer = answer_preflight};
 
 static int hex_value(char c) {
@@ -112,15 +143,33 @@ static bool matches(const Route *route, char *path, ModelSpec *spec) {
            read_spec(name, name + size - suffix, spec);
 }
 
+static bool is_at(const Route *route, const char *other_path, const char *path) {
+    char normal[LONGEST_PATH + 1];
+    return strcasecmp(path, route->path) == 0 ||
+           (other_path && normalize(other_path, normal) && strcmp(normal, path) == 0);
+}
+
+/* NULL if there is none. A hosting platform may choose any paths, even the same one twice, so they come
+ * first. */
+static const Route *route_at(Exchange *exchange, const char *method) {
+    const Settings *settings = exchange->service->settings;
+    bool is_ping = is_at(&ping, settings->health_route, exchange->path);
+    if (is_at(&invocations, settings->predict_route, exchange->path) &&
+        !(is_ping && strcmp(method, "GET") == 0))
+        return &invocations;
+    if (is_ping)
+        return &ping;
+    for (const Route *route = routes; route < routes + COUNT_OF(routes); route++)
+        if (matches(route, exchange->path, &exchange->spec))
+            return route;
+    return NULL;
+}
+
 bool route_find(Exchange *exchange) {
     const char *method = strcmp(exchange->method, "HEAD") == 0 ? "GET" : exchange->method;
     Failure *failure = &exchange->request.failure;
-    const Route *route = routes, *end = routes + COUNT_OF(routes);
-    if (!normalize(exchange->url, exchange->path))
-        route = end;
-    while (route < end && !matches(route, exchange->path, &exchange->spec))
-        route++;
-    if (route == end)
+    const Route *route = normalize(exchange->url, exchange->path) ? route_at(exchange, method) : NULL;
+    if (!route)
         return fail(failure, STATUS_NOT_FOUND,
                     "no route is at %.200s; predictions are at /v1/models/<name>[/versions/<n>]:predict",
                     exchange->url);

@@ -1,0 +1,344 @@
+/* Members may come in any order. What cannot be understood yet is skipped, and read later through a copy of
+ * the scanner. A member that is null counts as absent, as generated clients write it. */
+#include "server/json/number.h"
+#include "server/json/tensor_reader.h"
+#include "server/oip/control.h"
+#include "server/oip/metadata.h"
+#include "server/oip/rest.h"
+
+enum { ABSENT = -1 };
+
+static onnxd_error *read_count(Scanner *json, const char *what, int64_t *count) {
+    Integer number;
+    json_peek(json);
+    const char *end = integer_read(json->at, &number);
+    if (!end || number.status != INTEGER_EXACT || (number.negative && number.magnitude) ||
+        number.magnitude > INT64_MAX)
+        return json_expected(json, what);
+    json->at = end;
+    *count = (int64_t)number.magnitude;
+    return NULL;
+}
+
+static onnxd_error *read_switch(Scanner *json, bool *value) {
+    *value = json_take_word(json, "true");
+    return *value || json_take_word(json, "false") ? NULL : json_expected(json, "true or false");
+}
+
+static onnxd_error *read_document(Scanner *json, JsonMember *read, void *user) {
+    TRY(json_each_member(json, read, user));
+    json_peek(json);
+    return json->at == json->end ? NULL : json_expected(json, "the end of the JSON");
+}
+
+typedef struct {
+    Call *call;
+    Scanner json;
+    onnxd_string raw; /* what the inputs so far have left of the bytes after the JSON */
+    onnxd_string id;
+    bool has_inputs, binary_outputs;
+    Scanner outputs; /* at that member, if `at` is set */
+} Body;
+
+typedef struct {
+    Body *body;
+    onnxd_string name, datatype; /* `data` is NULL until they are read */
+    int64_t dims[ONNXD_MAX_RANK + 1];
+    size_t rank;
+    bool has_shape, is_read;
+    int64_t raw_size;
+    Scanner data; /* at that member, if `at` is set */
+} Input;
+
+static onnxd_error *read_dim(void *user) {
+    Input *input = user;
+    if (input->rank > ONNXD_MAX_RANK) /* enough to be refused */
+        return json_skip(&input->body->json);
+    return read_count(&input->body->json, "a size of 0 or more", &input->dims[input->rank++]);
+}
+
+static onnxd_error *read_input_parameter(void *user, onnxd_string key) {
+    Input *input = user;
+    if (string_is(key, "binary_data_size"))
+        return read_count(&input->body->json, "a number of bytes", &input->raw_size);
+    return oip_check_parameter(key) ?: json_skip(&input->body->json);
+}
+
+static onnxd_error *read_json_data(Call *call, Scanner *json, const OipInput *declared) {
+    TensorReader reader;
+    tensor_reader_init(&reader, call->budget, declared->dtype, call->limits->max_rank);
+    onnxd_error *error = tensor_reader_read(&reader, json, 0);
+    if (!error && tensor_reader_count(&reader) != declared->count)
+        error = invalid("the shape %s has %zu elements, but the data has %zu",
+                        shape_text(declared->rank, declared->dims).text, declared->count,
+                        tensor_reader_count(&reader));
+    if (!error)
+        error = tensor_reader_take(&reader, declared->dtype, declared->rank, declared->dims,
+                                   &call->inputs.items[declared->index]);
+    buffer_free(&reader.elements);
+    return error;
+}
+
+static onnxd_error *read_raw_data(Body *body, size_t size, const OipInput *declared) {
+    if (size > body->raw.size)
+        return invalid("binary_data_size is %zu, but only %zu bytes are left after the JSON, whose length is "
+                       "given by Inference-Header-Content-Length",
+                       size, body->raw.size);
+    onnxd_string raw = {body->raw.data, size};
+    body->raw = (onnxd_string){raw.data + size, body->raw.size - size};
+    return oip_raw_read(body->call->budget, declared, raw, &body->call->inputs.items[declared->index]);
+}
+
+/* From `json`, or without it from the raw bytes. */
+static onnxd_error *read_tensor(Input *input, Scanner *json) {
+    Call *call = input->body->call;
+    OipInput declared;
+    input->is_read = true;
+    TRY(oip_declare_input(call, input->name, input->datatype, input->dims, input->rank, &declared));
+    onnxd_error *error =
+        json ? read_json_data(call, json, &declared) : read_raw_data(input->body, input->raw_size, &declared);
+    return onnxd_error_wrap(error, "input '%.*s'", QUOTED(input->name));
+}
+
+static const char *missing_member(const Input *input) {
+    return !input->name.data       ? "name"
+           : !input->datatype.data ? "datatype"
+           : !input->has_shape     ? "shape"
+                                   : NULL;
+}
+
+static onnxd_error *repeated(onnxd_string key) {
+    return invalid("\"%.*s\" appears twice in one object", QUOTED(key));
+}
+
+static onnxd_error *read_input_member(void *user, onnxd_string key) {
+    Input *input = user;
+    Scanner *json = &input->body->json;
+    if (json_take_word(json, "null"))
+        return NULL;
+    if (string_is(key, "name"))
+        return input->name.data ? repeated(key) : json_string(json, &input->name);
+    if (string_is(key, "datatype"))
+        return input->datatype.data ? repeated(key) : json_string(json, &input->datatype);
+    if (string_is(key, "parameters"))
+        return json_each_member(json, read_input_parameter, input);
+    if (string_is(key, "shape")) {
+        if (input->has_shape)
+            return repeated(key);
+        input->has_shape = true;
+        return json_each_item(json, read_dim, input);
+    }
+    if (!string_is(key, "data"))
+        return json_skip(json);
+    if (input->data.at)
+        return repeated(key);
+    input->data = *json;
+    return missing_member(input) ? json_skip(json) : read_tensor(input, json);
+}
+
+static onnxd_error *read_input(void *user) {
+    Body *body = user;
+    Input input = {body, .raw_size = ABSENT};
+    json_peek(&body->json);
+    size_t offset = json_offset(&body->json);
+    TRY(json_each_member(&body->json, read_input_member, &input));
+    if (missing_member(&input))
+        return invalid("the input at byte %zu has no \"%s\"", offset, missing_member(&input));
+    if (!input.data.at == (input.raw_size == ABSENT))
+        return invalid("input '%.*s' needs either \"data\" or the parameter binary_data_size",
+                       QUOTED(input.name));
+    return input.is_read ? NULL : read_tensor(&input, input.data.at ? &input.data : NULL);
+}
+
+typedef struct {
+    Scanner *json;
+    onnxd_string name;
+    int64_t classes;
+    bool binary;
+} Output;
+
+static onnxd_error *read_output_parameter(void *user, onnxd_string key) {
+    Output *output = user;
+    if (string_is(key, "binary_data"))
+        return read_switch(output->json, &output->binary);
+    if (string_is(key, "classification"))
+        return read_count(output->json, "a number of classes", &output->classes);
+    return oip_check_parameter(key) ?: json_skip(output->json);
+}
+
+static onnxd_error *read_output_member(void *user, onnxd_string key) {
+    Output *output = user;
+    if (string_is(key, "name"))
+        return json_string(output->json, &output->name);
+    if (string_is(key, "parameters") && json_peek(output->json) != 'n')
+        return json_each_member(output->json, read_output_parameter, output);
+    return json_skip(output->json);
+}
+
+static onnxd_error *read_output(void *user) {
+    Body *body = user;
+    Output output = {&body->outputs, .binary = body->binary_outputs};
+    TRY(json_each_member(output.json, read_output_member, &output));
+    if (!output.name.data)
+        return invalid("an output has no \"name\"");
+    return oip_request_output(body->call, output.name, output.classes, output.binary);
+}
+
+static onnxd_error *read_parameter(void *user, onnxd_string key) {
+    Body *body = user;
+    return string_is(key, "binary_data_output") ? read_switch(&body->json, &body->binary_outputs)
+                                                : json_skip(&body->json);
+}
+
+static onnxd_error *read_member(void *user, onnxd_string key) {
+    Body *body = user;
+    if (json_take_word(&body->json, "null"))
+        return NULL;
+    if (string_is(key, "id"))
+        return json_string(&body->json, &body->id);
+    if (string_is(key, "parameters"))
+        return json_each_member(&body->json, read_parameter, body);
+    if (string_is(key, "inputs")) {
+        body->has_inputs = true;
+        if (json_peek(&body->json) != '[')
+            return json_expected(&body->json, "an array of {\"name\", \"shape\", \"datatype\", \"data\"}");
+        return json_each_item(&body->json, read_input, body);
+    }
+    if (string_is(key, "outputs"))
+        body->outputs = body->json;
+    return json_skip(&body->json);
+}
+
+static onnxd_error *decode_parts(Call *call, Buffer *json, onnxd_string raw) {
+    Body body = {call, json_scanner(json, call->limits->max_nesting), raw};
+    TRY(read_document(&body.json, read_member, &body));
+    if (!body.has_inputs)
+        return call_input_error(call,
+                                "the body needs \"inputs\": [{\"name\", \"shape\", \"datatype\", \"data\"}]");
+    if (body.raw.size)
+        return invalid("%zu bytes after the JSON belong to no input's binary_data_size", body.raw.size);
+    TRY(oip_begin(call, body.id));
+    if (body.outputs.at)
+        TRY(json_each_item(&body.outputs, read_output, &body));
+    return oip_end_outputs(call, body.binary_outputs);
+}
+
+/* The batch is one row, and the size of the body settles one more free size. */
+static onnxd_error *lone_shape(const Call *call, const OipPort *port, size_t count, int64_t *dims) {
+    int free_axis = ABSENT;
+    for (int axis = 0; axis < port->rank; axis++) {
+        dims[axis] =
+            axis == 0 && oip_has_batch_axis(call->signature) && port->rank > 1 ? 1 : port->dims[axis];
+        if (dims[axis] < 0 && free_axis != ABSENT)
+            return call_input_error(call, "a body without JSON cannot settle two free sizes");
+        if (dims[axis] < 0)
+            free_axis = axis;
+        else
+            count /= larger(dims[axis], 1);
+    }
+    if (free_axis != ABSENT)
+        dims[free_axis] = (int64_t)count;
+    return NULL;
+}
+
+static onnxd_error *decode_lone_tensor(Call *call) {
+    OipPort port;
+    if (call->signature->input_count != 1 || !oip_input_port(call->signature->inputs, &port))
+        return call_input_error(call, "a body without JSON needs a model whose only input is a tensor");
+    onnxd_dtype dtype = call->signature->inputs->type.dtype;
+    onnxd_string raw = {call->body.data, call->body.size};
+    int64_t dims[ONNXD_MAX_RANK];
+    OipInput declared;
+    TRY(lone_shape(call, &port, dtype == ONNXD_STRING ? 1 : raw.size / dtype_size(dtype), dims));
+    TRY(oip_declare_input(call, string_of(port.name), string_of(port.datatype->name), dims, port.rank,
+                          &declared));
+    TRY(oip_begin(call, string_of("")));
+    TRY(oip_end_outputs(call, true));
+    onnxd_value **tensor = call->inputs.items;
+    if (dtype != ONNXD_STRING)
+        return onnxd_error_wrap(oip_raw_read(call->budget, &declared, raw, tensor), "input '%s'", port.name);
+    if (declared.count != 1)
+        return call_input_error(call, "a body without JSON is one BYTES element");
+    TRY(onnxd_tensor_new(call->budget, dtype, declared.rank, declared.dims, tensor));
+    *(onnxd_string *)onnxd_tensor_data(*tensor) = raw;
+    return onnxd_tensor_seal(call->budget, *tensor);
+}
+
+onnxd_error *oip_rest_decode(Call *call, int64_t json_size) {
+    Buffer *body = &call->body;
+    if (json_size == OIP_ONLY_JSON || (size_t)json_size == body->size)
+        return decode_parts(call, body, string_of(""));
+    if (json_size == 0)
+        return decode_lone_tensor(call);
+    if ((size_t)json_size > body->size)
+        return invalid("Inference-Header-Content-Length is %" PRId64 ", but the body has only %zu bytes",
+                       json_size, body->size);
+    Buffer json = {call->budget}; /* the scanner needs zeros where the raw bytes lie */
+    buffer_resize(&json, json_size + BUFFER_PADDING);
+    buffer_append(&json, body->data, json_size);
+    onnxd_string raw = {body->data + json_size, body->size - json_size};
+    onnxd_error *error = buffer_terminate(&json) ?: decode_parts(call, &json, raw);
+    buffer_free(&json);
+    return error;
+}
+
+static bool skips(Scanner *json) {
+    onnxd_error *error = json_skip(json);
+    onnxd_error_free(error);
+    return !error;
+}
+
+/* Steps into an object and on to the value of a member, and leaves the text as it is. */
+static bool seek_member(Scanner *json, const char *quoted_key) {
+    bool more = json_take(json, '{');
+    while (more && !json_take_word(json, quoted_key))
+        more = skips(json) && json_take(json, ':') && skips(json) && json_take(json, ',');
+    return more && json_take(json, ':');
+}
+
+bool oip_rest_recognizes(Call *call) {
+    static const char mark[] = "\"datatype\"";
+    Scanner json = json_scanner(&call->body, call->limits->max_nesting);
+    return memmem(call->body.data, call->body.size, mark, strlen(mark)) && seek_member(&json, "\"inputs\"") &&
+           json_take(&json, '[') && seek_member(&json, mark);
+}
+
+typedef struct {
+    Scanner json;
+    bool only_ready;
+} Options;
+
+static onnxd_error *read_options(Buffer *body, int max_nesting, JsonMember *read, Options *options) {
+    TRY(buffer_terminate(body));
+    options->json = json_scanner(body, max_nesting);
+    json_peek(&options->json);
+    return options->json.at == options->json.end ? NULL : read_document(&options->json, read, options);
+}
+
+static onnxd_error *read_index_member(void *user, onnxd_string key) {
+    Options *options = user;
+    return string_is(key, "ready") ? read_switch(&options->json, &options->only_ready)
+                                   : json_skip(&options->json);
+}
+
+onnxd_error *oip_rest_read_index(Buffer *body, int max_nesting, bool *only_ready) {
+    Options options = {0};
+    TRY(read_options(body, max_nesting, read_index_member, &options));
+    *only_ready = options.only_ready;
+    return NULL;
+}
+
+static onnxd_error *check_control_parameter(void *json, onnxd_string key) {
+    return oip_control_check_parameter(key) ?: json_skip(json);
+}
+
+static onnxd_error *read_control_member(void *user, onnxd_string key) {
+    Scanner *json = &((Options *)user)->json;
+    if (string_is(key, "parameters") && json_peek(json) != 'n')
+        return json_each_member(json, check_control_parameter, json);
+    return json_skip(json);
+}
+
+onnxd_error *oip_rest_check_control(Buffer *body, int max_nesting) {
+    return read_options(body, max_nesting, read_control_member, &(Options){0});
+}
