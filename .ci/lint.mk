@@ -1,6 +1,9 @@
 # `make lint` checks, `make format` rewrites. Generated tables are left to their generator.
 C_FILES = $(shell find server engine kernels config tests -name '*.[ch]' -not -path '*/generated/*' | sort)
 
+# For the test programs that include the public headers as users do.
+INSTALLED_INCLUDES := -Iengine/include -isystem engine/include/generated
+
 .PHONY: lint lint-setup lint-format lint-python lint-tidy format
 lint-setup: test-setup
 	@$(INSTALL_PACKAGES) .ci/packages.txt
@@ -20,7 +23,7 @@ lint-python:
 lint-tidy: $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 
 tidy/%: $(GENERATED_HEADERS) FORCE
-	@output=$$(clang-tidy --quiet $* -- -std=c11 $(INCLUDES) -DISA_SUFFIX=generic 2>&1) || { echo "$$output"; exit 1; }
+	@output=$$(clang-tidy --quiet $* -- -std=c11 $(INCLUDES) $(INSTALLED_INCLUDES) -DISA_SUFFIX=generic 2>&1) || { echo "$$output"; exit 1; }
 
 format: lint-setup
 	clang-format -i $(C_FILES)

@@ -14,6 +14,7 @@ typedef enum {
     FOR_BENCH = 1 << 2,
     FOR_INSPECT = 1 << 3,
     FOR_HEALTH = 1 << 4,
+    FOR_COMPOSE = 1 << 5,
     FOR_OPS = 1 << 6,
 } CommandMask;
 
@@ -52,6 +53,11 @@ typedef struct {
     char *api_keys_file, *admin_key, *admin_key_file, *tls_cert, *tls_key;
 
     char *log_format, *log_level;
+
+    TextList map, keep;
+    char *output;
+    int64_t opset;
+    bool external_data;
 
     TextList inputs;
     char *outputs, *body, *trace, *sample;

@@ -23,6 +23,8 @@ static const Command commands[] = {
      one_model_misuse, bench_command},
     {"ops", "[DOMAIN [OPERATOR [VERSION]]] [--json]", "List the operators and their signatures", FOR_OPS,
      ops_misuse, ops_command},
+    {"compose", "MODEL... --output FILE [--map OUTPUT=INPUT]", "Join models into one", FOR_COMPOSE,
+     compose_misuse, compose_command},
     {"health", "[--port N]", "Exit with 0 if the local daemon is ready", FOR_HEALTH, health_misuse,
      health_command},
 };

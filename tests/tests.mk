@@ -19,12 +19,12 @@ test-setup:
 	@$(call pip_install,$(VENV),tests/packaging/requirements.txt,--no-deps --upgrade --target .cache/kserve)
 
 test: test-setup
-	@$(MAKE) all zoo-light
+	@$(MAKE) all library zoo-light
 	@$(MAKE) unit-test
 	@$(MAKE) conformance
 	@$(PYTEST) $(IN_PARALLEL) tests
 
 # What is worth running under SANITIZE=thread.
 concurrency-test: test-setup
-	@$(MAKE) all zoo-light
+	@$(MAKE) all library zoo-light
 	@$(PYTEST) $(IN_PARALLEL) tests -m concurrency

@@ -102,9 +102,9 @@ Status lower_node(Compiler *compiler, Node *node, Attributes attributes, Edge **
     TRY(schema_read_attributes(node->schema, attributes.items, attributes.count, attrs));
     node->attrs = attrs;
     TRY(infer_types(compiler, node));
-    if (impl->expand)
+    if (impl->expand && !compiler->types_only)
         TRY(replace_node(compiler, node, impl->expand));
-    if (!node->graph) {
+    if (!node->graph || compiler->types_only) {
         memcpy((void *)results, (void *)node->outputs, node->output_count * sizeof(Edge *));
         return OK;
     }

@@ -1,5 +1,6 @@
 #include "engine/compile/names.h"
 
+#include "engine/graph/edit.h"
 #include "engine/ops/op.h"
 
 #include <inttypes.h>
@@ -153,15 +154,6 @@ Status callees_init(Callees *callees, const onnxd_graph *model, Arena *arena) {
     return OK;
 }
 
-/* The highest of repeated imports, or 0 for none. */
-static int64_t imported_opset(const Opset *opsets, size_t count, const char *domain) {
-    int64_t version = 0;
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(opsets[i].domain, domain) == 0)
-            version = MAX(version, opsets[i].version);
-    return version;
-}
-
 static Status find_schema(const onnxd_graph *model, const FunctionDef *within, const NodeDef *node,
                           const Schema **schema) {
     const char *domain = *node->domain ? node->domain : "ai.onnx";
@@ -170,9 +162,9 @@ static Status find_schema(const onnxd_graph *model, const FunctionDef *within, c
     const Operator *op = op_find(node->domain, node->op_type);
     if (!op)
         return unsupported("operator %s of domain %s is not supported", node->op_type, domain);
-    int64_t opset = within ? imported_opset(within->opsets, within->opset_count, node->domain) : 0;
+    int64_t opset = within ? opset_imported(within->opsets, within->opset_count, node->domain) : 0;
     if (!opset)
-        opset = imported_opset(model->opsets, model->opset_count, node->domain);
+        opset = opset_imported(model->opsets, model->opset_count, node->domain);
     /* Files before IR 3 have no imports, and ONNX Runtime's tools often omit that of their own domain. */
     if (!opset && (model->ir_version < 3 || strcmp(domain, "com.microsoft") == 0))
         opset = 1;

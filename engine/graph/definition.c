@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-enum { FIRST_IR_WITH_DEFAULTS = 4 };
-
 Status definition_new(onnxd_graph **graph) {
     return MEMORY_NEW(NULL, *graph, 1);
 }

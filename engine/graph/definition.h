@@ -6,6 +6,8 @@
 
 #include "engine/value/value.h"
 
+enum { FIRST_IR_WITH_DEFAULTS = 4 };
+
 typedef struct GraphDef GraphDef;
 
 typedef struct {

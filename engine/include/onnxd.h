@@ -4,7 +4,10 @@
  * - A function that can fail returns an error, or NULL on success. The caller owns the error.
  * - "new", "read", "decode" and "retain" give the caller a reference; getters lend theirs.
  * - Engines, models, budgets and filled values may be used from any number of threads at once.
- * - Every release and free function accepts NULL. */
+ * - Every release and free function accepts NULL.
+ *
+ * Later releases only add functions, flags and enumerators. No struct changes its size or layout, so a
+ * new option arrives as a new function or flag. */
 #ifndef ONNXD_H
 #define ONNXD_H
 
@@ -291,6 +294,28 @@ onnxd_error *onnxd_graph_read(const char *path, onnxd_graph **graph);
 /* What `info` points to lives as long as the graph. */
 onnxd_error *onnxd_graph_describe(onnxd_graph *graph, onnxd_graph_info *info);
 void onnxd_graph_free(onnxd_graph *graph);
+
+/* Large tensors go to the file "<path>.data", as they do anyway when the model is over 2 GiB. */
+#define ONNXD_WRITE_EXTERNAL_DATA 1u
+
+/* Saves a .onnx file. An existing one is replaced only once the new one is complete. */
+onnxd_error *onnxd_graph_write(const onnxd_graph *graph, const char *path, unsigned flags);
+
+/* Rewrites the nodes of `domain` ("" for the default) for a later opset, with the same meaning, or names
+ * a node for which that cannot be done. After an error the graph may only be freed. */
+onnxd_error *onnxd_graph_raise_opset(onnxd_graph *graph, const char *domain, int64_t opset);
+
+/* Feeds each input named `input` from the nearest earlier model's output named `output`. With a NULL
+ * `input` it keeps that output in the result even though it feeds another model. */
+typedef struct {
+    const char *output, *input;
+} onnxd_link;
+
+/* Joins models in order, at the highest of their opsets. An input without a link takes the nearest earlier
+ * output of its own name. The other inputs, and the outputs that feed nothing, are those of the result.
+ * Consumes the graphs, also when it fails. Errors count the models from 1. */
+onnxd_error *onnxd_graph_compose(onnxd_graph *const *graphs, size_t graph_count, const onnxd_link *links,
+                                 size_t link_count, onnxd_graph **result);
 
 /* A compiled graph: immutable and reference-counted. */
 typedef struct onnxd_model onnxd_model;

@@ -95,6 +95,7 @@ struct Compiler {
     onnxd_budget *budget; /* for tensors that the model keeps */
     GemmRoute route;
     bool optimize;
+    bool types_only; /* importing stops at each node's `types` */
     onnxd_engine *engine;
     struct Scope *scope;     /* import.c's */
     struct Emitter *emitter; /* emit.c's */

@@ -9,6 +9,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from c_builder import render_builder
 from c_tables import render_header, render_tables
 from codebooks import render_codebooks
 from exports import read_metadata, render_metadata, render_op_defs
@@ -25,6 +26,7 @@ def write_tables(check: bool) -> int:
         GENERATED / "operators.h": render_header(schemas),
         GENERATED / "tables.c": render_tables(schemas),
         GENERATED / "codebooks.h": render_codebooks(),
+        GENERATED.parents[1] / "include/generated/onnxd_operators.h": render_builder(schemas),
     }
     stale = [path for path, text in files.items() if not path.exists() or path.read_text() != text]
     for path in stale:

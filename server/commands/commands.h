@@ -9,12 +9,14 @@
 const char *serve_misuse(const Settings *settings);
 const char *health_misuse(const Settings *settings);
 const char *ops_misuse(const Settings *settings);
+const char *compose_misuse(const Settings *settings);
 const char *run_misuse(const Settings *settings);
 const char *one_model_misuse(const Settings *settings);
 
 onnxd_error *serve_command(const Settings *settings);
 onnxd_error *inspect_command(const Settings *settings);
 onnxd_error *health_command(const Settings *settings);
+onnxd_error *compose_command(const Settings *settings);
 onnxd_error *run_command(const Settings *settings);
 onnxd_error *ops_command(const Settings *settings);
 onnxd_error *bench_command(const Settings *settings);
