@@ -184,8 +184,9 @@ static onnxd_error *write_data(Buffer *out, const onnxd_value *tensor, bool raw)
     Storage storage = storage_of(dtype);
     size_t count = onnxd_tensor_count(tensor);
     const void *data = onnxd_tensor_data(tensor);
+    bool is_narrow = dtype != ONNXD_BOOL && onnxd_dtype_describe(dtype)->bits < 8;
     void *packed = NULL;
-    if (storage.packed || (raw && onnxd_raw_size(dtype, count) != count * dtype_size(dtype))) {
+    if (storage.packed || (raw && is_narrow)) {
         TRY(onnxd_alloc(out->budget, onnxd_raw_size(dtype, count) + 1, &packed));
         onnxd_raw_write(tensor, packed);
         data = packed;

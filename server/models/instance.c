@@ -62,7 +62,7 @@ static void warm_up(onnxd_model *model, onnxd_budget *budget) {
 }
 
 static onnxd_error *try_out(onnxd_model *model, const Source *source, const LoadOptions *options) {
-    SelfTest test = {model, NULL, options->timeout, options->tolerance};
+    SelfTest test = {model, NULL, options->timeout, options->tolerance, options->stop};
     TRY(onnxd_budget_new(onnxd_system_memory() / 4, options->memory, &test.budget));
     size_t sets = 0;
     onnxd_error *error = source->owns_folder ? self_test(&test, source_folder(source).text, &sets) : NULL;

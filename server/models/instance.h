@@ -17,9 +17,10 @@ typedef struct {
 
 typedef struct {
     onnxd_engine *engine;
-    onnxd_budget *memory; /* pays for the model, and for its trial runs */
-    int64_t timeout;      /* nanoseconds for each set of test data, or 0 */
-    double tolerance;     /* 0 for the default */
+    onnxd_budget *memory;    /* pays for the model, and for its trial runs */
+    int64_t timeout;         /* nanoseconds for each set of test data, or 0 */
+    double tolerance;        /* 0 for the default */
+    const atomic_bool *stop; /* gives up the test data once it is set */
 } LoadOptions;
 
 /* ONNXD_NO_MEMORY means that it may fit later. */

@@ -77,9 +77,10 @@ static void record_success(Repository *repository, Version *version, Instance *i
 
 bool loader_load(Repository *repository, Version *version) {
     const Model *model = version->model;
-    LoadOptions options = {
-        repository->engine, repository->memory, repository->settings->timeout_ms * NS_PER_MS,
-        (model->has_next_settings ? model->next_settings : model->settings).test_tolerance};
+    LoadOptions options = {repository->engine, repository->memory,
+                           repository->settings->timeout_ms * NS_PER_MS,
+                           (model->has_next_settings ? model->next_settings : model->settings).test_tolerance,
+                           &repository->stopping};
     int64_t start = onnxd_now();
     uint64_t fingerprint = source_fingerprint(&version->source);
     Instance *instance = NULL;

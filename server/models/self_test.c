@@ -1,4 +1,5 @@
 #include "server/models/self_test.h"
+#include "server/base/clock.h"
 #include "server/base/files.h"
 #include "server/models/data_set.h"
 
@@ -86,6 +87,45 @@ static onnxd_error *compare(const onnxd_value *actual, const onnxd_value *expect
     return NULL;
 }
 
+typedef struct {
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    bool ended;
+    onnxd_error *error;
+} Ending;
+
+static void note_ending(void *user, onnxd_error *error) {
+    Ending *ending = user;
+    pthread_mutex_lock(&ending->lock);
+    ending->ended = true;
+    ending->error = error;
+    pthread_cond_signal(&ending->wake);
+    pthread_mutex_unlock(&ending->lock);
+}
+
+static onnxd_error *run_unless_stopped(const SelfTest *test, const onnxd_run_options *options,
+                                       Values *outputs) {
+    enum { CHECK_MS = 50 };
+    onnxd_run *run;
+    TRY(onnxd_run_new(test->model, options, &run));
+    Ending ending = {PTHREAD_MUTEX_INITIALIZER};
+    condition_init(&ending.wake);
+    onnxd_run_submit(run, note_ending, &ending);
+    pthread_mutex_lock(&ending.lock);
+    while (!ending.ended) {
+        if (*test->stop)
+            onnxd_run_cancel(run);
+        condition_wait_until(&ending.wake, &ending.lock, onnxd_now() + CHECK_MS * NS_PER_MS);
+    }
+    pthread_mutex_unlock(&ending.lock);
+    pthread_cond_destroy(&ending.wake);
+    pthread_mutex_destroy(&ending.lock);
+    onnxd_error *error =
+        ending.error ?: values_from_run(run, onnxd_model_signature(test->model)->output_count, outputs);
+    onnxd_run_free(run);
+    return error;
+}
+
 static onnxd_error *check_set(const SelfTest *test, const char *folder) {
     const onnxd_signature *signature = onnxd_model_signature(test->model);
     Values inputs = {0}, expected = {0}, actual = {0};
@@ -95,7 +135,7 @@ static onnxd_error *check_set(const SelfTest *test, const char *folder) {
                                  .budget = test->budget,
                                  .deadline = test->timeout ? onnxd_now() + test->timeout : 0};
     if (!error)
-        error = run_and_wait(test->model, &options, &actual);
+        error = run_unless_stopped(test, &options, &actual);
     for (size_t i = 0; !error && i < expected.count; i++)
         if (expected.items[i])
             error = onnxd_error_wrap(compare(actual.items[i], expected.items[i], test->tolerance),

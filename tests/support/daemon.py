@@ -41,7 +41,7 @@ class Daemon:
         with self.log_path.open("wb") as log:
             self.process = subprocess.Popen(command, stderr=log, env=clean_environment(**(env or {})))
         try:
-            found = self.wait_for_log(r"listening on (https?://\S+:(\d+))")
+            found = self.wait_for_log(r"listening on (https?://[^\s\"]+:(\d+))")
             self.url, self.port = found[1], int(found[2])
             self.client = self.connect()
             if wait_ready:
