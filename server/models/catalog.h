@@ -40,6 +40,6 @@ void loader_unload(Repository *repository, Version *version, VersionState state,
 
 /* Under the lock: fills in the target's instance and batching, or says why there is none. */
 bool target_complete(Repository *repository, Target *target, Failure *failure);
-void *watcher_main(void *repository);
+void *watcher_main(void *user); /* `user` is the repository */
 
 #endif

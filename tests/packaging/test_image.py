@@ -26,7 +26,8 @@ exec "$@"
 
 
 def buildah(*arguments):
-    return subprocess.check_output(["buildah", "--storage-driver", "vfs", *arguments], text=True).strip()
+    environment = os.environ | {"STORAGE_DRIVER": "vfs"}
+    return subprocess.check_output(["buildah", *arguments], env=environment, text=True).strip()
 
 
 @pytest.fixture(scope="module")
