@@ -11,7 +11,7 @@ spec:
       version: "1"
       autoSelect: true
       priority: 2
-  protocolVersions: [v1]
+  protocolVersions: [v1, v2]
   containers:
     - name: kserve-container
       image: registry.example.com/onnxd:0.1.0 # where you pushed the image

@@ -4,8 +4,10 @@ CLIENTS_VENV := .cache/clients-venv
 
 .PHONY: clients-setup clients-test
 clients-setup: test-setup
+	@$(INSTALL_PACKAGES) tests/clients/heavy/packages.txt
 	@test -x $(CLIENTS_VENV)/bin/pip || python3 -m venv $(CLIENTS_VENV)
 	@$(call pip_install,$(CLIENTS_VENV),tests/clients/heavy/requirements.txt)
+	@$(call pip_install,$(CLIENTS_VENV),tests/clients/heavy/perf-analyzer.txt,--no-deps --upgrade --target .cache/perf-analyzer)
 
 clients-test: clients-setup
 	@$(MAKE) all

@@ -81,7 +81,7 @@ def test_kserve_fields():
     assert kubernetes_validate.validate(pod, NEWEST_KUBERNETES, strict=True)
 
 
-def test_kserve_arguments_serve_the_v1_protocol():
+def test_kserve_arguments_serve_both_protocols():
     (container,), port = RUNTIME["spec"]["containers"], free_port()
     here = {"/mnt/models": DEMO, "{{.Name}}": "digits", str(container["ports"][0]["containerPort"]): port}
     assert here.keys() <= set(container["args"])
@@ -89,6 +89,7 @@ def test_kserve_arguments_serve_the_v1_protocol():
         assert status_of(port, container["readinessProbe"]["httpGet"]["path"]) == 200
         status = Client(port).get("/v1/models/digits").ok().json()
         assert status.items() >= {"name": "digits", "ready": True}.items()
+        assert Client(port).get("/v2/models/digits").ok().json()["versions"] == ["1"]
         assert_reads_a_seven(port)
 
 
