@@ -26,5 +26,7 @@ test: test-setup
 
 # What is worth running under SANITIZE=thread.
 concurrency-test: test-setup
+	@$(MAKE) $(BUILD)/unit/test_concurrency
+	@$(BUILD)/unit/test_concurrency
 	@$(MAKE) all library zoo-light
 	@$(PYTEST) $(IN_PARALLEL) tests -m concurrency

@@ -106,6 +106,19 @@ bool infer_transpose(Inference *in) {
     return true;
 }
 
+/* A part of length 0 may have any other sizes, so only a part proven longer, or all together, tell them. */
+static Size concat_other_size(const Node *node, int joined, int axis) {
+    Size common = edge_size(node->inputs[0], axis), certain = SIZE_UNKNOWN;
+    for (size_t i = 0; i < node->input_count; i++) {
+        const Size size = edge_size(node->inputs[i], axis);
+        if (edge_dim(node->inputs[i], joined) > 0 && (!size_is_known(certain) || size_is_constant(size)))
+            certain = size;
+        if (!size_equal(size, common))
+            common = SIZE_UNKNOWN;
+    }
+    return size_is_known(certain) ? certain : common;
+}
+
 bool infer_concat(Inference *in) {
     const ConcatAttrs *attrs = in->node->attrs;
     Symbolic *out = in->out;
@@ -116,13 +129,11 @@ bool infer_concat(Inference *in) {
         const Edge *part = in->node->inputs[i];
         if (edge_rank(part) != out->rank)
             return false;
-        for (int axis = 0; axis < out->rank; axis++) {
-            if (axis == joined)
-                out->dims[axis] = size_add(in->symbols, out->dims[axis], edge_size(part, axis));
-            else if (edge_dim(part, axis) >= 0)
-                out->dims[axis] = edge_size(part, axis);
-        }
+        out->dims[joined] = size_add(in->symbols, out->dims[joined], edge_size(part, joined));
     }
+    for (int axis = 0; axis < out->rank; axis++)
+        if (axis != joined)
+            out->dims[axis] = concat_other_size(in->node, joined, axis);
     out->worked_axes = AXIS_BIT(joined);
     return true;
 }

@@ -23,6 +23,10 @@ onnxd_budget *budget_retain(onnxd_budget *budget) {
     return budget;
 }
 
+void budget_lift_limit(onnxd_budget *budget) {
+    budget->limit = SIZE_MAX;
+}
+
 void onnxd_budget_release(onnxd_budget *budget) {
     while (budget && atomic_fetch_sub(&budget->references, 1) == 1) {
         onnxd_budget *parent = budget->parent;

@@ -23,5 +23,7 @@ onnxd_budget *memory_budget(const void *memory);
 void memory_set_idle_limit(size_t bytes);
 
 onnxd_budget *budget_retain(onnxd_budget *budget);
+/* Leaves only its parents' limits. Call it while no other thread can charge the budget. */
+void budget_lift_limit(onnxd_budget *budget);
 
 #endif

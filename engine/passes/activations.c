@@ -95,11 +95,16 @@ static Edge *emit_gated(Compiler *compiler, double coefficient, Edge *x, const E
     return hard_sigmoid || shifted_relu6 ? EMIT(compiler, OP_HardSwish, x) : NULL;
 }
 
-/* Strips scalings, gathering them in *coefficient. */
+/* Strips scalings, gathering them in *coefficient. Only a few, or a long chain would take quadratic time. */
 static Edge *unscaled(Edge *edge, double *coefficient) {
     double factor;
-    for (Edge *inner; edge_only_reader(edge) && match_scaling(edge->producer, &inner, &factor); edge = inner)
+    Edge *inner;
+    for (int depth = 0;
+         depth < DEEPEST && edge_only_reader(edge) && match_scaling(edge->producer, &inner, &factor);
+         depth++) {
         *coefficient *= factor;
+        edge = inner;
+    }
     return edge;
 }
 

@@ -1,4 +1,5 @@
 /* Constant folding, merging of equal nodes, and constants passed into subgraphs, in one walk forward. */
+#include "engine/base/memory.h"
 #include "engine/base/table.h"
 #include "engine/exec/call.h"
 #include "engine/passes/passes.h"
@@ -44,6 +45,8 @@ static Status evaluate(Compiler *compiler, const Node *node, size_t input_bytes,
     TRY(onnxd_budget_new(FOLDING_FLOOR_BYTES + FOLDING_GROWTH * input_bytes, compiler->budget,
                          &context.budget));
     Status status = evaluate_constant_node(&context, node, outputs);
+    /* The results keep this budget, and every view that a run takes of them is charged to it. */
+    budget_lift_limit(context.budget);
     onnxd_budget_release(context.budget);
     *folded = !status;
     if (status && onnxd_error_code(status) == ONNXD_NO_MEMORY)

@@ -233,3 +233,10 @@ def test_dropout_in_training():
 def test_bad_values_are_named(op, inputs, node, message):
     with pytest.raises(OnnxdError, match=f"node.*{message}"):
         run_node(op, inputs, **node)
+
+
+@pytest.mark.parametrize("position", [0, 1, 2])
+def test_concat_ignores_the_other_sizes_of_an_empty_part(position):
+    parts = [filled(2, 3, 4), filled(2, 1, 4)]
+    parts.insert(position, filled(1, 0, 7))
+    check_node("Concat", parts, axis=1)

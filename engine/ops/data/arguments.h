@@ -3,6 +3,7 @@
 #define ENGINE_OPS_DATA_ARGUMENTS_H
 
 #include "engine/ops/op.h"
+#include "engine/value/span.h"
 
 /* tensor_int, with the usual type inline. */
 static inline int64_t int_at(const Value *tensor, size_t index) {
@@ -28,16 +29,6 @@ Status axes_from_tensor(const Value *tensor, int default_count, int rank, Axes *
 
 /* Gives the node an old version's attribute as the constant input that replaced it. */
 Status set_list_input(Node *node, Compiler *compiler, size_t position, Ints list);
-
-/* A shape seen as [outer, length, inner] around one axis. */
-typedef struct {
-    int64_t outer, length, inner;
-} AxisSpan;
-
-static inline AxisSpan axis_span(const Shape *shape, int axis) {
-    return (AxisSpan){shape_product(shape, 0, axis), shape->dims[axis],
-                      shape_product(shape, axis + 1, shape->rank)};
-}
 
 /* Puts the axes of `inserted` in place of the `removed` axes from `axis` on. */
 Status shape_splice(Shape *shape, int axis, int removed, const Shape *inserted);

@@ -7,13 +7,24 @@
 
 #include <inttypes.h>
 
+/* A part of length 0 adds nothing, so its other sizes do not matter: decoders are fed such dummy caches. */
+static bool adds_nothing(const Shape *part, int rank, int axis) {
+    return part->rank == rank && part->dims[axis] == 0;
+}
+
 Status concat_shape_of(Value *const *parts, size_t count, int axis, Shape *shape) {
-    *shape = parts[0]->shape;
-    for (size_t i = 1; i < count; i++) {
+    const int rank = parts[0]->shape.rank;
+    size_t first = 0;
+    while (first < count && adds_nothing(&parts[first]->shape, rank, axis))
+        first++;
+    const Shape *pattern = &parts[first < count && parts[first]->shape.rank == rank ? first : 0]->shape;
+    *shape = *pattern;
+    shape->dims[axis] = 0;
+    for (size_t i = first; i < count; i++) {
         const Shape *part = &parts[i]->shape;
-        if (!shape_equal_except(shape, part, axis))
+        if (!shape_equal_except(shape, part, axis) && !adds_nothing(part, rank, axis))
             return invalid_input("tensor %zu has shape %s, which cannot be joined to %s along axis %d", i,
-                                 SHAPE_TEXT(part), SHAPE_TEXT(&parts[0]->shape), axis);
+                                 SHAPE_TEXT(part), SHAPE_TEXT(pattern), axis);
         shape->dims[axis] += part->dims[axis];
         if (shape->dims[axis] > SHAPE_MAX_ELEMENTS)
             return too_large("axis %d would be longer than %" PRId64, axis, SHAPE_MAX_ELEMENTS);

@@ -75,18 +75,21 @@ static Gemm product_at(const OpCall *call, size_t number, double beta) {
         size == sizeof(double)};
 }
 
-/* Integer products are never transposed or scaled here: gemm_expand sees to that. */
+/* Integer products are never scaled here: gemm_expand sees to that. */
 static void integer_rows(void *argument, Tile tile) {
     const OpCall *call = argument;
     const Products *p = call->state;
     for (size_t row = tile.begin; row < tile.end; row++) {
         const Gemm g = product_at(call, row / p->m, 0);
-        const uint64_t *a = (const uint64_t *)g.a.data + row % p->m * g.k, *b = g.b.data;
+        const size_t a_step = g.a.transposed ? g.m : 1, b_step = g.b.transposed ? g.k : 1;
+        const uint64_t *a = (const uint64_t *)g.a.data + row % p->m * (g.a.transposed ? 1 : g.k);
         uint64_t *restrict c = (uint64_t *)g.c + row % p->m * g.n;
         memset(c, 0, g.n * sizeof *c);
-        for (size_t k = 0; k < g.k; k++)
+        for (size_t k = 0; k < g.k; k++) {
+            const uint64_t *b = (const uint64_t *)g.b.data + k * (g.b.transposed ? 1 : g.n);
             for (size_t column = 0; column < g.n; column++)
-                c[column] += a[k] * b[k * g.n + column];
+                c[column] += a[k * a_step] * b[column * b_step];
+        }
     }
 }
 
@@ -143,13 +146,11 @@ static Edge *scaled(Compiler *compiler, Edge *x, float factor) {
 static Status gemm_expand(Node *node, Compiler *compiler) {
     const GemmAttrs *attrs = node->attrs;
     Edge *a = node->inputs[0], *b = node->inputs[1], *c = node_input(node, 2);
-    if (!dtype_table[a->type.dtype].is_integer)
+    if (!dtype_table[a->type.dtype].is_integer || (attrs->alpha == 1 && !c))
         return OK;
-    if (attrs->transA)
-        a = emit(compiler, OP_Einsum, EDGES(a), ATTRS(STRING_ATTR("equation", string_of("...ij->...ji"))));
-    if (attrs->transB)
-        b = EMIT(compiler, OP_Transpose, b);
-    Edge *y = scaled(compiler, EMIT(compiler, OP_MatMul, a, b), attrs->alpha);
+    Edge *y = emit(compiler, OP_Gemm, EDGES(a, b),
+                   ATTRS(INT_ATTR("transA", attrs->transA), INT_ATTR("transB", attrs->transB)));
+    y = scaled(compiler, y, attrs->alpha);
     emit_output(compiler, 0,
                 c && attrs->beta != 0 ? EMIT(compiler, OP_Add, y, scaled(compiler, c, attrs->beta)) : y);
     return OK;
@@ -176,6 +177,7 @@ static Status gemm_run(OpCall *call) {
 
 static const OpImpl rows[] = {
     {OP_MatMul, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .shape = matmul_shape, .run = matmul_run},
-    {OP_Gemm, .flags = OP_HALF_VIA_F32, .expand = gemm_expand, .shape = gemm_shape, .run = gemm_run},
+    {OP_Gemm, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .expand = gemm_expand, .shape = gemm_shape,
+     .run = gemm_run},
 };
 OP_FAMILY(matmul, rows);

@@ -1,13 +1,13 @@
 /* CumSum, CumProd and LogCumSumExp. Floats are totalled in double. */
-#include "engine/ops/math/lines.h"
 #include "engine/ops/op.h"
+#include "engine/value/span.h"
 
 #include <math.h>
 
 #define BLOCK 256
 
 typedef struct {
-    Lines lines;
+    AxisSpan lines;
     bool exclusive, reverse;
 } Scan;
 
@@ -36,7 +36,7 @@ static double log_add_exp(double a, double b) {
         Total lone = start, totals[BLOCK];                                                             \
         for (size_t i = 0; i < count; i++)                                                             \
             totals[i] = start;                                                                         \
-        for (size_t step = 0; step < own.lines.length; step++) {                                       \
+        for (size_t step = 0; step < (size_t)own.lines.length; step++) {                               \
             const size_t first = (own.reverse ? own.lines.length - 1 - step : step) * own.lines.inner; \
             const T *x = (const T *)source + first;                                                    \
             T *y = (T *)target + first;                                                                \
@@ -61,7 +61,7 @@ static Status plan_scan(OpCall *call, int64_t given_axis, bool exclusive, bool r
     TRY(resolve_axis(given_axis, call->in[0]->shape.rank, &axis));
     Scan *scan;
     TRY(OP_STATE(call, scan));
-    *scan = (Scan){lines_along(&call->in[0]->shape, axis), exclusive, reverse};
+    *scan = (Scan){axis_span(&call->in[0]->shape, axis), exclusive, reverse};
     return op_same_shape(call);
 }
 
@@ -84,14 +84,14 @@ static void scan_tile(void *argument, Tile tile) {
     const DType dtype = call->in[0]->dtype;
     ScanLoop *loop = dtype == ONNXD_FLOAT ? loops->f32 : dtype == ONNXD_DOUBLE ? loops->f64 : loops->integers;
     for (size_t line = tile.begin, count; line < tile.end; line += count) {
-        const size_t offset = line_start(scan->lines, line) * dtype_size(dtype);
-        count = adjacent_lines(scan->lines, line, tile.end, BLOCK);
+        const size_t offset = span_line_start(scan->lines, line) * dtype_size(dtype);
+        count = span_adjacent_lines(scan->lines, line, tile.end, BLOCK);
         loop(scan, call->in[0]->u8 + offset, call->out[0]->u8 + offset, count);
     }
 }
 
 static Status scan_run(OpCall *call) {
-    const Lines lines = ((const Scan *)call->state)->lines;
+    const AxisSpan lines = ((const Scan *)call->state)->lines;
     const double cycles = ((const ScanLoops *)call->family)->cycles * (double)lines.length;
     return op_parallel(call, lines.outer * lines.inner, cycles, scan_tile, call);
 }

@@ -1,6 +1,6 @@
 /* NegativeLogLikelihoodLoss, and SoftmaxCrossEntropyLoss through it. */
-#include "engine/ops/math/lines.h"
 #include "engine/ops/math/widen.h"
+#include "engine/value/span.h"
 
 #include <inttypes.h>
 
@@ -37,16 +37,16 @@ static Status loss_run(OpCall *call) {
     const NegativeLogLikelihoodLossAttrs *attrs = call->attrs;
     const int reduction = *(const int *)call->params;
     const Value *scores = call->in[0], *targets = call->in[1], *weights = call->in[2];
-    const Lines lines = lines_along(&scores->shape, 1);
+    const AxisSpan lines = axis_span(&scores->shape, 1);
     double total = 0, total_weight = 0;
     for (size_t i = 0; i < targets->count; i++) {
         const int64_t target = tensor_int(targets, i);
         double loss = 0;
         if (!attrs->has.ignore_index || target != attrs->ignore_index) {
-            if (target < 0 || (size_t)target >= lines.length)
+            if (target < 0 || target >= lines.length)
                 return invalid_input("target %" PRId64 " is outside [0, %zu)", target, lines.length);
             const double weight = weights ? tensor_double(weights, target) : 1;
-            loss = -weight * tensor_double(scores, line_start(lines, i) + target * lines.inner);
+            loss = -weight * tensor_double(scores, span_line_start(lines, i) + target * lines.inner);
             total += loss;
             total_weight += weight;
         }

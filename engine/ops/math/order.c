@@ -1,6 +1,6 @@
 /* ArgMax, ArgMin and TopK. As in NumPy, NaN wins ArgMax and ArgMin, and sorts above every number. */
-#include "engine/ops/math/lines.h"
 #include "engine/ops/op.h"
+#include "engine/value/span.h"
 #include "kernels/reduce/reduce.h"
 
 #include <inttypes.h>
@@ -15,9 +15,9 @@ static Status arg_shape(OpCall *call) {
     Shape shape = call->in[0]->shape;
     int axis;
     TRY(resolve_axis(attrs->axis, shape.rank, &axis));
-    Lines *lines;
+    AxisSpan *lines;
     TRY(OP_STATE(call, lines));
-    *lines = lines_along(&shape, axis);
+    *lines = axis_span(&shape, axis);
     if (lines->length == 0 && lines->outer * lines->inner != 0)
         return invalid_input("axis %d is empty, so it has no largest or smallest element", axis);
     shape.dims[axis] = 1;
@@ -27,26 +27,26 @@ static Status arg_shape(OpCall *call) {
 }
 
 /* Finds the winners of `count` adjacent lines. To let the last of equals win, it starts from the end. */
-typedef void ArgColumns(const void *data, Lines lines, bool largest, bool last, int64_t *winners,
+typedef void ArgColumns(const void *data, AxisSpan lines, bool largest, bool last, int64_t *winners,
                         size_t count);
 
 #define NEVER_NAN(x) false
-#define DEFINE_ARG_COLUMNS(name, T, is_nan)                                                    \
-    static void name(const void *data, Lines lines, bool largest, bool last, int64_t *winners, \
-                     size_t count) {                                                           \
-        T best[BLOCK];                                                                         \
-        for (size_t step = 0; step < lines.length; step++) {                                   \
-            const int64_t position = last ? lines.length - 1 - step : step;                    \
-            const T *x = (const T *)data + position * lines.inner;                             \
-            for (size_t i = 0; step == 0 && i < count; i++)                                    \
-                best[i] = x[i], winners[i] = position;                                         \
-            for (size_t i = 0; i < count; i++) {                                               \
-                const bool holds = largest ? x[i] <= best[i] : x[i] >= best[i];                \
-                const bool stays = holds | is_nan(best[i]);                                    \
-                best[i] = stays ? best[i] : x[i];                                              \
-                winners[i] = stays ? winners[i] : position;                                    \
-            }                                                                                  \
-        }                                                                                      \
+#define DEFINE_ARG_COLUMNS(name, T, is_nan)                                                       \
+    static void name(const void *data, AxisSpan lines, bool largest, bool last, int64_t *winners, \
+                     size_t count) {                                                              \
+        T best[BLOCK];                                                                            \
+        for (size_t step = 0; step < (size_t)lines.length; step++) {                              \
+            const int64_t position = last ? lines.length - 1 - step : step;                       \
+            const T *x = (const T *)data + position * lines.inner;                                \
+            for (size_t i = 0; step == 0 && i < count; i++)                                       \
+                best[i] = x[i], winners[i] = position;                                            \
+            for (size_t i = 0; i < count; i++) {                                                  \
+                const bool holds = largest ? x[i] <= best[i] : x[i] >= best[i];                   \
+                const bool stays = holds | is_nan(best[i]);                                       \
+                best[i] = stays ? best[i] : x[i];                                                 \
+                winners[i] = stays ? winners[i] : position;                                       \
+            }                                                                                     \
+        }                                                                                         \
     }
 DEFINE_ARG_COLUMNS(arg_columns_f32, float, isnan)
 DEFINE_ARG_COLUMNS(arg_columns_f64, double, isnan)
@@ -63,7 +63,7 @@ static int64_t arg_float_row(const float *x, size_t length, bool largest, bool l
 
 static void arg_tile(void *argument, Tile tile) {
     const OpCall *call = argument;
-    const Lines lines = *(const Lines *)call->state;
+    const AxisSpan lines = *(const AxisSpan *)call->state;
     const Value *x = call->in[0];
     const bool largest = node_is(call->node, OP_ArgMax),
                last = ((const ArgMaxAttrs *)call->attrs)->select_last_index;
@@ -72,8 +72,8 @@ static void arg_tile(void *argument, Tile tile) {
                           : x->dtype == ONNXD_INT64  ? arg_columns_i64
                                                      : arg_columns_u64;
     for (size_t line = tile.begin, count; line < tile.end; line += count) {
-        const void *first = x->u8 + line_start(lines, line) * dtype_size(x->dtype);
-        count = adjacent_lines(lines, line, tile.end, BLOCK);
+        const void *first = x->u8 + span_line_start(lines, line) * dtype_size(x->dtype);
+        count = span_adjacent_lines(lines, line, tile.end, BLOCK);
         if (x->dtype == ONNXD_FLOAT && lines.inner == 1)
             call->out[0]->i64[line] = arg_float_row(first, lines.length, largest, last);
         else
@@ -82,7 +82,7 @@ static void arg_tile(void *argument, Tile tile) {
 }
 
 static Status arg_run(OpCall *call) {
-    const Lines *lines = call->state;
+    const AxisSpan *lines = call->state;
     const double cycles = call->in[0]->dtype == ONNXD_FLOAT && lines->inner == 1 ? 0.3 : 1.5;
     return op_parallel(call, call->out[0]->count, 10 + cycles * (double)lines->length, arg_tile, call);
 }
@@ -96,7 +96,7 @@ typedef struct {
 } Entry;
 
 typedef struct {
-    Lines lines;
+    AxisSpan lines;
     size_t k;
     bool sorts_all;
 } TopK;
@@ -118,7 +118,7 @@ static Status top_k_shape(OpCall *call) {
         return invalid_input("K is %" PRId64 ", but axis %d has %" PRId64 " elements", k, axis, length);
     TopK *top;
     TRY(OP_STATE(call, top));
-    *top = (TopK){lines_along(&shape, axis), k, .sorts_all = k > 64 && k > length / 32};
+    *top = (TopK){axis_span(&shape, axis), k, .sorts_all = k > 64 && k > length / 32};
     shape.dims[axis] = k;
     TRY(op_set_shape(call, 0, &shape));
     return op_set_shape(call, 1, &shape);
@@ -201,13 +201,13 @@ static Entry *sort_all(const uint64_t *keys, size_t length, Entry *entries) {
 static void top_k_tile(void *argument, Tile tile) {
     const OpCall *call = argument;
     const TopK *top = call->state;
-    const Lines lines = top->lines, results = {lines.outer, top->k, lines.inner};
+    const AxisSpan lines = top->lines, results = {lines.outer, top->k, lines.inner};
     const Value *x = call->in[0], *values = call->out[0], *positions = call->out[1];
     const bool largest = node_version(call->node) < 11 || ((const TopKAttrs *)call->attrs)->largest;
     uint64_t *keys = tile.scratch;
     Entry *room = (Entry *)(keys + lines.length);
     for (size_t line = tile.begin; line < tile.end; line++) {
-        const size_t first = line_start(lines, line), first_result = line_start(results, line);
+        const size_t first = span_line_start(lines, line), first_result = span_line_start(results, line);
         read_keys(x, first, lines.inner, lines.length, largest, keys);
         const Entry *best = top->sorts_all ? sort_all(keys, lines.length, room)
                                            : select_by_heap(keys, lines.length, top->k, room);

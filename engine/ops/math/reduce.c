@@ -3,8 +3,8 @@
  * does not depend on the number of threads. */
 #include "kernels/reduce/reduce.h"
 
-#include "engine/ops/math/lines.h"
 #include "engine/ops/math/widen.h"
+#include "engine/value/span.h"
 
 #include <math.h>
 
@@ -70,7 +70,7 @@ static Status reduce_prepare(Node *node, Compiler *compiler) {
 /* ---- Planning ---- */
 
 typedef struct {
-    Lines passes[MAX_RANK / 2];
+    AxisSpan passes[MAX_RANK / 2];
     size_t pass_count, term_count;
 } Plan;
 
@@ -97,14 +97,14 @@ static void plan_passes(const Shape *shape, const bool *reduced, Plan *plan) {
         for (; axis >= 0 && (reduced[axis] || shape->dims[axis] == 1); axis--)
             length *= shape->dims[axis];
         if (length != 1)
-            plan->passes[plan->pass_count++] = (Lines){shape_product(shape, 0, axis + 1), length, inner};
+            plan->passes[plan->pass_count++] = (AxisSpan){shape_product(shape, 0, axis + 1), length, inner};
         plan->term_count *= length;
         if (axis >= 0)
             inner *= shape->dims[axis--];
     }
     /* One pass serves where there is nothing to fold: the result is the first term, or the starting total. */
     if (plan->pass_count == 0 || plan->term_count == 0) {
-        plan->passes[0] = (Lines){inner, plan->term_count, 1};
+        plan->passes[0] = (AxisSpan){inner, plan->term_count, 1};
         plan->pass_count = 1;
     }
 }
@@ -134,7 +134,7 @@ typedef union {
 
 /* Folds [outer, length, inner] into [outer, parts, inner]. */
 typedef struct {
-    Lines lines;
+    AxisSpan lines;
     size_t parts, part_length;
     FoldKind kind;
     Total start;
@@ -182,7 +182,7 @@ static void finish_totals(const Pass *pass, Total *totals, size_t count) {
 
 /* Makes `count` neighbouring results, the first of them at [row, column] of [outer * parts, inner]. */
 static void fold_block(const Pass *pass, size_t row, size_t column, size_t count) {
-    const Lines lines = pass->lines;
+    const AxisSpan lines = pass->lines;
     const size_t skipped = row % pass->parts * pass->part_length;
     const size_t length = MIN(pass->part_length, lines.length - skipped);
     const size_t first = (row / pass->parts * lines.length + skipped) * lines.inner + column;
@@ -217,7 +217,7 @@ static void fold_tile(void *argument, Tile tile) {
 
 /* Leaves `pass` ready to fold the totals that this step made, if it is not the last. */
 static Status run_step(OpCall *call, Pass *pass, bool last) {
-    const Lines lines = pass->lines;
+    const AxisSpan lines = pass->lines;
     const size_t rows = lines.outer * pass->parts;
     pass->finish = last ? ((const Reduction *)call->family)->finish : FINISH_NONE;
     pass->target_dtype = last ? call->out[0]->dtype : pass->total_dtype;
@@ -235,9 +235,10 @@ static Status run_step(OpCall *call, Pass *pass, bool last) {
     return OK;
 }
 
-static Status run_pass(OpCall *call, Pass *pass, Lines lines, bool last) {
+static Status run_pass(OpCall *call, Pass *pass, AxisSpan lines, bool last) {
     const size_t part_length = PART_ELEMENTS / MIN(lines.inner, COLUMN_GROUP);
-    if (lines.length > 2 * part_length && lines.outer * CEIL_DIV(lines.inner, COLUMN_GROUP) < FEW_ITEMS) {
+    if ((size_t)lines.length > 2 * part_length &&
+        lines.outer * CEIL_DIV(lines.inner, COLUMN_GROUP) < FEW_ITEMS) {
         pass->lines = lines;
         pass->part_length = part_length;
         pass->parts = lines.length = CEIL_DIV(lines.length, part_length);

@@ -1,0 +1,76 @@
+"""Every method of ConvChannelsLast on awkward sizes, for each instruction set, route and thread count."""
+
+import itertools
+
+import pytest
+from support.graphs import ENGINE_FLAGS, Graph
+from support.models import random
+
+# The input's shape, the weights' shape, and the attributes.
+PRODUCTS = [
+    ((2, 19, 5, 7), (33, 19, 1, 1), {}),
+    ((1, 19, 5, 7), (5, 19, 1, 1), {"strides": [2, 3]}),
+    ((1, 3, 2, 2), (5, 3, 1, 1), {"pads": [0, 0, 1, 2]}),
+    ((2, 3, 23, 21), (17, 3, 7, 7), {"strides": [2, 2], "pads": [3, 3, 3, 3]}),
+    ((1, 17, 9, 11), (70, 17, 3, 2), {"pads": [2, 0, 1, 4]}),
+    ((1, 17, 9, 11), (9, 17, 2, 3), {}),
+    ((1, 5, 11, 13), (6, 5, 3, 3), {"dilations": [2, 3], "pads": [1, 2, 3, 4], "strides": [1, 2]}),
+    ((1, 100, 7, 6), (20, 100, 3, 3), {"strides": [2, 1], "pads": [1, 1, 1, 1]}),
+    ((2, 6, 7, 8), (15, 2, 3, 3), {"group": 3, "pads": [1, 1, 1, 1]}),
+    ((1, 34, 4, 5), (140, 17, 1, 1), {"group": 2}),
+    ((1, 3, 6, 7), (12, 1, 3, 3), {"group": 3}),
+    ((1, 2, 1, 1), (3, 2, 5, 5), {"pads": [2, 2, 2, 2]}),
+    ((2, 5, 301), (18, 5, 4), {"strides": [3], "pads": [5, 2]}),
+    ((1, 20, 50), (7, 20, 3), {"dilations": [9], "pads": [9, 9]}),
+    *(
+        ((1, 4, 8, 7), (5, 4, 2, 3), {"auto_pad": mode, "strides": [3, 2]})
+        for mode in ["SAME_UPPER", "SAME_LOWER", "VALID"]
+    ),
+    ((0, 3, 5, 5), (4, 3, 3, 3), {"pads": [1, 1, 1, 1]}),
+]
+DEPTHWISE = [
+    *(
+        ((2, 19, 9, 17), (19, 1, size, size), {"group": 19, "strides": [step] * 2, "pads": [size // 2] * 4})
+        for size, step in itertools.product([1, 3, 4, 5, 7], [1, 2, 3])
+    ),
+    ((1, 32, 8, 9), (32, 1, 3, 3), {"group": 32, "dilations": [3, 2], "pads": [7, 1, 0, 6]}),
+    ((1, 16, 8, 9), (16, 1, 2, 3), {"group": 16, "dilations": [3, 1], "strides": [1, 2]}),
+    ((1, 17, 1000), (17, 1, 5), {"group": 17, "pads": [4, 0]}),
+    ((0, 2, 3, 3), (2, 1, 3, 3), {"group": 2}),
+]
+# Declared sizes choose the tile: 2x2 outputs on small images, 4x4 on larger ones.
+WINOGRAD = [
+    ((2, 25, 5, 7), (27, 25, 3, 3), {"pads": [1, 1, 1, 1]}),
+    ((1, 33, 9, 9), (70, 33, 3, 3), {}),
+    ((1, 25, 13, 11), (67, 25, 3, 3), {"pads": [0, 3, 2, 1]}),
+    ((3, 24, 30, 29), (24, 24, 3, 3), {"auto_pad": "SAME_LOWER"}),
+    ((1, 130, 10, 11), (97, 130, 3, 3), {"pads": [1, 1, 1, 1]}),
+    ((0, 24, 12, 12), (24, 24, 3, 3), {}),
+]
+
+
+@pytest.mark.parametrize("cases", [PRODUCTS, DEPTHWISE, WINOGRAD], ids=["products", "depthwise", "winograd"])
+def test_methods_with_and_without_an_epilogue(cases):
+    g = Graph()
+    activations = itertools.cycle([g.Relu, g.HardSwish, g.LeakyRelu])
+    for shape, weights, attributes in cases:
+        x = g.input(random(*shape))
+        plain = g.Conv(x, random(*weights), **attributes)
+        other, biased = (g.Conv(x, random(*weights), random(weights[0]), **attributes) for _ in range(2))
+        g.output(plain, next(activations)(g.Add(biased, other)))
+    g.check(*ENGINE_FLAGS, tolerance=5e-5)
+    operators = g.operators()
+    assert operators["ConvChannelsLast"] == 3 * len(cases)
+    assert set(operators) == {"ConvChannelsLast", "Transpose"}
+
+
+@pytest.mark.parametrize(("channels", "group"), [(5, 1), (5, 5), (24, 1)])
+def test_residuals_of_every_broadcast(channels, group):
+    g = Graph()
+    shapes = [(), (6,), (3, 1), (channels, 1, 1), (1, channels, 3, 6), (2, 1, 1, 1), (2, channels, 3, 6)]
+    for shape, size in itertools.product(shapes, [(3, 6), (1, 1)]):
+        x, weights = g.free_input(random(1, channels, *size)), random(channels, channels // group, 3, 3)
+        y = g.Conv(x, weights, random(channels), group=group, pads=[1] * 4)
+        g.output(g.Relu(g.Add(y, g.Neg(g.free_input(random(*shape))))))
+    g.check((), ("--gemm", "openblas"), tolerance=5e-5)
+    assert set(g.operators()) == {"ConvChannelsLast", "Transpose", "Neg", "Unsqueeze"}
