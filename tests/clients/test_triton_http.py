@@ -145,6 +145,11 @@ def test_mixed_encodings_order_version_and_id(client):
         assert np.array_equal(result.as_numpy("y"), X + served)
 
 
+def test_undeclared_shapes_and_types(client):
+    assert client.get_model_metadata("undeclared")["inputs"][0]["shape"] == [-1]
+    assert np.array_equal(client.infer("undeclared", [tensor("x", X)]).as_numpy("y"), -X)
+
+
 def test_defaults_maps_and_sequences(client):
     x = tensor("x", X[0])
     assert client.infer("scaled", [x]).as_numpy("y").tolist() == [2, 4]

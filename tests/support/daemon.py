@@ -26,7 +26,9 @@ def wait_until(condition, what="the condition"):
 
 def clean_environment(**variables):
     """This process's environment without any of onnxd's settings, but for those given."""
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("ONNXD_", "MODEL_"))}
+    kept = {
+        k: v for k, v in os.environ.items() if not k.startswith(("ONNXD_", "MODEL_", "AIP_", "SAGEMAKER_"))
+    }
     return kept | {name: str(value) for name, value in variables.items()}
 
 

@@ -75,6 +75,9 @@ def all_models():
     }
     return echoes | {
         "scalar": echo([]),
+        "undeclared": model(
+            [node("Neg", ["x"], ["y"])], [port("x", None)], [helper.make_empty_tensor_value_info("y")]
+        ),
         "fixed": echo([2, 3]),
         "complex": echo(["n"], TensorProto.COMPLEX64),
         "pair": model(
