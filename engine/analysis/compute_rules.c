@@ -337,7 +337,10 @@ static Size table_width(const Inference *in) {
                    outputs, 1,           node->output_count, .arena = in->symbols->arena};
     Status refusal = node->impl->shape(&call);
     const Value *result = refusal ? NULL : outputs[in->position];
-    onnxd_error_free(refusal);
+    if (refusal && onnxd_error_code(refusal) == ONNXD_NO_MEMORY)
+        in->symbols->failure = error_join(in->symbols->failure, refusal);
+    else
+        onnxd_error_free(refusal);
     return result ? size_of(result->shape.dims[result->shape.rank - 1]) : SIZE_UNKNOWN;
 }
 
