@@ -1,4 +1,4 @@
-# `make` builds build/onnxd and installs nothing. README.md lists the other targets.
+# `make` builds build/onnxd and installs nothing. docs/development.md lists the other targets.
 # SANITIZE=address (with UBSan) or SANITIZE=thread builds into build/<that word>/.
 
 .DEFAULT_GOAL := all
