@@ -12,11 +12,12 @@ static void *count_call(const char *name) {
 }
 
 #define PASS_ON(name, ...) ((__typeof__(&name))count_call(#name))(__VA_ARGS__)
-#define DEFINE_GEMM(name, Real)                                                                           \
-    void name(enum CBLAS_ORDER order, enum CBLAS_TRANSPOSE ta, enum CBLAS_TRANSPOSE tb, blasint m,        \
-              blasint n, blasint k, Real alpha, const Real a[], blasint lda, const Real b[], blasint ldb, \
-              Real beta, Real c[], blasint ldc) {                                                         \
-        PASS_ON(name, order, ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);                       \
+/* The parameters are named as in cblas.h. */
+#define DEFINE_GEMM(name, Real)                                                                            \
+    void name(enum CBLAS_ORDER Order, enum CBLAS_TRANSPOSE TransA, enum CBLAS_TRANSPOSE TransB, blasint M, \
+              blasint N, blasint K, Real alpha, const Real A[], blasint lda, const Real B[], blasint ldb,  \
+              Real beta, Real C[], blasint ldc) {                                                          \
+        PASS_ON(name, Order, TransA, TransB, M, N, K, alpha, A, lda, B, ldb, beta, C, ldc);                \
     }
 DEFINE_GEMM(cblas_sgemm, float)
 DEFINE_GEMM(cblas_dgemm, double)
