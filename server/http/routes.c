@@ -35,9 +35,9 @@ static void note_usable(const Model *model, void *found) {
 
 /* A platform that deploys one model must not take an endpoint whose model is broken for a healthy one. */
 static Status answer_ping(Exchange *exchange) {
-    bool found = false, ready = service_is_ready(exchange->service);
+    bool found = false;
     repository_visit(exchange->service->repository, NULL, note_usable, &found);
-    if (found || !ready)
+    if (found)
         return answer_ready(exchange);
     return answer_text(exchange, STATUS_UNAVAILABLE, "{\"ready\":false,\"error\":\"no model has loaded\"}\n");
 }
