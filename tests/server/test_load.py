@@ -74,14 +74,14 @@ def test_a_small_model_answers_while_every_worker_is_in_a_long_run(models):
         for client in long_runs:
             client.close()
         await_metric(daemon, "onnxd_requests_total", 2, model="spin", status=499)
-        assert daemon.client.metric("onnxd_runs_in_progress") == 0
+        await_metric(daemon, "onnxd_runs_in_progress", 0)
 
 
 def test_deadlines_stop_running_and_waiting_work(models):
     with Daemon(models, "--threads", 1, "--timeout-ms", 100) as daemon:
         for client in [daemon.connect().begin("spin", {"inputs": FOREVER}) for _ in range(3)]:
             assert "--timeout-ms" in error_of(client.receive(), 504)
-        assert daemon.client.metric("onnxd_runs_in_progress") == 0
+        await_metric(daemon, "onnxd_runs_in_progress", 0)
 
 
 def test_a_full_queue_refuses_only_its_own_model(models):
