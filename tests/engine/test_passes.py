@@ -327,9 +327,9 @@ def test_random_nodes_are_neither_merged_nor_folded():
 
 def test_views_of_constants_as_large_as_folding_allows():
     g = Graph()
-    shape = g.input(np.array([1, -1]))
-    for spare in range(48, 176, 32):
-        g.output(g.ReduceMax(g.Reshape(g.ConstantOfShape([2**20 - spare]), shape)))
+    size = 2**20 - 1024
+    parts = g.Split(g.ConstantOfShape([size]), g.input(np.full(64, size // 64)), outputs=64)
+    g.output(g.Sum(*parts))
     g.check(())
 
 
