@@ -89,6 +89,9 @@ static void end_step(onnxd_run *run, const Step *step, Status status) {
         onnxd_error_free(status);
     else if (status)
         run->error = status;
+    /* A branch on another worker need not finish. */
+    if (status)
+        run->context.cancelled = true;
     for (uint32_t i = 0; i < step->follower_count; i++)
         if (--run->waits[step->followers[i]] == 0)
             mark_ready(run, step->followers[i]);
