@@ -23,7 +23,7 @@ void instance_release(Instance *instance) {
     if (!instance || atomic_fetch_sub(&instance->references, 1) > 1)
         return;
     onnxd_model_release(instance->model);
-    onnxd_budget_refund(instance->memory, instance->charged);
+    onnxd_budget_release(instance->memory);
     free(instance);
     return_idle_memory();
 }
@@ -87,8 +87,8 @@ onnxd_error *instance_load(const Source *source, const LoadOptions *options, Ins
     if (!self)
         return out_of_memory();
     self->references = 1;
-    self->memory = options->memory;
-    onnxd_error *error = load(source, options, self);
+    onnxd_error *error =
+        onnxd_budget_new(SIZE_MAX, options->memory, &self->memory) ?: load(source, options, self);
     if (error) {
         instance_release(self);
         return error;

@@ -11,7 +11,7 @@ typedef struct {
     onnxd_model *model;
     bool takes_any_row_count; /* its inputs could be joined along axis 0 */
     bool keeps_rows_apart;    /* and that would change no answer */
-    onnxd_budget *memory;
+    onnxd_budget *memory; /* its own, since a worker may drop the last reference after the service is gone */
     size_t charged;
 } Instance;
 
