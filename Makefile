@@ -14,7 +14,7 @@ GENERATED := $(BUILD)/generated
 ONNXD := $(BUILD)/onnxd
 
 PACKAGES := libprotobuf-c openblas libpcre2-8 libutf8proc libjpeg libpng
-SERVER_PACKAGES := libmicrohttpd libcjson zlib gnutls
+SERVER_PACKAGES := libmicrohttpd libcjson zlib gnutls libnghttp2
 # Third-party headers are system headers, so that our warnings do not apply to them.
 package_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
 package_libs = $(shell pkg-config --libs $(1))

@@ -37,7 +37,7 @@ typedef struct {
     bool no_optimize;
 
     char *host, *health_route, *predict_route;
-    int64_t port, io_threads;
+    int64_t port, grpc_port, io_threads;
 
     char *models, *model_name;
     int64_t poll_ms, model_memory_mb;

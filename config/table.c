@@ -54,6 +54,7 @@ const Setting settings_table[] = {
     {"host", TEXT(host, "ADDRESS", "127.0.0.1"), FOR_SERVE | FOR_HEALTH, false,
      "address to listen on; 0.0.0.0 or :: for all", "Network"},
     {"port", NUMBER(port, 8501, 0, 65535), FOR_SERVE | FOR_HEALTH, false, "HTTP port; 0: any free one"},
+    {"grpc-port", NUMBER(grpc_port, -1, -1, 65535), FOR_SERVE, false, "gRPC port; 0: any free one; -1: none"},
     {"health-route", TEXT(health_route, "PATH", NULL), FOR_SERVE, false, "another path for GET /ping"},
     {"predict-route", TEXT(predict_route, "PATH", NULL), FOR_SERVE, false,
      "another path for POST /invocations"},

@@ -7,6 +7,7 @@ services:
       dockerfile: docker/Dockerfile
     ports:
       - "127.0.0.1:8501:8501"
+      - "127.0.0.1:8500:8500"
     volumes:
       - "${MODELS:-../config/demo}:/models:ro"
     environment:

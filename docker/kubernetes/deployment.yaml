@@ -47,6 +47,8 @@ spec:
           ports:
             - name: http
               containerPort: 8501
+            - name: grpc
+              containerPort: 8500
           # The daemon sizes its workers and its memory budgets from the limits.
           resources:
             requests:

@@ -9,3 +9,6 @@ spec:
     - name: http
       port: 8501
       targetPort: http
+    - name: grpc
+      port: 8500
+      targetPort: grpc

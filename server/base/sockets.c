@@ -25,16 +25,18 @@ static onnxd_error *resolve(const char *host, int port, struct sockaddr_storage 
     return NULL;
 }
 
-static onnxd_error *give_up(int *descriptor, const char *action, const char *host, int port) {
-    onnxd_error *error = onnxd_error_new(ONNXD_IO, "cannot %s %s port %d: %m%s", action, host, port,
-                                         errno == EADDRINUSE ? "; choose another with --port" : "");
+static onnxd_error *give_up(int *descriptor, const char *action, const char *host, int port,
+                            const char *flag) {
+    bool taken = errno == EADDRINUSE;
+    onnxd_error *error = onnxd_error_new(ONNXD_IO, "cannot %s %s port %d: %m%s%s", action, host, port,
+                                         taken ? "; choose another with " : "", taken ? flag : "");
     if (*descriptor >= 0)
         close(*descriptor);
     *descriptor = -1;
     return error;
 }
 
-onnxd_error *socket_listen(const char *host, int *port, int *listener) {
+onnxd_error *socket_listen(const char *host, int *port, const char *flag, int *listener) {
     struct sockaddr_storage address;
     socklen_t size;
     TRY(resolve(host, *port, &address, &size));
@@ -44,7 +46,7 @@ onnxd_error *socket_listen(const char *host, int *port, int *listener) {
          setsockopt(*listener, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int)) != 0) ||
         bind(*listener, (struct sockaddr *)&address, size) != 0 || listen(*listener, SOMAXCONN) != 0 ||
         getsockname(*listener, (struct sockaddr *)&address, &size) != 0)
-        return give_up(listener, "listen on", host, *port);
+        return give_up(listener, "listen on", host, *port, flag);
     *port = ntohs(address.ss_family == AF_INET6 ? ((struct sockaddr_in6 *)&address)->sin6_port
                                                 : ((struct sockaddr_in *)&address)->sin_port);
     return NULL;
@@ -60,6 +62,6 @@ onnxd_error *socket_connect(const char *host, int port, int timeout_seconds, int
     if (*connection < 0 || setsockopt(*connection, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0 ||
         setsockopt(*connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) != 0 ||
         connect(*connection, (struct sockaddr *)&address, size) != 0)
-        return give_up(connection, "connect to", host, port);
+        return give_up(connection, "connect to", host, port, "--port");
     return NULL;
 }

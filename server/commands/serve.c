@@ -1,5 +1,6 @@
 /* onnxd serve: starts the service, waits for signals, and drains. */
 #include "server/commands/commands.h"
+#include "server/grpc/grpc.h"
 #include "server/http/http.h"
 #include "server/monitor/log.h"
 
@@ -44,7 +45,7 @@ static void wait_for_signal(Service *service, int timeout_ms) {
         repository_rescan(service->repository);
 }
 
-static void drain(Service *service, Http *http) {
+static void drain(Service *service, Http *http, Grpc *grpc) {
     service->phase = SERVICE_LEAVING;
     int64_t grace_ms = interrupts ? 0 : service->settings->grace_ms, end = onnxd_now() + grace_ms * NS_PER_MS;
     if (grace_ms)
@@ -53,6 +54,7 @@ static void drain(Service *service, Http *http) {
         wait_for_signal(service, (int)(left / NS_PER_MS) + 1);
     service->phase = SERVICE_DRAINING;
     http_stop_listening(http);
+    grpc_stop_listening(grpc);
     log_message(LOG_INFO, "finishing %zu accepted requests", (size_t)service->in_flight);
     while (service->in_flight)
         wait_for_signal(service, DRAIN_CHECK_MS);
@@ -70,15 +72,17 @@ static void log_start(const Service *service) {
 
 static onnxd_error *serve(Service *service) {
     Http *http = NULL;
+    Grpc *grpc = NULL;
     log_start(service);
-    onnxd_error *error = http_start(service, &http);
+    onnxd_error *error = http_start(service, &http) ?: grpc_start(service, &grpc);
     if (!error) {
         log_message(LOG_INFO, "listening on %s", http_address(http));
         error = repository_start(service->repository);
         while (!error && !stop_signals)
             wait_for_signal(service, -1);
-        drain(service, http);
+        drain(service, http, grpc);
     }
+    grpc_free(grpc);
     http_free(http);
     return error;
 }

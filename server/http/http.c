@@ -103,7 +103,7 @@ onnxd_error *http_start(Service *service, Http **http) {
     int port = (int)settings->port;
     TRY(read_tls_files(self, settings));
     TRY(watchdog_new(service, connections, &self->watchdog));
-    TRY(socket_listen(settings->host, &port, &self->listener));
+    TRY(socket_listen(settings->host, &port, "--port", &self->listener));
     bool needs_brackets = strchr(settings->host, ':') && *settings->host != '[';
     snprintf(self->address, sizeof self->address, needs_brackets ? "%s://[%s]:%d" : "%s://%s:%d",
              settings->tls_cert ? "https" : "http", settings->host, port);

@@ -41,6 +41,23 @@ static bool reserve_body(Request *request, size_t size) {
     return within_memory(request, buffer_check(&request->call.body));
 }
 
+static bool open_budget(Request *request) {
+    Service *service = request->service;
+    Call *call = &request->call;
+    call->limits = &service->limits;
+    if (!call->budget && !within_memory(request, onnxd_budget_new(service->request_limit,
+                                                                  service->request_memory, &call->budget)))
+        return false;
+    call->body.budget = call->budget;
+    return true;
+}
+
+bool request_expect_body(Request *request, size_t size) {
+    if (size > request->service->limits.max_body)
+        return refuse_body_size(request);
+    return open_budget(request) && reserve_body(request, size);
+}
+
 bool request_admit(Request *request, int64_t body_size) {
     Service *service = request->service;
     if (body_size > (int64_t)service->limits.max_body)
@@ -52,13 +69,7 @@ bool request_admit(Request *request, int64_t body_size) {
                               invalid("the model's queue of %" PRId64 " is full (--max-queue); try again",
                                       service->settings->max_queue));
     }
-    Call *call = &request->call;
-    call->limits = &service->limits;
-    if (!within_memory(request,
-                       onnxd_budget_new(service->request_limit, service->request_memory, &call->budget)))
-        return false;
-    call->body.budget = call->budget;
-    return body_size == UNKNOWN_SIZE || reserve_body(request, body_size);
+    return open_budget(request) && (body_size == UNKNOWN_SIZE || reserve_body(request, body_size));
 }
 
 bool request_append(Request *request, const void *data, size_t size) {
@@ -145,7 +156,7 @@ bool request_begin(Request *request) {
     if (timeout && (!request->deadline || request->deadline > request->begun + timeout))
         request->deadline = request->begun + timeout;
     request->call.signature = onnxd_model_signature(request->target.instance->model);
-    if (request->compressed || request->call.body.size > SMALL_BODY)
+    if (request->compressed || request->slow_to_decode || request->call.body.size > SMALL_BODY)
         return false;
     if (!decode(request))
         return true;

@@ -16,7 +16,8 @@ typedef struct Request {
     void (*finished)(struct Request *request); /* from any thread */
     Target target;
     bool compressed;
-    int64_t deadline; /* may be left 0; request_begin brings it within --timeout-ms */
+    bool slow_to_decode; /* although the body is small */
+    int64_t deadline;    /* may be left 0; request_begin brings it within --timeout-ms */
 
     /* The outcome: a failure, or call.reply. */
     Call call;
@@ -44,6 +45,8 @@ enum { UNKNOWN_SIZE = -1 };
 /* When the headers have come and the target is resolved: reserves a place in the queue and room for the body.
  */
 bool request_admit(Request *request, int64_t body_size);
+/* Only the room, for a transport that learns the target from the body, and admits it after that. */
+bool request_expect_body(Request *request, size_t size);
 bool request_append(Request *request, const void *data, size_t size);
 /* When the body is complete and the target has its instance. Does on this thread what is too small to hand
  * over, and returns true if that was everything. Otherwise call request_submit. */

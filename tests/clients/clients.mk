@@ -7,6 +7,7 @@ clients-setup: test-setup
 	@$(INSTALL_PACKAGES) tests/clients/heavy/packages.txt
 	@test -x $(CLIENTS_VENV)/bin/pip || python3 -m venv $(CLIENTS_VENV)
 	@$(call pip_install,$(CLIENTS_VENV),tests/clients/heavy/requirements.txt)
+	@$(call pip_install,$(CLIENTS_VENV),tests/clients/heavy/tensorflow-serving.txt,--no-deps)
 	@$(call pip_install,$(CLIENTS_VENV),tests/clients/heavy/perf-analyzer.txt,--no-deps --upgrade --target .cache/perf-analyzer)
 
 clients-test: clients-setup

@@ -70,7 +70,8 @@ def test_serves_on_every_address_without_privileges_and_stops_as_pid_1(root, con
     health = in_container(root, config, config["Healthcheck"]["Test"][1:])
     assert subprocess.run(health).returncode == 1
     with serving(root, config) as process:
-        assert f"0.0.0.0:{PORT}" in subprocess.check_output(["ss", "-ltnH"], text=True).split()
+        listening = subprocess.check_output(["ss", "-ltnH"], text=True).split()
+        assert {f"0.0.0.0:{PORT}", "0.0.0.0:8500"} <= set(listening)
         assert_reads_a_seven(PORT)
         assert subprocess.run(health).returncode == 0
 

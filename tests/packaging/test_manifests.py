@@ -52,10 +52,13 @@ def test_kubernetes_objects_find_each_other():
     assert (
         KINDS["HorizontalPodAutoscaler"]["spec"]["scaleTargetRef"]["name"] == deployment["metadata"]["name"]
     )
-    (port,) = CONTAINER["ports"]
+    port, grpc = CONTAINER["ports"]
     probed = {CONTAINER[probe]["httpGet"]["port"] for probe in ("readinessProbe", "livenessProbe")}
     assert probed == {service["ports"][0]["targetPort"]} == {port["name"]}
-    assert f"\nEXPOSE {port['containerPort']}\n" in (DOCKER / "Dockerfile").read_text()
+    assert service["ports"][1]["targetPort"] == grpc["name"]
+    dockerfile = (DOCKER / "Dockerfile").read_text()
+    assert f"\nEXPOSE {port['containerPort']} {grpc['containerPort']}\n" in dockerfile
+    assert f" ONNXD_GRPC_PORT={grpc['containerPort']} " in dockerfile
     drain_seconds = int(VARIABLES["ONNXD_GRACE_MS"]) / 1000 + DEADLINE_SECONDS
     assert POD["spec"]["terminationGracePeriodSeconds"] > drain_seconds
 

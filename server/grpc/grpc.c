@@ -1,0 +1,61 @@
+/* Starting and stopping the port. */
+#include "server/base/sockets.h"
+#include "server/grpc/transport.h"
+#include "server/monitor/log.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { MOST_AUTOMATIC_LOOPS = 16 };
+
+static onnxd_error *start_loops(Grpc *grpc) {
+    const Service *service = grpc->service;
+    size_t count =
+        (size_t)service->settings->io_threads ?: smaller((service->threads + 1) / 2, MOST_AUTOMATIC_LOOPS);
+    if (!(grpc->loops = calloc(count, sizeof *grpc->loops)))
+        return out_of_memory();
+    grpc->loop_count = count;
+    while (count--) /* the first one last, since it hands connections to the others */
+        TRY(loop_start(&grpc->loops[count], grpc));
+    return NULL;
+}
+
+onnxd_error *grpc_start(Service *service, Grpc **grpc) {
+    const Settings *settings = service->settings;
+    int port = (int)settings->grpc_port;
+    if (port < 0)
+        return NULL;
+    Grpc *self = *grpc = calloc(1, sizeof *self);
+    if (!self)
+        return out_of_memory();
+    self->service = service;
+    self->listener = -1;
+    TRY(tls_load(settings, &self->tls));
+    TRY(onnxd_lane_new(service->engine, &self->lane));
+    TRY(socket_listen(settings->host, &port, "--grpc-port", &self->listener));
+    TRY(start_loops(self));
+    log_message(LOG_INFO, "serving gRPC on port %d%s", port, settings->tls_cert ? ", with TLS" : "");
+    return NULL;
+}
+
+void grpc_stop_listening(Grpc *grpc) {
+    if (grpc)
+        shutdown(grpc->listener, SHUT_RDWR);
+}
+
+void grpc_free(Grpc *grpc) {
+    if (!grpc)
+        return;
+    grpc->stopping = true;
+    for (size_t i = 0; i < grpc->loop_count; i++)
+        if (grpc->loops[i].running)
+            loop_wake(&grpc->loops[i]);
+    for (size_t i = 0; i < grpc->loop_count; i++)
+        loop_join(&grpc->loops[i]);
+    if (grpc->listener >= 0)
+        close(grpc->listener);
+    onnxd_lane_release(grpc->lane);
+    tls_free(&grpc->tls);
+    free(grpc->loops);
+    free(grpc);
+}

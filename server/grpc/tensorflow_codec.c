@@ -1,0 +1,228 @@
+/* TensorFlow Serving's Predict. Outputs go in the typed fields, as they do there: clients read `float_val`.
+ */
+#include "server/grpc/tensorflow.h"
+
+typedef Tensorflow__Serving__Tensor TensorProto;
+
+enum { MOST_ELEMENTS_FILLED_IN_PLACE = 8 << 10 };
+
+static const struct {
+    int number;
+    const char *name, *field;
+} types[ONNXD_DTYPE_COUNT] = {
+    [ONNXD_FLOAT] = {1, "DT_FLOAT", "float_val"},
+    [ONNXD_DOUBLE] = {2, "DT_DOUBLE", "double_val"},
+    [ONNXD_INT32] = {3, "DT_INT32", "int_val"},
+    [ONNXD_UINT8] = {4, "DT_UINT8", "int_val"},
+    [ONNXD_INT16] = {5, "DT_INT16", "int_val"},
+    [ONNXD_INT8] = {6, "DT_INT8", "int_val"},
+    [ONNXD_STRING] = {7, "DT_STRING", "string_val"},
+    [ONNXD_COMPLEX64] = {8, "DT_COMPLEX64", "scomplex_val"},
+    [ONNXD_INT64] = {9, "DT_INT64", "int64_val"},
+    [ONNXD_BOOL] = {10, "DT_BOOL", "bool_val"},
+    [ONNXD_BFLOAT16] = {14, "DT_BFLOAT16", "half_val"},
+    [ONNXD_UINT16] = {17, "DT_UINT16", "int_val"},
+    [ONNXD_COMPLEX128] = {18, "DT_COMPLEX128", "dcomplex_val"},
+    [ONNXD_FLOAT16] = {19, "DT_HALF", "half_val"},
+    [ONNXD_UINT32] = {22, "DT_UINT32", "uint32_val"},
+    [ONNXD_UINT64] = {23, "DT_UINT64", "uint64_val"},
+};
+
+int tensorflow_dtype(onnxd_dtype dtype) {
+    return types[dtype].number;
+}
+
+static const char *type_name(int number) {
+    for (size_t i = 0; number && i < COUNT_OF(types); i++)
+        if (types[i].number == number)
+            return types[i].name;
+    return "another type";
+}
+
+bool tensorflow_name_model(Rpc *rpc, const Tensorflow__Serving__Spec *spec) {
+    Failure *failure = &rpc->request.failure;
+    if (!spec || !*spec->name)
+        return fail(failure, STATUS_BAD_REQUEST, "name a model in model_spec.name");
+    rpc_name_model(rpc, spec->name);
+    if (spec->version && spec->version->value < 0)
+        return fail(failure, STATUS_NOT_FOUND, "no version has a negative number");
+    if (spec->version)
+        rpc->spec.version = spec->version->value;
+    else if (*spec->version_label)
+        rpc->spec.label = spec->version_label;
+    return true;
+}
+
+/* As a double, which no shape overflows into a small number. */
+static double declared_elements(const TensorProto *tensor) {
+    const Tensorflow__Serving__Shape *shape = tensor ? tensor->tensor_shape : NULL;
+    double count = 1;
+    for (size_t axis = 0; shape && axis < shape->n_dim; axis++)
+        count *= (double)shape->dim[axis]->size;
+    return count;
+}
+
+bool tensorflow_prepare(Rpc *rpc) {
+    const Tensorflow__Serving__PredictRequest *request = rpc->message;
+    if (!tensorflow_name_model(rpc, request->model_spec))
+        return false;
+    for (size_t i = 0; i < request->n_inputs; i++)
+        rpc->request.slow_to_decode |=
+            declared_elements(request->inputs[i]->value) > MOST_ELEMENTS_FILLED_IN_PLACE;
+    const char *signature = request->model_spec->signature_name;
+    return !*signature || strcmp(signature, DEFAULT_SIGNATURE) == 0 ||
+           fail(&rpc->request.failure, STATUS_BAD_REQUEST,
+                "no signature is named '%.100s'; the only one is " DEFAULT_SIGNATURE, signature);
+}
+
+static onnxd_error *not_carried(onnxd_type type) {
+    return invalid("TensorFlow's TensorProto cannot hold a %s; use /v1/models/<name>:predict",
+                   onnxd_type_text(type).text);
+}
+
+static onnxd_error *new_tensor(const Call *call, const TensorProto *sent, onnxd_dtype dtype,
+                               onnxd_value **tensor) {
+    const Tensorflow__Serving__Shape *shape = sent->tensor_shape;
+    size_t rank = shape ? shape->n_dim : 0;
+    int64_t dims[ONNXD_MAX_RANK];
+    if (rank > (size_t)call->limits->max_rank)
+        return invalid("more than %d dimensions (--max-rank)", call->limits->max_rank);
+    if (shape && shape->unknown_rank)
+        return invalid("its rank is unknown; send the sizes that the data has");
+    for (size_t axis = 0; axis < rank; axis++)
+        if ((dims[axis] = shape->dim[axis]->size) < 0)
+            return invalid("its shape has the size %" PRId64 "; send the sizes that the data has",
+                           dims[axis]);
+    double bytes = declared_elements(sent) * (double)dtype_size(dtype);
+    if (sent->tensor_content.len && bytes != (double)sent->tensor_content.len)
+        return invalid("%s of shape %s takes %.0f bytes, not %zu", types[dtype].name,
+                       shape_text((int)rank, dims).text, bytes, sent->tensor_content.len);
+    if (bytes > (double)call->limits->max_body)
+        return onnxd_error_new(ONNXD_TOO_LARGE, "the shape %s takes more than %zu MiB (--max-body-mb)",
+                               shape_text((int)rank, dims).text, call->limits->max_body / MIB);
+    return onnxd_tensor_new(call->budget, dtype, (int)rank, dims, tensor);
+}
+
+/* TensorFlow's rule: a short list is filled up with its last element, or with zeros if it has none. */
+static onnxd_error *read_list(TensorProto *sent, onnxd_value *tensor) {
+    onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
+    TypedList list = typed_list_of(&sent->base, types[dtype].field);
+    size_t count = onnxd_tensor_count(tensor), size = dtype_size(dtype), per = items_per_element(dtype);
+    size_t given = *list.count / per;
+    if (given > count || *list.count % per)
+        return invalid("its shape takes %zu values, but %s has %zu", count * per, list.field->name,
+                       *list.count);
+    TRY(typed_list_read(list, given, tensor));
+    char *elements = onnxd_tensor_data(tensor);
+    if (!given && count)
+        memcpy(elements, dtype == ONNXD_STRING ? &(onnxd_string){""} : &(onnxd_string){0}, size);
+    for (size_t i = larger(given, 1); i < count; i++)
+        memcpy(elements + i * size, elements + (i - 1) * size, size);
+    return NULL;
+}
+
+static onnxd_error *read_tensor(Call *call, size_t index, TensorProto *sent) {
+    const onnxd_port *port = &call->signature->inputs[index];
+    onnxd_dtype dtype = port->type.dtype;
+    onnxd_value **tensor = &call->inputs.items[index];
+    if (!port_is_tensor(port) || !types[dtype].number)
+        return not_carried(port->type);
+    if (!sent || sent->dtype != types[dtype].number)
+        return invalid("the model takes %s, not %s", types[dtype].name, type_name(sent ? sent->dtype : 0));
+    if (dtype == ONNXD_STRING && sent->tensor_content.len)
+        return invalid("strings go in string_val, not in tensor_content");
+    if (*tensor)
+        return invalid("it is sent twice");
+    TRY(new_tensor(call, sent, dtype, tensor));
+    if (sent->tensor_content.len)
+        onnxd_raw_read(*tensor, sent->tensor_content.data);
+    else
+        TRY(read_list(sent, *tensor));
+    return onnxd_tensor_seal(call->budget, *tensor);
+}
+
+static onnxd_error *decode(Call *call) {
+    const Tensorflow__Serving__PredictRequest *request = rpc_of(call)->message;
+    for (size_t i = 0, index; i < request->n_inputs; i++) {
+        const Tensorflow__Serving__NamedTensor *input = request->inputs[i];
+        TRY(call_find_input(call, string_of(input->key), &index));
+        TRY(onnxd_error_wrap(read_tensor(call, index, input->value), "input '%s'", input->key));
+    }
+    for (size_t i = 0; i < request->n_output_filter; i++)
+        TRY(onnxd_error_wrap(call_want_output(call, string_of(request->output_filter[i])), "output_filter"));
+    return rpc_drop_message(rpc_of(call));
+}
+
+void *tensorflow_new(Workspace *space, const ProtobufCMessageDescriptor *type) {
+    void **one = workspace_messages(space, type, 1);
+    return one ? *one : NULL;
+}
+
+Tensorflow__Serving__Shape *tensorflow_shape(Workspace *space, int rank, const int64_t *dims,
+                                             const char *const *names) {
+    size_t count = rank < 0 ? 0 : rank;
+    Tensorflow__Serving__Dim **list = workspace_messages(space, &tensorflow__serving__dim__descriptor, count);
+    Tensorflow__Serving__Shape *shape = tensorflow_new(space, &tensorflow__serving__shape__descriptor);
+    if (!shape)
+        return NULL;
+    shape->unknown_rank = rank < 0;
+    shape->n_dim = count;
+    shape->dim = list;
+    for (size_t axis = 0; axis < count; axis++) {
+        list[axis]->size = dims[axis];
+        if (names && names[axis])
+            list[axis]->name = workspace_text(space, names[axis]);
+    }
+    return shape;
+}
+
+Tensorflow__Serving__Spec *tensorflow_served_spec(Rpc *rpc) {
+    Tensorflow__Serving__Number *version =
+        tensorflow_new(&rpc->space, &tensorflow__serving__number__descriptor);
+    Tensorflow__Serving__Spec *spec = tensorflow_new(&rpc->space, &tensorflow__serving__spec__descriptor);
+    if (!spec)
+        return NULL;
+    version->value = rpc->request.target.version->number;
+    spec->name = rpc->model;
+    spec->version = version;
+    return spec;
+}
+
+static onnxd_error *write_tensor(Workspace *space, const onnxd_value *tensor, TensorProto **written) {
+    onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
+    if (!types[dtype].number)
+        return not_carried((onnxd_type){dtype});
+    TensorProto *out = *written = tensorflow_new(space, &tensorflow__serving__tensor__descriptor);
+    if (out) {
+        out->dtype = types[dtype].number;
+        out->tensor_shape =
+            tensorflow_shape(space, onnxd_tensor_rank(tensor), onnxd_tensor_dims(tensor), NULL);
+        typed_list_write(space, tensor, typed_list_of(&out->base, types[dtype].field));
+    }
+    return NULL;
+}
+
+static onnxd_error *encode(Call *call) {
+    TRY(call_outputs_as_tensors(call));
+    Rpc *rpc = rpc_of(call);
+    Workspace *space = &rpc->space;
+    Tensorflow__Serving__PredictResponse response = TENSORFLOW__SERVING__PREDICT_RESPONSE__INIT;
+    response.model_spec = tensorflow_served_spec(rpc);
+    response.outputs =
+        workspace_messages(space, &tensorflow__serving__named_tensor__descriptor, call->outputs.count);
+    for (size_t i = 0; i < call->outputs.count && !space->error; i++) {
+        if (!call->outputs.items[i])
+            continue;
+        Tensorflow__Serving__NamedTensor *entry = response.outputs[response.n_outputs++];
+        entry->key = (char *)call->signature->outputs[i].name;
+        TRY(onnxd_error_wrap(write_tensor(space, call->outputs.items[i], &entry->value), "output '%s'",
+                             entry->key));
+    }
+    if (!space->error) {
+        response.model_spec->signature_name = DEFAULT_SIGNATURE;
+        rpc_reply(rpc, &response.base);
+    }
+    return workspace_clear(space);
+}
+
+const Codec tensorflow_codec = {decode, encode};
