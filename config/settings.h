@@ -38,6 +38,7 @@ typedef struct {
 
     char *host, *health_route, *predict_route;
     int64_t port, grpc_port, io_threads;
+    bool no_console;
 
     char *models, *model_name;
     int64_t poll_ms, model_memory_mb;

@@ -70,6 +70,7 @@ const Setting settings_table[] = {
     {"admin-key-file", TEXT(admin_key_file, "FILE", NULL), FOR_SERVE, false, "more of them, one a line"},
     {"cors-origins", LIST(cors_origins, "ORIGIN,..."), FOR_SERVE, false,
      "web origins that browsers may call from; * for all"},
+    {"no-console", SWITCH(no_console), FOR_SERVE, false, "show browsers no console page at /"},
 
     {"timeout-ms", NUMBER(timeout_ms, 60000, 0, DAY_MS), FOR_SERVE, false, "deadline of a request; 0: none",
      "Limits"},

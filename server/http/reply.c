@@ -1,5 +1,6 @@
 /* The reply's body and headers, and the request's line in the log. */
 #include "server/codec/predict.h"
+#include "server/console/console.h"
 #include "server/http/oip.h"
 #include "server/json/text.h"
 #include "server/monitor/log.h"
@@ -92,6 +93,7 @@ static void add_headers(const Exchange *exchange, struct MHD_Response *response,
         MHD_add_response_header(response, "x-ms-client-request-id", exchange->headers.client_request_id);
     if (status == STATUS_OK)
         infer_add_headers(exchange, response);
+    console_add_headers(exchange, response);
     if (status == STATUS_BUSY || status == STATUS_UNAVAILABLE)
         MHD_add_response_header(response, "Retry-After", "1");
     if (status == STATUS_UNAUTHORIZED)

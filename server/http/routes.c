@@ -1,5 +1,6 @@
 /* The table of routes, and matching a path against it. */
 #include "server/codec/predict.h"
+#include "server/console/console.h"
 #include "server/http/oip.h"
 #include "server/monitor/prometheus.h"
 
@@ -11,6 +12,8 @@ static Status answer_text(Exchange *exchange, Status status, const char *json) {
 }
 
 static Status answer_root(Exchange *exchange) {
+    if (console_is_wanted(exchange))
+        return answer_console(exchange);
     return answer_text(exchange, STATUS_OK,
                        "{\"status\":\"alive\",\"name\":\"onnxd\",\"version\":\"" ONNXD_VERSION "\"}\n");
 }
@@ -74,6 +77,7 @@ static const Route routes[] = {
     {"POST", "v2/repository/models", "/unload", ACCESS_ADMIN, NEEDS_RESCAN, .answer = answer_oip_unload,
      .reads_body = true, .prepare = prepare_oip_unload},
     {"GET", "metrics", NULL, ACCESS_CLIENT, .answer = answer_metrics},
+    {"GET", "openapi.json", NULL, ACCESS_CLIENT, .answer = answer_openapi},
     {"POST", "admin/reload", NULL, ACCESS_ADMIN, NEEDS_RESCAN, .answer = answer_model_list},
     {"GET", "", NULL, ACCESS_OPEN, .answer = answer_root},
 };
