@@ -225,7 +225,9 @@ void connection_tick(Connection *connection, const Tick *tick) {
                               NGHTTP2_NO_ERROR, NULL, 0);
         close_soon(connection);
     }
-    connection->dead |= connection->close_at && tick->now >= connection->close_at;
+    if (connection->close_at && tick->now >= connection->close_at) /* a slow client gets longer */
+        connection->dead |=
+            !link_is_delivering(&connection->link) || tick->now - connection->close_at > tick->transfer_ns;
     if (connection->dead || nghttp2_session_want_write(session))
         loop_touch(connection);
 }

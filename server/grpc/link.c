@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -77,6 +78,11 @@ ssize_t link_send(Link *link, const void *data, size_t size) {
 
 bool link_awaits_room(const Link *link) {
     return !link->shaking_hands || gnutls_record_get_direction(link->session) == 1;
+}
+
+bool link_is_delivering(const Link *link) {
+    int bytes = 0;
+    return ioctl(link->socket, TIOCOUTQ, &bytes) == 0 && bytes > 0;
 }
 
 void link_end_sending(Link *link) {

@@ -32,6 +32,8 @@ ssize_t link_receive(Link *link, void *data, size_t size);
 ssize_t link_send(Link *link, const void *data, size_t size);
 /* After a blocked send: whether it waits for room, and not for the client's part of the handshake. */
 bool link_awaits_room(const Link *link);
+/* Whether the client has yet to acknowledge bytes that were sent. */
+bool link_is_delivering(const Link *link);
 void link_end_sending(Link *link);
 void link_close(Link *link);
 

@@ -250,6 +250,17 @@ def test_the_daemons_own_deadline(root):
         assert counted(daemon, 504) == 1
 
 
+def test_a_full_queue_refuses_at_once(root):
+    flags = ["--model-name", "spin", "--max-queue", 1, "--threads", 1]
+    with GrpcDaemon("--models", root, *flags) as daemon, daemon.channel() as channel:
+        stub = GRPCInferenceServiceStub(channel)
+        calls = [stub.ModelInfer.future(spin_request()) for _ in range(20)]
+        first = daemon.wait_until(lambda: [call for call in calls if call.done()])[0]
+        with fails("RESOURCE_EXHAUSTED", "--max-queue"):
+            first.result()
+        assert stub.ServerLive(service_pb2.ServerLiveRequest()).live
+
+
 def test_the_health_service(channel):
     check = channel.unary_unary("/grpc.health.v1.Health/Check")
     assert check(b"") == check(field(1, b"inference.GRPCInferenceService")) == SERVING

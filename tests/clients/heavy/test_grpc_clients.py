@@ -17,6 +17,7 @@ from support.grpc_port import (
     our_descriptors,
 )
 from support.snippets import run_snippet
+from tensorflow_serving.apis import model_service_pb2, prediction_service_pb2  # noqa: F401 (their descriptors)
 from tensorflow_serving.apis.get_model_metadata_pb2 import GetModelMetadataRequest, SignatureDefMap
 from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusRequest, ModelVersionStatus
 from tensorflow_serving.apis.model_service_pb2_grpc import ModelServiceStub
@@ -133,5 +134,9 @@ def test_kserve(daemon):
 
 
 def test_perf_analyzer(daemon, perf_analyzer_environment):
+    before = daemon.client.metric("onnxd_requests_total", model="digits", status=200)
     report = run_snippet("perf_analyzer over gRPC", {8500: daemon.grpc_port}, perf_analyzer_environment)
-    assert re.findall(r"Inference count: (\d+)", report) == ["1600", "1600"], report
+    assert re.findall(r"Request count: (\d+)", report) == ["200", "200"], report
+    # It may take its first reading of the statistics after its first requests, so its own count can be short.
+    assert len(re.findall(r"Inference count: [1-9]", report)) == 2, report
+    assert daemon.client.metric("onnxd_requests_total", model="digits", status=200) == before + 400
