@@ -110,7 +110,9 @@ Status op_parallel_scratch(OpCall *call, size_t count, double cycles, size_t scr
 }
 
 int op_threads(const OpCall *call) {
-    return call->context->pool ? pool_available(call->context->pool) : 1;
+    const Context *context = call->context;
+    const int available = context->pool ? pool_available(context->pool) : 1;
+    return context->branched ? MAX(available, 2) : available;
 }
 
 /* ---- Calling the hooks ---- */

@@ -13,6 +13,7 @@ typedef struct Context {
     atomic_bool cancelled;
     void (*profile)(void *user, const onnxd_profile_event *event);
     void *profile_user;
+    atomic_bool branched; /* other workers have taken branches, and may come free at any time */
 } Context;
 
 /* A tensor of which only the type and shape are known: its `data` is NULL. */

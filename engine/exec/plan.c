@@ -4,6 +4,7 @@
 
 #define LARGEST_FOLDED 1024
 #define HEAVY_CYCLES 150000.0
+#define CYCLES_PER_WORKER 50000.0
 
 typedef struct {
     Context context;
@@ -92,6 +93,7 @@ static Status shape_step(Planner *planner, Step *step, Call *call, Knowledge kno
             planner->known[node->outputs[i]->slot] = &shaped->outputs[i]->tensor;
     step->shaped = shaped;
     step->heavy = shaped->flops / 32 + (double)new_elements(node, shaped) / 4 > HEAVY_CYCLES;
+    step->usable_workers = (uint16_t)MIN(shaped->flops / 32 / CYCLES_PER_WORKER, UINT16_MAX);
     return OK;
 }
 

@@ -10,7 +10,8 @@ typedef struct {
     const Shaped *shaped; /* NULL if it is shaped on arrival */
     uint32_t *followers;  /* the steps that wait for it, once for each input that they read from it */
     uint32_t follower_count;
-    bool heavy; /* worth another core's while */
+    bool heavy;              /* worth another core's while */
+    uint16_t usable_workers; /* how many its own tiles can keep busy, as far as is known */
 } Step;
 
 typedef struct Plan {

@@ -135,7 +135,7 @@ static void finish_serving(Pool *pool) {
 /* ---- Workers ---- */
 
 static bool loops_expected(const Pool *pool) {
-    return pool->busy > 0 && onnxd_now() - pool->last_loop < SPIN_NS;
+    return onnxd_now() - pool->last_loop < SPIN_NS;
 }
 
 /* Entered and left with the lock. */
@@ -174,7 +174,7 @@ static bool serve_task(Pool *pool) {
 
 static void work_while_placed(Pool *pool) {
     for (;;) {
-        if (!pool->waiting_tasks && pool->busy > 0)
+        if (!pool->waiting_tasks && (pool->busy > 0 || loops_expected(pool)))
             spin(pool);
         if (!pool->waiting_tasks)
             break;
@@ -299,7 +299,8 @@ void pool_free(Pool *pool) {
 }
 
 int pool_available(const Pool *pool) {
-    return pool->waiting_tasks ? 1 : CLAMP(pool->places - pool->busy + 1, 1, pool->places);
+    const int64_t idle = pool->places - pool->busy - (int64_t)pool->waiting_tasks;
+    return (int)CLAMP(idle + 1, 1, pool->places);
 }
 
 Status pool_run_loop(Pool *pool, const ParallelLoop *loop) {

@@ -1,8 +1,9 @@
 /* A run of a model's main graph: the topological scheduler.
  *
  * A step is ready when its producers have ended. A worker takes the earliest ready step, so one worker alone
- * follows the graph's order; when two heavy steps are ready and the pool has an idle worker, the run's task
- * is posted to bring one in. The same task is how a run that gives way to another model is taken up again.
+ * follows the graph's order; when two heavy steps are ready and the pool has more idle workers than the
+ * first can use, the run's task is posted to bring one in. The same task is how a run that gives way to
+ * another model is taken up again.
  *
  * Locks: `lock` guards the fields below it. The pool's lock may be taken under it. No step runs under it.
  * Lifetime: the caller, the queued task and each worker inside hold a reference, so `done` may free the run
@@ -78,9 +79,11 @@ static const Step *take_step(onnxd_run *run) {
     run->ready_count--;
     const Step *steps = run->frame.plan->steps;
     Pool *pool = run->context.pool;
-    if (steps[index].heavy && run->ready_count && pool && pool_available(pool) > 1 &&
-        steps[earliest_ready(run)].heavy)
+    if (steps[index].heavy && run->ready_count && pool && steps[earliest_ready(run)].heavy &&
+        pool_available(pool) > MAX(steps[index].usable_workers, 1)) {
+        run->context.branched = true;
         queue_task(run);
+    }
     return &steps[index];
 }
 

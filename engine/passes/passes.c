@@ -3,6 +3,7 @@
 
 #include "engine/analysis/batching.h"
 #include "engine/analysis/symbolic.h"
+#include "engine/ops/fused/bottleneck.h"
 
 #define DEEPEST_PRUNING 64
 
@@ -59,7 +60,8 @@ static Status fuse(Compiler *compiler, Graph *graph) {
     TRY(rewrite_in_turn(compiler, graph, patterns, COUNT_OF(patterns)));
     /* The new nodes include Transposes of constants, and equal ones of the same tensor. */
     TRY(simplify_graph(compiler, graph));
-    return rewrite_nodes(compiler, graph, fold_into_weights);
+    TRY(rewrite_nodes(compiler, graph, fold_into_weights));
+    return rewrite_nodes(compiler, graph, fuse_bottleneck);
 }
 
 Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstacle) {

@@ -23,7 +23,7 @@ INLINE void add_row(Vec sums[STRIP], const ConvAxis *width, const Strip *strip, 
     for (int i = 0; i < (STRIP - 1) * stride + kernel; i++) {
         if (__builtin_expect(!conv_inside(width, strip->column + i), 0))
             continue;
-        const Vec input = load_lanes(x + (strip->column + i) * channels, lanes);
+        const Vec input = vec_in_register(load_lanes(x + (strip->column + i) * channels, lanes));
         UNROLL
         for (int tap = 0; tap < kernel; tap++)
             if (i >= tap && (i - tap) % stride == 0 && (i - tap) / stride < STRIP)

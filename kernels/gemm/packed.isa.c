@@ -11,8 +11,14 @@
 #define VECTORS (LANES == 16 ? 4 : 2)
 #define PANEL ((size_t)VECTORS * LANES)
 #define LONGEST_RUN 768
-#define ROW_BLOCK_FLOATS (LANES == 16 ? 80 * 1024 : 40 * 1024)
+#define ROW_BLOCK_FLOATS (LANES == 16 ? 96 * 1024 : 72 * 1024)
 #define CACHE_LINE 64
+
+/* Memory to prefetch, a step for each k. */
+typedef struct {
+    const char *at;
+    size_t step;
+} Stream;
 
 typedef struct {
     const float *const *a; /* a[row * a_step + piece] + a_offset */
@@ -23,8 +29,7 @@ typedef struct {
     const float *bias, *addend; /* the addend is laid out like c */
     bool clips;
     float low, high;
-    const char *prefetch;
-    size_t prefetch_step; /* bytes for each k */
+    Stream streams[2];
 } Tile;
 
 INLINE void multiply_step(Vec sums[ROWS][VECTORS], int rows, int vectors, const float *const *a, size_t k,
@@ -32,7 +37,7 @@ INLINE void multiply_step(Vec sums[ROWS][VECTORS], int rows, int vectors, const 
     Vec weights[VECTORS];
     UNROLL
     for (int v = 0; v < vectors; v++)
-        weights[v] = vec_load(b + v * LANES);
+        weights[v] = rows > 1 ? vec_in_register(vec_load(b + v * LANES)) : vec_load(b + v * LANES);
     UNROLL
     for (int r = 0; r < rows; r++) {
         const Vec x = vec_splat(a[r][k]);
@@ -44,21 +49,18 @@ INLINE void multiply_step(Vec sums[ROWS][VECTORS], int rows, int vectors, const 
 
 INLINE void store_tile(const Tile *tile, Vec sums[ROWS][VECTORS], int rows, int vectors, bool whole) {
     const Vec low = vec_splat(tile->low), high = vec_splat(tile->high);
-    const float *const bias_row = tile->bias, *const addend = tile->addend;
+    const float *const addend = tile->addend;
     float *const c = tile->c;
     const size_t stride = tile->c_stride, last_count = tile->columns - (size_t)(vectors - 1) * LANES;
     const bool clips = tile->clips;
     UNROLL
     for (int v = 0; v < vectors; v++) {
         const bool partial = !whole && v == vectors - 1;
-        Vec bias = {0};
-        if (bias_row)
-            bias =
-                partial ? vec_load_first(bias_row + v * LANES, last_count) : vec_load(bias_row + v * LANES);
+
         UNROLL
         for (int r = 0; r < rows; r++) {
             const size_t at = r * stride + (size_t)v * LANES;
-            Vec y = sums[r][v] + bias;
+            Vec y = sums[r][v];
             if (addend)
                 y += partial ? vec_load_first(addend + at, last_count) : vec_load(addend + at);
             if (clips)
@@ -71,30 +73,55 @@ INLINE void store_tile(const Tile *tile, Vec sums[ROWS][VECTORS], int rows, int 
     }
 }
 
-INLINE void multiply_tile(const Tile *tile, int rows, int vectors) {
-    Vec sums[ROWS][VECTORS];
+/* The next tile's results and addends are fetched while this one computes: with a short k, waiting for
+ * them would take longer than the arithmetic. */
+INLINE void prefetch_next_results(const Tile *tile, int rows, int vectors) {
+    const size_t stride = tile->c_stride;
+    const float *c = tile->c + rows * stride, *addend = tile->addend == tile->c ? NULL : tile->addend;
     UNROLL
     for (int r = 0; r < rows; r++) {
         UNROLL
-        for (int v = 0; v < vectors; v++)
-            sums[r][v] = (Vec){0};
+        for (int at = 0; at < vectors * LANES; at += CACHE_LINE / sizeof(float)) {
+            __builtin_prefetch(c + r * stride + at, 1, 3);
+            if (addend)
+                __builtin_prefetch(addend + (rows + r) * stride + at, 0, 3);
+        }
     }
+}
+
+INLINE void multiply_tile(const Tile *tile, int rows, int vectors) {
+    Vec sums[ROWS][VECTORS];
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
+        const size_t count = v < vectors - 1 ? LANES : tile->columns - (size_t)v * LANES;
+        const Vec bias = tile->bias ? vec_load_first(tile->bias + v * LANES, count) : (Vec){0};
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            sums[r][v] = bias;
+    }
+    prefetch_next_results(tile, rows, vectors);
     const float *b = tile->b;
-    const char *prefetch = tile->prefetch;
-    const size_t depth = tile->depth, step = tile->prefetch_step;
+    Stream first = tile->streams[0], second = tile->streams[1];
+    const size_t depth = tile->depth;
     for (size_t piece = 0; piece < tile->pieces; piece++) {
         const float *a[ROWS];
         UNROLL
         for (int r = 0; r < rows; r++)
             a[r] = tile->a[r * tile->a_step + piece] + tile->a_offset;
-        for (size_t k = 0; k < depth; k++, b += vectors * LANES, prefetch += step) {
-            __builtin_prefetch(prefetch, 0, 2);
-            if (vectors * sizeof(Vec) > 2 * CACHE_LINE)
-                __builtin_prefetch(prefetch + CACHE_LINE, 0, 2);
+        for (size_t k = 0; k < depth; k++, b += vectors * LANES) {
+            __builtin_prefetch(first.at, 0, 2);
+            first.at += first.step;
+            if (vectors > 2) {
+                __builtin_prefetch(second.at, 0, 2);
+                second.at += second.step;
+            }
             multiply_step(sums, rows, vectors, a, k, b);
         }
     }
-    store_tile(tile, sums, rows, vectors, false);
+    if (tile->columns == (size_t)vectors * LANES)
+        store_tile(tile, sums, rows, vectors, true);
+    else
+        store_tile(tile, sums, rows, vectors, false);
 }
 
 #define DEFINE_TILE(rows, vectors)                          \
@@ -144,20 +171,27 @@ static void multiply_panel(const PackedGemm *product, GemmBlock block, const Run
     const bool first = run->first == 0, last = run->first + run->length == product->b->k;
     const float *addend = first ? epilogue->residual : product->c;
     const float *dense_rows[ROWS];
-    Tile tile = {dense_rows,
-                 1,
-                 run->offset,
-                 run->pieces,
-                 run->depth,
-                 panel_at(product->b, block.column, run->first),
-                 .c_stride = product->c_stride,
-                 .columns = block.columns,
-                 .bias = first && epilogue->bias ? epilogue->bias + block.column : NULL,
-                 .clips = last && epilogue->activation.kind == ACTIVATION_CLIP,
-                 .low = epilogue->activation.alpha,
-                 .high = epilogue->activation.beta,
-                 .prefetch = (const char *)next,
-                 .prefetch_step = MIN(CEIL_DIV(PANEL * sizeof(float), tiles), (size_t)2 * CACHE_LINE)};
+    Tile tile = {
+        dense_rows,
+        1,
+        run->offset,
+        run->pieces,
+        run->depth,
+        panel_at(product->b, block.column, run->first),
+        .c_stride = product->c_stride,
+        .columns = block.columns,
+        .bias = first && epilogue->bias ? epilogue->bias + block.column : NULL,
+        .clips = last && epilogue->activation.kind == ACTIVATION_CLIP,
+        .low = epilogue->activation.alpha,
+        .high = epilogue->activation.beta,
+    };
+    const size_t step = MIN(CEIL_DIV(PANEL * sizeof(float), tiles), (size_t)2 * CACHE_LINE);
+    tile.streams[0] = (Stream){(const char *)next, step};
+    /* Where the weights need only one stream, the other fetches the next tile's rows. */
+    const bool fetches_rows =
+        step <= CACHE_LINE && !product->a_pieces && run->length && product->a_stride <= 2 * run->length;
+    const size_t row_step =
+        fetches_rows ? CEIL_DIV(ROWS * product->a_stride * sizeof(float), run->length) : 0;
     /* Tiles of nearly equal height: a last one of one or two rows would be bound by latency. */
     const size_t short_rows = block.rows / tiles, tall_tiles = block.rows % tiles;
     for (size_t i = 0, row = block.row; i < tiles; i++) {
@@ -168,13 +202,17 @@ static void multiply_panel(const PackedGemm *product, GemmBlock block, const Run
         }
         for (size_t r = 0; r < rows && !product->a_pieces; r++)
             dense_rows[r] = product->a + (row + r) * product->a_stride;
+        tile.streams[1] = (Stream){tile.streams[0].at + CACHE_LINE, step};
+        if (row_step)
+            tile.streams[1] =
+                (Stream){(const char *)(product->a + (row + rows) * product->a_stride), row_step};
         tile.c = product->c + at;
         tile.addend = addend ? addend + at : NULL;
         tile_functions[(width / LANES - 1) * ROWS + rows - 1](&tile);
         if (last && epilogue->activation.kind > ACTIVATION_CLIP)
             ISA_NAME(vector_kernels)
                 .activate_rows(epilogue->activation, tile.c, tile.c_stride, rows, tile.columns);
-        tile.prefetch += tile.prefetch_step * run->length;
+        tile.streams[0].at += step * run->length;
         row += rows;
     }
 }

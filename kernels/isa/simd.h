@@ -45,6 +45,14 @@ INLINE void vec_store(float *target, Vec v) {
     *(UnalignedVec *)target = v;
 }
 
+/* Keeps the compiler from loading `v` again for each instruction that uses it. */
+INLINE Vec vec_in_register(Vec v) {
+#if LANES > 4
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
 INLINE VecI vec_lane_numbers(void) {
     static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     VecI v;

@@ -9,6 +9,10 @@ static bool is_depthwise(const Shape *weights, int64_t groups) {
     return groups > 1 && weights->dims[0] == groups && weights->dims[1] == 1;
 }
 
+bool conv_is_depthwise(const ConvParams *params) {
+    return is_depthwise(&params->weight_shape, (int64_t)params->groups);
+}
+
 bool conv_has_channels_last_form(const Node *node) {
     const Value *weights = node_is(node, OP_Conv) ? node_constant(node, 1) : NULL;
     if (!weights || weights->dtype != ONNXD_FLOAT || !weights->count || weights->count > GEMM_MAX_SIZE)
@@ -49,9 +53,9 @@ void conv_reorder_filters(const ConvParams *params, const float *filters, size_t
 
 static Status conv_pack(Node *node, Compiler *compiler) {
     ConvParams *params = node->params;
-    params->method = is_depthwise(&params->weight_shape, (int64_t)params->groups) ? &conv_depthwise
-                     : winograd_suits(params, compiler->route)                    ? &conv_by_winograd
-                                                                                  : &conv_by_products;
+    params->method = conv_is_depthwise(params)                 ? &conv_depthwise
+                     : winograd_suits(params, compiler->route) ? &conv_by_winograd
+                                                               : &conv_by_products;
     TRY(params->method->pack(params, compiler, node_constant(node, WEIGHTED_WEIGHTS)->f32));
     return node_set_input(node, WEIGHTED_WEIGHTS, NULL);
 }
@@ -61,25 +65,30 @@ static ConvAxis axis_of(const WindowAxis *axis) {
                       axis->stride, axis->dilation, axis->pad_before};
 }
 
-static Status conv_shape(OpCall *call) {
-    const ConvParams *params = call->params;
-    const Shape *x = &call->in[WEIGHTED_X]->shape, *weights = &params->weight_shape;
+Status conv_plan_channels_last(OpCall *call, const ConvParams *params, const Shape *x, ConvPlan *plan) {
+    const Shape *weights = &params->weight_shape;
     const int last = x->rank - 1;
     if ((size_t)x->dims[last] != params->inputs * params->groups)
         return invalid_input("the input has %" PRId64 " channels, but the weights take %zu", x->dims[last],
                              params->inputs * params->groups);
     Window window;
     TRY(window_resolve(&params->spec, x->rank - 2, x->dims + 1, weights->dims + 2, &window));
-    ConvPlan *plan;
-    TRY(OP_STATE(call, plan));
     *plan = (ConvPlan){x->dims[0], {1, 1, 1, 1, 1, 0}, axis_of(&window.axes[window.rank - 1]), *x};
     if (window.rank == 2)
         plan->height = axis_of(&window.axes[0]);
     for (int axis = 0; axis < window.rank; axis++)
         plan->product.dims[1 + axis] = window.axes[axis].output;
     plan->product.dims[last] = weights->dims[0];
-    call->flops = 2.0 * (double)plan->batch * (double)window.output_count *
-                  (double)shape_product(weights, 0, weights->rank);
+    call->flops += 2.0 * (double)plan->batch * (double)window.output_count *
+                   (double)shape_product(weights, 0, weights->rank);
+    size_t count;
+    return shape_check(&plan->product, &count);
+}
+
+static Status conv_shape(OpCall *call) {
+    ConvPlan *plan;
+    TRY(OP_STATE(call, plan));
+    TRY(conv_plan_channels_last(call, call->params, &call->in[WEIGHTED_X]->shape, plan));
     return weighted_set_shape(call, &plan->product);
 }
 

@@ -18,6 +18,13 @@ typedef struct {
     size_t winograd_side; /* of a tile's outputs */
 } ConvParams;
 
+static inline bool ints_all_equal(Ints values, int64_t value) {
+    for (size_t i = 0; i < values.count; i++)
+        if (values.items[i] != value)
+            return false;
+    return true;
+}
+
 /* The operator's state. */
 typedef struct {
     size_t batch;
@@ -32,6 +39,10 @@ typedef struct ConvMethod {
 
 extern const ConvMethod conv_by_products, conv_depthwise, conv_by_winograd;
 
+/* Checks `x` and fills `plan`, and adds the work to call->flops. */
+Status conv_plan_channels_last(OpCall *call, const ConvParams *params, const Shape *x, ConvPlan *plan);
+
+bool conv_is_depthwise(const ConvParams *params);
 bool winograd_suits(const ConvParams *params, GemmRoute route);
 
 /* Turns `count` filters from [inputs, taps] into [taps, inputs]. */

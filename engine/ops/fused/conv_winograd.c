@@ -14,17 +14,11 @@
 #define SHARED_FLOATS ((size_t)1 << 20)
 #define FEWEST_TILES_PRIVATE 18
 
-static bool all_ones(Ints values) {
-    for (size_t i = 0; i < values.count; i++)
-        if (values.items[i] != 1)
-            return false;
-    return true;
-}
-
 bool winograd_suits(const ConvParams *params, GemmRoute route) {
     const Shape *shape = &params->weight_shape;
     return route == GEMM_PACKED && params->groups == 1 && shape->rank == 4 && shape->dims[2] == 3 &&
-           shape->dims[3] == 3 && all_ones(params->spec.strides) && all_ones(params->spec.dilations) &&
+           shape->dims[3] == 3 && ints_all_equal(params->spec.strides, 1) &&
+           ints_all_equal(params->spec.dilations, 1) &&
            MIN(params->inputs, params->outputs) >= FEWEST_CHANNELS &&
            (!params->known_positions || params->known_positions >= FEWEST_POSITIONS);
 }

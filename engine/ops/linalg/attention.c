@@ -65,6 +65,23 @@ static void weigh_row(const Attention *a, const Block *block, size_t query, floa
         a->adjust_weights(a->user, block->batch, block->head, query, terms);
 }
 
+static void prefetch_row(const Heads *heads, size_t batch, size_t head, size_t row, size_t length) {
+    const float *start = heads_row(heads, batch, head, row);
+    for (size_t at = 0; at < length; at += 16)
+        __builtin_prefetch(start + at, 0, 2);
+}
+
+/* A head's rows lie too far apart for the CPU to foresee, so each query fetches one row of the next head. */
+static void prefetch_next_head(const Attention *a, const Block *block, size_t row) {
+    const bool wraps = block->head + 1 == a->heads;
+    const size_t batch = block->batch + wraps, head = wraps ? 0 : block->head + 1;
+    if (batch < a->batch && a->kv_heads == a->heads && !a->k_transposed && row < a->keys) {
+        prefetch_row(&a->q, batch, head, row, a->head_size);
+        prefetch_row(&a->k, batch, head, row, a->head_size);
+        prefetch_row(&a->v, batch, head, row, a->value_size);
+    }
+}
+
 static void attend(const Job *job, const Block *block) {
     const Attention *a = job->attention;
     const float *q = heads_row(&a->q, block->batch, block->head, block->first);
@@ -73,8 +90,10 @@ static void attend(const Job *job, const Block *block) {
         job->method,
         &(PackedGemm){block->rows, q, a->q.row_stride, &block->packed_k, block->scores, job->score_stride},
         block->k);
-    for (size_t row = 0; row < block->rows; row++)
+    for (size_t row = 0; row < block->rows; row++) {
+        prefetch_next_head(a, block, block->first + row);
         weigh_row(a, block, block->first + row, block->scores + row * job->score_stride);
+    }
     multiply(job->method,
              &(PackedGemm){block->rows, block->scores, job->score_stride, &block->packed_v, out,
                            a->out.row_stride},

@@ -1,0 +1,199 @@
+#include "engine/ops/fused/bottleneck.h"
+
+#include "engine/ops/fused/conv.h"
+
+/* The weights are read again for every strip. Layers with few of them are the early ones, whose tensors are
+ * large; in the others the tensors fit the cache and the weights do not. */
+#define MOST_WEIGHTS 16384
+#define STRIP_FLOATS ((size_t)24 << 10)
+#define FEWEST_STRIP_POSITIONS 48
+#define LONGEST_BAND_CYCLES 4e6
+
+enum { PROJECT, DEPTHWISE, EXPAND, STAGE_COUNT };
+/* The first four inputs are those of a weighted operator, for the projection. */
+static const size_t weights_input[STAGE_COUNT] = {WEIGHTED_WEIGHTS, 4, 6},
+                    bias_input[STAGE_COUNT] = {WEIGHTED_BIAS, 5, 7};
+
+typedef struct {
+    ConvParams stages[STAGE_COUNT]; /* the projection is first, so these begin with its Weighted */
+    bool expands;
+} Bottleneck;
+
+static Status bottleneck_pack(Node *node, Compiler *compiler) {
+    Bottleneck *params = node->params;
+    for (size_t stage = 0; stage < (params->expands ? STAGE_COUNT : EXPAND); stage++) {
+        const ConvMethod *method = stage == DEPTHWISE ? &conv_depthwise : &conv_by_products;
+        TRY(method->pack(&params->stages[stage], compiler, node_constant(node, weights_input[stage])->f32));
+        TRY(node_set_input(node, weights_input[stage], NULL));
+    }
+    return OK;
+}
+
+/* The state is the depthwise convolution's plan, with the shape of the projection. */
+static Status bottleneck_shape(OpCall *call) {
+    const Bottleneck *params = call->params;
+    Shape x = call->in[WEIGHTED_X]->shape;
+    ConvPlan *plan, pointwise;
+    TRY(OP_STATE(call, plan));
+    if (params->expands) {
+        TRY(conv_plan_channels_last(call, &params->stages[EXPAND], &x, &pointwise));
+        x = pointwise.product;
+    }
+    TRY(conv_plan_channels_last(call, &params->stages[DEPTHWISE], &x, plan));
+    TRY(conv_plan_channels_last(call, &params->stages[PROJECT], &plan->product, &pointwise));
+    plan->product = pointwise.product;
+    return weighted_set_shape(call, &plan->product);
+}
+
+typedef struct {
+    const Bottleneck *params;
+    const ConvPlan *plan;
+    const float *x;
+    float *y;
+    Epilogue epilogues[STAGE_COUNT];
+    size_t bands;           /* of each image */
+    int64_t strip_rows;     /* of the output */
+    size_t expanded_floats; /* where the depthwise results begin in a tile's scratch */
+} Job;
+
+/* Input rows [first, end) of one image, as the depthwise convolution reads them. */
+typedef struct {
+    float *data;
+    int64_t first, end;
+} Rows;
+
+/* Keeps the rows that the last strip shared with this one, and computes the rest. */
+static void expand_rows(const Job *job, const float *image, int64_t first, int64_t end, Rows *rows) {
+    const PackedMatrix *weights = job->params->stages[EXPAND].packed;
+    const size_t width = job->plan->width.input, line = width * weights->n;
+    const int64_t fresh = CLAMP(rows->end, first, end);
+    if (fresh > first)
+        memmove(rows->data, rows->data + (first - rows->first) * line,
+                (fresh - first) * line * sizeof(float));
+    gemm_packed(&(PackedGemm){(end - fresh) * width, image + fresh * width * weights->k, weights->k, weights,
+                              rows->data + (fresh - first) * line, weights->n, job->epilogues[EXPAND]});
+    *rows = (Rows){rows->data, first, end};
+}
+
+static void run_strip(const Job *job, size_t image, int64_t first, int64_t end, Rows *rows) {
+    const Bottleneck *params = job->params;
+    const ConvPlan *plan = job->plan;
+    const PackedMatrix *weights = params->stages[PROJECT].packed;
+    const size_t input_channels = params->expands ? params->stages[EXPAND].inputs : weights->k;
+    ConvImages strip = {job->x + image * plan->height.input * plan->width.input * input_channels,
+                        rows->data + job->expanded_floats,
+                        weights->k,
+                        weights->k,
+                        plan->height,
+                        plan->width,
+                        job->epilogues[DEPTHWISE],
+                        params->stages[DEPTHWISE].depthwise};
+    strip.height.pad -= first * plan->height.stride;
+    strip.height.output = end - first;
+    if (params->expands) {
+        const int64_t top = conv_position(&plan->height, first, 0),
+                      bottom = conv_position(&plan->height, end - 1, plan->height.kernel - 1) + 1;
+        expand_rows(job, strip.x, CLAMP(top, 0, plan->height.input), CLAMP(bottom, 0, plan->height.input),
+                    rows);
+        strip.x = rows->data;
+        strip.height.input = rows->end - rows->first;
+        strip.height.pad += rows->first;
+    }
+    for (int64_t row = 0; row < end - first; row++)
+        conv_kernels()->depthwise(&strip, row, 0, plan->width.output);
+    const size_t at = (image * plan->height.output + first) * plan->width.output * weights->n;
+    Epilogue epilogue = job->epilogues[PROJECT];
+    epilogue.residual = epilogue.residual ? epilogue.residual + at : NULL;
+    gemm_packed(&(PackedGemm){(end - first) * plan->width.output, strip.y, weights->k, weights, job->y + at,
+                              weights->n, epilogue});
+}
+
+static void run_bands(void *argument, Tile tile) {
+    const Job *job = argument;
+    const size_t height = job->plan->height.output;
+    for (size_t item = tile.begin; item < tile.end; item++) {
+        const size_t band = item % job->bands;
+        const int64_t end = (int64_t)(height * (band + 1) / job->bands);
+        Rows rows = {tile.scratch};
+        for (int64_t row = (int64_t)(height * band / job->bands); row < end; row += job->strip_rows)
+            run_strip(job, item / job->bands, row, MIN(row + job->strip_rows, end), &rows);
+    }
+}
+
+static Status bottleneck_compute(OpCall *call, const Epilogue *epilogue, float *y) {
+    const Bottleneck *params = call->params;
+    const ConvPlan *plan = call->state;
+    const ConvAxis *height = &plan->height;
+    Job job = {params, plan, call->in[WEIGHTED_X]->f32, y, {*epilogue}};
+    for (size_t stage = DEPTHWISE; stage < STAGE_COUNT; stage++) {
+        const Value *bias = call->in[bias_input[stage]];
+        job.epilogues[stage] =
+            (Epilogue){bias ? bias->f32 : NULL, NULL, params->stages[stage].weighted.activation};
+    }
+    const size_t channels = params->stages[DEPTHWISE].groups, line = plan->width.input * channels;
+    const size_t fitting = STRIP_FLOATS / MAX(line, (size_t)1) / height->stride;
+    job.strip_rows = MIN((int64_t)MAX(fitting, (size_t)CEIL_DIV(FEWEST_STRIP_POSITIONS, plan->width.output)),
+                         height->output);
+    const int64_t reach = (job.strip_rows - 1) * height->stride + (height->kernel - 1) * height->dilation + 1;
+    job.expanded_floats = params->expands ? ROUND_UP(MIN(reach, height->input) * line, 16) : 0;
+    /* Each band computes again the rows that it shares with the one before. */
+    const double image_cycles = call->flops / 24 / (double)plan->batch;
+    const size_t threads = op_threads(call),
+                 for_workers = threads > 1 ? CEIL_DIV(2 * threads, plan->batch) : 1;
+    job.bands = MIN(MAX(for_workers, (size_t)(image_cycles / LONGEST_BAND_CYCLES)),
+                    (size_t)CEIL_DIV(height->output, 4));
+    const size_t floats = job.expanded_floats + job.strip_rows * plan->width.output * channels;
+    return op_parallel_scratch(call, plan->batch * job.bands, image_cycles / (double)job.bands,
+                               floats * sizeof(float), run_bands, &job);
+}
+
+static Status bottleneck_run(OpCall *call) {
+    return weighted_run(call, &((const ConvPlan *)call->state)->product, bottleneck_compute);
+}
+
+static const OpImpl bottleneck_impl = {.name = "Bottleneck",
+                                       .in_place = INPUT_BIT(WEIGHTED_RESIDUAL),
+                                       .pack = bottleneck_pack,
+                                       .shape = bottleneck_shape,
+                                       .run = bottleneck_run};
+
+/* ---- The pass ---- */
+
+static const ConvParams *image_conv(const Node *node) {
+    const ConvParams *params = node && node->impl == &conv_channels_last_impl ? node->params : NULL;
+    return params && params->weight_shape.rank == 4 ? params : NULL;
+}
+
+static bool is_small_pointwise(const Node *node) {
+    const ConvParams *params = image_conv(node);
+    return params && params->groups == 1 && params->taps == 1 &&
+           params->inputs * params->outputs <= MOST_WEIGHTS && ints_all_equal(params->spec.strides, 1) &&
+           ints_all_equal(params->spec.pads, 0);
+}
+
+/* The convolution whose result goes to `node` alone, with nothing added to it. */
+static const Node *stage_before(const Node *node) {
+    const Edge *x = node->inputs[WEIGHTED_X];
+    return edge_only_reader(x) && image_conv(x->producer) && !node_input(x->producer, WEIGHTED_RESIDUAL)
+               ? x->producer
+               : NULL;
+}
+
+Status fuse_bottleneck(Node *node, Compiler *compiler) {
+    const Node *stages[STAGE_COUNT] = {node, is_small_pointwise(node) ? stage_before(node) : NULL};
+    if (!stages[DEPTHWISE] || !conv_is_depthwise(image_conv(stages[DEPTHWISE])))
+        return OK;
+    stages[EXPAND] = stage_before(stages[DEPTHWISE]);
+    Bottleneck params = {.expands = is_small_pointwise(stages[EXPAND])};
+    Edge *inputs[2 * STAGE_COUNT + 2] = {[WEIGHTED_RESIDUAL] = node_input(node, WEIGHTED_RESIDUAL)};
+    for (size_t stage = 0; stage < (params.expands ? STAGE_COUNT : EXPAND); stage++) {
+        params.stages[stage] = *image_conv(stages[stage]);
+        inputs[WEIGHTED_X] = stages[stage]->inputs[WEIGHTED_X];
+        inputs[weights_input[stage]] = stages[stage]->inputs[WEIGHTED_WEIGHTS];
+        inputs[bias_input[stage]] = node_input(stages[stage], WEIGHTED_BIAS);
+    }
+    emit_output(compiler, 0,
+                emit_fused(compiler, &bottleneck_impl, (Edges){inputs, COUNT_OF(inputs)}, &params,
+                           sizeof params, tensor_type(ONNXD_FLOAT)));
+    return OK;
+}
