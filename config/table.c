@@ -48,7 +48,7 @@ const Setting settings_table[] = {
     {"batching", CHOICE(batching, "auto|on|off", "auto"), FOR_SERVE, false,
      "merge waiting requests; auto: where the graph keeps rows apart"},
     {"max-batch", NUMBER(max_batch, 64, 1, 1000000), FOR_SERVE, false, "most rows in a merged batch"},
-    {"batch-ms", NUMBER(batch_ms, 100, 1, DAY_MS), FOR_SERVE, false,
+    {"batch-ms", NUMBER(batch_ms, 30, 1, DAY_MS), FOR_SERVE, false,
      "longest that a merged batch may be expected to run"},
 
     {"host", TEXT(host, "ADDRESS", "127.0.0.1"), FOR_SERVE | FOR_HEALTH, false,

@@ -1,6 +1,7 @@
 /* Keeps convolutional regions channels-last. Each Conv becomes a Transpose, ConvChannelsLast and a Transpose
  * back, an "exit". A node that reads an exit and can work channels-last reads through it and gets an exit of
  * its own, so exits move down the graph and those that meet the next Conv vanish. */
+#include "engine/ops/fused/integer_conv.h"
 #include "engine/ops/fused/weighted.h"
 #include "engine/ops/math/activation.h"
 #include "engine/ops/nn/pool.h"
@@ -222,6 +223,9 @@ Status move_channels_last(Node *node, Compiler *compiler) {
     if (conv_has_channels_last_form(node)) {
         const int own = node_constant(node, 1)->shape.rank;
         emit_exit(compiler, 0, emit_conv_channels_last(compiler, node, emit_entry(compiler, x, own)), own);
+    } else if (integer_conv_has_channels_last_form(node)) {
+        emit_exit(compiler, 0, emit_integer_conv_channels_last(compiler, node, emit_entry(compiler, x, 4)),
+                  4);
     } else if (rank == 4 && pool_has_channels_last_form(node)) {
         emit_exit(compiler, 0, emit_pool_channels_last(compiler, node, emit_entry(compiler, x, rank)), rank);
     } else if (is_elementwise(node)) {

@@ -4,6 +4,7 @@
 #include "engine/analysis/batching.h"
 #include "engine/analysis/symbolic.h"
 #include "engine/ops/fused/bottleneck.h"
+#include "kernels/isa/isa.h"
 
 #define DEEPEST_PRUNING 64
 
@@ -65,6 +66,9 @@ static Status fuse(Compiler *compiler, Graph *graph) {
 }
 
 Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstacle) {
+    /* Without VNNI, exact integer sums are slower than float. */
+    if (compiler->optimize && isa_active == ISA_AVX512VNNI)
+        TRY(rewrite_nodes(compiler, graph, fuse_qdq_conv));
     if (compiler->optimize)
         TRY(simplify_graph(compiler, graph));
     if (batching_obstacle)

@@ -16,7 +16,7 @@ Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook);
 Status simplify_graph(Compiler *compiler, Graph *graph);
 
 /* Hooks for rewrite_nodes, each in the file of its subject. */
-NodeHook tidy_node, join_transposes, fuse_activation, fuse_normalization, fuse_attention, move_channels_last,
-    make_dense, fold_into_weights, fuse_quantized;
+NodeHook fuse_qdq_conv, tidy_node, join_transposes, fuse_activation, fuse_normalization, fuse_attention,
+    move_channels_last, make_dense, fold_into_weights, fuse_quantized;
 
 #endif

@@ -74,3 +74,44 @@ def test_residuals_of_every_broadcast(channels, group):
         g.output(g.Relu(g.Add(y, g.Neg(g.free_input(random(*shape))))))
     g.check((), ("--gemm", "openblas"), tolerance=5e-5)
     assert set(g.operators()) == {"ConvChannelsLast", "Transpose", "Neg", "Unsqueeze"}
+
+
+# The image's shape, the width inside (None: no expansion), and the depthwise kernel and attributes.
+BOTTLENECKS = [
+    ((2, 5, 37, 41), 77, 3, {"pads": [1] * 4}),
+    ((1, 16, 60, 90), 96, 3, {"pads": [1] * 4, "strides": [2, 2]}),
+    ((1, 3, 50, 200), 130, 5, {"auto_pad": "SAME_LOWER", "strides": [2, 1]}),
+    ((1, 3, 40, 300), 90, 2, {"strides": [5, 3]}),
+    ((1, 4, 21, 300), 90, 3, {"pads": [9, 0, 8, 2], "dilations": [2, 1]}),
+    ((3, 19, 33, 70), None, 3, {"pads": [1] * 4}),
+    ((1, 7, 1, 1), 9, 3, {"pads": [1] * 4}),
+    ((0, 7, 4, 4), 9, 3, {}),
+]
+
+
+def test_bottlenecks_run_in_strips():
+    g = Graph()
+    for shape, width, kernel, attributes in BOTTLENECKS:
+        x = wide = g.input(random(*shape))
+        if width:
+            wide = g.HardSwish(g.Conv(x, random(width, shape[1], 1, 1), random(width)))
+        width = width or shape[1]
+        filtered = g.Conv(wide, random(width, 1, kernel, kernel), random(width), group=width, **attributes)
+        y = g.Conv(g.Relu(filtered), random(shape[1], width, 1, 1), random(shape[1]))
+        g.output(g.LeakyRelu(g.Add(y, x)) if attributes == {"pads": [1] * 4} else y)
+    g.check(*ENGINE_FLAGS, tolerance=5e-5)
+    operators = g.operators()
+    assert operators["Bottleneck"] == len(BOTTLENECKS)
+    assert set(operators) == {"Bottleneck", "Transpose"}
+
+
+@pytest.mark.parametrize("obstacle", ["read elsewhere", "strided", "padded"])
+def test_bottleneck_near_misses(obstacle):
+    g = Graph()
+    filtered = g.Conv(g.input(random(1, 8, 9, 9)), random(8, 1, 3, 3), group=8)
+    attributes = {"strided": {"strides": [2, 2]}, "padded": {"pads": [1, 0, 0, 0]}}.get(obstacle, {})
+    g.output(g.Conv(filtered, random(4, 8, 1, 1), **attributes))
+    if obstacle == "read elsewhere":
+        g.output(filtered)
+    g.check()
+    assert "Bottleneck" not in g.operators()

@@ -28,18 +28,21 @@ bool conv_has_channels_last_form(const Node *node) {
     return groups == 1 || is_depthwise(shape, groups) || shape->dims[0] / groups >= 4;
 }
 
-Edge *emit_conv_channels_last(Compiler *compiler, const Node *conv, Edge *x) {
+ConvParams conv_describe(const Node *conv, const Shape *weights) {
     const ConvAttrs *attrs = conv->attrs;
-    const Shape *shape = &node_constant(conv, 1)->shape;
     const int64_t height = edge_dim(conv->inputs[0], 2), width = edge_dim(conv->inputs[0], 3);
-    const ConvParams params = {{shape->dims[0], true, shape->rank},
-                               WINDOW_SPEC(attrs, false),
-                               *shape,
-                               attrs->group,
-                               shape->dims[1],
-                               shape->dims[0] / attrs->group,
-                               shape_product(shape, 2, shape->rank),
-                               height > 0 && width > 0 ? height * width : 0};
+    return (ConvParams){.weighted = {weights->dims[0], true, weights->rank},
+                        .spec = WINDOW_SPEC(attrs, false),
+                        .weight_shape = *weights,
+                        .groups = attrs->group,
+                        .inputs = weights->dims[1],
+                        .outputs = weights->dims[0] / attrs->group,
+                        .taps = shape_product(weights, 2, weights->rank),
+                        .known_positions = height > 0 && width > 0 ? height * width : 0};
+}
+
+Edge *emit_conv_channels_last(Compiler *compiler, const Node *conv, Edge *x) {
+    const ConvParams params = conv_describe(conv, &node_constant(conv, 1)->shape);
     return emit_fused(compiler, &conv_channels_last_impl, EDGES(x, conv->inputs[1], node_input(conv, 2)),
                       &params, sizeof params, tensor_type(ONNXD_FLOAT));
 }

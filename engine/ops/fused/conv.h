@@ -39,6 +39,8 @@ typedef struct ConvMethod {
 
 extern const ConvMethod conv_by_products, conv_depthwise, conv_by_winograd;
 
+/* From a Conv or QLinearConv. The method and the packed weights are left unset. */
+ConvParams conv_describe(const Node *conv, const Shape *weights);
 /* Checks `x` and fills `plan`, and adds the work to call->flops. */
 Status conv_plan_channels_last(OpCall *call, const ConvParams *params, const Shape *x, ConvPlan *plan);
 

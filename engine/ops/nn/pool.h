@@ -5,8 +5,9 @@
 #include "engine/ops/nn/window.h"
 #include "engine/ops/op.h"
 
-/* Whether `node`, which may be any node, is a float MaxPool without indices or AveragePool over two axes, or
- * a float GlobalAveragePool or GlobalMaxPool. The caller must know that the input of a global one has rank 4.
+/* Whether `node`, which may be any node, is a float or 8-bit MaxPool without indices or AveragePool over two
+ * axes, or a float GlobalAveragePool or GlobalMaxPool. The caller must know that the input of a global one
+ * has rank 4.
  */
 bool pool_has_channels_last_form(const Node *node);
 

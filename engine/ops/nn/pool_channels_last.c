@@ -82,11 +82,14 @@ bool pool_has_channels_last_form(const Node *node) {
         !node_is(node, OP_GlobalAveragePool) && !node_is(node, OP_GlobalMaxPool))
         return false;
     const PoolParams *params = node->params;
-    return node->inputs[0]->type.dtype == ONNXD_FLOAT && !node_output(node, 1) &&
+    /* The maximum of 8-bit integers is exact in float. */
+    const DType dtype = node->inputs[0]->type.dtype;
+    return (dtype == ONNXD_FLOAT || dtype_size(dtype) == 1) && !node_output(node, 1) &&
            (params->global || params->spec.kernel.count == 2);
 }
 
 Edge *emit_pool_channels_last(Compiler *compiler, const Node *pool, Edge *nhwc) {
-    return emit_fused(compiler, &channels_last_pool, EDGES(nhwc), pool->params, sizeof(PoolParams),
-                      tensor_type(ONNXD_FLOAT));
+    Edge *pooled = emit_fused(compiler, &channels_last_pool, EDGES(emit_cast(compiler, nhwc, ONNXD_FLOAT)),
+                              pool->params, sizeof(PoolParams), tensor_type(ONNXD_FLOAT));
+    return emit_cast(compiler, pooled, pool->inputs[0]->type.dtype);
 }
