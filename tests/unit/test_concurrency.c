@@ -54,6 +54,18 @@ static onnxd_model *branching_model(void) {
     return build_finish(builder, engine);
 }
 
+/* Two branches with no products, whose tiles could be counted on to keep the other workers busy.
+ * For x filled with v > 0, "y" is filled with 2 v. */
+static onnxd_model *forked_model(void) {
+    const Builder builder = build_model();
+    build_input(builder, "x", ONNXD_FLOAT);
+    build_node(builder, "Abs", NAMES("x"), NAMES("left"));
+    build_node(builder, "Neg", NAMES("x"), NAMES("right"));
+    build_node(builder, "Sub", NAMES("left", "right"), NAMES("y"));
+    build_output(builder, "y");
+    return build_finish(builder, engine);
+}
+
 /* A Loop with no count and no condition. "before" tells a profile that the run has begun. */
 static onnxd_model *endless_model(bool empty_body) {
     const Builder builder = build_model();
@@ -196,14 +208,14 @@ static void meet_other_branch(void *barrier, const onnxd_profile_event *event) {
 /* Neither branch can end until the other is under way. */
 static void heavy_branches_run_at_once(void **state) {
     (void)state;
-    onnxd_model *model = branching_model();
+    onnxd_model *model = forked_model();
     pthread_barrier_t barrier;
     pthread_barrier_init(&barrier, NULL, 2);
     Job job;
-    job_new(&job, model, 2000, 1,
+    job_new(&job, model, 8000, 1,
             (onnxd_run_options){.profile = meet_other_branch, .profile_user = &barrier});
     assert_ok(onnxd_run_wait(job.run));
-    assert_true(is_filled(onnxd_run_output(job.run, 0), 2000, 3 * WIDTH + 1));
+    assert_true(is_filled(onnxd_run_output(job.run, 0), 8000, 2));
     job_free(&job);
     pthread_barrier_destroy(&barrier);
     onnxd_model_release(model);
