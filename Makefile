@@ -1,5 +1,5 @@
 # `make` builds build/onnxd and installs nothing. docs/development.md lists the other targets.
-# SANITIZE=address (with UBSan) or SANITIZE=thread builds into build/<that word>/.
+# SANITIZE=address (with UBSan), thread or fuzzer builds into build/<that word>/.
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -29,12 +29,13 @@ CODE := -ftree-vectorize -fPIC -fvisibility=hidden -fno-semantic-interposition
 HARDENING := -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 LINK_HARDENING := -pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed
 
-ifeq ($(SANITIZE),address)
+ifneq ($(filter address fuzzer,$(SANITIZE)),)
 SANITIZER := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+SANITIZER += $(if $(filter fuzzer,$(SANITIZE)),-fsanitize=fuzzer-no-link)
 else ifeq ($(SANITIZE),thread)
 SANITIZER := -fsanitize=thread
 else ifneq ($(SANITIZE),)
-$(error SANITIZE must be address or thread)
+$(error SANITIZE must be address, thread or fuzzer)
 endif
 ifneq ($(SANITIZE),)
 HARDENING := -O1 -fno-omit-frame-pointer
@@ -99,6 +100,6 @@ clean:
 
 include config/setup/setup.mk tests/tests.mk tests/zoo/zoo.mk tests/bench/bench.mk docker/image.mk .ci/lint.mk
 include engine/library.mk tests/unit/unit.mk tests/conformance/conformance.mk tests/clients/clients.mk engine/schema/schema.mk
-include server/console/console.mk
+include server/console/console.mk tests/fuzz/fuzz.mk
 
 -include $(shell find $(BUILD)/obj $(GENERATED) -name '*.d' 2>/dev/null)

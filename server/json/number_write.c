@@ -77,7 +77,8 @@ static inline Decimal shortest(uint64_t significand, int exponent, bool narrow_b
     bool down = low <= 4 * whole, up = 4 * whole + 4 <= high;
     bool nearer_up = (middle & 3) + (whole & 1) > 2;
     uint64_t fine = whole + (up & (nearer_up | !down));
-    return (Decimal){(whole >= 10) & (coarse_down != coarse_up) ? 10 * (coarse + coarse_up) : fine, tens};
+    bool shorter = (whole >= 10) & (coarse_down != coarse_up);
+    return (Decimal){shorter ? 10 * (coarse + coarse_up) : fine, tens};
 }
 
 /* Eight digits, one a byte, as they lie in memory; not yet ASCII. */

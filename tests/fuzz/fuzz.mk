@@ -1,0 +1,31 @@
+# Each fuzz_NAME.c is a target. seeds/NAME.py writes its first inputs, and regressions/NAME/ keeps its findings.
+FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/fuzz/support/*.c))
+FUZZ_DRIVER := $(if $(filter fuzzer,$(SANITIZE)),,$(BUILD)/obj/tests/fuzz/replay.o)
+FUZZ_SECONDS ?= 900
+FUZZ_CORPUS = .cache/fuzz/$*
+
+$(BUILD)/fuzz/product.a: $(filter-out %/server/main.o,$(SERVER_OBJECTS)) $(ENGINE_OBJECTS) $(FUZZ_SUPPORT)
+	@mkdir -p $(@D)
+	@rm -f $@
+	@$(AR) qcsT $@ $^
+
+$(BUILD)/fuzz/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(FUZZ_DRIVER) $(BUILD)/fuzz/product.a
+	@$(LINK) $(if $(FUZZ_DRIVER),,-fsanitize=fuzzer) -o $@ $^ $(LIBS)
+
+.PHONY: fuzz fuzz-setup fuzz-programs
+fuzz-programs: $(addprefix $(BUILD)/fuzz/fuzz_,$(FUZZ_NAMES))
+
+fuzz-setup: test-setup
+	@$(INSTALL_PACKAGES) tests/fuzz/packages.txt
+	@$(MAKE) fuzz-programs SANITIZE=fuzzer CC=clang
+
+fuzz: $(addprefix fuzz/,$(FUZZ_NAMES))
+
+fuzz/%: fuzz-setup
+	@mkdir -p $(FUZZ_CORPUS)/corpus
+	@$(PYTHON_MODULE) fuzz.seeds $* $(FUZZ_CORPUS)/corpus
+	build/fuzzer/fuzz/fuzz_$* -max_total_time=$(FUZZ_SECONDS) -timeout=20 -print_final_stats=1 \
+		-artifact_prefix=$(FUZZ_CORPUS)/ $(addprefix -dict=,$(wildcard tests/fuzz/seeds/$*.dict)) $(FUZZ_FLAGS) \
+		$(FUZZ_CORPUS)/corpus $(wildcard tests/fuzz/regressions/$*) 2>$(FUZZ_CORPUS)/log; \
+		status=$$?; tail -n $$((status ? 80 : 7)) $(FUZZ_CORPUS)/log; exit $$status
