@@ -40,13 +40,7 @@ void loop_touch(Connection *connection) {
     connection->loop->touched = connection;
 }
 
-static void deal_out(Grpc *grpc, int socket) {
-    Service *service = grpc->service;
-    if (service->connections >= (size_t)service->settings->max_connections) {
-        close(socket);
-        return;
-    }
-    Loop *loop = &grpc->loops[grpc->accepted++ % grpc->loop_count];
+void loop_adopt(Loop *loop, int socket) {
     Connection *connection = connection_open(loop, socket);
     if (!connection)
         return;
@@ -54,6 +48,14 @@ static void deal_out(Grpc *grpc, int socket) {
     LIST_INSERT_HEAD(&loop->arrivals, connection, siblings);
     loop_wake(loop);
     pthread_mutex_unlock(&loop->lock);
+}
+
+static void deal_out(Grpc *grpc, int socket) {
+    Service *service = grpc->service;
+    if (service->connections >= (size_t)service->settings->max_connections)
+        close(socket);
+    else
+        loop_adopt(&grpc->loops[grpc->accepted++ % grpc->loop_count], socket);
 }
 
 /* The listener is edge-triggered, so that a lack of descriptors means another try at the next tick. */

@@ -96,7 +96,8 @@ onnxd_error *loop_start(Loop *loop, Grpc *grpc);
 void loop_wake(Loop *loop);
 /* After `stopping` is set; the first loop before the others. */
 void loop_join(Loop *loop);
-/* From any thread. */
+/* These two from any thread. The first takes the socket of a new connection. */
+void loop_adopt(Loop *loop, int socket);
 void loop_return(Rpc *rpc);
 void loop_touch(Connection *connection);
 

@@ -44,9 +44,12 @@ static const char *parse_bool(const char *text, uint8_t *element) {
     return strncmp(text, "false", 5) == 0 ? text + 5 : parse_integer(&one_bit, text, element);
 }
 
+/* float8e8m0 rounds up, and the digits of a power of two as a float may lie a little above it. */
 static const char *parse_narrow_float(onnxd_dtype dtype, const char *text, void *element) {
     double value = 0;
     const char *end = double_read(text, &value);
+    if (dtype == ONNXD_FLOAT8E8M0)
+        value = (float)value;
     onnxd_convert(ONNXD_DOUBLE, &value, dtype, element, 1);
     return end;
 }

@@ -9,8 +9,12 @@
 #include <stdlib.h>
 
 /* NOLINTBEGIN(readability-identifier-naming): libFuzzer chose these names */
-int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+/* A target may leave these two out. */
+__attribute__((weak)) int LLVMFuzzerInitialize(int *argc, char ***argv);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);
+/* libFuzzer's own. A replay lacks it, and never mutates. */
+__attribute__((weak)) size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
 /* NOLINTEND(readability-identifier-naming) */
 
 #define REQUIRE(condition) \

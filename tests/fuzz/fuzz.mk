@@ -4,6 +4,7 @@ FUZZ_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/fuzz/support/*.
 FUZZ_DRIVER := $(if $(filter fuzzer,$(SANITIZE)),,$(BUILD)/obj/tests/fuzz/replay.o)
 FUZZ_SECONDS ?= 900
 FUZZ_CORPUS = .cache/fuzz/$*
+FUZZ_MODELS := build/fuzzer/fuzz/models
 
 $(BUILD)/fuzz/product.a: $(filter-out %/server/main.o,$(SERVER_OBJECTS)) $(ENGINE_OBJECTS) $(FUZZ_SUPPORT)
 	@mkdir -p $(@D)
@@ -19,13 +20,14 @@ fuzz-programs: $(addprefix $(BUILD)/fuzz/fuzz_,$(FUZZ_NAMES))
 fuzz-setup: test-setup
 	@$(INSTALL_PACKAGES) tests/fuzz/packages.txt
 	@$(MAKE) fuzz-programs SANITIZE=fuzzer CC=clang
+	@$(PYTHON_MODULE) fuzz.repository $(FUZZ_MODELS)
 
 fuzz: $(addprefix fuzz/,$(FUZZ_NAMES))
 
 fuzz/%: fuzz-setup
 	@mkdir -p $(FUZZ_CORPUS)/corpus
 	@$(PYTHON_MODULE) fuzz.seeds $* $(FUZZ_CORPUS)/corpus
-	build/fuzzer/fuzz/fuzz_$* -max_total_time=$(FUZZ_SECONDS) -timeout=20 -print_final_stats=1 \
+	ONNXD_MODELS=$(FUZZ_MODELS) build/fuzzer/fuzz/fuzz_$* -max_total_time=$(FUZZ_SECONDS) -timeout=20 -print_final_stats=1 \
 		-artifact_prefix=$(FUZZ_CORPUS)/ $(addprefix -dict=,$(wildcard tests/fuzz/seeds/$*.dict)) $(FUZZ_FLAGS) \
 		$(FUZZ_CORPUS)/corpus $(wildcard tests/fuzz/regressions/$*) 2>$(FUZZ_CORPUS)/log; \
 		status=$$?; tail -n $$((status ? 80 : 7)) $(FUZZ_CORPUS)/log; exit $$status

@@ -17,7 +17,8 @@ static void replay(const char *path) {
 }
 
 int main(int argc, char **argv) {
-    LLVMFuzzerInitialize(&argc, &argv);
+    if (LLVMFuzzerInitialize)
+        LLVMFuzzerInitialize(&argc, &argv);
     for (int i = 1; i < argc; i++) {
         fprintf(stderr, "%s\n", argv[i]);
         replay(argv[i]);

@@ -1,0 +1,17 @@
+/* The three JSON bodies of :predict, and their replies. */
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/support/replies.h"
+
+enum { ACCEPTS_PROTOBUF = 16 };
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    Echo echo;
+    if (!echo_open(&echo, data, size))
+        return 0;
+    Call call = echo_call(&echo, echo.body);
+    call.accept = echo.options & ACCEPTS_PROTOBUF ? "application/x-protobuf" : NULL;
+    check_predict(&echo, &call);
+    call_free(&call);
+    echo_close(&echo);
+    return 0;
+}

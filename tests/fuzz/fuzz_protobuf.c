@@ -1,0 +1,41 @@
+/* The protobuf body of :predict, its replies, and the inflation of any body. */
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/support/fields.h"
+#include "tests/fuzz/support/replies.h"
+
+enum { ACCEPTS_JSON = 16, IS_COMPRESSED = 32, GETS_COMPRESSED = 64, AS_GZIP = 128 };
+
+/* In two members where it is gzip. Only a limit may keep it from coming back as it was. */
+static void check_inflation(const Echo *echo) {
+    onnxd_string plain = echo->body;
+    bool gzip = echo->options & AS_GZIP;
+    size_t first = gzip ? plain.size / 3 : 0;
+    Buffer body = {0};
+    if (gzip)
+        append_compressed(&body, (onnxd_string){plain.data, first}, gzip);
+    append_compressed(&body, (onnxd_string){plain.data + first, plain.size - first}, gzip);
+    bool inflated = is_accepted(body_inflate(&body, echo->limits.max_body));
+    REQUIRE(inflated == (plain.size <= echo->limits.max_body));
+    REQUIRE(!inflated || (body.size == plain.size && memcmp(body.data, plain.data, plain.size) == 0));
+    buffer_free(&body);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    Echo echo;
+    if (!echo_open(&echo, data, size))
+        return 0;
+    if (echo.options & GETS_COMPRESSED)
+        check_inflation(&echo);
+    Call call = echo_call(&echo, echo.body);
+    call.content_type = "application/x-protobuf";
+    call.accept = echo.options & ACCEPTS_JSON ? "application/json" : NULL;
+    if (!(echo.options & IS_COMPRESSED) || is_accepted(body_inflate(&call.body, echo.limits.max_body)))
+        check_predict(&echo, &call);
+    call_free(&call);
+    echo_close(&echo);
+    return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
+    return fields_mutate(data, size, max_size, ECHO_HEAD, seed);
+}

@@ -1,0 +1,164 @@
+#include "tests/fuzz/support/echo.h"
+
+#include "server/base/status.h"
+#include "server/json/text.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <math.h>
+
+#define SHAPE(...)                                            \
+    COUNT_OF(((int64_t[]){__VA_ARGS__})), (const int64_t[]) { \
+        __VA_ARGS__                                           \
+    }
+
+/* A port without an element type gets the chosen one. */
+static const onnxd_port signatures[][MOST_ECHO_PORTS] = {
+    {{"x", {0}, -1}},
+    {{"x", {0}, SHAPE(-1, 2)}},
+    {{"x", {0}, SHAPE(-1, 1, 1)}},
+    {{"x", {0}, SHAPE(2, 3)}},
+    {{"x", {0}, 0}},
+    {{"x", {0}, SHAPE(-1, -1, -1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1)}},
+    {{"x", {0}, SHAPE(-1, 2)},
+     {"s_bytes", {ONNXD_STRING}, SHAPE(-1)},
+     {"d", {ONNXD_INT64}, -1, .has_default = true},
+     {"o", {.optional = true}, -1}},
+    {{"x", {.sequence = true}, SHAPE(2)}},
+    {{"x", {.sequence = true, .optional = true}, -1}, {"d", {ONNXD_INT64}, -1}},
+    {{"x", {.key = ONNXD_INT64}, -1}},
+    {{"x", {.key = ONNXD_STRING}, -1}},
+    {{"x", {.key = ONNXD_STRING, .sequence = true}, -1}},
+    {{0}},
+};
+
+bool echo_open(Echo *echo, const uint8_t *data, size_t size) {
+    if (size < ECHO_HEAD)
+        return false;
+    *echo = (Echo){.options = data[2],
+                   .body = {(const char *)data + ECHO_HEAD, size - ECHO_HEAD},
+                   .live_bytes = onnxd_memory_usage().live_bytes};
+    size_t count = 0;
+    memcpy(echo->ports, signatures[data[1] % COUNT_OF(signatures)], sizeof echo->ports);
+    for (; count < MOST_ECHO_PORTS && echo->ports[count].name; count++)
+        if (!echo->ports[count].type.dtype)
+            echo->ports[count].type.dtype = data[0] % ONNXD_DTYPE_COUNT ?: ONNXD_FLOAT;
+    echo->signature = (onnxd_signature){echo->ports, echo->ports, count, count};
+    echo->limits = echo->options & ECHO_TIGHT_LIMITS ? (Limits){256, 4, 2} : (Limits){64 << 10, 64, 16};
+    REQUIRE(!onnxd_budget_new(echo->options & ECHO_LITTLE_MEMORY ? 2048 : MIB / 4, NULL, &echo->budget));
+    return true;
+}
+
+void echo_close(Echo *echo) {
+    values_free(&echo->sent);
+    REQUIRE(onnxd_budget_used(echo->budget) == 0);
+    onnxd_budget_release(echo->budget);
+    REQUIRE(onnxd_memory_usage().live_bytes == echo->live_bytes);
+}
+
+Call echo_call(const Echo *echo, onnxd_string body) {
+    Call call = {&echo->signature, &echo->limits, echo->budget};
+    buffer_resize(&call.body, body.size + BUFFER_PADDING);
+    buffer_append(&call.body, body.data, body.size);
+    call.body.budget = echo->budget;
+    return call;
+}
+
+bool is_accepted(onnxd_error *error) {
+    Failure failure = {0};
+    if (succeeds(&failure, error))
+        return true;
+    REQUIRE(*onnxd_error_message(error));
+    REQUIRE(failure.status == STATUS_BAD_REQUEST || failure.status == STATUS_TOO_LARGE);
+    onnxd_error_free(error);
+    return false;
+}
+
+/* A TensorProto states its own type, and it is the run that refuses a wrong one. */
+static bool has_declared_types(const Call *call) {
+    for (size_t i = 0; i < call->inputs.count; i++) {
+        const onnxd_value *input = call->inputs.items[i];
+        if (input && onnxd_value_kind(input) == ONNXD_TENSOR &&
+            onnxd_tensor_dtype(input) != call->signature->inputs[i].type.dtype)
+            return false;
+    }
+    return true;
+}
+
+static void copy_values(const Values *values, const bool *wanted, Values *copy) {
+    REQUIRE(!values_new(values->count, copy));
+    for (size_t i = 0; i < values->count; i++)
+        if (values->items[i] && (!wanted || wanted[i]))
+            copy->items[i] = onnxd_value_retain(values->items[i]);
+}
+
+bool echo_answer(Echo *echo, Call *call, const Codec *codec) {
+    if (!is_accepted(call_decode(call, codec)) || !has_declared_types(call))
+        return false;
+    if (!call->wanted)
+        copy_values(&call->inputs, NULL, &echo->sent);
+    copy_values(&call->inputs, call->wanted, &call->outputs);
+    return is_accepted(call_encode(call, codec));
+}
+
+static bool is_nan(onnxd_dtype dtype, const void *element) {
+    double number;
+    onnxd_convert(dtype, element, ONNXD_DOUBLE, &number, 1);
+    return isnan(number);
+}
+
+/* JSON has only one NaN. */
+static void require_same_numbers(onnxd_dtype dtype, const char *a, const char *b, size_t count) {
+    if (dtype == ONNXD_COMPLEX64 || dtype == ONNXD_COMPLEX128) {
+        dtype = dtype == ONNXD_COMPLEX64 ? ONNXD_FLOAT : ONNXD_DOUBLE;
+        count *= 2;
+    }
+    for (size_t size = dtype_size(dtype), at = 0; at < count * size; at += size)
+        REQUIRE(memcmp(a + at, b + at, size) == 0 || (is_nan(dtype, a + at) && is_nan(dtype, b + at)));
+}
+
+/* The key of a JSON object can only be text, so other bytes come back replaced. */
+static void require_same_tensor(const onnxd_value *a, const onnxd_value *b, bool are_keys) {
+    onnxd_dtype dtype = onnxd_tensor_dtype(a);
+    REQUIRE(onnxd_tensor_dtype(b) == dtype && onnxd_tensor_rank(a) == onnxd_tensor_rank(b));
+    for (int axis = 0; axis < onnxd_tensor_rank(a); axis++)
+        REQUIRE(onnxd_tensor_dims(a)[axis] == onnxd_tensor_dims(b)[axis]);
+    if (dtype != ONNXD_STRING) {
+        require_same_numbers(dtype, onnxd_tensor_data(a), onnxd_tensor_data(b), onnxd_tensor_count(a));
+        return;
+    }
+    const onnxd_string *x = onnxd_tensor_data(a), *y = onnxd_tensor_data(b);
+    for (size_t i = 0; i < onnxd_tensor_count(a); i++)
+        if (!are_keys || is_utf8(x[i]))
+            REQUIRE(x[i].size == y[i].size && (!x[i].size || memcmp(x[i].data, y[i].data, x[i].size) == 0));
+}
+
+static void require_same_value(const onnxd_value *a, const onnxd_value *b) {
+    onnxd_kind kind = a ? onnxd_value_kind(a) : ONNXD_NONE;
+    REQUIRE(kind == (b ? onnxd_value_kind(b) : ONNXD_NONE));
+    if (kind == ONNXD_TENSOR) {
+        require_same_tensor(a, b, false);
+    } else if (kind == ONNXD_MAP) {
+        require_same_tensor(onnxd_map_keys(a), onnxd_map_keys(b), true);
+        require_same_tensor(onnxd_map_values(a), onnxd_map_values(b), false);
+    } else if (kind == ONNXD_SEQUENCE) {
+        REQUIRE(onnxd_sequence_length(a) == onnxd_sequence_length(b));
+        for (size_t i = 0; i < onnxd_sequence_length(a); i++)
+            require_same_value(onnxd_sequence_item(a, i), onnxd_sequence_item(b, i));
+    }
+}
+
+void echo_require_same(const Echo *echo, const Buffer *request, const Codec *codec) {
+    if (!echo->sent.count)
+        return;
+    Call call = echo_call(echo, (onnxd_string){request->data, request->size});
+    call.limits = &(Limits){SIZE_MAX, 2 * echo->limits.max_nesting + ONNXD_MAX_RANK, echo->limits.max_rank};
+    call.budget = call.body.budget = NULL;
+    call.content_type = "application/x-protobuf"; /* which decides only for an empty body */
+    onnxd_error *error = call_decode(&call, codec);
+    if (error)
+        fprintf(stderr, "%s\n%.*s\n", onnxd_error_message(error), (int)request->size, request->data);
+    REQUIRE(!error);
+    for (size_t i = 0; i < echo->sent.count; i++)
+        require_same_value(echo->sent.items[i], call.inputs.items[i]);
+    call_free(&call);
+}
