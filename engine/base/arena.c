@@ -1,6 +1,7 @@
 #include "engine/base/arena.h"
 
 #include "engine/base/memory.h"
+#include "engine/base/sanitizer.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -26,13 +27,11 @@ static Status add_chunk(Arena *arena, size_t size, void *result) {
     arena->chunks = chunk;
     arena->bytes += size;
     *(void **)result = chunk + 1;
+    POISON(chunk + 1, size);
     return OK;
 }
 
-static Status reserve(Arena *arena, size_t count, size_t size, void *result) {
-    size_t bytes;
-    TRY(memory_bytes(count, size, &bytes));
-    bytes = ROUND_UP(MAX(bytes, (size_t)1), ITEM_ALIGNMENT);
+static Status take_room(Arena *arena, size_t bytes, void *result) {
     if (bytes > arena->room) {
         const size_t chunk = CLAMP(arena->bytes / 2, FIRST_CHUNK, LARGEST_CHUNK - sizeof(ArenaChunk));
         if (bytes > chunk / 2)
@@ -43,6 +42,14 @@ static Status reserve(Arena *arena, size_t count, size_t size, void *result) {
     *(void **)result = arena->cursor;
     arena->cursor += bytes;
     arena->room -= bytes;
+    return OK;
+}
+
+static Status reserve(Arena *arena, size_t count, size_t size, void *result) {
+    size_t bytes;
+    TRY(memory_bytes(count, size, &bytes));
+    TRY(take_room(arena, ROUND_UP(MAX(bytes, (size_t)1) + GUARD_BYTES(8), ITEM_ALIGNMENT), result));
+    UNPOISON(*(void **)result, bytes);
     return OK;
 }
 

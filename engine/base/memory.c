@@ -9,6 +9,7 @@
  */
 #include "engine/base/memory.h"
 
+#include "engine/base/sanitizer.h"
 #include "engine/base/util.h"
 
 #include <malloc.h>
@@ -31,13 +32,7 @@
 #define SHARD_COUNT 8
 
 /* AddressSanitizer has to see each block's exact end and lifetime. */
-#if defined(__SANITIZE_ADDRESS__)
-#define EXACT_BLOCKS true
-#elif defined(__has_feature)
-#define EXACT_BLOCKS __has_feature(address_sanitizer)
-#else
-#define EXACT_BLOCKS false
-#endif
+#define EXACT_BLOCKS ADDRESS_SANITIZER
 
 /* Stands just before the memory handed out. */
 typedef struct Block {
@@ -48,6 +43,9 @@ typedef struct Block {
         onnxd_budget *budget;
         struct Block *next_idle;
     };
+#if ADDRESS_SANITIZER
+    char guard[ALIGNMENT / 2];
+#endif
 } Block;
 
 typedef struct {
@@ -87,6 +85,7 @@ static Block *block_at(void *base, size_t capacity) {
     const size_t offset = ROUND_UP((uintptr_t)base + sizeof(Block), ALIGNMENT) - (uintptr_t)base;
     Block *block = (Block *)((char *)base + offset) - 1;
     *block = (Block){.base = base, .capacity = capacity};
+    POISON(block->guard, sizeof block->guard);
     return block;
 }
 

@@ -8,6 +8,10 @@
 
 /* Packing frees weights of sizes that may not be asked for again. */
 #define MOST_IDLE_WHILE_PACKING ((size_t)12 << 20)
+/* A few nodes can ask for any amount of memory, so what a model may take grows with what its file holds. */
+#define MEMORY_FLOOR ((size_t)1 << 30)
+#define MEMORY_GROWTH 64
+#define FOLDING_SHARE 4
 
 static Status pack_node(Compiler *compiler, Node *node) {
     Edge **inputs;
@@ -35,9 +39,11 @@ static Status pack_graph(Compiler *compiler, Graph *graph) {
 /* The bytes of the constants that were read from the file, which the model's budget never saw. */
 static size_t unbudgeted_bytes(const Graph *graph) {
     size_t bytes = 0;
-    for (const Edge *edge = graph->constants; edge; edge = edge->next_constant)
-        if (edge->constant->kind == ONNXD_TENSOR && !memory_budget(edge->constant))
-            bytes += tensor_bytes(edge->constant);
+    for (const Edge *edge = graph->constants; edge; edge = edge->next_constant) {
+        const Value *value = edge->constant;
+        if (value->kind == ONNXD_TENSOR && !memory_budget(value->owner ? value->owner : value))
+            bytes += tensor_bytes(value);
+    }
     FOR_EACH_NODE (node, graph)
         for (size_t i = 0; i < node->subgraph_count; i++)
             bytes += unbudgeted_bytes(node->subgraphs[i].graph);
@@ -85,25 +91,34 @@ static Status import_definition(onnxd_model *model, Compiler *compiler, const on
     return import_model(compiler, &callees, &model->signature, true, &model->overridable);
 }
 
-static Status finish_graph(Compiler *compiler, Graph *graph, const char **batching_obstacle) {
-    TRY(run_passes(compiler, graph, batching_obstacle));
+static Status finish_graph(Compiler *compiler, FoldingLimits limits, Graph *graph,
+                           const char **batching_obstacle) {
+    TRY(run_passes(compiler, limits, graph, batching_obstacle));
     TRY(pack_graph(compiler, graph));
     return graph_freeze(graph);
 }
 
-static Status finish_model(onnxd_model *model, Compiler *compiler) {
-    TRY(finish_graph(compiler, model->graph, &model->batching_obstacle));
+static Status finish_model(onnxd_model *model, Compiler *compiler, size_t allowance) {
+    const FoldingLimits limits = {onnxd_now() + model->engine->folding_ns, allowance / FOLDING_SHARE};
+    TRY(finish_graph(compiler, limits, model->graph, &model->batching_obstacle));
     if (model->overridable)
-        TRY(finish_graph(compiler, model->overridable, NULL));
+        TRY(finish_graph(compiler, limits, model->overridable, NULL));
     model->memory = onnxd_budget_used(compiler->budget) + unbudgeted_bytes(model->graph);
     return onnxd_lane_new(model->engine, &model->lane);
 }
 
-static Status model_new(onnxd_engine *engine, onnxd_model **model) {
+static Status memory_allowance(onnxd_graph *graph, size_t *allowance) {
+    onnxd_graph_info info;
+    TRY(onnxd_graph_describe(graph, &info));
+    *allowance = MEMORY_FLOOR + MEMORY_GROWTH * (info.weight_bytes + graph->arena.bytes);
+    return OK;
+}
+
+static Status model_new(onnxd_engine *engine, size_t allowance, onnxd_model **model) {
     TRY(MEMORY_NEW(NULL, *model, 1));
     (*model)->references = 1;
     (*model)->engine = engine;
-    return onnxd_budget_new(engine->system_memory, NULL, &(*model)->arena.budget);
+    return onnxd_budget_new(MIN(allowance, engine->system_memory), NULL, &(*model)->arena.budget);
 }
 
 onnxd_error *onnxd_model_compile(onnxd_engine *engine, onnxd_graph *graph, onnxd_model **result) {
@@ -111,8 +126,9 @@ onnxd_error *onnxd_model_compile(onnxd_engine *engine, onnxd_graph *graph, onnxd
     Arena temporary = {0};
     Compiler compiler = {
         .temporary = &temporary, .route = engine->route, .optimize = engine->optimize, .engine = engine};
-    Status status = model_new(engine, &model);
-    if (!status) {
+    size_t allowance = 0;
+    Status status = memory_allowance(graph, &allowance);
+    if (!status && !(status = model_new(engine, allowance, &model))) {
         compiler.arena = &model->arena;
         compiler.budget = temporary.budget = model->arena.budget;
         status = import_definition(model, &compiler, graph);
@@ -121,7 +137,7 @@ onnxd_error *onnxd_model_compile(onnxd_engine *engine, onnxd_graph *graph, onnxd
     onnxd_graph_free(graph);
     arena_free(&temporary);
     if (!status)
-        status = finish_model(model, &compiler);
+        status = finish_model(model, &compiler, allowance);
     arena_free(&temporary);
     if (status)
         onnxd_model_release(model);

@@ -1,8 +1,13 @@
 #include "engine/exec/call.h"
 
+#include "engine/value/view.h"
 #include "kernels/isa/isa.h"
 
 #include <stdio.h>
+
+#define LONG_ITEM_CYCLES 1e9
+/* More than any core does, since costs are rough. */
+#define MOST_CYCLES_PER_NS 10
 
 static Call *call_of(OpCall *op) {
     return CONTAINER_OF(op, Call, op);
@@ -102,8 +107,17 @@ Status op_checkpoint(OpCall *call) {
     return checkpoint(call->context);
 }
 
+/* Nothing interrupts one item of a loop, and some grow with the square of their tensors' sizes. */
+static Status check_long_item(const Context *context, double cycles) {
+    if (!context->deadline || cycles / MOST_CYCLES_PER_NS <= (double)(context->deadline - onnxd_now()))
+        return OK;
+    return onnxd_error_new(ONNXD_DEADLINE, "it cannot end before the deadline");
+}
+
 Status op_parallel_scratch(OpCall *call, size_t count, double cycles, size_t scratch_bytes,
                            TileFunction *function, void *argument) {
+    if (cycles > LONG_ITEM_CYCLES && count)
+        TRY(check_long_item(call->context, cycles));
     const ParallelLoop loop = {count,    cycles,   scratch_bytes, call->budget,
                                function, argument, checkpoint,    call->context};
     return pool_run_loop(call->context->pool, &loop);
@@ -182,7 +196,7 @@ static Status allocate_outputs(Call *call, const Shaped *shaped, bool *needs_run
         if (!outline)
             continue;
         if (outline->is_view) {
-            TRY(tensor_view(op->in[0], outline->first, &outline->tensor.shape, &op->out[i]));
+            TRY(view_new(op->budget, op->in[0], outline->first, &outline->tensor.shape, &op->out[i]));
             continue;
         }
         *needs_run |= outline->tensor.count > 0;

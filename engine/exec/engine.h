@@ -11,6 +11,7 @@ struct onnxd_engine {
     GemmRoute route;
     bool optimize;
     size_t system_memory;
+    int64_t folding_ns; /* for folding one model's constants; what is left by then is for the runs */
 };
 
 struct onnxd_model {

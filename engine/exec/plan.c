@@ -2,7 +2,12 @@
  * ones whose inputs are known, then keep the nodes that the wanted outputs still need. */
 #include "engine/exec/plan.h"
 
+#include "engine/base/memory.h"
+
 #define LARGEST_FOLDED 1024
+/* For all folded values and their scratch. What does not fit is left to the runs. */
+#define FOLDING_BYTES ((size_t)1 << 20)
+#define FOLDING_BYTES_PER_NODE 1024
 #define HEAVY_CYCLES 150000.0
 #define CYCLES_PER_WORKER 50000.0
 
@@ -65,9 +70,17 @@ static size_t new_elements(const Node *node, const Shaped *shaped) {
     return count;
 }
 
-static Status fold(Planner *planner, Call *call, const Shaped *shaped) {
-    TRY(call_run(call, shaped));
-    const Node *node = call->op.node;
+static Status fold(Planner *planner, Call *call, const Shaped *shaped, Step *step) {
+    TRY(context_check(&planner->context, onnxd_now()));
+    Status status = call_run(call, shaped);
+    if (status && onnxd_error_code(status) != ONNXD_TOO_LARGE)
+        return status;
+    if (status) {
+        onnxd_error_free(status);
+        return OK;
+    }
+    const Node *node = step->node;
+    step->node = NULL;
     for (size_t i = 0; i < node->output_count; i++)
         if (node->outputs[i])
             planner->known[node->outputs[i]->slot] = planner->plan->values[node->outputs[i]->slot] =
@@ -81,10 +94,10 @@ static Status shape_step(Planner *planner, Step *step, Call *call, Knowledge kno
     if (knowledge == KNOWS_ALL) {
         Shaped trial;
         TRY(call_shape(call, &planner->work, &trial));
-        if (new_elements(node, &trial) <= LARGEST_FOLDED) {
-            step->node = NULL;
-            return fold(planner, call, &trial);
-        }
+        if (new_elements(node, &trial) <= LARGEST_FOLDED)
+            TRY(fold(planner, call, &trial, step));
+        if (!step->node)
+            return OK;
     }
     TRY(ARENA_NEW(&planner->plan->arena, shaped, 1));
     TRY(call_shape(call, &planner->plan->arena, shaped));
@@ -206,7 +219,12 @@ static Status build(Planner *planner) {
 /* A plan outlives the run that asked for it, so what it keeps is not charged to that run. */
 Status plan_build(Context *context, Plan *plan) {
     Planner planner = {{.route = context->route, .deadline = context->deadline}, plan};
+    TRY(onnxd_budget_new(FOLDING_BYTES + FOLDING_BYTES_PER_NODE * plan->graph->node_count, NULL,
+                         &planner.context.budget));
     Status status = build(&planner);
+    plan->bytes = plan->arena.bytes + onnxd_budget_used(planner.context.budget);
+    budget_lift_limit(planner.context.budget);
+    onnxd_budget_release(planner.context.budget);
     arena_free(&planner.work);
     return status;
 }

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct Plan {
     atomic_size_t references;
     Arena arena;
+    size_t bytes; /* of the arena and the folded values */
     const Graph *graph;
     Outline **input_shapes; /* NULL entries for inputs that are not tensors */
     bool *wanted;

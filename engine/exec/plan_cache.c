@@ -101,10 +101,10 @@ static void insert(PlanCache *cache, Plan *plan) {
     Plan *evicted[MOST_PLANS];
     size_t evicted_count = 0;
     pthread_mutex_lock(&cache->lock);
-    cache->bytes += plan->arena.bytes;
+    cache->bytes += plan->bytes;
     while (cache->count == MOST_PLANS || (cache->count && cache->bytes > MOST_BYTES)) {
         evicted[evicted_count] = cache->plans[--cache->count];
-        cache->bytes -= evicted[evicted_count++]->arena.bytes;
+        cache->bytes -= evicted[evicted_count++]->bytes;
     }
     move_to_front(cache, cache->count++, plan);
     pthread_mutex_unlock(&cache->lock);

@@ -50,31 +50,31 @@ static Status rewrite_in_turn(Compiler *compiler, Graph *graph, NodeHook *const 
     return OK;
 }
 
-static Status fuse(Compiler *compiler, Graph *graph) {
+static Status fuse(Compiler *compiler, FoldingLimits limits, Graph *graph) {
     /* These read the file's own operators, so they come before any of them is taken apart or folded in. */
     static NodeHook *const patterns[] = {tidy_node,      fuse_activation,    fuse_normalization,
                                          fuse_attention, move_channels_last, join_transposes,
                                          make_dense,     fuse_quantized};
     FOR_EACH_NODE (node, graph)
         for (size_t i = 0; i < node->subgraph_count; i++)
-            TRY(fuse(compiler, node->subgraphs[i].graph));
+            TRY(fuse(compiler, limits, node->subgraphs[i].graph));
     TRY(rewrite_in_turn(compiler, graph, patterns, COUNT_OF(patterns)));
     /* The new nodes include Transposes of constants, and equal ones of the same tensor. */
-    TRY(simplify_graph(compiler, graph));
+    TRY(simplify_graph(compiler, limits, graph));
     TRY(rewrite_nodes(compiler, graph, fold_into_weights));
     return rewrite_nodes(compiler, graph, fuse_bottleneck);
 }
 
-Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstacle) {
+Status run_passes(Compiler *compiler, FoldingLimits limits, Graph *graph, const char **batching_obstacle) {
     /* Without VNNI, exact integer sums are slower than float. */
     if (compiler->optimize && isa_active == ISA_AVX512VNNI)
         TRY(rewrite_nodes(compiler, graph, fuse_qdq_conv));
     if (compiler->optimize)
-        TRY(simplify_graph(compiler, graph));
+        TRY(simplify_graph(compiler, limits, graph));
     if (batching_obstacle)
         TRY(find_batching_obstacle(graph, compiler, batching_obstacle));
     if (!compiler->optimize)
         return OK;
     TRY(analyse_shapes(graph, compiler));
-    return fuse(compiler, graph);
+    return fuse(compiler, limits, graph);
 }

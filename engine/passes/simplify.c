@@ -4,14 +4,14 @@
 #include "engine/exec/call.h"
 #include "engine/passes/passes.h"
 
-/* A node that would make much more than it reads, or take very long, is left to the runs that need it. */
+/* A node that would make much more than it reads is left to the runs that need it. */
 #define FOLDING_FLOOR_BYTES ((size_t)4 << 20)
 #define FOLDING_GROWTH 16
-#define FOLDING_NS 10000000000
 #define LARGEST_MERGED_CONSTANT 128
 
 typedef struct {
     Compiler *compiler;
+    FoldingLimits limits;
     Graph *graph;
     Table constants, nodes; /* by what they hold, and by what they compute */
 } Simplifier;
@@ -39,13 +39,19 @@ static Status merge_constant(Simplifier *simplifier, Edge *edge) {
     return table_put(&simplifier->constants, simplifier->compiler->temporary, text, edge);
 }
 
-static Status evaluate(Compiler *compiler, const Node *node, size_t input_bytes, Value **outputs,
+static Status evaluate(const Simplifier *simplifier, const Node *node, size_t input_bytes, Value **outputs,
                        bool *folded) {
-    Context context = {.route = compiler->route, .deadline = onnxd_now() + FOLDING_NS};
-    TRY(onnxd_budget_new(FOLDING_FLOOR_BYTES + FOLDING_GROWTH * input_bytes, compiler->budget,
-                         &context.budget));
+    const Compiler *compiler = simplifier->compiler;
+    const FoldingLimits limits = simplifier->limits;
+    const size_t used = onnxd_budget_used(compiler->budget);
+    *folded = false;
+    if (used >= limits.most_bytes || onnxd_now() > limits.deadline)
+        return OK;
+    Context context = {.route = compiler->route, .deadline = limits.deadline};
+    TRY(onnxd_budget_new(MIN(FOLDING_FLOOR_BYTES + FOLDING_GROWTH * input_bytes, limits.most_bytes - used),
+                         compiler->budget, &context.budget));
     Status status = evaluate_constant_node(&context, node, outputs);
-    /* The results keep this budget, and every view that a run takes of them is charged to it. */
+    /* The results keep this budget, and every view that a caller takes of them is charged to it. */
     budget_lift_limit(context.budget);
     onnxd_budget_release(context.budget);
     *folded = !status;
@@ -70,7 +76,7 @@ static Status fold_node(Simplifier *simplifier, Node *node) {
     const size_t input_count = node->input_count;
     TRY(ARENA_NEW(simplifier->compiler->temporary, values, node->output_count));
     TRY(ARENA_NEW(simplifier->compiler->temporary, edges, input_count + node->output_count));
-    TRY(evaluate(simplifier->compiler, node, input_bytes, values, &folded));
+    TRY(evaluate(simplifier, node, input_bytes, values, &folded));
     if (!folded)
         return OK;
     for (size_t i = 0; i < input_count; i++)
@@ -118,7 +124,7 @@ static Edge *captured_input(const Subgraph *subgraph, size_t capture) {
 }
 
 /* An outer value that has become constant is one inside too, and a capture that nothing reads is dropped. */
-static Status simplify_subgraph(Compiler *compiler, Node *node, const Subgraph *subgraph) {
+static Status simplify_subgraph(const Simplifier *outer, Node *node, const Subgraph *subgraph) {
     Graph *graph = subgraph->graph;
     for (size_t i = 0; i < graph->capture_count; i++) {
         Value *constant = node_constant(node, subgraph->first_capture + i);
@@ -128,7 +134,7 @@ static Status simplify_subgraph(Compiler *compiler, Node *node, const Subgraph *
         TRY(graph_add_constant(graph, capture->type, value_retain(constant), &inner));
         edge_replace(capture, inner);
     }
-    TRY(simplify_graph(compiler, graph));
+    TRY(simplify_graph(outer->compiler, outer->limits, graph));
     for (size_t i = 0; i < graph->capture_count; i++)
         if (!captured_input(subgraph, i)->use_count)
             TRY(node_set_input(node, subgraph->first_capture + i, NULL));
@@ -172,15 +178,15 @@ static Status simplify_node(Simplifier *simplifier, Node *node) {
         return OK;
     }
     for (size_t i = 0; i < node->subgraph_count; i++)
-        TRY(simplify_subgraph(simplifier->compiler, node, &node->subgraphs[i]));
+        TRY(simplify_subgraph(simplifier, node, &node->subgraphs[i]));
     if (!is_repeatable(node))
         return OK;
     TRY(fold_node(simplifier, node));
     return node->graph ? merge_node(simplifier, node) : OK;
 }
 
-Status simplify_graph(Compiler *compiler, Graph *graph) {
-    Simplifier simplifier = {compiler, graph};
+Status simplify_graph(Compiler *compiler, FoldingLimits limits, Graph *graph) {
+    Simplifier simplifier = {compiler, limits, graph};
     graph_sweep(graph);
     for (Edge *edge = graph->constants; edge; edge = edge->next_constant)
         TRY(merge_constant(&simplifier, edge));

@@ -1,8 +1,9 @@
 /* Tensors. A small one's elements follow its header in the same allocation. */
 #include "engine/base/memory.h"
-#include "engine/value/value.h"
+#include "engine/base/sanitizer.h"
+#include "engine/value/view.h"
 
-#define HEADER_BYTES ROUND_UP(sizeof(Value), 64)
+#define HEADER_BYTES ROUND_UP(sizeof(Value) + GUARD_BYTES(64), 64)
 #define LARGEST_INLINE ((size_t)4096)
 
 static Status check_tensor(DType dtype, const Shape *shape, size_t *count) {
@@ -16,6 +17,7 @@ static Status new_header(onnxd_budget *budget, size_t inline_bytes, DType dtype,
     TRY(onnxd_alloc(budget, HEADER_BYTES + inline_bytes, (void **)tensor));
     **tensor =
         (Value){1, ONNXD_TENSOR, dtype, count, .data = (char *)*tensor + HEADER_BYTES, .shape = *shape};
+    POISON(*tensor + 1, HEADER_BYTES - sizeof(Value));
     return OK;
 }
 
@@ -62,7 +64,7 @@ Status tensor_from(onnxd_budget *budget, DType dtype, const Shape *shape, const 
     return status;
 }
 
-Status tensor_view(Value *tensor, size_t first, const Shape *shape, Value **view) {
+Status view_new(onnxd_budget *budget, Value *tensor, size_t first, const Shape *shape, Value **view) {
     *view = NULL;
     size_t count;
     TRY(shape_check(shape, &count));
@@ -70,10 +72,14 @@ Status tensor_view(Value *tensor, size_t first, const Shape *shape, Value **view
     if (first > tensor->count || count > tensor->count - first)
         return invalid_input("shape %s from element %zu does not fit in %s", SHAPE_TEXT(shape), first,
                              SHAPE_TEXT(&tensor->shape));
-    TRY(new_header(memory_budget(tensor), 0, tensor->dtype, shape, count, view));
+    TRY(new_header(budget, 0, tensor->dtype, shape, count, view));
     (*view)->data = tensor->u8 + first * dtype_size(tensor->dtype);
     (*view)->owner = value_retain(tensor->owner ? tensor->owner : tensor);
     return OK;
+}
+
+Status tensor_view(Value *tensor, size_t first, const Shape *shape, Value **view) {
+    return view_new(memory_budget(tensor), tensor, first, shape, view);
 }
 
 bool tensor_is_exclusive(const Value *tensor) {

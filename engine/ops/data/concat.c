@@ -4,6 +4,7 @@
 #include "engine/ops/data/arguments.h"
 #include "engine/ops/data/copy.h"
 #include "engine/ops/emit.h"
+#include "engine/value/view.h"
 
 #include <inttypes.h>
 
@@ -106,7 +107,7 @@ static Status copy_part(OpCall *call, const Value *tensor, AxisSpan span, int64_
 Status tensor_part(OpCall *call, Value *tensor, int axis, int64_t start, const Shape *shape, Value **part) {
     const AxisSpan span = axis_span(&tensor->shape, axis);
     if (span.outer == 1)
-        return tensor_view(tensor, start * span.inner, shape, part);
+        return view_new(call->budget, tensor, start * span.inner, shape, part);
     Value *copy;
     TRY(tensor_new(call->budget, tensor->dtype, shape, &copy));
     Status status = copy_part(call, tensor, span, start, copy);

@@ -192,12 +192,14 @@ static Status run_products(OpCall *call, Products *products, size_t count) {
     for (size_t number = 0; number < count; number++) {
         const Gemm product = product_number(products, number);
         TRY(product_run(call, &product));
+        TRY(op_checkpoint(call));
     }
     return OK;
 }
 
 Status contract(const Contraction *contraction, const Labelled *a, const Labelled *b, Labelled *result) {
     Groups groups;
+    TRY(op_checkpoint(contraction->call));
     find_groups(contraction, a, b, &groups);
     Shape shape;
     int labels[MAX_RANK];

@@ -1,5 +1,6 @@
 /* Between maps and tensors: ZipMap, DictVectorizer and CastMap. */
 #include "engine/ops/ml/scores.h"
+#include "engine/value/view.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,7 +38,7 @@ static Status zip_map_run(OpCall *call) {
     op_set_output(call, 0, maps);
     for (size_t row = 0; row < rows; row++) {
         Value *values;
-        TRY(tensor_view(x, row * keys->count, &keys->shape, &values));
+        TRY(view_new(call->budget, x, row * keys->count, &keys->shape, &values));
         Status status = onnxd_map_new(call->budget, keys, values, &maps->items[row]);
         value_release(values);
         TRY(status);

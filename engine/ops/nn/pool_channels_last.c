@@ -71,7 +71,8 @@ static Status channels_last_run(OpCall *call) {
         return op_parallel(call, x[0] * CEIL_DIV(x[3], CHANNEL_BLOCK), 20 + 8.0 * x[1] * x[2], global_tile,
                            call);
     const Window *window = call->state;
-    return op_parallel(call, y[0] * y[1], y[2] * (20 + y[3] / 8.0 * window->kernel_count), row_tile, call);
+    const double taps = MIN(window->axes[0].kernel, x[1]) * MIN(window->axes[1].kernel, x[2]);
+    return op_parallel(call, y[0] * y[1], y[2] * (20 + CEIL_DIV(y[3], 8) * taps), row_tile, call);
 }
 
 static const OpImpl channels_last_pool = {

@@ -168,7 +168,7 @@ static Status run_steps(OpCall *call, Unroll *unroll) {
     for (unroll->begin = 0; unroll->begin < unroll->longest; unroll->begin = unroll->end) {
         unroll->end = MIN(unroll->begin + segment, unroll->longest);
         if (lanes == 1)
-            TRY(run_lane(threads > 1 ? call : NULL, unroll, 0));
+            TRY(run_lane(threads > 1 || step_cycles > SEGMENT_CYCLES ? call : NULL, unroll, 0));
         else
             TRY(op_parallel(call, lanes, step_cycles * (unroll->end - unroll->begin), lane_tile, unroll));
         TRY(op_checkpoint(call));

@@ -212,9 +212,12 @@ static Status align_run(OpCall *call) {
             samples[axis] = MAX(samples[axis], count);
         }
     const size_t scratch = (y[2] + y[3]) * sizeof(Bin) + 2 * (samples[DOWN] + samples[ACROSS]) * sizeof(Tap);
+    /* Samples outside the image cost nothing, and those that the box chooses are over half a pixel apart. */
+    for (int axis = DOWN; axis <= ACROSS && !params->sampling_ratio; axis++)
+        samples[axis] = MIN(samples[axis], (size_t)(2 * call->in[X]->shape.dims[2 + axis] + y[2 + axis]));
     return op_parallel_scratch(call, y[0] * CEIL_DIV(y[1], CHANNEL_BLOCK),
-                               100 + 6.0 * CHANNEL_BLOCK * samples[DOWN] * samples[ACROSS], scratch,
-                               align_tile, call);
+                               100 + 6.0 * MIN(y[1], CHANNEL_BLOCK) * samples[DOWN] * samples[ACROSS],
+                               scratch, align_tile, call);
 }
 
 /* ---- MaxRoiPool ---- */

@@ -1,0 +1,78 @@
+"""Small models that ask for much time or memory. Each is held to the limits of its load or its request."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+from support.daemon import Daemon
+from support.graphs import Graph
+from support.models import OnnxdError, make_model, random, run_onnxd
+
+
+def reply_to(g, output, folder, *flags):
+    g.output(output)
+    onnx.save(g.model(), folder / "m.onnx")
+    with Daemon(folder / "m.onnx", *flags) as daemon:
+        return daemon.client.post("m", {"inputs": {name: x.tolist() for name, x in g.feeds.items()}})
+
+
+def test_views_of_a_constant_are_charged_to_the_request(tmp_path):
+    g = Graph()
+    parts = g.SplitToSequence(np.zeros((100_000, 0), np.float32), g.input(np.array(1)))
+    assert reply_to(g, g.SequenceLength(parts), tmp_path, "--request-memory-mb", 8).status == 413
+
+
+def test_planning_leaves_large_strings_to_the_request(tmp_path):
+    g = Graph()
+    text = np.array(["a"], object)
+    for _ in range(24):
+        text = g.StringConcat(text, text)
+    same = g.Equal(text, g.input(np.array(["b"], object)))
+    assert reply_to(g, same, tmp_path, "--request-memory-mb", 8, "--no-optimize").status == 413
+
+
+def pool_after_a_convolution(g, signal):
+    image = g.Conv(g.Unsqueeze(signal, [2]), random(1, 1, 1, 1))
+    return g.MaxPool(image, kernel_shape=[1, 10**6], pads=[0, 10**6 - 1, 0, 0])
+
+
+def dense_samples(g, signal):
+    box = np.float32([[0, 0, 9, 1]])
+    sizes = {"output_height": 1000, "output_width": 1000, "sampling_ratio": 256}
+    return g.RoiAlign(g.Unsqueeze(signal, [2]), box, [0], mode="max", **sizes)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g, signal: g.ConvTranspose(signal, signal),
+        lambda g, signal: g.CausalConvWithState(signal, signal, outputs=2)[0],
+        pool_after_a_convolution,
+        dense_samples,
+    ],
+)
+def test_work_that_cannot_be_interrupted_is_not_begun(build, tmp_path):
+    """Each would take minutes inside one item of its parallel loop."""
+    g = Graph(29)
+    signal = g.ConstantOfShape(g.input(np.array([1, 1, 10**6])))
+    assert reply_to(g, g.ReduceMax(build(g, signal)), tmp_path, "--timeout-ms", 5000).status == 504
+
+
+def test_folding_stops_at_a_total():
+    g = Graph()
+    index, count = g.input(np.array(0)), 80
+    g.output(*(g.Gather(g.ConstantOfShape([10**6 + i]), index) for i in range(count)))
+    assert 0 < g.operators()["ConstantOfShape"] < count / 2
+
+
+def test_a_small_file_cannot_fill_the_memory():
+    """Functions that call each other twice copy one long attribute 4,096 times."""
+    imports = [helper.make_opsetid("ai.onnx.ml", 3), helper.make_opsetid("own", 1)]
+    nodes = [helper.make_node("Scaler", ["x"], ["y"], domain="ai.onnx.ml", scale=[1.0] * 2**18)]
+    functions = []
+    for level in range(12):
+        functions.append(helper.make_function("own", f"F{level}", ["x"], ["y"], nodes, imports))
+        nodes = [helper.make_node(f"F{level}", [a], [b], domain="own") for a, b in ("xh", "hy")]
+    feeds = {"x": random(1)}
+    with pytest.raises(OnnxdError, match=r"the limit is 1\d\d\d\.\d MiB"):
+        run_onnxd(make_model(nodes, feeds, ["y"], functions=functions), feeds)
