@@ -1,7 +1,7 @@
 #include "engine/base/arena.h"
 
 #include "engine/base/memory.h"
-#include "engine/base/sanitizer.h"
+#include "kernels/isa/sanitizer.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -9,8 +9,8 @@
  */
 #include "engine/base/memory.h"
 
-#include "engine/base/sanitizer.h"
 #include "engine/base/util.h"
+#include "kernels/isa/sanitizer.h"
 
 #include <malloc.h>
 #include <pthread.h>

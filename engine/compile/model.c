@@ -58,9 +58,12 @@ static Status keep_defaults(onnxd_model *model, Compiler *compiler, const GraphD
     }
     TRY(ARENA_NEW(&model->arena, model->defaults, model->signature.input_count));
     for (size_t i = 0; i < model->signature.input_count; i++) {
-        model->defaults[i] =
-            value_retain(table_get(&initializers, string_of(model->signature.inputs[i].name)));
-        TRY(value_keep(&model->arena, model->defaults[i]));
+        const onnxd_port *port = &model->signature.inputs[i];
+        Value *value = model->defaults[i] = value_retain(table_get(&initializers, string_of(port->name)));
+        TRY(value_keep(&model->arena, value));
+        if (value && !type_equal(port->type, (Type){value->dtype, .optional = port->type.optional}))
+            return invalid_model("input '%s' is declared as %s, but its default is %s", port->name,
+                                 TYPE_TEXT(port->type), TYPE_TEXT(tensor_type(value->dtype)));
     }
     return OK;
 }
@@ -73,6 +76,7 @@ static Status type_outputs(onnxd_model *model) {
         const Type declared = outputs[i].type;
         outputs[i].type = model->graph->sink->inputs[i]->type;
         outputs[i].type.optional |= declared.optional;
+        outputs[i].type.optional |= model->overridable && model->overridable->sink->inputs[i]->type.optional;
     }
     model->signature.outputs = outputs;
     return OK;
@@ -84,11 +88,11 @@ static Status import_definition(onnxd_model *model, Compiler *compiler, const on
     TRY(survey_model(&callees));
     TRY(definition_signature(definition, &model->arena, &model->signature));
     TRY(import_model(compiler, &callees, &model->signature, false, &model->graph));
-    TRY(type_outputs(model));
-    if (model->graph->input_count == model->signature.input_count)
-        return OK;
-    TRY(keep_defaults(model, compiler, definition->main));
-    return import_model(compiler, &callees, &model->signature, true, &model->overridable);
+    if (model->graph->input_count < model->signature.input_count) {
+        TRY(keep_defaults(model, compiler, definition->main));
+        TRY(import_model(compiler, &callees, &model->signature, true, &model->overridable));
+    }
+    return type_outputs(model);
 }
 
 static Status finish_graph(Compiler *compiler, FoldingLimits limits, Graph *graph,

@@ -88,9 +88,9 @@ static Status collect_needs(Sorter *sorter, SortEntry *entry, const Names *names
 static void report_cycle(Sorter *sorter, const NodeDef *reader, const NodeDef *writer) {
     const size_t most_reported = 20;
     if (sorter->cycle_count++ < most_reported)
-        sorter->cycles = error_join(sorter->cycles,
-                                    invalid_model("node '%s' (%s) is in a cycle through node '%s'",
-                                                  node_label(reader), reader->op_type, node_label(writer)));
+        sorter->cycles = error_join(
+            sorter->cycles, invalid_model("node '%.200s' (%.200s) is in a cycle through node '%.200s'",
+                                          node_label(reader), reader->op_type, node_label(writer)));
 }
 
 /* Depth first, on a stack of its own, since a chain may be as long as the graph. */

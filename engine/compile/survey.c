@@ -18,7 +18,7 @@ static void report(Survey *survey, Status finding, const NodeDef *node) {
         return;
     }
     if (node)
-        finding = onnxd_error_wrap(finding, "node '%s' (%s)", node_label(node), node->op_type);
+        finding = onnxd_error_wrap(finding, "node '%.200s' (%.200s)", node_label(node), node->op_type);
     survey->findings = error_join(survey->findings, finding);
 }
 

@@ -1,7 +1,7 @@
 /* Tensors. A small one's elements follow its header in the same allocation. */
 #include "engine/base/memory.h"
-#include "engine/base/sanitizer.h"
 #include "engine/value/view.h"
+#include "kernels/isa/sanitizer.h"
 
 #define HEADER_BYTES ROUND_UP(sizeof(Value) + GUARD_BYTES(64), 64)
 #define LARGEST_INLINE ((size_t)4096)

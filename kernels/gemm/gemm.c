@@ -5,6 +5,7 @@
 #include "kernels/gemm/blas.h"
 #include "kernels/gemm/packed.h"
 #include "kernels/isa/arithmetic.h"
+#include "kernels/isa/sanitizer.h"
 
 #include <cblas.h>
 #include <string.h>
@@ -39,6 +40,14 @@ static void scale_only(const Gemm *g) {
     }
 }
 
+/* AddressSanitizer does not see into OpenBLAS, so it is shown both ends of each matrix. */
+static void touch_ends(Matrix matrix, size_t rows, size_t columns, size_t size) {
+    const size_t lines = matrix.transposed ? columns : rows, length = matrix.transposed ? rows : columns;
+    const volatile char *bytes = matrix.data;
+    (void)bytes[0];
+    (void)bytes[((lines - 1) * leading(matrix, rows, columns) + length) * size - 1];
+}
+
 void gemm(const Gemm *g) {
     if (!g->m || !g->n || !g->k) {
         scale_only(g);
@@ -47,6 +56,12 @@ void gemm(const Gemm *g) {
     const int m = (int)g->m, n = (int)g->n, k = (int)g->k, ldc = (int)MAX(g->c_stride, g->n);
     const int lda = leading(g->a, g->m, g->k), ldb = leading(g->b, g->k, g->n);
     const enum CBLAS_TRANSPOSE ta = transposition(g->a.transposed), tb = transposition(g->b.transposed);
+    if (ADDRESS_SANITIZER) {
+        const size_t size = g->is_double ? sizeof(double) : sizeof(float);
+        touch_ends(g->a, g->m, g->k, size);
+        touch_ends(g->b, g->k, g->n, size);
+        touch_ends((Matrix){g->c, g->c_stride}, g->m, g->n, size);
+    }
     blas_acquire();
     if (g->is_double)
         cblas_dgemm(CblasRowMajor, ta, tb, m, n, k, g->alpha, g->a.data, lda, g->b.data, ldb, g->beta, g->c,

@@ -1,4 +1,4 @@
-"""Small models that ask for much time or memory. Each is held to the limits of its load or its request."""
+"""Small models that break the rules, or ask for more time or memory than a load or a request may take."""
 
 import numpy as np
 import onnx
@@ -76,3 +76,20 @@ def test_a_small_file_cannot_fill_the_memory():
     feeds = {"x": random(1)}
     with pytest.raises(OnnxdError, match=r"the limit is 1\d\d\d\.\d MiB"):
         run_onnxd(make_model(nodes, feeds, ["y"], functions=functions), feeds)
+
+
+def test_a_default_has_the_type_of_its_input():
+    """The outputs would otherwise change their types when a request overrides it."""
+    feeds = {"x": random(3)}
+    model = make_model([helper.make_node("Neg", ["x"], ["y"])], feeds, ["y"], {"x": np.arange(3)})
+    with pytest.raises(
+        OnnxdError, match=r"'x' is declared as tensor\(float\), but its default is tensor\(int64\)"
+    ):
+        run_onnxd(model, feeds)
+
+
+def test_a_long_name_is_not_repeated_in_full_for_each_fault():
+    node = helper.make_node("Sum", [f"missing{i}" for i in range(200)], ["y"], name="n" * 10**5)
+    with pytest.raises(OnnxdError, match="missing199") as error:
+        run_onnxd(make_model([node], {}, ["y"]), {})
+    assert len(str(error.value)) < 10**5

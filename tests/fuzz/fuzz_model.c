@@ -2,9 +2,9 @@
  *
  * An input is an ordinary .onnx file that also carries its own request: the initializer that has an input's
  * name is taken out of the model and fed to the run. Its `model_version` holds the options below. */
-#include "engine/base/sanitizer.h"
 #include "engine/exec/engine.h"
 #include "kernels/isa/isa.h"
+#include "kernels/isa/sanitizer.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/support/model_mutator.h"
 
@@ -18,8 +18,11 @@ enum {
     KEEP_DEFAULTS = 1 << 4,
     SKIP_FIRST_OUTPUT = 1 << 5,
     RUN_TWICE = 1 << 6,
+    RAISE_OPSET = 1 << 7,
+    FEED_A_COPY = 1 << 8, /* the first output goes to the first input of the same model */
 };
 
+#define NEWEST_OPSET schema_domains[0].newest_opset
 #define MODEL_BYTES ((size_t)16 << 20)
 #define RUN_BYTES ((size_t)2 << 20)
 #define RUN_NS 50000000
@@ -158,14 +161,31 @@ static Status run_model(onnxd_model *model, const Table *feeds, Arena *arena, in
     return OK;
 }
 
-static void compile_and_run(onnxd_graph *graph, bool fill_is_foreign) {
+/* Consumes `graph`, and returns NULL if it is refused. */
+static onnxd_graph *rewrite_graph(onnxd_graph *graph, const uint8_t *data, size_t size) {
+    const int64_t options = graph->model_version;
+    const GraphDef *main = graph->main;
+    if ((options & RAISE_OPSET) && !succeeded(onnxd_graph_raise_opset(graph, "", NEWEST_OPSET))) {
+        onnxd_graph_free(graph);
+        return NULL;
+    }
+    if (!(options & FEED_A_COPY) || !main->input_count || !main->output_count)
+        return graph;
+    onnxd_graph *const graphs[] = {graph, read_graph(data, size)};
+    const onnxd_link link = {main->outputs[0].name, main->inputs[0].name};
+    return succeeded(onnxd_graph_compose(graphs, 2, &link, 1, &graph)) ? graph : NULL;
+}
+
+static void compile_and_run(onnxd_graph *graph, const uint8_t *data, size_t size) {
+    const bool fill_is_foreign = !memmem(data, size, "\xbe\xbe", 2);
     const int64_t options = graph->model_version;
     Arena arena = {0};
     Table feeds = {0};
-    onnxd_model *model;
+    onnxd_model *model = NULL;
     configure_engine(options);
     REQUIRE(succeeded(take_feeds(graph, &arena, &feeds)));
-    if (succeeded(onnxd_model_compile(engine, graph, &model)))
+    graph = rewrite_graph(graph, data, size);
+    if (graph && succeeded(onnxd_model_compile(engine, graph, &model)))
         succeeded(run_model(model, &feeds, &arena, options, fill_is_foreign));
     onnxd_model_release(model);
     arena_free(&arena);
@@ -186,7 +206,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     answered = false;
     onnxd_graph *graph = read_graph(data, size);
     if (graph)
-        compile_and_run(graph, !memmem(data, size, "\xbe\xbe", 2));
+        compile_and_run(graph, data, size);
     REQUIRE(onnxd_memory_usage().live_bytes == live_bytes);
     return 0;
 }

@@ -336,7 +336,7 @@ static void insert_node(Site *site) {
 /* ---- The model ---- */
 
 static void change_options(Site *site) {
-    site->model->model_version ^= (int64_t)1 << roll(site->dice, ONE_IN(site->dice, 2) ? 4 : 7);
+    site->model->model_version ^= (int64_t)1 << roll(site->dice, ONE_IN(site->dice, 2) ? 4 : 9);
 }
 
 static void change_port_type(Site *site) {
@@ -356,7 +356,7 @@ static void declare_feeds(Dice *dice, const GraphDef *main) {
     static const char *const unnamed[MAX_RANK];
     for (onnxd_port *port = main->inputs; port < main->inputs + main->input_count; port++) {
         const Initializer *feed = model_initializer(main, port->name);
-        if (!feed)
+        if (!feed || ONE_IN(dice, 50))
             continue;
         port->type.dtype = feed->tensor->dtype;
         if (port->rank < 0)

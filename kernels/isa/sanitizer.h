@@ -1,6 +1,6 @@
-/* Gaps that let AddressSanitizer see an overrun from one of our allocators' items into the next. */
-#ifndef ENGINE_BASE_SANITIZER_H
-#define ENGINE_BASE_SANITIZER_H
+/* Lets AddressSanitizer see what it would miss, such as an overrun from one item of an arena to the next. */
+#ifndef KERNELS_ISA_SANITIZER_H
+#define KERNELS_ISA_SANITIZER_H
 
 #if defined(__SANITIZE_ADDRESS__)
 #define ADDRESS_SANITIZER 1
