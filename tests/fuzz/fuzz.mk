@@ -24,10 +24,13 @@ fuzz-setup: test-setup
 
 fuzz: $(addprefix fuzz/,$(FUZZ_NAMES))
 
+# With so many features, weighing them takes libFuzzer longer than running the models.
+fuzz/model: FUZZ_TUNING := -entropic=0 -mutate_depth=8 -max_len=8192 -malloc_limit_mb=1100
+
 fuzz/%: fuzz-setup
 	@mkdir -p $(FUZZ_CORPUS)/corpus
 	@$(PYTHON_MODULE) fuzz.seeds $* $(FUZZ_CORPUS)/corpus
 	ONNXD_MODELS=$(FUZZ_MODELS) build/fuzzer/fuzz/fuzz_$* -max_total_time=$(FUZZ_SECONDS) -timeout=20 -print_final_stats=1 \
-		-artifact_prefix=$(FUZZ_CORPUS)/ $(addprefix -dict=,$(wildcard tests/fuzz/seeds/$*.dict)) $(FUZZ_FLAGS) \
+		-artifact_prefix=$(FUZZ_CORPUS)/ $(addprefix -dict=,$(wildcard tests/fuzz/seeds/$*.dict)) $(FUZZ_TUNING) $(FUZZ_FLAGS) \
 		$(FUZZ_CORPUS)/corpus $(wildcard tests/fuzz/regressions/$*) 2>$(FUZZ_CORPUS)/log; \
 		status=$$?; tail -n $$((status ? 80 : 7)) $(FUZZ_CORPUS)/log; exit $$status

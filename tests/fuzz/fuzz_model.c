@@ -211,17 +211,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     return 0;
 }
 
-/* NOLINTBEGIN(readability-identifier-naming): libFuzzer chose these names */
-__attribute__((weak)) size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed);
-/* NOLINTEND(readability-identifier-naming) */
-
 /* libFuzzer piles several changes on one input. A refused one is mostly taken back, since those that follow
  * would meet the same refusal. Returns the new size. */
-static size_t take_back(uint8_t *data, size_t size, size_t room, bool was_refused) {
+static size_t take_back(uint8_t *data, size_t size, size_t max_size, bool was_refused) {
     static uint8_t *parent;
     static size_t parent_size;
-    if (was_refused && parent && parent_size <= room) {
+    if (was_refused && parent && parent_size <= max_size) {
         memcpy(data, parent, parent_size);
         return parent_size;
     }
@@ -232,13 +227,13 @@ static size_t take_back(uint8_t *data, size_t size, size_t room, bool was_refuse
 }
 
 /* Changed bytes test the reader, but seldom get past it, so most changes are made to the model. */
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
     static uint64_t latest_hash;
-    size = take_back(data, size, room, !answered && seed % 7 && hash_bytes(data, size) == latest_hash);
+    size = take_back(data, size, max_size, !answered && seed % 7 && hash_bytes(data, size) == latest_hash);
     onnxd_graph *graph = seed % 8 ? read_graph(data, size) : NULL;
-    const size_t written = graph ? model_mutate(graph, seed, data, room) : 0;
+    const size_t written = graph ? model_mutate(graph, seed, data, max_size) : 0;
     onnxd_graph_free(graph);
-    size = written ? written : LLVMFuzzerMutate(data, size, room);
+    size = written ? written : LLVMFuzzerMutate(data, size, max_size);
     latest_hash = hash_bytes(data, size);
     return size;
 }

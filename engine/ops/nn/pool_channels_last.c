@@ -72,7 +72,7 @@ static Status channels_last_run(OpCall *call) {
                            call);
     const Window *window = call->state;
     const double taps = MIN(window->axes[0].kernel, x[1]) * MIN(window->axes[1].kernel, x[2]);
-    return op_parallel(call, y[0] * y[1], y[2] * (20 + CEIL_DIV(y[3], 8) * taps), row_tile, call);
+    return op_parallel(call, y[0] * y[1], y[2] * (20 + MAX(y[3] / 8.0, 1) * taps), row_tile, call);
 }
 
 static const OpImpl channels_last_pool = {

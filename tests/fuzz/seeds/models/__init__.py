@@ -36,9 +36,11 @@ def as_array(value):
 
 
 def port(name, array=None):
+    """The first of several axes is free, so that the model is a candidate for batching."""
     if array is None:
         return helper.make_empty_tensor_value_info(name)
-    return helper.make_tensor_value_info(name, numpy_helper.from_array(array).data_type, array.shape)
+    shape = (None, *array.shape[1:]) if array.ndim > 1 else array.shape
+    return helper.make_tensor_value_info(name, numpy_helper.from_array(array).data_type, shape)
 
 
 def pack(nodes, arrays, fed, outputs, opsets=None, functions=()):

@@ -161,7 +161,7 @@ def channels_last_movement(g, x):
     return [g.Resize(y, "", np.float32([1, 1, 2, 1.5]), mode="linear")]
 
 
-@seed(f32(1, 1, 12, 13))
+@seed(f32(1, 1, 18, 17))
 def winograd(g, x):
     """The large tensors are made by the model, which keeps the file small."""
     weights = g.Expand(f32(3, 3), [32, 32, 3, 3])
@@ -203,6 +203,17 @@ def shape_arithmetic(g, x):
         g.Equal(shape, [-1]), g.ConstantOfShape([2], value=numpy_helper.from_array(indices(2, 1))), shape
     )
     return [g.Reshape(x, shape), g.Range(0, g.Squeeze(rows), 1), g.Tile(f32(1, 1), shape)]
+
+
+@seed(f32(2, 3))
+def rows_by_number(g, x):
+    """How exporters index a mask, which the batching analysis follows."""
+    rows = g.Unsqueeze(g.Range(0, g.Gather(g.Shape(x), 0), 1), [1])
+    columns = g.Cast(g.Slice(x, [0], [1], [1]), to=INT64)
+    return [
+        g.Gather(g.Reshape(x, [-1]), g.Add(g.Mul(rows, 3), [[0, 2]])),
+        g.GatherND(x, g.Concat(rows, columns, axis=1)),
+    ]
 
 
 # ---- Parts of the file format ----

@@ -43,6 +43,8 @@ def attention():
     yield ms("MultiHeadAttention", f32(1, 5, 2, 3, 4), **heads)
     inputs = f32(1, 3, 16), x, x, cache, cache, np.int32([6]), np.int32(7), f32(9, 2), f32(9, 2)
     yield ms("GroupQueryAttention", *inputs, num_heads=4, kv_num_heads=2, do_rotary=1, outputs=3)
+    extras = indices(9, 1, 3), f32(1, 4, 3, 7), f32(4), None, None, f32(4), f32(4), np.int32([3])
+    yield ms("GroupQueryAttention", *inputs, *extras, num_heads=4, kv_num_heads=2, qk_output=1, outputs=4)
     yield ms("RotaryEmbedding", x, indices(5, 1, 3), f32(5, 2), f32(5, 2))
 
 

@@ -26,6 +26,7 @@ def features():
     yield ml("Binarizer", X, threshold=1.0)
     yield ml("FeatureVectorizer", X, f32(6, 2), inputdimensions=[2, 4])
     yield ml("Imputer", X, imputed_value_floats=floats(3), replaced_value_float=0.5)
+    yield ml("Imputer", indices(3, 6, 3), imputed_value_int64s=[7], replaced_value_int64=1)
     yield ml("Normalizer", X, norm="L2")
     yield ml("Scaler", X, offset=floats(3), scale=floats(3))
     yield ml("CategoryMapper", strings("a", "c"), cats_strings=["a", "b"], cats_int64s=[1, 2])

@@ -1,6 +1,7 @@
 """One node of each operator of the default domain that takes only tensors."""
 
 import io
+import re
 
 import numpy as np
 from onnx import TensorProto, numpy_helper
@@ -15,6 +16,12 @@ UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Bernoulli Ceil Celu Cos Cosh Elu
     Softsign Sqrt Swish Tan Tanh ThresholdedRelu Transpose ArgMax ArgMin"""
 BINARY = "Add Sub Mul Div Pow Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mean Sum PRelu CastLike"
 REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"
+# name:elements:bytes
+GGUF_BLOCKS = """q1_0:128:18 q2_0:64:18 q4_0:32:18 q4_1:32:20 q5_0:32:22 q5_1:32:24 q8_0:32:34 q8_1:32:36
+    q2_k:256:84 q3_k:256:110 q4_k:256:144 q5_k:256:176 q6_k:256:210 q8_k:256:292 iq1_s:256:50 iq1_m:256:56
+    iq2_xxs:256:66 iq2_xs:256:74 iq2_s:256:82 iq3_xxs:256:98 iq3_s:256:110 iq4_nl:32:18 iq4_xs:256:136
+    tq1_0:256:54 tq2_0:256:66 mxfp4:32:17 nvfp4:64:36"""
+RAISE_OPSET = 1 << 7
 X, IMAGE = f32(2, 3, 5), f32(2, 3, 6, 5)
 WINDOW = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 1]}
 SCALE, ZERO = np.float32(0.5), np.uint8(3)
@@ -50,6 +57,7 @@ def arithmetic():
     yield one("GroupedMatMul", f32(3, 5), f32(4, 5, 7), indices(4, 3, 2), f32(4, 7))
     yield one("Einsum", X, f32(5, 7), equation="...ij,jk->...ik")
     yield one("Einsum", f32(3, 3), f32(3, 5), f32(5), equation="ii,ij,j")
+    yield one("Einsum", f32(2, 6, 7), f32(2, 7, 9), equation="bij,bjk->bki")
     yield one("NegativeLogLikelihoodLoss", X, indices(3, 2, 5), f32(3), ignore_index=1)
     yield one("SoftmaxCrossEntropyLoss", X, indices(3, 2, 5), f32(3), outputs=2)
 
@@ -76,6 +84,8 @@ def movement():
     yield one("Scatter", X, indices(3, 2, 4, 5), f32(2, 4, 5), axis=1, opset=9)
     yield one("ScatterElements", X, indices(3, 2, 4, 5), f32(2, 4, 5), axis=1, reduction="add")
     yield one("ScatterND", X, indices(2, 4, 2), f32(4, 5), reduction="max")
+    for dtype, reduction in (("u1", "mean"), ("i8", "mean"), ("f8", "mean"), ("?", "add"), ("c8", "mul")):
+        yield one("ScatterND", ramp(dtype, 3, 5), indices(3, 4, 1), ramp(dtype, 4, 5), reduction=reduction)
     yield one("TensorScatter", f32(2, 6, 5), X, [1, 2])
     yield one("Compress", X, [True, False, True], axis=1)
     yield one("Unique", X, outputs=4)
@@ -189,7 +199,8 @@ def quantized():
     yield one("QuantizeLinear", X, f32(2, 3, 3), axis=2, block_size=2)
     yield one("DequantizeLinear", u8(2, 3, 5), f32(3), u8(3))
     yield one("DynamicQuantizeLinear", X, outputs=3)
-    yield one("DequantizePacked", u8(36), format="gguf:q4_0", shape=[2, 32])
+    for name, elements, size in re.findall(r"(\w+):(\d+):(\d+)", GGUF_BLOCKS):
+        yield one("DequantizePacked", 41 * u8(int(size)), format=f"gguf:{name}", shape=[int(elements)])
     yield one("MatMulInteger", u8(2, 3, 5), ramp(np.int8, 5, 7), u8(3), ramp(np.int8, 7))
     yield one("QLinearMatMul", u8(3, 5), SCALE, ZERO, u8(5, 7), SCALE, ZERO, SCALE, ZERO)
     x, w = u8(2, 3, 6, 5), u8(4, 3, 3, 2)
@@ -197,6 +208,29 @@ def quantized():
     yield one("QLinearConv", x, SCALE, ZERO, w, f32(4), u8(4), SCALE, ZERO, ramp(np.int32, 4), **WINDOW)
 
 
+def old_versions():
+    yield one("BatchNormalization", X, *[f32(3)] * 4, is_test=1, opset=6)
+    yield one("Clip", X.astype(np.float64), min=0.5, max=1.0, opset=6)
+    yield one("Concat", X, X, opset=1)
+    yield one("DFT", f32(3, 8, 1), opset=17)
+    yield one("Dropout", X, is_test=1, ratio=0.5, opset=6)
+    yield one("Gemm", f32(3, 5), f32(5, 7), f32(7), broadcast=1, opset=6)
+    yield one("GridSample", f32(1, 3, 6, 5), f32(1, 4, 7, 2) - 1, mode="bicubic", opset=16)
+    yield one("HammingWindow", 9, opset=17)
+    yield one("Pad", X, pads=[0, 1, 2, 0, 1, 0], value=1.0, opset=2)
+    yield one("Reshape", X, shape=[0, -1], opset=1)
+    yield one("Resize", IMAGE, [1.0, 1.0, 0.5, 0.5], opset=10)
+    yield one("Selu", X, opset=1)
+    yield one("Softmax", X, opset=11)
+    yield one("Split", X, split=[1, 2], axis=1, outputs=2, opset=2)
+    yield one("TopK", X, k=2, outputs=2, opset=1)
+    yield one("Unsqueeze", X, axes=[1], opset=1)
+    yield one("Upsample", IMAGE, scales=[1.0, 1.0, 2.0, 2.0], opset=7)
+
+
 def models():
+    for model in old_versions():
+        model.model_version = RAISE_OPSET
+        yield model
     for family in (arithmetic, movement, generators, networks, attention, vision, media, text, quantized):
         yield from family()
