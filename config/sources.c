@@ -86,9 +86,13 @@ static bool read_flags(const Reader *reader, int argc, char **argv) {
     return true;
 }
 
-/* Kubernetes announces a Service named onnxd as ONNXD_PORT=tcp://..., ONNXD_SERVICE_HOST and the like. */
+/* Kubernetes announces a Service named onnxd as ONNXD_PORT=tcp://..., ONNXD_SERVICE_HOST and the like.
+ * No other value may hide a variable: it could be a key. */
 static bool is_service_link(const char *entry) {
-    return strstr(entry, "=tcp://") || strstr(entry, "_SERVICE_") || strstr(entry, "_TCP_");
+    size_t size = strcspn(entry, "=");
+    return memmem(entry, size, "_SERVICE_", strlen("_SERVICE_")) ||
+           memmem(entry, size, "_TCP", strlen("_TCP")) ||
+           strstr(entry, "_PORT=tcp://") == entry + size - strlen("_PORT");
 }
 
 static bool read_variable(const Reader *reader, const char *entry) {

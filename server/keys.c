@@ -1,20 +1,32 @@
 #include "server/keys.h"
 #include "server/base/files.h"
 
-static onnxd_error *add_key(TextList *list, const char *key, size_t size) {
-    return text_list_add(list, key, size) ? NULL : out_of_memory();
+#include <ctype.h>
+
+/* HTTP drops the white space around a header's value, so it cannot be part of a key. */
+static onnxd_string trimmed(onnxd_string text) {
+    while (text.size && isspace((unsigned char)text.data[text.size - 1]))
+        text.size--;
+    while (text.size && isspace((unsigned char)*text.data))
+        text = (onnxd_string){text.data + 1, text.size - 1};
+    return text;
+}
+
+static onnxd_error *add_key(TextList *list, onnxd_string key) {
+    key = trimmed(key);
+    if (!key.size)
+        return invalid("a key is only white space");
+    return text_list_add(list, key.data, key.size) ? NULL : out_of_memory();
 }
 
 /* One key a line; blank lines and lines that begin with '#' are skipped. */
 static onnxd_error *add_lines(TextList *list, const char *text) {
     text += strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    while (*(text += strspn(text, " \t\r\n"))) {
-        size_t size = strcspn(text, "\r\n");
-        while (text[size - 1] == ' ' || text[size - 1] == '\t')
-            size--;
-        if (*text != '#')
-            TRY(add_key(list, text, size));
-        text += size;
+    for (size_t size; *text; text += size + strspn(text + size, "\r\n")) {
+        size = strcspn(text, "\r\n");
+        onnxd_string line = trimmed((onnxd_string){text, size});
+        if (line.size && *line.data != '#')
+            TRY(add_key(list, line));
     }
     return NULL;
 }
@@ -36,9 +48,9 @@ static onnxd_error *add_file(TextList *list, const char *path) {
 
 onnxd_error *keys_load(const Settings *settings, Keys *keys) {
     for (size_t i = 0; i < settings->api_keys.count; i++)
-        TRY(add_key(&keys->client, settings->api_keys.items[i], strlen(settings->api_keys.items[i])));
+        TRY(add_key(&keys->client, string_of(settings->api_keys.items[i])));
     if (settings->admin_key)
-        TRY(add_key(&keys->admin, settings->admin_key, strcspn(settings->admin_key, "\r\n")));
+        TRY(add_key(&keys->admin, string_of(settings->admin_key)));
     TRY(add_file(&keys->client, settings->api_keys_file));
     return add_file(&keys->admin, settings->admin_key_file);
 }
@@ -60,13 +72,16 @@ static bool holds(const TextList *list, onnxd_string sent) {
     return matches;
 }
 
+const char *bearer_key(const char *authorization) {
+    static const char scheme[] = "Bearer ";
+    return strncasecmp(authorization, scheme, strlen(scheme)) == 0 ? authorization + strlen(scheme) : NULL;
+}
+
 bool keys_allow(const Keys *keys, Access access, const char *key, Failure *failure) {
     bool guarded = keys->client.count || (access == ACCESS_ADMIN && keys->admin.count);
     if (access == ACCESS_OPEN || !guarded)
         return true;
-    onnxd_string sent = string_of(key ?: "");
-    while (sent.size && (sent.data[sent.size - 1] == ' ' || sent.data[sent.size - 1] == '\t'))
-        sent.size--;
+    onnxd_string sent = trimmed(string_of(key ?: ""));
     if (!sent.size)
         return fail(failure, STATUS_UNAUTHORIZED,
                     "send an API key, as Authorization: Bearer KEY or X-API-Key: KEY");

@@ -1,5 +1,11 @@
 #include "server/service.h"
 
+enum {
+    MOST_AUTOMATIC_IO_THREADS = 16,
+    PRESSED_TIMEOUT_MS = 5000,
+    SLOWEST_BYTES_PER_MS = 128, /* a transfer earns time at this rate */
+};
+
 /* Budgets do not see the program itself, its stacks, connections and free lists, so they leave a margin. */
 static onnxd_error *make_budgets(Service *service) {
     const Settings *settings = service->settings;
@@ -31,6 +37,24 @@ void service_free(Service *service) {
 
 bool service_is_ready(Service *service) {
     return service->phase == SERVICE_RUNNING && repository_is_ready(service->repository);
+}
+
+size_t service_io_threads(const Service *service) {
+    return (size_t)service->settings->io_threads
+               ?: smaller((service->threads + 1) / 2, MOST_AUTOMATIC_IO_THREADS);
+}
+
+Patience service_patience(const Service *service, size_t connection_limit, int64_t now) {
+    int64_t usual = service->settings->client_timeout_ms * NS_PER_MS, refusal = service->last_refusal;
+    int64_t hurried = (int64_t)smaller(usual, PRESSED_TIMEOUT_MS * NS_PER_MS);
+    bool crowded = service->connections >= connection_limit;
+    bool pressed =
+        crowded || service->phase == SERVICE_DRAINING || (refusal && now - refusal < NS_PER_SECOND);
+    return (Patience){pressed ? hurried : usual, crowded ? hurried : usual, crowded};
+}
+
+bool transfer_is_overdue(const Patience *patience, int64_t elapsed_ns, size_t bytes) {
+    return elapsed_ns > patience->transfer_ns + (int64_t)(bytes / SLOWEST_BYTES_PER_MS) * NS_PER_MS;
 }
 
 /* The count rises before the phase is read, and the drain does the two in the other order. So either the

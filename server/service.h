@@ -36,6 +36,19 @@ onnxd_error *service_init(Service *service, const Settings *settings, onnxd_engi
 void service_free(Service *service);
 bool service_is_ready(Service *service);
 
+/* For each transport. */
+size_t service_io_threads(const Service *service);
+
+/* How long clients may take. It is shorter while others are being turned away. */
+typedef struct {
+    int64_t transfer_ns; /* to send a request or to take a reply, besides what its bytes earn */
+    int64_t idle_ns;
+    bool crowded; /* there is no room for another connection */
+} Patience;
+
+Patience service_patience(const Service *service, size_t connection_limit, int64_t now);
+bool transfer_is_overdue(const Patience *patience, int64_t elapsed_ns, size_t bytes);
+
 /* A transport brackets each request with these. service_enter is false while draining: the request
  * must then be refused unless it can be answered on the spot. */
 bool service_enter(Service *service);

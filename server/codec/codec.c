@@ -56,13 +56,17 @@ onnxd_error *call_check_complete(const Call *call) {
     return NULL;
 }
 
+onnxd_error *call_check_rank(const Call *call, size_t rank) {
+    int most = call->limits->max_rank;
+    return rank > (size_t)most ? invalid("more than %d dimensions (--max-rank)", most) : NULL;
+}
+
 static onnxd_error *check_ranks(const Call *call) {
     for (size_t i = 0; i < call->inputs.count; i++) {
         const onnxd_value *input = call->inputs.items[i];
-        if (input && onnxd_value_kind(input) == ONNXD_TENSOR &&
-            onnxd_tensor_rank(input) > call->limits->max_rank)
-            return invalid("input '%s': more than %d dimensions (--max-rank)",
-                           call->signature->inputs[i].name, call->limits->max_rank);
+        if (input && onnxd_value_kind(input) == ONNXD_TENSOR)
+            TRY(onnxd_error_wrap(call_check_rank(call, onnxd_tensor_rank(input)), "input '%s'",
+                                 call->signature->inputs[i].name));
     }
     return NULL;
 }

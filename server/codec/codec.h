@@ -46,6 +46,7 @@ void call_free(Call *call);
 /* Its error lists the inputs that exist. */
 onnxd_error *call_find_input(const Call *call, onnxd_string name, size_t *index);
 onnxd_error *call_want_output(Call *call, onnxd_string name);
+onnxd_error *call_check_rank(const Call *call, size_t rank);
 /* Names the first required input that has no value. */
 onnxd_error *call_check_complete(const Call *call);
 /* An error that ends with the names, types and shapes of the model's inputs. */
@@ -57,5 +58,7 @@ onnxd_error *call_outputs_as_tensors(Call *call);
 
 /* Replaces a gzip or zlib body by what it holds, if that is within `max_size`. */
 onnxd_error *body_inflate(Buffer *body, size_t max_size);
+/* Replaces a body by its compressed form. */
+onnxd_error *body_deflate(Buffer *body, bool gzip);
 
 #endif

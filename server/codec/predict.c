@@ -1,20 +1,23 @@
 /* Which of the four bodies a request is, and which its reply will be. */
 #include "server/codec/predict.h"
+#include "server/base/words.h"
 
 static const char json_type[] = "application/json";
 static const char *const protobuf_types[] = {"application/octet-stream", "application/x-protobuf",
                                              "application/vnd.google.protobuf", "application/protobuf"};
 
-static bool is_media_type(const char *header, const char *type) {
-    return strcspn(header, ",; \t") == strlen(type) && strncasecmp(header, type, strlen(type)) == 0;
-}
-
-/* The protobuf media type that the header begins with, or NULL. */
-static const char *protobuf_type(const char *header) {
-    for (size_t i = 0; header && i < COUNT_OF(protobuf_types); i++)
-        if (is_media_type(header, protobuf_types[i]))
+/* NULL unless it is one of them. */
+static const char *protobuf_type(Preference type) {
+    for (size_t i = 0; i < COUNT_OF(protobuf_types); i++)
+        if (preference_is(type, protobuf_types[i]))
             return protobuf_types[i];
     return NULL;
+}
+
+static const char *declared_protobuf_type(const Call *call) {
+    const char *header = call->content_type;
+    Preference type;
+    return preference_take(&header, &type) ? protobuf_type(type) : NULL;
 }
 
 /* The body decides where it can: a PredictRequest opens with the tag of field 2 or 3, and JSON never does. */
@@ -22,7 +25,7 @@ static bool is_protobuf(Call *call) {
     Scanner json = json_scanner(&call->body, 1);
     if (call->body.data[0] == 0x12 || call->body.data[0] == 0x1A)
         return true;
-    return json_peek(&json) != '{' && protobuf_type(call->content_type);
+    return json_peek(&json) != '{' && declared_protobuf_type(call);
 }
 
 static onnxd_error *predict_decode(Call *call) {
@@ -33,16 +36,13 @@ static onnxd_error *predict_decode(Call *call) {
 /* Of JSON and the protobuf types, the one that Accept ranks highest; a tie goes to the request's encoding. */
 static const char *negotiate(const char *accept, const char *own) {
     const char *best = own;
-    double best_quality = 0;
-    for (const char *range = accept; range && *(range += strspn(range, ", \t"));
-         range += strcspn(range, ",")) {
-        const char *type = is_media_type(range, json_type) ? json_type : protobuf_type(range);
-        const char *weight = memmem(range, strcspn(range, ","), "q=", 2);
-        double quality = weight ? strtod(weight + 2, NULL) : 1;
-        bool wins_tie = quality > 0 && (type == json_type) == (own == json_type);
-        if (type && (quality > best_quality || (quality == best_quality && wins_tie))) {
+    double best_weight = 0;
+    for (Preference range; preference_take(&accept, &range);) {
+        const char *type = preference_is(range, json_type) ? json_type : protobuf_type(range);
+        bool wins_tie = range.weight > 0 && (type == json_type) == (own == json_type);
+        if (type && (range.weight > best_weight || (range.weight == best_weight && wins_tie))) {
             best = type;
-            best_quality = quality;
+            best_weight = range.weight;
         }
     }
     return best;
@@ -55,7 +55,7 @@ static onnxd_error *predict_encode(Call *call) {
     if (call->dialect == DIALECT_COLUMNS)
         return columns_encode(call);
     if (call->dialect == DIALECT_PROTOBUF)
-        call->reply_type = protobuf_type(call->content_type) ?: protobuf_types[0];
+        call->reply_type = declared_protobuf_type(call) ?: protobuf_types[0];
     call->reply_type = negotiate(call->accept, call->reply_type);
     TRY(call_outputs_as_tensors(call));
     return call->reply_type == json_type ? proto_json_encode(call) : protobuf_encode(call);

@@ -1,9 +1,6 @@
 /* onnxd compose: joins model files into one. */
 #include "server/commands/commands.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 const char *compose_misuse(const Settings *settings) {
     if (settings->arguments.count == 0 || !settings->output)
         return "name the models in order, and the new file with --output";
@@ -38,8 +35,7 @@ onnxd_error *compose_command(const Settings *settings) {
     const size_t count = settings->arguments.count, link_count = settings->map.count + settings->keep.count;
     onnxd_graph **graphs = calloc(count, sizeof *graphs), *joined = NULL;
     onnxd_link *links = calloc(link_count + 1, sizeof *links);
-    onnxd_error *error =
-        graphs && links ? read_models(settings, graphs) : onnxd_error_new(ONNXD_NO_MEMORY, "out of memory");
+    onnxd_error *error = graphs && links ? read_models(settings, graphs) : out_of_memory();
     if (error) {
         for (size_t i = 0; graphs && i < count; i++)
             onnxd_graph_free(graphs[i]);

@@ -1,4 +1,5 @@
 /* onnxd inspect: what a model is, whether it runs here, and a request that it answers. */
+#include "server/base/words.h"
 #include "server/codec/predict.h"
 #include "server/commands/commands.h"
 #include "server/json/value_writer.h"
@@ -82,9 +83,7 @@ static void describe_request(Buffer *out, const char *path, const onnxd_signatur
         buffer_free(&body);
     }
     buffer_text(out, " http://127.0.0.1:8501/v1/models/");
-    onnxd_string name = path_stem(path);
-    for (const unsigned char *c = (const unsigned char *)name.data; name.size--; c++)
-        buffer_format(out, isalnum(*c) || strchr("-_.", *c) ? "%c" : "%%%02X", *c);
+    percent_encode(out, path_stem(path), "-_.~");
     buffer_text(out, ":predict\n");
 }
 

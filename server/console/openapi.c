@@ -1,10 +1,10 @@
 /* /openapi.json: the file of that name, which describes each route once, completed from the running daemon.
  */
+#include "server/base/words.h"
 #include "server/console/console.h"
 #include "server/console/embed.h"
 #include "server/console/operations.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 EMBED(openapi_template, "server/console/openapi.json");
@@ -53,18 +53,13 @@ static void add_selectors(const Document *document) {
     }
 }
 
-static void write_escaped(Buffer *path, const char *text, const char *kept) {
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-        buffer_format(path, isalnum(*c) || strchr(kept, *c) ? "%c" : "%%%02X", *c);
-}
-
 /* A path from the settings wins over a route that is there already, as it does in the router. */
 static void add_alias(const Document *document, const char *alias, const char *original, const char *method) {
     if (!alias)
         return;
     Buffer path = {0};
     buffer_char(&path, '/');
-    write_escaped(&path, alias + strspn(alias, "/"), "-_.~/:%");
+    percent_encode(&path, string_of(alias + strspn(alias, "/")), "-_.~/:%");
     if (succeeds(document->failure, buffer_terminate(&path))) {
         cJSON *operation = cJSON_Duplicate(member(member(document->paths, original), method), true);
         cJSON *item =
@@ -85,7 +80,7 @@ static void add_prediction_paths(const Document *document, const Version *versio
     for (size_t i = 0; i < COUNT_OF(protocols); i++) {
         Buffer path = {0}, item = {0};
         buffer_text(&path, protocols[i].before);
-        write_escaped(&path, version->model->name, "-_.~");
+        percent_encode(&path, string_of(version->model->name), "-_.~");
         buffer_format(&path, "%s%s", selector, protocols[i].after);
         protocols[i].write(&item, onnxd_model_signature(version->instance->model));
         if (succeeds(document->failure, buffer_terminate(&path) ?: buffer_terminate(&item)))

@@ -215,19 +215,19 @@ void connection_tick(Connection *connection, const Tick *tick) {
     nghttp2_session *session = connection->session;
     for (Stream *stream = LIST_FIRST(&connection->streams); stream; stream = LIST_NEXT(stream, siblings)) {
         stream_tick(stream, tick);
-        if (connection->rpc_count || (stream->open && !tick->crowded))
+        if (connection->rpc_count || (stream->open && !tick->patience.crowded))
             connection->last_active = tick->now;
     }
     warn_if_leaving(connection, tick->now);
-    bool idle = tick->now - connection->last_active > tick->idle_ns;
+    bool idle = tick->now - connection->last_active > tick->patience.idle_ns;
     if (!connection->close_at && (idle || connection->loop->grpc->stopping)) {
         nghttp2_submit_goaway(session, NGHTTP2_FLAG_NONE, nghttp2_session_get_last_proc_stream_id(session),
                               NGHTTP2_NO_ERROR, NULL, 0);
         close_soon(connection);
     }
     if (connection->close_at && tick->now >= connection->close_at) /* a slow client gets longer */
-        connection->dead |=
-            !link_is_delivering(&connection->link) || tick->now - connection->close_at > tick->transfer_ns;
+        connection->dead |= !link_is_delivering(&connection->link) ||
+                            tick->now - connection->close_at > tick->patience.transfer_ns;
     if (connection->dead || nghttp2_session_want_write(session))
         loop_touch(connection);
 }

@@ -6,12 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { MOST_AUTOMATIC_LOOPS = 16 };
-
 static onnxd_error *start_loops(Grpc *grpc) {
-    const Service *service = grpc->service;
-    size_t count =
-        (size_t)service->settings->io_threads ?: smaller((service->threads + 1) / 2, MOST_AUTOMATIC_LOOPS);
+    size_t count = service_io_threads(grpc->service);
     if (!(grpc->loops = calloc(count, sizeof *grpc->loops)))
         return out_of_memory();
     grpc->loop_count = count;

@@ -1,17 +1,16 @@
 /* ModelInfer and ModelStreamInfer. Outputs always go raw, which is all that tritonclient can read. */
+#include "server/base/words.h"
 #include "server/grpc/inference.h"
 #include "server/oip/infer.h"
 
-enum { LONGEST_VERSION = 18 };
-
 bool inference_name_model(Rpc *rpc, const char *name, const char *version) {
-    size_t digits = strspn(version, "0123456789");
+    int64_t number = digits_read(string_of(version));
     rpc_name_model(rpc, name);
-    if (version[digits] || digits > LONGEST_VERSION)
+    if (*version && number < 0)
         return fail(&rpc->request.failure, STATUS_NOT_FOUND,
                     "no version is named '%.100s'; send a number, or nothing for the highest", version);
-    if (digits)
-        rpc->spec.version = strtoll(version, NULL, 10);
+    if (*version)
+        rpc->spec.version = number;
     return true;
 }
 
@@ -115,14 +114,14 @@ static void write_streamed(Rpc *rpc, Inference__Response response, char *problem
     rpc_reply(rpc, &streamed.base);
 }
 
-void inference_answer_failure(Rpc *rpc) {
+onnxd_error *inference_answer_failure(Rpc *rpc) {
     const Inference__Request *request = rpc->message;
     const OipNotes *notes = oip_notes(&rpc->request.call);
     Inference__Response response = INFERENCE__RESPONSE__INIT;
-    Workspace space = {0};
+    Workspace space = {rpc->request.call.reply.budget};
     response.id = workspace_text(&space, notes ? notes->id.data : request ? request->id : "");
     write_streamed(rpc, response, workspace_text(&space, onnxd_error_message(rpc->request.failure.error)));
-    onnxd_error_free(workspace_clear(&space));
+    return workspace_clear(&space);
 }
 
 static ProtobufCBinaryData raw_contents(Workspace *space, const onnxd_value *tensor) {

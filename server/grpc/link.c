@@ -1,4 +1,5 @@
 #include "server/grpc/link.h"
+#include "server/base/sockets.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -19,7 +20,7 @@ onnxd_error *tls_load(const Settings *settings, Tls *tls) {
     TRY(tls_check(gnutls_certificate_allocate_credentials(&tls->credentials)));
     TRY(tls_check(gnutls_certificate_set_x509_key_file(tls->credentials, settings->tls_cert,
                                                        settings->tls_key, GNUTLS_X509_FMT_PEM)));
-    return tls_check(gnutls_priority_init(&tls->priorities, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1", NULL));
+    return tls_check(gnutls_priority_init(&tls->priorities, TLS_PRIORITIES, NULL));
 }
 
 void tls_free(Tls *tls) {

@@ -7,11 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum {
-    TICK_MS = 100,
-    PRESSED_TIMEOUT_MS = 5000, /* replaces --client-timeout-ms while others are being turned away */
-    MOST_EVENTS = 64,
-};
+enum { TICK_MS = 100, MOST_EVENTS = 64 };
 
 static bool watch(Loop *loop, int operation, int descriptor, uint32_t events, void *owner) {
     return epoll_ctl(loop->epoll, operation, descriptor, &(struct epoll_event){events, {owner}}) == 0;
@@ -95,12 +91,7 @@ static bool must_accept_again(const Loop *loop) {
 
 static void tick(Loop *loop, int64_t now) {
     const Service *service = loop->service;
-    int64_t usual = service->settings->client_timeout_ms * NS_PER_MS, refusal = service->last_refusal;
-    int64_t hurried = (int64_t)smaller(usual, PRESSED_TIMEOUT_MS * NS_PER_MS);
-    bool crowded = service->connections >= (size_t)service->settings->max_connections;
-    bool pressed =
-        crowded || service->phase == SERVICE_DRAINING || (refusal && now - refusal < NS_PER_SECOND);
-    Tick moment = {now, pressed ? hurried : usual, crowded ? hurried : usual, crowded};
+    Tick moment = {now, service_patience(service, service->settings->max_connections, now)};
     for (Connection *each = LIST_FIRST(&loop->connections); each; each = LIST_NEXT(each, siblings))
         connection_tick(each, &moment);
     if (must_accept_again(loop))

@@ -1,7 +1,6 @@
 #include "server/grpc/message.h"
+#include "server/base/words.h"
 #include "server/json/text.h"
-
-#include <stdio.h>
 
 enum { ALIGNMENT = 16, BLOCK_SIZE = 4000 };
 /* An honest message unpacks to far less. One that repeats a singular field costs the square of its size. */
@@ -39,7 +38,7 @@ void *workspace_take(Workspace *space, size_t size) {
 }
 
 char *workspace_text(Workspace *space, const char *text) {
-    Buffer valid = {0};
+    Buffer valid = {space->budget};
     write_as_utf8(&valid, string_of(text));
     if (!space->error)
         space->error = buffer_terminate(&valid);
@@ -51,11 +50,10 @@ char *workspace_text(Workspace *space, const char *text) {
 }
 
 char *workspace_number(Workspace *space, int64_t number) {
-    enum { ROOM = 24 };
-    char *text = workspace_take(space, ROOM);
-    if (text)
-        snprintf(text, ROOM, "%" PRId64, number);
-    return text ?: "";
+    Digits *digits = workspace_take(space, sizeof *digits);
+    if (digits)
+        *digits = digits_of(number);
+    return digits ? digits->text : "";
 }
 
 void *workspace_messages(Workspace *space, const ProtobufCMessageDescriptor *type, size_t count) {

@@ -33,7 +33,7 @@ static void add_status(Fields *fields, const Stream *stream) {
         add_field(fields, "grpc-message", stream->explanation.data);
 }
 
-static void percent_encode(Buffer *out, const char *text) {
+static void write_explanation(Buffer *out, const char *text) {
     Buffer valid = {0};
     write_as_utf8(&valid, (onnxd_string){text, strnlen(text, LONGEST_EXPLANATION)});
     for (size_t i = 0; i < valid.size; i++) {
@@ -143,10 +143,21 @@ void stream_advance(Stream *stream) {
 void stream_fail(Stream *stream, GrpcCode code, const char *explanation) {
     if (!stream->code) {
         stream->code = code;
-        percent_encode(&stream->explanation, explanation);
+        write_explanation(&stream->explanation, explanation);
     }
     stream->open = false;
     stream_advance(stream);
+}
+
+/* Whether a reply now tells of the failure. It repeats the request's id, of any size, and may lie unread, so
+ * it is charged; though not to the request's own budget, which may be what ran out. */
+static bool answer_failure(Rpc *rpc) {
+    Buffer *reply = &rpc->request.call.reply;
+    if (!rpc->method->answer_failure)
+        return false;
+    buffer_free(reply);
+    reply->budget = rpc->request.service->request_memory;
+    return succeeds(&rpc->request.failure, rpc->method->answer_failure(rpc) ?: buffer_check(reply));
 }
 
 void stream_settle(Stream *stream, Rpc *rpc) {
@@ -156,16 +167,11 @@ void stream_settle(Stream *stream, Rpc *rpc) {
     if (reply->size > INT32_MAX)
         fail(&request->failure, STATUS_TOO_LARGE, "the reply is larger than the 2 GiB that protobuf allows");
     rpc->step = RPC_HERE;
-    if (request->failure.error && !rpc->method->answer_failure) {
+    if (!request->failure.error || answer_failure(rpc)) {
+        rpc_conclude(rpc);
+    } else {
         stream_fail(stream, rpc_code(rpc), onnxd_error_message(request->failure.error));
         stream_drop_rpcs(stream);
-    } else {
-        if (request->failure.error) {
-            buffer_free(reply);
-            reply->budget = NULL; /* the request's own may be what ran out */
-            rpc->method->answer_failure(rpc);
-        }
-        rpc_conclude(rpc);
     }
     stream_advance(stream);
 }

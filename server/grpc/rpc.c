@@ -1,16 +1,12 @@
 /* A message's way: unpack it, find its model, wait for that to load, and answer or hand it to the scheduler.
  * The model is named inside the message, so a place in its queue is taken only once all has arrived. */
 #include "server/grpc/transport.h"
-#include "server/monitor/log.h"
-
-#include <stdio.h>
+#include "server/monitor/request_log.h"
 
 enum {
     SMALL_MESSAGE = 8 << 10, /* unpacked on the I/O thread */
     LARGEST_HEALTH_MESSAGE = 1 << 10,
     LARGEST_OTHER_MESSAGE = 1 << 20,
-    LOGGED_FAILURES_PER_SECOND = 10,
-    LOG_BURST_SECONDS = 5,
 };
 
 static void return_finished(Request *request) {
@@ -74,10 +70,19 @@ void rpc_name_model(Rpc *rpc, const char *name) {
     rpc->spec = (ModelSpec){rpc->model, ANY_VERSION};
 }
 
+static onnxd_error *inflate_message(Rpc *rpc) {
+    onnxd_error *error = body_inflate(&rpc->request.call.body, largest_message(rpc));
+    if (!error || rpc->method->codec || onnxd_error_code(error) != ONNXD_TOO_LARGE)
+        return error;
+    onnxd_error_free(error); /* it names --max-body-mb, which is only for predictions */
+    return onnxd_error_new(ONNXD_TOO_LARGE, "%s takes a message of at most %zu bytes, also once inflated",
+                           rpc->method->name, largest_message(rpc));
+}
+
 static void unpack(Rpc *rpc) {
     Call *call = &rpc->request.call;
     rpc->space.budget = call->reply.budget = call->budget;
-    onnxd_error *error = rpc->compressed ? body_inflate(&call->body, largest_message(rpc)) : NULL;
+    onnxd_error *error = rpc->compressed ? inflate_message(rpc) : NULL;
     error = error ?: message_unpack(&rpc->space, rpc->method->request, &call->body, &rpc->message);
     if (error && onnxd_error_code(error) == ONNXD_INVALID_INPUT)
         rpc->code = GRPC_INTERNAL;
@@ -159,45 +164,27 @@ GrpcCode rpc_code(const Rpc *rpc) {
     }
 }
 
-/* So that a flood of bad requests does not become a flood of log lines. */
-static bool may_log(Loop *loop, int64_t now) {
-    int64_t spent_until = (int64_t)larger(loop->log_credit_time, now);
-    if (spent_until > now + LOG_BURST_SECONDS * NS_PER_SECOND)
-        return false;
-    loop->log_credit_time = spent_until + NS_PER_SECOND / LOGGED_FAILURES_PER_SECOND;
-    return true;
-}
-
-static void log_rpc(const Rpc *rpc, int64_t now) {
-    const Failure *failure = &rpc->request.failure;
-    LogLevel level = status_of(failure) == STATUS_INTERNAL ? LOG_ERROR
-                     : failure->error                      ? LOG_INFO
-                                                           : LOG_DEBUG;
-    if (!log_enabled(level) || (!log_enabled(LOG_DEBUG) && !may_log(rpc->loop, now)))
-        return;
-    char status[16], code[16], ms[32];
-    snprintf(status, sizeof status, "%d", status_of(failure));
-    snprintf(code, sizeof code, "%d", rpc_code(rpc));
-    snprintf(ms, sizeof ms, "%.3f", (double)(now - rpc->since) / NS_PER_MS);
-    LogField fields[] = {{"request_id", rpc->stream ? rpc->stream->request_id : NULL},
-                         {"method", rpc->method ? rpc->method->name : NULL},
-                         {"model", rpc->spec.name},
-                         {"status", status, true},
-                         {"grpc_status", code, true},
-                         {"ms", ms, true},
-                         {"error", failure->error ? onnxd_error_message(failure->error) : NULL}};
-    log_event(level, "request", fields, COUNT_OF(fields));
+static void log_rpc(const Rpc *rpc) {
+    const Request *request = &rpc->request;
+    const Version *version = request->target.version;
+    log_request(&(LoggedRequest){.id = rpc->stream ? rpc->stream->request_id : NULL,
+                                 .method = rpc->method ? rpc->method->name : NULL,
+                                 .model = rpc->spec.name,
+                                 .version = version ? &version->number : NULL,
+                                 .status = status_of(&request->failure),
+                                 .grpc_status = &(int){rpc_code(rpc)},
+                                 .since = rpc->since,
+                                 .error = request->failure.error});
 }
 
 void rpc_conclude(Rpc *rpc) {
-    int64_t now = onnxd_now();
-    log_rpc(rpc, now);
+    log_rpc(rpc);
     onnxd_error_free(rpc_drop_message(rpc));
     rpc->reply = rpc->request.call.reply;
     rpc->request.call.reply = (Buffer){0};
     request_close(&rpc->request);
     rpc->step = RPC_DONE;
-    rpc->since = now;
+    rpc->since = onnxd_now();
 }
 
 static bool is_late(const Rpc *rpc) {

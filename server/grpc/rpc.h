@@ -64,7 +64,7 @@ typedef struct Method {
     void (*answer)(Rpc *rpc);  /* writes the reply, unless there is a codec */
     const Codec *codec;
     /* Only in a method that takes a stream of requests: writes a reply that tells of the failure. */
-    void (*answer_failure)(Rpc *rpc);
+    onnxd_error *(*answer_failure)(Rpc *rpc);
 } Method;
 
 typedef struct {

@@ -6,7 +6,6 @@ enum {
     HEADER_OVERHEAD = 32,
     LONGEST_PATH = 200,
     MOST_RPCS_PER_CONNECTION = 1 << 16,
-    SLOWEST_BYTES_PER_MS = 128, /* a transfer earns time at this rate */
 };
 
 static Service *service_of(const Stream *stream) {
@@ -80,9 +79,8 @@ void stream_header(Stream *stream, onnxd_string name, onnxd_string value) {
         stream->unknown_encoding = !stream->may_compress && !string_is(value, "identity");
     } else if (string_is(name, "x-api-key")) {
         keep_text(&stream->key, value.data, value.size);
-    } else if (string_is(name, "authorization") && !stream->key &&
-               strncasecmp(value.data, "Bearer ", 7) == 0) {
-        keep_text(&stream->key, value.data + 7 + strspn(value.data + 7, " "), value.size);
+    } else if (string_is(name, "authorization") && !stream->key && bearer_key(value.data)) {
+        keep_text(&stream->key, bearer_key(value.data), value.size);
     } else if (string_is(name, "x-request-id")) {
         keep_text(&stream->request_id, value.data, LONGEST_REQUEST_ID);
     }
@@ -202,7 +200,7 @@ void stream_requests_ended(Stream *stream) {
 }
 
 static bool is_overdue(const Rpc *rpc, size_t bytes, const Tick *tick) {
-    return tick->now - rpc->since > tick->transfer_ns + (int64_t)(bytes / SLOWEST_BYTES_PER_MS) * NS_PER_MS;
+    return transfer_is_overdue(&tick->patience, tick->now - rpc->since, bytes);
 }
 
 static void update_watch(Stream *stream) {

@@ -2,6 +2,7 @@
 #ifndef SERVER_GRPC_TENSORFLOW_H
 #define SERVER_GRPC_TENSORFLOW_H
 
+#include "server/codec/tensorflow_types.h"
 #include "server/grpc/rpc.h"
 #include "server/grpc/tensorflow.pb-c.h"
 
@@ -13,8 +14,6 @@ extern const Codec tensorflow_codec;
 bool tensorflow_name_model(Rpc *rpc, const Tensorflow__Serving__Spec *spec);
 bool tensorflow_prepare(Rpc *rpc);
 
-/* 0 where TensorFlow has no such type. */
-int tensorflow_dtype(onnxd_dtype dtype);
 /* One empty message in the workspace, or NULL. */
 void *tensorflow_new(Workspace *space, const ProtobufCMessageDescriptor *type);
 /* These return NULL when the workspace has failed. A negative rank is unknown, and `names` may be NULL. */

@@ -6,37 +6,8 @@ typedef Tensorflow__Serving__Tensor TensorProto;
 
 enum { MOST_ELEMENTS_FILLED_IN_PLACE = 8 << 10 };
 
-static const struct {
-    int number;
-    const char *name, *field;
-} types[ONNXD_DTYPE_COUNT] = {
-    [ONNXD_FLOAT] = {1, "DT_FLOAT", "float_val"},
-    [ONNXD_DOUBLE] = {2, "DT_DOUBLE", "double_val"},
-    [ONNXD_INT32] = {3, "DT_INT32", "int_val"},
-    [ONNXD_UINT8] = {4, "DT_UINT8", "int_val"},
-    [ONNXD_INT16] = {5, "DT_INT16", "int_val"},
-    [ONNXD_INT8] = {6, "DT_INT8", "int_val"},
-    [ONNXD_STRING] = {7, "DT_STRING", "string_val"},
-    [ONNXD_COMPLEX64] = {8, "DT_COMPLEX64", "scomplex_val"},
-    [ONNXD_INT64] = {9, "DT_INT64", "int64_val"},
-    [ONNXD_BOOL] = {10, "DT_BOOL", "bool_val"},
-    [ONNXD_BFLOAT16] = {14, "DT_BFLOAT16", "half_val"},
-    [ONNXD_UINT16] = {17, "DT_UINT16", "int_val"},
-    [ONNXD_COMPLEX128] = {18, "DT_COMPLEX128", "dcomplex_val"},
-    [ONNXD_FLOAT16] = {19, "DT_HALF", "half_val"},
-    [ONNXD_UINT32] = {22, "DT_UINT32", "uint32_val"},
-    [ONNXD_UINT64] = {23, "DT_UINT64", "uint64_val"},
-};
-
-int tensorflow_dtype(onnxd_dtype dtype) {
-    return types[dtype].number;
-}
-
-static const char *type_name(int number) {
-    for (size_t i = 0; number && i < COUNT_OF(types); i++)
-        if (types[i].number == number)
-            return types[i].name;
-    return "another type";
+static const TensorflowType *element_type(onnxd_dtype dtype) {
+    return tensorflow_type((onnxd_type){dtype});
 }
 
 bool tensorflow_name_model(Rpc *rpc, const Tensorflow__Serving__Spec *spec) {
@@ -85,8 +56,7 @@ static onnxd_error *new_tensor(const Call *call, const TensorProto *sent, onnxd_
     const Tensorflow__Serving__Shape *shape = sent->tensor_shape;
     size_t rank = shape ? shape->n_dim : 0;
     int64_t dims[ONNXD_MAX_RANK];
-    if (rank > (size_t)call->limits->max_rank)
-        return invalid("more than %d dimensions (--max-rank)", call->limits->max_rank);
+    TRY(call_check_rank(call, rank));
     if (shape && shape->unknown_rank)
         return invalid("its rank is unknown; send the sizes that the data has");
     for (size_t axis = 0; axis < rank; axis++)
@@ -95,7 +65,7 @@ static onnxd_error *new_tensor(const Call *call, const TensorProto *sent, onnxd_
                            dims[axis]);
     double bytes = declared_elements(sent) * (double)dtype_size(dtype);
     if (sent->tensor_content.len && bytes != (double)sent->tensor_content.len)
-        return invalid("%s of shape %s takes %.0f bytes, not %zu", types[dtype].name,
+        return invalid("%s of shape %s takes %.0f bytes, not %zu", element_type(dtype)->name,
                        shape_text((int)rank, dims).text, bytes, sent->tensor_content.len);
     if (bytes > (double)call->limits->max_body)
         return onnxd_error_new(ONNXD_TOO_LARGE, "the shape %s takes more than %zu MiB (--max-body-mb)",
@@ -106,7 +76,7 @@ static onnxd_error *new_tensor(const Call *call, const TensorProto *sent, onnxd_
 /* TensorFlow's rule: a short list is filled up with its last element, or with zeros if it has none. */
 static onnxd_error *read_list(TensorProto *sent, onnxd_value *tensor) {
     onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
-    TypedList list = typed_list_of(&sent->base, types[dtype].field);
+    TypedList list = typed_list_of(&sent->base, element_type(dtype)->field);
     size_t count = onnxd_tensor_count(tensor), size = dtype_size(dtype), per = items_per_element(dtype);
     size_t given = *list.count / per;
     if (given > count || *list.count % per)
@@ -125,10 +95,11 @@ static onnxd_error *read_tensor(Call *call, size_t index, TensorProto *sent) {
     const onnxd_port *port = &call->signature->inputs[index];
     onnxd_dtype dtype = port->type.dtype;
     onnxd_value **tensor = &call->inputs.items[index];
-    if (!port_is_tensor(port) || !types[dtype].number)
+    if (!tensorflow_type(port->type)->field)
         return not_carried(port->type);
-    if (!sent || sent->dtype != types[dtype].number)
-        return invalid("the model takes %s, not %s", types[dtype].name, type_name(sent ? sent->dtype : 0));
+    if (!sent || sent->dtype != element_type(dtype)->number)
+        return invalid("the model takes %s, not %s", element_type(dtype)->name,
+                       tensorflow_type_name(sent ? sent->dtype : 0));
     if (dtype == ONNXD_STRING && sent->tensor_content.len)
         return invalid("strings go in string_val, not in tensor_content");
     if (*tensor)
@@ -190,14 +161,14 @@ Tensorflow__Serving__Spec *tensorflow_served_spec(Rpc *rpc) {
 
 static onnxd_error *write_tensor(Workspace *space, const onnxd_value *tensor, TensorProto **written) {
     onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
-    if (!types[dtype].number)
+    if (!element_type(dtype)->field)
         return not_carried((onnxd_type){dtype});
     TensorProto *out = *written = tensorflow_new(space, &tensorflow__serving__tensor__descriptor);
     if (out) {
-        out->dtype = types[dtype].number;
+        out->dtype = element_type(dtype)->number;
         out->tensor_shape =
             tensorflow_shape(space, onnxd_tensor_rank(tensor), onnxd_tensor_dims(tensor), NULL);
-        typed_list_write(space, tensor, typed_list_of(&out->base, types[dtype].field));
+        typed_list_write(space, tensor, typed_list_of(&out->base, element_type(dtype)->field));
     }
     return NULL;
 }

@@ -3,7 +3,6 @@
 
 #define METADATA_FIELD "signature_def"
 
-enum { DT_VARIANT = 21 };
 enum { STATE_LOADING = 20, STATE_AVAILABLE = 30, STATE_END = 50 };
 
 static bool prepare_metadata(Rpc *rpc) {
@@ -27,7 +26,7 @@ static Tensorflow__Serving__NamedPort **describe_ports(Workspace *space, const o
         bool is_tensor = port_is_tensor(port);
         entries[i]->key = values[i]->name = workspace_text(space, port->name);
         entries[i]->value = values[i];
-        values[i]->dtype = (is_tensor ? tensorflow_dtype(port->type.dtype) : 0) ?: DT_VARIANT;
+        values[i]->dtype = tensorflow_type(port->type)->number;
         values[i]->tensor_shape =
             tensorflow_shape(space, is_tensor ? port->rank : -1, port->dims, port->dim_names);
     }
@@ -91,7 +90,7 @@ static void write_version(Rpc *rpc, const Version *version) {
 static void write_versions(const Model *model, void *user) {
     Rpc *rpc = user;
     const Version *chosen = model_select(model, &rpc->spec, &rpc->request.failure);
-    bool wants_all = rpc->spec.version == ANY_VERSION && !rpc->spec.label;
+    bool wants_all = !spec_picks_version(&rpc->spec);
     for (const Version *version = model->versions; chosen && version; version = version->next)
         if (wants_all || version == chosen)
             write_version(rpc, version);

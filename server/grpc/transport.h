@@ -67,7 +67,7 @@ typedef struct Loop {
     LIST_HEAD(, Connection) connections;
     Connection *touched; /* those that may have something to send */
     size_t rpc_count;
-    int64_t next_tick, log_credit_time;
+    int64_t next_tick;
 
     pthread_mutex_t lock; /* guards the mailbox: */
     Rpc *returned;
@@ -88,8 +88,7 @@ struct Grpc {
 /* What a look at the clock found, for all connections of a loop. */
 typedef struct {
     int64_t now;
-    int64_t transfer_ns, idle_ns; /* how long a client may take, and may stay silent */
-    bool crowded;
+    Patience patience;
 } Tick;
 
 onnxd_error *loop_start(Loop *loop, Grpc *grpc);

@@ -80,7 +80,6 @@ struct Http {
     Watchdog *watchdog;
     char id_prefix[25]; /* the random part of a UUID, which a count completes */
     _Atomic uint64_t id_count;
-    _Atomic int64_t log_credit_time; /* for limiting the rate of log lines */
 };
 
 /* These fail the exchange where the request is at fault. */
@@ -95,6 +94,11 @@ Status reply_json(Exchange *exchange, Status status, cJSON *json);
 /* Returns `item`, which it consumes, or NULL without memory. */
 cJSON *reply_append(cJSON *array, cJSON *item);
 
+Status answer_root(Exchange *exchange);
+Status answer_live(Exchange *exchange);
+Status answer_ready(Exchange *exchange);
+Status answer_ping(Exchange *exchange);
+Status answer_metrics(Exchange *exchange);
 Status answer_model_list(Exchange *exchange);
 Status answer_model_status(Exchange *exchange);
 Status answer_model_metadata(Exchange *exchange);

@@ -42,8 +42,8 @@ static enum MHD_Result note_header(void *user, enum MHD_ValueKind kind, const ch
         headers->origin = value;
     else if (IS("X-API-Key"))
         headers->key = value;
-    else if (IS("Authorization") && !headers->key && strncasecmp(value, "Bearer ", 7) == 0)
-        headers->key = value + 7 + strspn(value + 7, " ");
+    else if (IS("Authorization") && !headers->key)
+        headers->key = bearer_key(value);
     else if (IS("X-Request-Id"))
         headers->request_id = value;
     else if (IS("x-ms-client-request-id"))

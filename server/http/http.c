@@ -10,7 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { SPARE_FILES = 64, MOST_AUTOMATIC_IO_THREADS = 16 };
+enum { SPARE_FILES = 64 };
 
 /* Paths are decoded by the router, after it has told separators from escapes. */
 static size_t leave_escaped(void *http, struct MHD_Connection *connection, char *text) {
@@ -73,8 +73,7 @@ static onnxd_error *start_daemon(Http *http, size_t io_threads, size_t connectio
     if (tls) {
         options[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_CERT, 0, http->certificate.data};
         options[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_KEY, 0, http->private_key.data};
-        options[count++] =
-            (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"};
+        options[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES};
     }
     options[count] = (struct MHD_OptionItem){MHD_OPTION_END};
     unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG;
@@ -97,8 +96,7 @@ onnxd_error *http_start(Service *service, Http **http) {
         return out_of_memory();
     self->service = service;
     choose_id_prefix(self);
-    size_t io_threads = settings->io_threads ? (size_t)settings->io_threads
-                                             : smaller((service->threads + 1) / 2, MOST_AUTOMATIC_IO_THREADS);
+    size_t io_threads = service_io_threads(service);
     size_t connections = allow_connections(settings->max_connections, io_threads);
     int port = (int)settings->port;
     TRY(read_tls_files(self, settings));

@@ -1,12 +1,10 @@
 /* The list, status and metadata of models, in TensorFlow Serving's forms with KServe's keys beside them. */
+#include "server/base/words.h"
+#include "server/codec/tensorflow_types.h"
 #include "server/http/exchange.h"
 
-#include <stdio.h>
-
 static void add_number_as_text(cJSON *object, const char *key, int64_t number) {
-    char text[24];
-    snprintf(text, sizeof text, "%" PRId64, number);
-    cJSON_AddStringToObject(object, key, text);
+    cJSON_AddStringToObject(object, key, digits_of(number).text);
 }
 
 static void add_name(const Model *model, void *names) {
@@ -50,7 +48,7 @@ static void add_model_status(const Model *model, void *user) {
     cJSON_AddBoolToObject(visit->root, "ready", version_is_usable(chosen));
     cJSON *list = cJSON_AddArrayToObject(visit->root, "model_version_status");
     for (const Version *version = model->versions; version; version = version->next)
-        if (version == chosen || (spec->version == ANY_VERSION && !spec->label))
+        if (version == chosen || !spec_picks_version(spec))
             add_version_status(list, version);
     cJSON *labels = model->settings.label_count ? cJSON_AddObjectToObject(visit->root, "labels") : NULL;
     for (size_t i = 0; i < model->settings.label_count; i++)
@@ -66,31 +64,10 @@ Status answer_model_status(Exchange *exchange) {
     return reply_json(exchange, STATUS_OK, visit.root);
 }
 
-/* NULL where TensorFlow Serving has no such type. */
-static const char *tensorflow_type(onnxd_type type) {
-    static const char *const names[ONNXD_DTYPE_COUNT] = {[ONNXD_FLOAT] = "DT_FLOAT",
-                                                         [ONNXD_UINT8] = "DT_UINT8",
-                                                         [ONNXD_INT8] = "DT_INT8",
-                                                         [ONNXD_UINT16] = "DT_UINT16",
-                                                         [ONNXD_INT16] = "DT_INT16",
-                                                         [ONNXD_INT32] = "DT_INT32",
-                                                         [ONNXD_INT64] = "DT_INT64",
-                                                         [ONNXD_STRING] = "DT_STRING",
-                                                         [ONNXD_BOOL] = "DT_BOOL",
-                                                         [ONNXD_FLOAT16] = "DT_HALF",
-                                                         [ONNXD_DOUBLE] = "DT_DOUBLE",
-                                                         [ONNXD_UINT32] = "DT_UINT32",
-                                                         [ONNXD_UINT64] = "DT_UINT64",
-                                                         [ONNXD_COMPLEX64] = "DT_COMPLEX64",
-                                                         [ONNXD_COMPLEX128] = "DT_COMPLEX128",
-                                                         [ONNXD_BFLOAT16] = "DT_BFLOAT16"};
-    return type.sequence || type.key ? NULL : names[type.dtype];
-}
-
 static void add_port(cJSON *ports, const onnxd_port *port) {
     cJSON *entry = cJSON_AddObjectToObject(ports, port->name);
     int rank = port_is_tensor(port) ? port->rank : -1;
-    cJSON_AddStringToObject(entry, "dtype", tensorflow_type(port->type) ?: "DT_VARIANT");
+    cJSON_AddStringToObject(entry, "dtype", tensorflow_type(port->type)->name);
     cJSON_AddStringToObject(entry, "name", port->name);
     cJSON *shape = cJSON_AddObjectToObject(entry, "tensor_shape"),
           *dims = cJSON_AddArrayToObject(shape, "dim");
@@ -101,7 +78,7 @@ static void add_port(cJSON *ports, const onnxd_port *port) {
                                 port->dim_names && port->dim_names[axis] ? port->dim_names[axis] : "");
     }
     cJSON_AddBoolToObject(shape, "unknown_rank", rank < 0);
-    if (!tensorflow_type(port->type))
+    if (!tensorflow_type(port->type)->field)
         cJSON_AddStringToObject(entry, "onnx_type", onnxd_type_text(port->type).text);
     if (!port_is_required(port))
         cJSON_AddTrueToObject(entry, "optional");

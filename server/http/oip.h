@@ -10,6 +10,8 @@ extern const Codec infer_codec;
 /* Takes the bodies of both infer_codec and predict_codec. */
 extern const Codec invocations_codec;
 
+/* Whether a header says where the JSON of the body ends. */
+bool infer_is_framed(Call *call);
 /* For a reply that succeeded: those that say how its body is framed and compressed. */
 void infer_add_headers(const Exchange *exchange, struct MHD_Response *response);
 /* For a route that names no model: picks the only one that there is. */

@@ -1,13 +1,12 @@
 /* What HTTP adds to an inference: the header that frames the body, and compression of the reply. */
-#include "server/codec/predict.h"
+#include "server/base/words.h"
 #include "server/http/oip.h"
 #include "server/oip/rest.h"
 
 #include <stdio.h>
-#include <zlib.h>
 
 /* A smaller reply fits one packet anyway. */
-enum { SMALLEST_COMPRESSED = 1024, GZIP_WRAPPER = 16, MEMORY_LEVEL = 8, MOST_PER_CALL = 1 << 30 };
+enum { SMALLEST_COMPRESSED = 1024 };
 
 static const char json_size_header[] = "Inference-Header-Content-Length";
 /* SageMaker drops headers that it does not know, so Triton's clients put the size in the type. */
@@ -29,20 +28,17 @@ static onnxd_error *infer_decode(Call *call) {
     const char *text = headers->json_size ?: size_in_type(headers);
     if (!text)
         return oip_rest_decode(call, OIP_ONLY_JSON);
-    size_t digits = strspn(text, "0123456789");
-    if (!digits || digits > 18 || !strchr("; \t", text[digits]))
+    int64_t size = digits_read((onnxd_string){text, strcspn(text, "; \t")});
+    if (size < 0)
         return invalid("%s must be a number of bytes, not '%.40s'", json_size_header, text);
-    return oip_rest_decode(call, strtoll(text, NULL, 10));
+    return oip_rest_decode(call, size);
 }
 
 /* The weight that Accept-Encoding gives a coding by name, or else `unnamed`. */
 static double weight_of(const char *header, const char *coding, double unnamed) {
-    for (const char *item = header; *(item += strspn(item, ", \t")); item += strcspn(item, ",")) {
-        if (strcspn(item, ",; \t") == strlen(coding) && strncasecmp(item, coding, strlen(coding)) == 0) {
-            const char *weight = memmem(item, strcspn(item, ","), "q=", 2);
-            return weight ? strtod(weight + 2, NULL) : 1;
-        }
-    }
+    for (Preference item; preference_take(&header, &item);)
+        if (preference_is(item, coding))
+            return item.weight;
     return unnamed;
 }
 
@@ -53,35 +49,6 @@ static const char *choose_encoding(const char *header) {
     if (gzip > 0 && gzip >= zlib && gzip >= identity)
         return "gzip";
     return zlib > 0 && zlib >= identity ? "deflate" : NULL;
-}
-
-static onnxd_error *deflate_all(z_stream *stream, const Buffer *plain, Buffer *packed) {
-    if (!buffer_resize(packed, deflateBound(stream, plain->size)))
-        return buffer_check(packed);
-    stream->next_in = (Bytef *)plain->data;
-    stream->next_out = (Bytef *)packed->data;
-    int result = Z_OK;
-    while (result == Z_OK) {
-        size_t left = plain->size - stream->total_in;
-        stream->avail_in = smaller(left, MOST_PER_CALL);
-        stream->avail_out = smaller(packed->capacity - stream->total_out, MOST_PER_CALL);
-        result = deflate(stream, left <= MOST_PER_CALL ? Z_FINISH : Z_NO_FLUSH);
-    }
-    packed->size = stream->total_out;
-    return result == Z_STREAM_END ? NULL : onnxd_error_new(ONNXD_INTERNAL, "zlib failed with %d", result);
-}
-
-static onnxd_error *compress_reply(Buffer *reply, bool gzip) {
-    z_stream stream = {0};
-    Buffer packed = {reply->budget};
-    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + gzip * GZIP_WRAPPER, MEMORY_LEVEL,
-                     Z_DEFAULT_STRATEGY) != Z_OK)
-        return out_of_memory();
-    onnxd_error *error = deflate_all(&stream, reply, &packed);
-    deflateEnd(&stream);
-    buffer_free(reply);
-    *reply = packed;
-    return error;
 }
 
 static void note_framing(Exchange *exchange, int64_t json_size) {
@@ -103,47 +70,20 @@ static onnxd_error *infer_encode(Call *call) {
         note_framing(exchange, json_size);
     if (call->reply.error || call->reply.size < SMALLEST_COMPRESSED)
         return NULL;
-    exchange->reply_encoding = choose_encoding(exchange->headers.accept_encoding ?: "");
-    return exchange->reply_encoding ? compress_reply(&call->reply, *exchange->reply_encoding == 'g') : NULL;
+    exchange->reply_encoding = choose_encoding(exchange->headers.accept_encoding);
+    return exchange->reply_encoding ? body_deflate(&call->reply, *exchange->reply_encoding == 'g') : NULL;
 }
 
 const Codec infer_codec = {infer_decode, infer_encode};
 
+bool infer_is_framed(Call *call) {
+    const Headers *headers = &exchange_of(call)->headers;
+    return headers->json_size || size_in_type(headers);
+}
+
 void infer_add_headers(const Exchange *exchange, struct MHD_Response *response) {
     if (exchange->reply_encoding)
         MHD_add_response_header(response, "Content-Encoding", exchange->reply_encoding);
-    if (exchange->reply_json_size) {
-        char size[24];
-        snprintf(size, sizeof size, "%" PRId64, exchange->reply_json_size);
-        MHD_add_response_header(response, json_size_header, size);
-    }
-}
-
-static onnxd_error *invocations_decode(Call *call) {
-    const Headers *headers = &exchange_of(call)->headers;
-    bool is_oip = headers->json_size || size_in_type(headers) || oip_rest_recognizes(call);
-    return is_oip ? infer_decode(call) : predict_codec.decode(call);
-}
-
-static onnxd_error *invocations_encode(Call *call) {
-    return oip_notes(call) ? infer_encode(call) : predict_codec.encode(call);
-}
-
-const Codec invocations_codec = {invocations_decode, invocations_encode};
-
-static void note_name(const Model *model, void *user) {
-    Exchange *exchange = user;
-    if (!exchange->spec.name)
-        snprintf(exchange->path, sizeof exchange->path, "%s", model->name);
-    exchange->spec = (ModelSpec){exchange->path, ANY_VERSION};
-}
-
-bool invocations_choose_model(Exchange *exchange) {
-    size_t count = repository_visit(exchange->service->repository, NULL, note_name, exchange);
-    if (count == 1)
-        return true;
-    exchange->spec.name = NULL;
-    return fail(&exchange->request.failure, STATUS_NOT_FOUND,
-                "this route needs the daemon to serve one model, but it has %zu%s", count,
-                count ? "; choose one with --model-name" : "");
+    if (exchange->reply_json_size)
+        MHD_add_response_header(response, json_size_header, digits_of(exchange->reply_json_size).text);
 }

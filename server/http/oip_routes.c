@@ -1,21 +1,10 @@
 /* The Open Inference Protocol's replies that hold no tensors. */
+#include "server/base/words.h"
 #include "server/http/oip.h"
 #include "server/oip/control.h"
 #include "server/oip/metadata.h"
 #include "server/oip/rest.h"
 #include "server/oip/statistics.h"
-
-#include <stdio.h>
-
-typedef struct {
-    char text[24];
-} Digits;
-
-static Digits digits_of(int64_t number) {
-    Digits digits;
-    snprintf(digits.text, sizeof digits.text, "%" PRId64, number);
-    return digits;
-}
 
 /* cJSON's own numbers are doubles, which it may print with an exponent. */
 static void add_integer(cJSON *object, const char *key, int64_t number) {
@@ -173,7 +162,7 @@ Status answer_oip_index(Exchange *exchange) {
 
 static bool prepare_control(Exchange *exchange, OipAction action) {
     Request *request = &exchange->request;
-    if (exchange->spec.version != ANY_VERSION || exchange->spec.label)
+    if (spec_picks_version(&exchange->spec))
         return fail(&request->failure, STATUS_BAD_REQUEST,
                     "a model is loaded and unloaded whole: name no version");
     return succeeds(&request->failure,

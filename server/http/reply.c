@@ -3,11 +3,7 @@
 #include "server/console/console.h"
 #include "server/http/oip.h"
 #include "server/json/text.h"
-#include "server/monitor/log.h"
-
-#include <stdio.h>
-
-enum { LOGGED_FAILURES_PER_SECOND = 10, LOG_BURST_SECONDS = 5 };
+#include "server/monitor/request_log.h"
 
 Status reply_json(Exchange *exchange, Status status, cJSON *json) {
     char *text = cJSON_PrintUnformatted(json);
@@ -107,38 +103,6 @@ static void add_headers(const Exchange *exchange, struct MHD_Response *response,
         add_cors_headers(exchange, response, status);
 }
 
-/* A token bucket, so that a flood of bad requests does not become a flood of log lines. */
-static bool has_log_credit(Http *http) {
-    int64_t now = onnxd_now(), spent_until = http->log_credit_time;
-    if (spent_until > now + LOG_BURST_SECONDS * NS_PER_SECOND)
-        return false;
-    http->log_credit_time =
-        (spent_until > now ? spent_until : now) + NS_PER_SECOND / LOGGED_FAILURES_PER_SECOND;
-    return true;
-}
-
-static void log_request(const Exchange *exchange, Status status) {
-    const Request *request = &exchange->request;
-    const onnxd_error *error = request->failure.error;
-    LogLevel level = status == STATUS_INTERNAL ? LOG_ERROR : error ? LOG_INFO : LOG_DEBUG;
-    if (!log_enabled(level) || (!log_enabled(LOG_DEBUG) && !has_log_credit(exchange->http)))
-        return;
-    char code[16], ms[32], version[32];
-    snprintf(code, sizeof code, "%d", status);
-    snprintf(ms, sizeof ms, "%.3f", (double)(onnxd_now() - exchange->arrived) / NS_PER_MS);
-    snprintf(version, sizeof version, "%" PRId64,
-             request->target.version ? request->target.version->number : 0);
-    LogField fields[] = {{"request_id", exchange->id},
-                         {"method", exchange->method},
-                         {"path", exchange->url},
-                         {"model", exchange->spec.name},
-                         {"version", request->target.version ? version : NULL, true},
-                         {"status", code, true},
-                         {"ms", ms, true},
-                         {"error", error ? onnxd_error_message(error) : NULL}};
-    log_event(level, "request", fields, COUNT_OF(fields));
-}
-
 enum MHD_Result reply_send(Exchange *exchange, Status status) {
     Request *request = &exchange->request;
     Buffer *reply = &request->call.reply;
@@ -146,7 +110,10 @@ enum MHD_Result reply_send(Exchange *exchange, Status status) {
         status = request->failure.status;
         write_failure(request);
     }
-    log_request(exchange, status);
+    const Version *version = request->target.version;
+    log_request(&(LoggedRequest){exchange->id, exchange->method, exchange->url, exchange->spec.name,
+                                 version ? &version->number : NULL, status, .since = exchange->arrived,
+                                 .error = request->failure.error});
     watch_enter(exchange->watch, WATCH_SENDING, reply->size);
     /* The bytes stay charged to the request's budget until libmicrohttpd has sent and freed them. */
     struct MHD_Response *response =

@@ -1,55 +1,10 @@
 /* The table of routes, and matching a path against it. */
+#include "server/base/words.h"
 #include "server/codec/predict.h"
 #include "server/console/console.h"
 #include "server/http/oip.h"
-#include "server/monitor/prometheus.h"
 
 #include <ctype.h>
-
-static Status answer_text(Exchange *exchange, Status status, const char *json) {
-    buffer_text(&exchange->request.call.reply, json);
-    return status;
-}
-
-static Status answer_root(Exchange *exchange) {
-    if (console_is_wanted(exchange))
-        return answer_console(exchange);
-    return answer_text(exchange, STATUS_OK,
-                       "{\"status\":\"alive\",\"name\":\"onnxd\",\"version\":\"" ONNXD_VERSION "\"}\n");
-}
-
-static Status answer_live(Exchange *exchange) {
-    return answer_text(exchange, STATUS_OK, "{\"live\":true}\n");
-}
-
-static Status answer_ready(Exchange *exchange) {
-    if (service_is_ready(exchange->service))
-        return answer_text(exchange, STATUS_OK, "{\"ready\":true}\n");
-    return answer_text(exchange, STATUS_UNAVAILABLE,
-                       exchange->service->phase == SERVICE_RUNNING
-                           ? "{\"ready\":false,\"error\":\"the models are loading\"}\n"
-                           : "{\"ready\":false,\"error\":\"the daemon is shutting down\"}\n");
-}
-
-static void note_usable(const Model *model, void *found) {
-    for (const Version *version = model->versions; version; version = version->next)
-        *(bool *)found |= version_is_usable(version);
-}
-
-/* A platform that deploys one model must not take an endpoint whose model is broken for a healthy one. */
-static Status answer_ping(Exchange *exchange) {
-    bool found = false;
-    repository_visit(exchange->service->repository, NULL, note_usable, &found);
-    if (found)
-        return answer_ready(exchange);
-    return answer_text(exchange, STATUS_UNAVAILABLE, "{\"ready\":false,\"error\":\"no model has loaded\"}\n");
-}
-
-static Status answer_metrics(Exchange *exchange) {
-    exchange->request.call.reply_type = "text/plain; version=0.0.4; charset=utf-8";
-    prometheus_write(exchange->service, &exchange->request.call.reply);
-    return STATUS_OK;
-}
 
 static Status answer_preflight(Exchange *exchange) {
     (void)exchange;
@@ -129,9 +84,10 @@ static bool read_spec(char *text, char *end, ModelSpec *spec) {
     char *value = version ?: label;
     if (slash && (!value || value >= end || memchr(value, '/', end - value)))
         return false;
-    if (version && (version + strspn(version, "0123456789") != end || end - version > 18))
+    int64_t number = version ? digits_read((onnxd_string){version, end - version}) : ANY_VERSION;
+    if (version && number < 0)
         return false;
-    *spec = (ModelSpec){text, version ? strtoll(version, NULL, 10) : ANY_VERSION, label};
+    *spec = (ModelSpec){text, number, label};
     *end = 0;
     if (slash)
         *slash = 0;

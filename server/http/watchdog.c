@@ -4,11 +4,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-enum {
-    TICK_MS = 200,
-    PRESSED_TIMEOUT_MS = 5000,  /* replaces --client-timeout-ms while others are being turned away */
-    SLOWEST_BYTES_PER_MS = 128, /* a transfer earns time at this rate */
-};
+enum { TICK_MS = 200 };
 
 struct Watchdog {
     Service *service;
@@ -49,22 +45,18 @@ static void check_request(Watch *watch, int64_t now) {
 }
 
 static void check_all(Watchdog *watchdog) {
-    Service *service = watchdog->service;
-    int64_t now = onnxd_now(), usual_ms = service->settings->client_timeout_ms,
-            refusal = service->last_refusal;
-    int64_t pressed_ms = usual_ms < PRESSED_TIMEOUT_MS ? usual_ms : PRESSED_TIMEOUT_MS;
-    bool crowded = service->connections >= watchdog->connection_limit;
-    bool pressed =
-        crowded || service->phase == SERVICE_DRAINING || (refusal && now - refusal < NS_PER_SECOND);
+    int64_t now = onnxd_now();
+    Patience patience = service_patience(watchdog->service, watchdog->connection_limit, now);
     for (Watch *watch = watchdog->ring.next; watch != &watchdog->ring; watch = watch->next) {
         WatchPhase phase = watch->phase;
-        int64_t elapsed_ms = (now - watch->since) / NS_PER_MS;
-        int64_t allowed_ms = (phase == WATCH_IDLE ? crowded : pressed) ? pressed_ms : usual_ms;
-        if (phase == WATCH_WORKING && elapsed_ms >= TICK_MS)
-            check_request(watch, now);
-        else if (phase != WATCH_WORKING &&
-                 elapsed_ms > allowed_ms + (int64_t)watch->bytes / SLOWEST_BYTES_PER_MS)
+        int64_t elapsed = now - watch->since;
+        if (phase == WATCH_WORKING) {
+            if (elapsed >= TICK_MS * NS_PER_MS)
+                check_request(watch, now);
+        } else if (phase == WATCH_IDLE ? elapsed > patience.idle_ns
+                                       : transfer_is_overdue(&patience, elapsed, watch->bytes)) {
             shutdown(watch->socket, SHUT_RDWR);
+        }
     }
 }
 

@@ -74,13 +74,6 @@ static void record_version(Scan *scan, Version *version, Found *found) {
     version->scans_missing = 0;
 }
 
-static bool has_usable_version(const Model *model) {
-    for (const Version *version = model->versions; version; version = version->next)
-        if (version_is_usable(version))
-            return true;
-    return false;
-}
-
 /* Broken settings leave the old ones in force. A model that is not yet served waits for good ones, since the
  * defaults might expose a version that they hold back. */
 static void record_settings(Repository *repository, Model *model, const char *path) {
@@ -91,7 +84,7 @@ static void record_settings(Repository *repository, Model *model, const char *pa
     ModelSettings settings = {0};
     Complaint complaint;
     bool good = !fingerprint || model_settings_read(path, &settings, &complaint);
-    model->settings_known = good || has_usable_version(model);
+    model->settings_known = good || model_is_usable(model);
     model_settings_free(good ? &model->next_settings : &settings);
     if (good) {
         model->next_settings = settings;

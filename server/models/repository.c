@@ -68,6 +68,13 @@ bool repository_is_ready(Repository *repository) {
     return repository->ready;
 }
 
+bool model_is_usable(const Model *model) {
+    for (const Version *version = model->versions; version; version = version->next)
+        if (version_is_usable(version))
+            return true;
+    return false;
+}
+
 /* The highest that is usable; failing that, the one whose state best explains why there is none. */
 static Version *default_version(const Model *model) {
     Version *fallback = model->versions;

@@ -62,6 +62,10 @@ typedef struct {
     const char *label; /* or NULL */
 } ModelSpec;
 
+static inline bool spec_picks_version(const ModelSpec *spec) {
+    return spec->version != ANY_VERSION || spec->label;
+}
+
 /* What a request is served by. */
 typedef struct {
     Version *version;
@@ -107,6 +111,8 @@ static inline bool version_is_usable(const Version *version) {
     return version->state == VERSION_SERVING || version->state == VERSION_STANDBY;
 }
 
+/* Whether any of its versions is. */
+bool model_is_usable(const Model *model);
 Version *version_retain(Version *version);
 void version_release(Version *version);
 

@@ -1,13 +1,12 @@
 #include "server/models/scan.h"
 #include "server/base/files.h"
+#include "server/base/words.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
-
-enum { LONGEST_VERSION = 18 };
 
 static bool is_onnx(const char *name) {
     const char *dot = strrchr(name, '.');
@@ -109,9 +108,10 @@ static void scan_model_folder(Scan *scan, const char *folder, const char *name) 
     for (int i = 0; i < listing.count; i++) {
         const char *entry = listing.entries[i]->d_name;
         Path path = path_format("%s/%s", folder, entry);
-        bool is_version = !entry[strspn(entry, "0123456789")] && strlen(entry) <= LONGEST_VERSION;
+        int64_t number = digits_read(string_of(entry));
+        bool is_version = number >= 0;
         if (is_version && find_model_file(scan, path.text, &file))
-            add(scan, string_of(name), strtoll(entry, NULL, 10), (Source){file.text, true}, settings.text);
+            add(scan, string_of(name), number, (Source){file.text, true}, settings.text);
         else if (is_foreign_config(entry))
             notice_foreign_config(scan, path.text);
         else if (is_version ||

@@ -45,9 +45,7 @@ bool oip_control_begin(Service *service, OipAction action, const char *name, Fai
 }
 
 static void check_loaded(const Model *model, void *failure) {
-    bool usable = false;
     for (const Version *version = model->versions; version; version = version->next) {
-        usable |= version_is_usable(version);
         if (version->problem)
             fail(failure, STATUS_BAD_REQUEST, "model '%s' version %" PRId64 " failed to load: %s",
                  model->name, version->number, version->problem);
@@ -55,15 +53,14 @@ static void check_loaded(const Model *model, void *failure) {
     if (model->settings_problem)
         fail(failure, STATUS_BAD_REQUEST, "the settings of '%s' are refused: %s", model->name,
              model->settings_problem);
-    if (!usable)
+    if (!model_is_usable(model))
         fail(failure, STATUS_UNAVAILABLE, "no version of '%s' is loaded; the repository's index says why",
              model->name);
 }
 
 static void check_unloaded(const Model *model, void *failure) {
-    for (const Version *version = model->versions; version; version = version->next)
-        if (version_is_usable(version))
-            fail(failure, STATUS_UNAVAILABLE, "model '%s' is still loaded; try again", model->name);
+    if (model_is_usable(model))
+        fail(failure, STATUS_UNAVAILABLE, "model '%s' is still loaded; try again", model->name);
 }
 
 bool oip_control_end(Service *service, OipAction action, const char *name, Failure *failure) {

@@ -16,8 +16,7 @@ static onnxd_error *not_carried(const onnxd_port *port) {
 }
 
 static onnxd_error *declare_shape(const Call *call, const int64_t *dims, size_t rank, OipInput *input) {
-    if (rank > (size_t)call->limits->max_rank)
-        return invalid("more than %d dimensions (--max-rank)", call->limits->max_rank);
+    TRY(call_check_rank(call, rank));
     input->rank = (int)rank;
     input->count = 1;
     for (size_t axis = 0; axis < rank; axis++) {

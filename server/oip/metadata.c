@@ -54,7 +54,7 @@ static int compare_numbers(const void *a, const void *b) {
 }
 
 void oip_list_versions(Service *service, const ModelSpec *spec, const Target *target, Buffer *numbers) {
-    if (spec->version == ANY_VERSION && !spec->label)
+    if (!spec_picks_version(spec))
         repository_visit(service->repository, spec->name, add_usable_versions, numbers);
     else
         buffer_append(numbers, &target->version->number, sizeof target->version->number);

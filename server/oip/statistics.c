@@ -44,7 +44,7 @@ typedef struct {
 static void survey_model(const Model *model, void *user) {
     const Survey *survey = user;
     const ModelSpec *spec = survey->spec;
-    bool all = !spec->name || (spec->version == ANY_VERSION && !spec->label);
+    bool all = !spec->name || !spec_picks_version(spec);
     const Version *chosen = all ? NULL : model_select(model, spec, survey->failure);
     for (const Version *version = model->versions; version; version = version->next) {
         if (all ? version_is_usable(version) : version == chosen) {

@@ -14,10 +14,11 @@ from support.wire import field
 from server import samples
 
 DATA, HEADERS, RST_STREAM, SETTINGS, GOAWAY = 0, 1, 3, 4, 7
-END_STREAM, END_HEADERS = 1, 4
+ACK, END_STREAM, END_HEADERS = 1, 1, 4
 HEADER_TABLE_SIZE, INITIAL_WINDOW_SIZE = 1, 4
 PROTOCOL_ERROR, CANCEL = 1, 8
 INFER = "/inference.GRPCInferenceService/ModelInfer"
+STREAM = "/inference.GRPCInferenceService/ModelStreamInfer"
 PREDICT = "/tensorflow.serving.PredictionService/Predict"
 
 
@@ -167,6 +168,22 @@ def test_clients_that_vanish_leave_nothing_behind(daemon):
             peer.frame(RST_STREAM, 0, peer.stream, struct.pack(">I", CANCEL))
         peer.assert_still_serves()
     daemon.wait_until(lambda: abandoned() == before + 102)
+
+
+def test_unread_failures_on_a_stream_count_as_memory(daemon):
+    """Each repeats its request's id."""
+    request = prefixed(field(1, b"absent") + field(3, b"i" * 500_000))
+
+    def failed_and_held():
+        metric = daemon.client.metric
+        return metric("onnxd_requests_total", model="", status=404), metric("onnxd_request_memory_bytes")
+
+    before, _ = failed_and_held()
+    with Peer(daemon, window=0) as peer:
+        peer.frame(SETTINGS, ACK, 0, b"")  # so that large frames are allowed
+        peer.call(*[request] * 4, headers={":path": STREAM}, end=False)
+        daemon.wait_until(lambda: failed_and_held()[0] == before + 4)
+        assert failed_and_held()[1] > 4 * 500_000
 
 
 def test_slow_and_silent_clients_are_dropped(root):

@@ -48,7 +48,7 @@ static void check_keys(const Settings *settings) {
             keys_allow(&keys, is_admin ? ACCESS_ADMIN : ACCESS_CLIENT, key + strspn(key, " \t"), &failure));
     }
     if (!error && (settings->api_keys.count || settings->api_keys_file || settings->admin_key))
-        REQUIRE(!keys_allow(&keys, ACCESS_ADMIN, "\n", &failure));
+        REQUIRE(!keys_allow(&keys, ACCESS_ADMIN, "not\fa key", &failure));
     onnxd_error_free(failure.error);
     onnxd_error_free(error);
     keys_free(&keys);

@@ -4,11 +4,21 @@ import json
 import ssl
 import subprocess
 
+import pytest
 from server.samples import error_of
 from support.daemon import Daemon, clean_environment
 from support.paths import BINARY
 
 BODY = {"inputs": [[1, 2]]}
+
+
+@pytest.mark.parametrize("key", ["ML_SERVICE_KEY", "a_TCP_b", "x=tcp://y", " padded \r"])
+def test_any_key_in_a_variable_guards_the_daemon(sample_repository, key):
+    with Daemon(
+        sample_repository / "plus.onnx", env={"ONNXD_API_KEYS": key, "ONNXD_ADMIN_KEY": key}
+    ) as daemon:
+        assert daemon.connect().post("plus", BODY).status == 401
+        assert daemon.connect(**{"X-API-Key": key.strip()}).request("POST", "/admin/reload").status == 200
 
 
 def test_keys(tmp_path, sample_repository):

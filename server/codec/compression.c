@@ -1,8 +1,9 @@
+/* Bodies in gzip's wrapper or in zlib's, which HTTP calls deflate. */
 #include "server/codec/codec.h"
 
 #include <zlib.h>
 
-enum { EITHER_WRAPPER = 32, MOST_PER_CALL = 1 << 30, USUAL_RATIO = 4 };
+enum { GZIP_WRAPPER = 16, EITHER_WRAPPER = 32, MEMORY_LEVEL = 8, MOST_PER_CALL = 1 << 30, USUAL_RATIO = 4 };
 
 static onnxd_error *inflate_all(z_stream *stream, const Buffer *packed, Buffer *plain, size_t max_size) {
     const Bytef *end = (const Bytef *)packed->data + packed->size;
@@ -42,5 +43,34 @@ onnxd_error *body_inflate(Buffer *body, size_t max_size) {
     inflateEnd(&stream);
     buffer_free(body);
     *body = plain;
+    return error;
+}
+
+static onnxd_error *deflate_all(z_stream *stream, const Buffer *plain, Buffer *packed) {
+    if (!buffer_resize(packed, deflateBound(stream, plain->size)))
+        return buffer_check(packed);
+    stream->next_in = (Bytef *)plain->data;
+    stream->next_out = (Bytef *)packed->data;
+    int result = Z_OK;
+    while (result == Z_OK) {
+        size_t left = plain->size - stream->total_in;
+        stream->avail_in = smaller(left, MOST_PER_CALL);
+        stream->avail_out = smaller(packed->capacity - stream->total_out, MOST_PER_CALL);
+        result = deflate(stream, left <= MOST_PER_CALL ? Z_FINISH : Z_NO_FLUSH);
+    }
+    packed->size = stream->total_out;
+    return result == Z_STREAM_END ? NULL : onnxd_error_new(ONNXD_INTERNAL, "zlib failed with %d", result);
+}
+
+onnxd_error *body_deflate(Buffer *body, bool gzip) {
+    z_stream stream = {0};
+    Buffer packed = {body->budget};
+    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + gzip * GZIP_WRAPPER, MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        return out_of_memory();
+    onnxd_error *error = deflate_all(&stream, body, &packed);
+    deflateEnd(&stream);
+    buffer_free(body);
+    *body = packed;
     return error;
 }
