@@ -68,6 +68,18 @@ static Status note_edges(Raiser *raiser, const Graph *graph) {
     return OK;
 }
 
+static Status step_to(Step *step, int64_t opset) {
+    const NodeDef *node = step->node;
+    const Operator *op = operator_find(node->domain, node->op_type);
+    const Schema *from = operator_version(op, opset - 1), *to = operator_version(op, opset);
+    if (from == to)
+        return OK;
+    /* The probe has not checked a function that nothing calls, nor so what earlier steps made of it. */
+    if (node->input_count < (size_t)from->min_inputs || node->output_count < (size_t)from->min_outputs)
+        return invalid_model("it has too few inputs or outputs");
+    return step_node(step, to);
+}
+
 static Status raise_node(Raiser *raiser, GraphDef *graph, NodeDef *node) {
     Arena *arena = &raiser->model->arena;
     Step step = {arena, &raiser->taken, &raiser->edges, &raiser->read, graph,
@@ -75,16 +87,8 @@ static Status raise_node(Raiser *raiser, GraphDef *graph, NodeDef *node) {
     const Operator *op =
         strcmp(node->domain, raiser->domain) == 0 ? operator_find(node->domain, node->op_type) : NULL;
     const Schema *first = op ? operator_version(op, raiser->from) : NULL;
-    /* The probe has not checked a function that nothing calls. */
-    if (first &&
-        (node->input_count < (size_t)first->min_inputs || node->output_count < (size_t)first->min_outputs))
-        return invalid_model("node '%s' (%s) has too few inputs or outputs", node_label(node), node->op_type);
-    for (int64_t opset = raiser->from + 1; first && opset <= raiser->to; opset++) {
-        const Schema *schema = operator_version(operator_find(node->domain, node->op_type), opset);
-        if (schema->since == opset)
-            TRY(onnxd_error_wrap(step_node(&step, schema), "node '%s' (%s)", node_label(node),
-                                 step.written_as));
-    }
+    for (int64_t opset = raiser->from + 1; first && opset <= raiser->to; opset++)
+        TRY(onnxd_error_wrap(step_to(&step, opset), "node '%s' (%s)", node_label(node), step.written_as));
     ARENA_APPEND(arena, graph->nodes, graph->node_count, node);
     if (step.after)
         ARENA_APPEND(arena, graph->nodes, graph->node_count, step.after);

@@ -323,6 +323,18 @@ static Status top_k_10(Step *step) {
     return set_constant(step, 1, (Attribute){"k", ATTR_INTS, {.ints = {&k, 1}}});
 }
 
+static Status upsample_7(Step *step) {
+    const Attribute height = take(step->node, "height_scale"), width = take(step->node, "width_scale");
+    if (height.reference || width.reference)
+        return changed_meaning(step, "it depends on an attribute of its function");
+    float *scales;
+    String mode;
+    TRY(ARENA_COPY(step->arena, scales, ((float[]){1, 1, height.value.f, width.value.f}), 4));
+    TRY(put(step, step->node, (Attribute){"scales", ATTR_FLOATS, {.floats = {scales, 4}}}));
+    TRY(read_text(step, "mode", "nearest", &mode));
+    return string_is(mode, "bilinear") ? put_text(step, "mode", "linear") : OK;
+}
+
 static Status upsample_9(Step *step) {
     return move_to_input(step, "scales", 1);
 }
@@ -394,6 +406,7 @@ static const struct {
     {OP_Sub, 7, drop_broadcast},
     {OP_TopK, 10, top_k_10},
     {OP_Unsqueeze, 13, axes_to_input},
+    {OP_Upsample, 7, upsample_7},
     {OP_Upsample, 9, upsample_9},
     {OP_Upsample, 10, upsample_10},
     {OP_Xor, 7, drop_broadcast},

@@ -234,3 +234,20 @@ def test_refusals(compose, declared, flags, message):
     second = parse(13, f"({declared}) => (float[] z) {{ [reader] z = Cast<to = 1>({declared[-1]}) }}")
     with pytest.raises(OnnxdError, match=message):
         compose([first, second], *flags)
+
+
+def test_raising_the_first_upsample(compose):
+    text = "(float[1, 1, 2, 2] x) => (float[1, 1, 4, 6] y) "
+    model = parse(1, text + "{ y = Upsample<height_scale = 2.0, width_scale = 3.0>(x) }")
+    x = random(1, 1, 2, 2)
+    assert_gives(compose([model], "--opset", 13), {"x": x}, [x.repeat(2, 2).repeat(3, 3)])
+
+
+def test_raising_a_broken_function_that_nothing_calls(compose):
+    model = parse(
+        7,
+        "(float[2] x) => (float[2] y) { y = Neg(x) } "
+        '<domain: "local", opset_import: ["" : 7]> Unused (a) => (b) { b = Upsample(a) }',
+    )
+    with pytest.raises(OnnxdError, match=r"'b' \(Upsample\): it has too few inputs"):
+        compose([model], "--opset", 13)
