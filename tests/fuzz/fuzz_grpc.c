@@ -11,6 +11,8 @@
 #include "tests/fuzz/support/grpc_client.h"
 #include "tests/fuzz/support/replies.h"
 
+#include <unistd.h>
+
 enum {
     STEP_CALL = 1,
     STEP_MESSAGE,
@@ -21,12 +23,14 @@ enum {
     STEP_AWAIT,
     STEP_SWITCH, /* to another call */
     STEP_FRAME,  /* any type, flags and payload; after it, no reply is owed */
+    STEP_PAUSE =
+        100, /* for a tick of the loop's clock; a number that mutations seldom hit, since it is slow */
 };
 
 typedef struct {
     Client client;
     size_t current;
-    bool tampered;
+    bool tampered, has_paused;
     struct {
         onnxd_string headers, message; /* the message is set if it is all that the call sent */
         size_t pieces;
@@ -88,6 +92,10 @@ static void take_step(Script *script, WireField step) {
         client->calls[script->current].ended = client->calls[script->current].over = true;
     } else if (step.number == STEP_AWAIT && !script->tampered) {
         client_await(client);
+    } else if (step.number == STEP_PAUSE && !script->tampered && !script->has_paused) {
+        script->has_paused = true;
+        client_await(client);
+        usleep(110000);
     } else if (step.number == STEP_SWITCH) {
         script->current = step.value % client->call_count;
     }

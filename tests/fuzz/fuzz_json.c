@@ -1,5 +1,6 @@
 /* The three JSON bodies of :predict, and their replies. */
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/support/json_mutator.h"
 #include "tests/fuzz/support/replies.h"
 
 enum { ACCEPTS_PROTOBUF = 16 };
@@ -14,4 +15,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     call_free(&call);
     echo_close(&echo);
     return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
+    return json_mutate(data, size, max_size, seed);
 }

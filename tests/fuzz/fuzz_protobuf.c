@@ -1,9 +1,9 @@
-/* The protobuf body of :predict, its replies, and the inflation of any body. */
+/* The protobuf body of :predict, its replies, the inflation of any body, and the files of test data. */
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/support/fields.h"
 #include "tests/fuzz/support/replies.h"
 
-enum { ACCEPTS_JSON = 16, IS_COMPRESSED = 32, GETS_COMPRESSED = 64, AS_GZIP = 128 };
+enum { IS_TEST_DATA = 8, ACCEPTS_JSON = 16, IS_COMPRESSED = 32, GETS_COMPRESSED = 64, AS_GZIP = 128 };
 
 /* In two members where it is gzip. Only a limit may keep it from coming back as it was. */
 static void check_inflation(const Echo *echo) {
@@ -20,10 +20,35 @@ static void check_inflation(const Echo *echo) {
     buffer_free(&body);
 }
 
+static void check_encoding(const onnxd_value *value, onnxd_encoding encoding) {
+    size_t size = onnxd_value_encode(value, &encoding, NULL);
+    char *message = malloc(larger(size, 1));
+    onnxd_decoded again;
+    REQUIRE(message && onnxd_value_encode(value, &encoding, message) == size);
+    REQUIRE(!onnxd_value_decode(NULL, encoding.type, message, size, &again));
+    require_same_value(value, again.value);
+    onnxd_value_release(again.value);
+    free(message);
+}
+
+/* Unlike a request, such a file can hold a sequence, a map or an optional. */
+static void check_test_data(const Echo *echo) {
+    onnxd_type type = echo->ports[0].type;
+    onnxd_decoded decoded;
+    if (!type.dtype ||
+        !is_accepted(onnxd_value_decode(echo->budget, type, echo->body.data, echo->body.size, &decoded)))
+        return;
+    check_encoding(decoded.value, (onnxd_encoding){type, "name", true});
+    check_encoding(decoded.value, (onnxd_encoding){type, NULL, false});
+    onnxd_value_release(decoded.value);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Echo echo;
     if (!echo_open(&echo, data, size))
         return 0;
+    if (echo.options & IS_TEST_DATA)
+        check_test_data(&echo);
     if (echo.options & GETS_COMPRESSED)
         check_inflation(&echo);
     Call call = echo_call(&echo, echo.body);

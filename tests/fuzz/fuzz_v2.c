@@ -1,6 +1,7 @@
 /* The REST bodies of the Open Inference Protocol. Raw tensors follow the first NUL byte of an input. */
 #include "server/oip/rest.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/support/json_mutator.h"
 #include "tests/fuzz/support/replies.h"
 
 enum { OVERSTATES_JSON = 16, IS_FOR_REPOSITORY = 32 };
@@ -65,4 +66,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         check_inference(&echo);
     echo_close(&echo);
     return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
+    return json_mutate(data, size, max_size, seed);
 }

@@ -4,6 +4,7 @@ from support.wire import field, varint
 from fuzz.seeds.v2 import raw
 
 CALL, MESSAGE, COMPRESSED_MESSAGE, DATA, END, RESET, AWAIT, SWITCH, FRAME = range(1, 10)
+PAUSE = 100
 TRITON, TENSORFLOW = "inference.GRPCInferenceService/", "tensorflow.serving.PredictionService/"
 PACKED = varint(1) * 5 + varint(0)
 # Triton's field of contents, TensorFlow's type and field, and six elements for them.
@@ -57,6 +58,8 @@ def tensors():
         yield call(TENSORFLOW + "Predict", prediction(name, dtype, field(4, raw(name))))
     yield call(TENSORFLOW + "Predict", prediction("complex", 8, field(9, bytes(16)), [2]) + field(3, b"y"))
     yield call(TENSORFLOW + "Predict", prediction("containers", 1, b"", [1, 2]) + field(3, b"scores"))
+    yield call(TENSORFLOW + "Predict", prediction("INT8", 6, field(7, 128), [1, 2**64 - 1]))
+    yield call(TENSORFLOW + "Predict", prediction("INT8", 6, field(7, 128), [1, 1]))
     for spec in (field(2, field(1, 1)), field(4, b"stable") + field(3, b"serving_default")):
         yield call(TENSORFLOW + "Predict", prediction("add", 1, b"", [5000, 2], spec))
 
@@ -91,6 +94,18 @@ def conversations():
     yield call(infer, whole[:3], whole[3:20], whole[20:], step=DATA)
     interleaved = call(stream, good) + call(infer, good) + field(END, 0) + field(AWAIT, 0) + field(SWITCH, 0)
     yield interleaved + field(MESSAGE, good)
+    watch = call("grpc.health.v1.Health/Watch", b"") + field(END, 0)
+    yield watch + call(stream, good, headers=["x-api-key client", "grpc-timeout 1m"]) + field(PAUSE, 0)
+    slow = call(TENSORFLOW + "Predict", prediction("add", 1, b"", [20000, 2])) + field(END, 0)
+    live = call(TRITON + "ServerLive", b"") + field(END, 0)
+    yield slow * 3 + live + field(SWITCH, 1) + field(RESET, 0)
+    yield call(
+        stream,
+        *[inference("add", shape=varint(150) + b"\2", rest=field(7, bytes(1200)))] * 2,
+        headers=headers,
+        step=COMPRESSED_MESSAGE,
+    )
+    yield call("grpc.health.v1.Health/Check", field(1, bytes(1100)), headers=headers, step=COMPRESSED_MESSAGE)
     ping, no_window, trailers = b"\x86\0" + bytes(8), b"\x84\0\0\4\0\0\0\0", b"\1\5\0\1a\1b"
     for frame in (ping, no_window, trailers):
         yield call(infer, good) + field(FRAME, frame)

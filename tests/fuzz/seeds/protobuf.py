@@ -1,13 +1,14 @@
 import gzip
 import zlib
 
-from onnx import TensorProto
+import numpy as np
+from onnx import TensorProto, numpy_helper
 from support.wire import field
 
 from fuzz.seeds import echo
 from fuzz.seeds.echo import head
 
-ACCEPTS_JSON, IS_COMPRESSED, GETS_COMPRESSED, AS_GZIP = 16, 32, 64, 128
+IS_TEST_DATA, ACCEPTS_JSON, IS_COMPRESSED, GETS_COMPRESSED, AS_GZIP = 8, 16, 32, 64, 128
 
 
 def entry(name, tensor):
@@ -16,7 +17,20 @@ def entry(name, tensor):
     )
 
 
+def containers():
+    pairs = [np.float32([1, 2]), np.float32([])]
+    by_name = {"a": np.array(1, np.float32), "b": np.array(2, np.float32)}
+    yield echo.SEQUENCE, numpy_helper.from_list(pairs, "x")
+    yield echo.OPTIONAL, numpy_helper.from_optional(pairs)
+    yield echo.INT_MAP, numpy_helper.from_dict(dict(enumerate(by_name.values())))
+    yield echo.STRING_MAP, numpy_helper.from_dict({k.encode(): x for k, x in by_name.items()})
+    yield echo.MAPS, numpy_helper.from_list([{k.encode(): x for k, x in by_name.items()}])
+
+
 def seeds():
+    for signature, proto in containers():
+        yield head(signature=signature, options=IS_TEST_DATA) + proto.SerializeToString()
+    yield head() + entry(b"x", numpy_helper.from_array(np.zeros(40, np.float32)))
     for dtype in echo.DTYPES:
         for proto in echo.tensor_protos(dtype):
             for options in (0, ACCEPTS_JSON):

@@ -37,6 +37,9 @@ def seeds():
     text = {"name": "s_bytes", "shape": [1], "datatype": "BYTES", "parameters": {"binary_data_size": 5}}
     yield head(signature=echo.SEVERAL) + body([text, floats], b"\1\0\0\0s", outputs=[{"name": "s_bytes"}])
     yield head() + body([floats | {"parameters": {"shared_memory_region": "r"}}])
+    outputs = [{"name": "x"}, {"name": "d"}]
+    yield head(signature=echo.OPTIONAL) + body([floats | {"name": "d", "datatype": "INT64", "data": [1, 2]}])
+    yield head(signature=echo.OPTIONAL) + body([], outputs=outputs)
     for signature in (echo.SCALAR, echo.DEEP, echo.SEQUENCE, echo.INT_MAP, echo.EMPTY):
         yield head(signature=signature) + body([floats])
         yield head(TensorProto.STRING, signature) + b"\0text"

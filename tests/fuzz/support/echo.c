@@ -132,7 +132,7 @@ static void require_same_tensor(const onnxd_value *a, const onnxd_value *b, bool
             REQUIRE(x[i].size == y[i].size && (!x[i].size || memcmp(x[i].data, y[i].data, x[i].size) == 0));
 }
 
-static void require_same_value(const onnxd_value *a, const onnxd_value *b) {
+void require_same_value(const onnxd_value *a, const onnxd_value *b) {
     onnxd_kind kind = a ? onnxd_value_kind(a) : ONNXD_NONE;
     REQUIRE(kind == (b ? onnxd_value_kind(b) : ONNXD_NONE));
     if (kind == ONNXD_TENSOR) {

@@ -9,7 +9,7 @@
 
 enum { ECHO_HEAD = 3, MOST_ECHO_PORTS = 4 };
 
-/* Bits of the options. The upper four are each target's own. */
+/* Bits of the options. The others are each target's own. */
 enum { ECHO_TIGHT_LIMITS = 1, ECHO_LITTLE_MEMORY = 2 };
 
 typedef struct {
@@ -33,6 +33,8 @@ Call echo_call(const Echo *echo, onnxd_string body);
 bool echo_answer(Echo *echo, Call *call, const Codec *codec);
 /* Requires that `request`, which was made from the reply, decodes to what was sent. */
 void echo_require_same(const Echo *echo, const Buffer *request, const Codec *codec);
+/* Either may be NULL, which is the same as none. */
+void require_same_value(const onnxd_value *a, const onnxd_value *b);
 /* Whether there is no error. One must have a message and a 4xx status, and is freed. */
 bool is_accepted(onnxd_error *error);
 
