@@ -76,6 +76,10 @@ class Daemon:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
 
+    def is_sanitized(self):
+        """Sanitizers keep freed memory, and shadows of the rest."""
+        return "san.so" in Path(f"/proc/{self.process.pid}/maps").read_text()
+
     def kill(self):
         self.process.kill()
         self.process.wait()
