@@ -1,4 +1,5 @@
 #include "config/json_file.h"
+#include "config/json_memory.h"
 #include "config/spelling.h"
 
 #include <errno.h>
@@ -18,6 +19,25 @@ static bool keys_are_distinct(const cJSON *object, Complaint *complaint) {
     return true;
 }
 
+/* cJSON stops a little after a fault, which may be the end of the line, so the whole line is shown. */
+static void complain_of_syntax(const char *text, const char *stop, Complaint *complaint) {
+    enum { MOST_SHOWN_BEFORE = 60 };
+    const char *shown = text;
+    int line = 1;
+    for (const char *c = text; c < stop; c++) {
+        if (*c == '\n' && c[1 + strspn(c + 1, " \t\r\n")]) {
+            line++;
+            shown = c + 1;
+        }
+    }
+    if (stop - shown > MOST_SHOWN_BEFORE)
+        shown = stop - MOST_SHOWN_BEFORE;
+    if (!*text)
+        complain(complaint, "the file is empty");
+    else
+        complain(complaint, "invalid JSON on line %d, near '%.*s'", line, (int)strcspn(shown, "\r\n"), shown);
+}
+
 static cJSON *parse_object(const char *text, size_t size, Complaint *complaint) {
     const char *end = text;
     if (memchr(text, 0, size)) {
@@ -25,11 +45,10 @@ static cJSON *parse_object(const char *text, size_t size, Complaint *complaint) 
         return NULL;
     }
     cJSON *root = cJSON_ParseWithLengthOpts(text, size + 1, &end, true);
-    if (!root) {
-        int line = 1;
-        for (const char *c = text; c < end; c++)
-            line += *c == '\n';
-        complain(complaint, "invalid JSON on line %d, near '%.*s'", line, (int)strcspn(end, "\r\n"), end);
+    if (json_memory_ran_out()) {
+        complain(complaint, "out of memory");
+    } else if (!root) {
+        complain_of_syntax(text, end, complaint);
     } else if (!cJSON_IsObject(root)) {
         complain(complaint, "expected a JSON object");
     } else if (keys_are_distinct(root, complaint)) {

@@ -1,4 +1,5 @@
 /* Picks the command and reads its settings. Exit status: 0 done, 1 failed, 2 wrong usage. */
+#include "config/json_memory.h"
 #include "config/spelling.h"
 #include "server/base/files.h"
 #include "server/commands/commands.h"
@@ -69,6 +70,7 @@ static int start(const Command *command, int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    json_memory_watch();
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_USAGE;

@@ -25,7 +25,8 @@ onnxd_error *service_init(Service *service, const Settings *settings, onnxd_engi
         (Limits){settings->max_body_mb * MIB, (int)settings->max_nesting, (int)settings->max_rank};
     TRY(keys_load(settings, &service->keys));
     TRY(make_budgets(service));
-    return repository_new(settings, engine, service->machine_memory, &service->repository);
+    return repository_new(settings, engine, service->machine_memory, service->request_limit,
+                          &service->repository);
 }
 
 void service_free(Service *service) {

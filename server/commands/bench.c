@@ -1,4 +1,5 @@
 /* onnxd bench: the time to load a model and to run it, one run at a time. */
+#include "config/json_memory.h"
 #include "server/base/files.h"
 #include "server/commands/commands.h"
 #include "server/commands/profile.h"
@@ -108,7 +109,7 @@ static onnxd_error *profile_runs(Bench *bench) {
 
 static onnxd_error *print_report(const Bench *bench) {
     if (bench->settings->json) {
-        char *text = cJSON_PrintUnformatted(bench->report);
+        char *text = json_print_whole(bench->report);
         if (!text)
             return out_of_memory();
         puts(text);

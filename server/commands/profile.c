@@ -1,4 +1,5 @@
 #include "server/commands/profile.h"
+#include "config/json_memory.h"
 #include "server/base/files.h"
 
 #include <stdio.h>
@@ -132,7 +133,7 @@ onnxd_error *profile_write_trace(Profile *profile, const char *path) {
         cJSON_AddStringToObject(cJSON_AddObjectToObject(span, "args"), "node",
                                 events[i].node ? events[i].node : "");
     }
-    char *text = cJSON_PrintUnformatted(trace);
+    char *text = json_print_whole(trace);
     onnxd_error *error =
         text ? file_write(path, &(Buffer){.data = text, .size = strlen(text)}) : out_of_memory();
     cJSON_free(text);

@@ -32,8 +32,11 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     if (!opens_stream(frame))
         return 0;
     Stream *stream = stream_open(connection, frame->hd.stream_id);
-    return stream ? nghttp2_session_set_stream_user_data(session, stream->id, stream)
-                  : NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    if (stream)
+        return nghttp2_session_set_stream_user_data(session, stream->id, stream);
+    /* Unlike the library's INTERNAL_ERROR, this tells the client that it may try again. */
+    nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, frame->hd.stream_id, NGHTTP2_REFUSED_STREAM);
+    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,

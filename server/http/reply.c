@@ -1,4 +1,5 @@
 /* The reply's body and headers, and the request's line in the log. */
+#include "config/json_memory.h"
 #include "server/codec/predict.h"
 #include "server/console/console.h"
 #include "server/http/oip.h"
@@ -6,7 +7,7 @@
 #include "server/monitor/request_log.h"
 
 Status reply_json(Exchange *exchange, Status status, cJSON *json) {
-    char *text = cJSON_PrintUnformatted(json);
+    char *text = json_print_whole(json);
     if (text) {
         write_as_utf8(&exchange->request.call.reply, string_of(text));
         buffer_char(&exchange->request.call.reply, '\n');
@@ -103,6 +104,18 @@ static void add_headers(const Exchange *exchange, struct MHD_Response *response,
         add_cors_headers(exchange, response, status);
 }
 
+/* The bytes stay charged to the request's budget until libmicrohttpd has sent and freed them. */
+static struct MHD_Response *hand_over(Buffer *reply) {
+    static char last_words[] = "{\"error\":\"out of memory\"}\n";
+    if (reply->error) /* not even the failure could be written */
+        return MHD_create_response_from_buffer(strlen(last_words), last_words, MHD_RESPMEM_PERSISTENT);
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer_with_free_callback(reply->size, reply->data, onnxd_free);
+    if (response)
+        reply->data = NULL;
+    return response;
+}
+
 enum MHD_Result reply_send(Exchange *exchange, Status status) {
     Request *request = &exchange->request;
     Buffer *reply = &request->call.reply;
@@ -115,12 +128,9 @@ enum MHD_Result reply_send(Exchange *exchange, Status status) {
                                  version ? &version->number : NULL, status, .since = exchange->arrived,
                                  .error = request->failure.error});
     watch_enter(exchange->watch, WATCH_SENDING, reply->size);
-    /* The bytes stay charged to the request's budget until libmicrohttpd has sent and freed them. */
-    struct MHD_Response *response =
-        MHD_create_response_from_buffer_with_free_callback(reply->size, reply->data, onnxd_free);
+    struct MHD_Response *response = hand_over(reply);
     enum MHD_Result result = MHD_NO;
     if (response) {
-        reply->data = NULL;
         add_headers(exchange, response, status);
         result = MHD_queue_response(exchange->connection, status, response);
         MHD_destroy_response(response);

@@ -75,21 +75,25 @@ static void record_version(Scan *scan, Version *version, Found *found) {
 }
 
 /* Broken settings leave the old ones in force. A model that is not yet served waits for good ones, since the
- * defaults might expose a version that they hold back. */
+ * defaults might expose a version that they hold back. Refused ones are read again at each scan, because the
+ * cause may pass, as a lack of memory or of permission does. */
 static void record_settings(Repository *repository, Model *model, const char *path) {
     uint64_t fingerprint = file_fingerprint(path);
-    if (fingerprint == model->settings_fingerprint)
+    if (fingerprint == model->settings_fingerprint && !model->settings_refused)
         return;
+    bool is_news = fingerprint != model->settings_fingerprint;
     model->settings_fingerprint = fingerprint;
     ModelSettings settings = {0};
     Complaint complaint;
     bool good = !fingerprint || model_settings_read(path, &settings, &complaint);
-    model->settings_known = good || model_is_usable(model);
+    model->settings_refused = !good;
+    if (good || is_news)
+        model->settings_known = good || model_is_usable(model);
     model_settings_free(good ? &model->next_settings : &settings);
     if (good) {
         model->next_settings = settings;
         model->has_next_settings = true;
-    } else {
+    } else if (is_news) {
         log_message(LOG_ERROR, "the settings of '%s' are refused: %s", model->name, complaint.text);
     }
     pthread_mutex_lock(&repository->lock);

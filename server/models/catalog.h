@@ -9,6 +9,7 @@ struct Repository {
     const Settings *settings;
     onnxd_engine *engine;
     onnxd_budget *memory;
+    size_t request_limit;
     Batching batching;
     size_t resident_limit; /* of lazily loaded models */
 

@@ -53,12 +53,17 @@ static bool takes_any_row_count(const onnxd_signature *signature) {
     return true;
 }
 
-/* Made-up inputs may not suit the model, which says nothing against it. */
-static void warm_up(onnxd_model *model, onnxd_budget *budget) {
+/* Made-up inputs may not suit the model, which says nothing against it. They get no more than a request
+ * would. */
+static onnxd_error *warm_up(onnxd_model *model, const LoadOptions *options) {
+    int64_t time = smaller(options->timeout ?: INT64_MAX, WARM_UP_MS * NS_PER_MS);
+    onnxd_run_options how = {.deadline = onnxd_now() + time};
     Values inputs = {0};
-    onnxd_run_options how = {.budget = budget, .deadline = onnxd_now() + WARM_UP_MS * NS_PER_MS};
+    TRY(onnxd_budget_new(options->request_limit, options->memory, &how.budget));
     onnxd_error_free(sample_that_runs(model, &how, &inputs));
     values_free(&inputs);
+    onnxd_budget_release(how.budget);
+    return NULL;
 }
 
 static onnxd_error *try_out(onnxd_model *model, const Source *source, const LoadOptions *options) {
@@ -66,10 +71,8 @@ static onnxd_error *try_out(onnxd_model *model, const Source *source, const Load
     TRY(onnxd_budget_new(onnxd_system_memory() / 4, options->memory, &test.budget));
     size_t sets = 0;
     onnxd_error *error = source->owns_folder ? self_test(&test, source_folder(source).text, &sets) : NULL;
-    if (!error && !sets)
-        warm_up(model, test.budget);
     onnxd_budget_release(test.budget);
-    return error;
+    return error || sets ? error : warm_up(model, options);
 }
 
 static onnxd_error *load(const Source *source, const LoadOptions *options, Instance *instance) {

@@ -18,7 +18,8 @@ typedef struct {
 typedef struct {
     onnxd_engine *engine;
     onnxd_budget *memory;    /* pays for the model, and for its trial runs */
-    int64_t timeout;         /* nanoseconds for each set of test data, or 0 */
+    size_t request_limit;    /* bytes for the warm-up */
+    int64_t timeout;         /* nanoseconds for the warm-up and for each set of test data, or 0 */
     double tolerance;        /* 0 for the default */
     const atomic_bool *stop; /* gives up the test data once it is set */
 } LoadOptions;

@@ -77,7 +77,9 @@ static void record_success(Repository *repository, Version *version, Instance *i
 
 bool loader_load(Repository *repository, Version *version) {
     const Model *model = version->model;
-    LoadOptions options = {repository->engine, repository->memory,
+    LoadOptions options = {repository->engine,
+                           repository->memory,
+                           repository->request_limit,
                            repository->settings->timeout_ms * NS_PER_MS,
                            (model->has_next_settings ? model->next_settings : model->settings).test_tolerance,
                            &repository->stopping};

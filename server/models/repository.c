@@ -24,7 +24,7 @@ void target_release(Target *target) {
 }
 
 onnxd_error *repository_new(const Settings *settings, onnxd_engine *engine, onnxd_budget *memory,
-                            Repository **repository) {
+                            size_t request_limit, Repository **repository) {
     TRY(scan_check_settings(settings));
     Repository *self = *repository = calloc(1, sizeof *self);
     if (!self)
@@ -32,6 +32,7 @@ onnxd_error *repository_new(const Settings *settings, onnxd_engine *engine, onnx
     self->settings = settings;
     self->engine = engine;
     self->memory = memory;
+    self->request_limit = request_limit;
     self->batching = batching_named(settings->batching);
     self->resident_limit =
         settings->model_memory_mb ? settings->model_memory_mb * MIB : onnxd_system_memory() / 3;

@@ -50,7 +50,7 @@ typedef struct Model {
 
     /* The watcher's own. */
     ModelSettings next_settings; /* take effect once the versions that they name have loaded */
-    bool has_next_settings, settings_known;
+    bool has_next_settings, settings_known, settings_refused;
     uint64_t settings_fingerprint;
 } Model;
 
@@ -82,9 +82,10 @@ typedef struct Waiter {
 
 typedef struct Repository Repository;
 
-/* Finds the models, and loads none yet. They are charged to `memory`. */
+/* Finds the models, and loads none yet. They are charged to `memory`, and `request_limit` bounds a warm-up.
+ */
 onnxd_error *repository_new(const Settings *settings, onnxd_engine *engine, onnxd_budget *memory,
-                            Repository **repository);
+                            size_t request_limit, Repository **repository);
 onnxd_error *repository_start(Repository *repository);
 /* When nobody waits any more. */
 void repository_free(Repository *repository);
