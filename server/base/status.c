@@ -21,6 +21,16 @@ static Status status_for(onnxd_code code) {
     }
 }
 
+/* The engine's budgets do not know the setting that they come from. */
+static onnxd_error *name_setting(onnxd_error *error) {
+    bool over_budget =
+        onnxd_error_code(error) == ONNXD_TOO_LARGE && strstr(onnxd_error_message(error), " MiB more memory");
+    return over_budget ? onnxd_error_wrap(error, "more than a request may use (--request-memory-mb)") : error;
+}
+
 bool succeeds(Failure *failure, onnxd_error *error) {
-    return !error || fail_as(failure, status_for(onnxd_error_code(error)), error);
+    if (!error)
+        return true;
+    Status status = status_for(onnxd_error_code(error));
+    return fail_as(failure, status, name_setting(error));
 }

@@ -233,19 +233,10 @@ static onnxd_error *read_member(void *user, onnxd_string key) {
     return json_skip(&body->json);
 }
 
-static onnxd_error *not_an_object(Scanner *json) {
-    const unsigned char *first = (const unsigned char *)json->start;
-    if (first[0] == 0x1F && first[1] == 0x8B)
-        return invalid("the body is gzip data: send the header Content-Encoding: gzip with it");
-    if (json->end - json->start >= 2 && (first[0] >= 0xFE || !first[0] || !first[1]))
-        return invalid("the body looks like UTF-16: JSON must be UTF-8");
-    return json_expected(json, "a JSON object such as {\"instances\": [...]}");
-}
-
 onnxd_error *predict_json_decode(Call *call) {
     Body body = {call, json_scanner(&call->body, call->limits->max_nesting)};
-    if (json_peek(&body.json) != '{' || (call->body.size > 1 && !call->body.data[1]))
-        return not_an_object(&body.json);
+    if (json_peek(&body.json) != '{')
+        return json_expected(&body.json, "a JSON object such as {\"instances\": [...]}");
     TRY(json_each_member(&body.json, read_member, &body));
     json_peek(&body.json);
     if (body.json.at != body.json.end)

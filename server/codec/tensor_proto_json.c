@@ -1,5 +1,6 @@
 /* ONNX's TensorProto in protobuf's JSON form. */
 #include "server/codec/predict.h"
+#include "server/json/number.h"
 #include "server/json/tensor_reader.h"
 #include "server/json/text.h"
 #include "server/json/value_writer.h"
@@ -74,11 +75,11 @@ static onnxd_error *read_data_type(Proto *proto) {
     sent.size = proto->json->at - sent.data;
     if (*sent.data == '"')
         sent = (onnxd_string){sent.data + 1, sent.size - 2};
-    char *end;
-    long number = strtol(sent.data, &end, 10);
-    bool is_number = end == sent.data + sent.size && number > 0 && number < ONNXD_DTYPE_COUNT;
-    if (is_number)
-        sent = string_of(onnxd_dtype_describe((int)number)->name);
+    Integer number;
+    bool is_whole =
+        integer_read(sent.data, &number) == sent.data + sent.size && number.status == INTEGER_EXACT;
+    if (is_whole && !number.negative && number.magnitude > 0 && number.magnitude < ONNXD_DTYPE_COUNT)
+        sent = string_of(onnxd_dtype_describe((int)number.magnitude)->name);
     if (sent.size != strlen(wanted) || strncasecmp(sent.data, wanted, sent.size) != 0)
         return invalid("expected %s (%d), got %.*s", wanted, proto->dtype, QUOTED(sent));
     return NULL;

@@ -15,13 +15,26 @@ static void note_framing(Walk *walk, const char **field, const char *value) {
     *field = value;
 }
 
+static bool is_printable_word(const char *text) {
+    while (*text > ' ' && *text <= '~')
+        text++;
+    return !*text;
+}
+
+/* libmicrohttpd 0.9 appends a continuation line to a copy of the name, which then lies after its value. */
+static bool is_folded(const char *name, const char *value) {
+    return MHD_VERSION < 0x01000000 && (uintptr_t)value < (uintptr_t)name;
+}
+
 static enum MHD_Result note_header(void *user, enum MHD_ValueKind kind, const char *name, size_t size,
                                    const char *value, size_t value_size) {
-    (void)kind, (void)value_size;
+    (void)kind;
     Walk *walk = user;
     Headers *headers = walk->headers;
-    if (!value || strpbrk(name, " \t"))
-        walk->problem = "a header's name has white space in it";
+    if (!value || !is_printable_word(name))
+        walk->problem = "a header's name has white space or a control character in it";
+    else if (is_folded(name, value) || memchr(value, '\r', value_size))
+        walk->problem = "a header has a line break in it; write each on one line";
     else if (IS("Content-Length"))
         note_framing(walk, &walk->length, value);
     else if (IS("Transfer-Encoding"))
@@ -83,7 +96,7 @@ bool headers_read(Exchange *exchange) {
     headers->length = walk.transfer_encoding ? UNKNOWN_SIZE
                       : walk.length          ? strtoll(walk.length, NULL, 10)
                                              : 0;
-    if (walk.length && headers->length < 0)
+    if (!walk.transfer_encoding && headers->length < 0)
         walk.problem = "Content-Length is negative";
     return !walk.problem || fail(&exchange->request.failure, STATUS_BAD_REQUEST, "%s", walk.problem);
 }

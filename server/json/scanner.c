@@ -17,9 +17,22 @@ bool json_take_word(Scanner *json, const char *word) {
     return true;
 }
 
+/* Explains a failure in the first two bytes, where they show that the text is in another encoding. */
+static onnxd_error *check_encoding(const Scanner *json) {
+    const unsigned char *first = (const unsigned char *)json->start;
+    if (json_offset(json) >= 2 || json->end - json->start < 2)
+        return NULL;
+    if (first[0] == 0x1F && first[1] == 0x8B)
+        return invalid("the body is gzip data: send the header Content-Encoding: gzip with it");
+    if (first[0] >= 0xFE || !first[0] || !first[1])
+        return invalid("the body looks like UTF-16: JSON must be UTF-8");
+    return NULL;
+}
+
 onnxd_error *json_expected(Scanner *json, const char *what) {
     enum { LONGEST_EXCERPT = 40 };
     unsigned char first = json_peek(json);
+    TRY(check_encoding(json));
     if (json->at >= json->end)
         return invalid("expected %s at byte %zu, where the body ends", what, json_offset(json));
     if (first < ' ' || first >= 0xF8)

@@ -10,19 +10,21 @@ enum { ABSENT = -1 };
 
 static onnxd_error *read_count(Scanner *json, const char *what, int64_t *count) {
     Integer number;
-    json_peek(json);
-    const char *end = integer_read(json->at, &number);
-    if (!end || number.status != INTEGER_EXACT || (number.negative && number.magnitude) ||
-        number.magnitude > INT64_MAX)
+    bool quoted = json_peek(json) == '"';
+    const char *end = integer_read(json->at + quoted, &number);
+    if (!end || (quoted && *end != '"') || number.status != INTEGER_EXACT ||
+        (number.negative && number.magnitude) || number.magnitude > INT64_MAX)
         return json_expected(json, what);
-    json->at = end;
+    json->at = end + quoted;
     *count = (int64_t)number.magnitude;
     return NULL;
 }
 
 static onnxd_error *read_switch(Scanner *json, bool *value) {
-    *value = json_take_word(json, "true");
-    return *value || json_take_word(json, "false") ? NULL : json_expected(json, "true or false");
+    *value = json_take_word(json, "true") || json_take_word(json, "\"true\"");
+    if (*value || json_take_word(json, "false") || json_take_word(json, "\"false\""))
+        return NULL;
+    return json_expected(json, "true or false");
 }
 
 static onnxd_error *read_document(Scanner *json, JsonMember *read, void *user) {

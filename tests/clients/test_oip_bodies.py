@@ -194,11 +194,6 @@ def test_accept_encoding(daemon, accepted, chosen):
     assert json.loads(body)["outputs"][0]["data"] == [0] * 999
 
 
-def test_inflation_is_limited(daemon):
-    body, headers = framed("FP32", [1024, 1024], 4 << 20, bytes(4 << 20))
-    assert infer(daemon, "FP32", gzip.compress(body), headers | {"Content-Encoding": "gzip"}).status == 413
-
-
 def test_a_client_that_vanishes_leaves_nothing_behind(daemon):
     before = daemon.client.metric("onnxd_requests_total", model="FP64", status=499)
     with socket.create_connection(("127.0.0.1", daemon.port)) as leaver:

@@ -163,15 +163,3 @@ def test_a_call_may_leave_out_inputs_and_outputs():
 def test_a_function_does_not_see_its_callers_names():
     peeking = function("F", [make_node("Add", ["a", "x"], ["b"])])
     assert "'x' is not defined" in refusal([call("F", ["x"], ["y"])], functions=[peeking])
-
-
-def test_recursion_is_refused():
-    functions = [function("F", [call("G", ["a"], ["b"])]), function("G", [call("F", ["a"], ["b"])])]
-    assert "recursive" in refusal([call("F", ["x"], ["y"])], functions=functions)
-
-
-def test_functions_that_double_at_each_level_are_refused():
-    functions = [function("F0", [], outputs=["a"])] + [
-        function(f"F{i + 1}", [call(f"F{i}", ["a"], ["t"]), call(f"F{i}", ["t"], ["b"])]) for i in range(50)
-    ]
-    assert "expand to more than" in refusal([call("F50", ["x"], ["y"])], functions=functions)

@@ -82,23 +82,6 @@ def test_a_truncated_file_says_so(tmp_path):
         assert "cut short" in refusal(tmp_path, whole[:size]), size
 
 
-def test_deep_nesting_is_refused(tmp_path):
-    graph = b""
-    for _ in range(5000):
-        graph = field(1, field(5, field(6, graph)))
-    assert "nested more than 64 deep" in refusal(tmp_path, field(7, graph))
-
-
-def test_subgraphs_may_nest_twenty_deep():
-    node = helper.make_node("Neg", ["x"], ["y0"])
-    for depth in range(20):
-        taken = helper.make_graph([node], "then", [], [helper.make_empty_tensor_value_info(f"y{depth}")])
-        other = helper.make_graph([], "else", [], [helper.make_empty_tensor_value_info("x")])
-        node = helper.make_node("If", ["c"], [f"y{depth + 1}"], then_branch=taken, else_branch=other)
-    feeds = {"x": X, "c": np.array(True)}
-    assert_same(run_onnxd(make_model([node], feeds, ["y20"]), feeds), [-X])
-
-
 def repeat_opsets(model):
     model.opset_import.extend([helper.make_opsetid("", 23), helper.make_opsetid("never.used", 4)])
 

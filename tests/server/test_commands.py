@@ -53,11 +53,14 @@ def test_wrong_usage(arguments, variables, words):
         ('{"port": 1.5}', '"port": expected a whole number'),
         ('{"port": 1, "port": 2}', "twice"),
         ('{\n"port": 1,\n}', "line 3"),
+        ('{"port": 1,}\n', """line 1, near '{"port": 1,}'"""),
+        ("", "the file is empty"),
+        ('{"port": 1}'.encode("utf-16"), "not UTF-16"),
         ('{"models": ["a"]}', "a string"),
     ],
 )
 def test_wrong_config(tmp_path, text, words):
-    (tmp_path / "c.json").write_text(text)
+    (tmp_path / "c.json").write_bytes(text.encode() if isinstance(text, str) else text)
     assert words in onnxd("serve", "m", "--config", tmp_path / "c.json", status=2)
 
 

@@ -1,8 +1,7 @@
-"""Routes, headers and the limits on a single request."""
+"""Routes, headers, metrics and the log."""
 
 import gzip
 import re
-import socket
 import subprocess
 import uuid
 
@@ -10,15 +9,6 @@ import pytest
 from server.samples import error_of
 
 BODY = b'{"inputs": [[1, 2]]}'
-LIMIT = 2 << 20
-
-
-def raw_status(daemon, headers, body=b""):
-    with socket.create_connection(("127.0.0.1", daemon.port), 300) as connection:
-        connection.sendall(
-            b"POST /v1/models/plus:predict HTTP/1.1\r\nHost: a\r\n" + headers + b"\r\n\r\n" + body
-        )
-        return int(connection.makefile("rb").readline().split()[1])
 
 
 def test_list_status_and_metadata(client):
@@ -94,39 +84,10 @@ def test_request_ids(client):
     assert uuid.UUID(client.post("plus", BODY, {"X-Request-Id": "x" * 200}).headers["X-Request-Id"])
 
 
-def test_limit_on_the_body(daemon, client):
-    largest, packed = BODY.ljust(LIMIT), {"Content-Encoding": "gzip"}
-    for body, headers in (largest, {}), (iter([largest]), {}), (gzip.compress(largest), packed):
-        client.post("plus", body, headers).ok()
-    for body, headers in (
-        (largest + b" ", {}),
-        (iter([largest, b" "]), {}),
-        (gzip.compress(largest + b" "), packed),
-    ):
-        assert "--max-body-mb" in error_of(client.post("plus", body, headers), 413)
-    # These are answered without waiting for a body.
-    assert raw_status(daemon, b"Content-Length: 99999999999") == 413
-    assert raw_status(daemon, b"Content-Length: 18446744073709551615") in (400, 413)
-    assert raw_status(daemon, b"Expect: 100-continue\r\nContent-Length: %d" % (LIMIT + 1)) == 413
-
-
 def test_encodings_that_are_refused(client):
     assert "br" in error_of(client.post("plus", BODY, {"Content-Encoding": "br"}), 415)
     for body in b"", BODY, gzip.compress(BODY)[:-3], gzip.compress(BODY) + b"more":
         assert "Content-Encoding" in error_of(client.post("plus", body, {"Content-Encoding": "gzip"}))
-
-
-@pytest.mark.parametrize(
-    "headers",
-    [
-        b"Content-Length: 20\r\nTransfer-Encoding: chunked",
-        b"Content-Length: 20\r\nContent-Length: 2",
-        b"Transfer-Encoding: gzip",
-        b"Content-Length: 20\r\nTransfer-Encoding : chunked",
-    ],
-)
-def test_doubtful_framing(daemon, headers):
-    assert raw_status(daemon, headers) == 400
 
 
 def test_metrics(daemon, client):

@@ -6,7 +6,6 @@ import gzip
 import json
 import resource
 import select
-import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -98,16 +97,6 @@ def test_a_full_queue_refuses_only_its_own_model(models):
         assert staying.receive().ok().json() == {"outputs": 3}
 
 
-def test_memory_of_one_request(models):
-    with Daemon(models, "--request-memory-mb", 4) as daemon:
-        client = daemon.client
-        assert "--request-memory-mb" in error_of(client.post("plus", b" " * (5 << 20)), 413)
-        for shape in [1 << 21], [1 << 40], [1 << 20, 1 << 10, 0], [900000]:  # the last two only as text
-            assert "limit" in error_of(client.post("zeros", {"inputs": shape}), 413)
-        assert client.post("zeros", {"inputs": [2]}).ok().json() == {"outputs": [0, 0]}
-        await_metric(daemon, "onnxd_request_memory_bytes", 0)
-
-
 def test_ten_times_capacity(models):
     x = np.arange(1 << 18, dtype=np.float32).reshape(-1, 2)
     body, budget_mb = predict_request({"x": x}).SerializeToString(), 16
@@ -129,8 +118,7 @@ def test_ten_times_capacity(models):
             daemon.client.get("/v2/health/ready").ok()
             assert daemon.client.metric("onnxd_request_memory_bytes") <= budget_mb << 20
         assert 200 in {status for f in floods for status in f.result()}
-        with open(f"/proc/{daemon.process.pid}/maps") as maps:  # sanitizers keep freed memory, and shadows
-            assert "san.so" in maps.read() or daemon.memory_mb("VmHWM") - before < budget_mb + 8
+        assert daemon.is_sanitized() or daemon.memory_mb("VmHWM") - before < budget_mb + 8
 
 
 def test_two_thousand_connections(models):
@@ -141,16 +129,6 @@ def test_two_thousand_connections(models):
         assert daemon.client.metric("onnxd_connections") == 2001
         for client in clients:
             client.close()
-
-
-def test_a_dripping_client_is_cut_off(models):
-    opening = b"POST /v1/models/plus:predict HTTP/1.1\r\nHost: a\r\n"
-    with Daemon(models, "--client-timeout-ms", 300, wait_ready=False) as daemon:
-        daemon.wait_for_log("loaded 'plus'")
-        for start in opening + b"X-Endless: ", opening + b"Content-Length: 1000000\r\n\r\n":
-            with socket.create_connection(("127.0.0.1", daemon.port)) as slow, pytest.raises(ConnectionError):
-                slow.sendall(start)
-                wait_until(lambda s=slow: s.sendall(b"a"), "the daemon to hang up")
 
 
 def chain_request(seed, size, rows=1, index=1, **options):

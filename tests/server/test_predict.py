@@ -91,8 +91,6 @@ def test_tensorflow_serving_forms(client, model, body, expected):
     [
         ("plus", "", "JSON object"),
         ("plus", "[[1, 2]]", "JSON object"),
-        ("plus", '{"inputs": [[1, 2]]}'.encode("utf-16"), "UTF-16"),
-        ("plus", gzip.compress(b'{"inputs": [[1, 2]]}', mtime=0), "Content-Encoding"),
         ("plus", "{}", "'x' tensor(float) [N, 2]"),
         ("plus", '{"inputs": [[1, 2]]} x', "byte 21"),
         ("plus", '{"inputs": [[1, 2]]}\0', "byte 20"),
@@ -114,8 +112,6 @@ def test_tensorflow_serving_forms(client, model, body, expected):
         ("plus", '{"inputs": [{"name": "x", "shape": [1, 2]}]}', "list of objects"),
         ("plus", '{"inputs": [[1, 2]], "output_filter": ["z"]}', "unknown output 'z'"),
         ("plus", '{"inputs": [[1, 2]], "signature_name": "other"}', "serving_default"),
-        ("plus", '{"a": ' + "[" * 64 + "]" * 64 + "}", "--max-nesting"),
-        ("echo_float", '{"inputs": ' + "[" * 17 + "]" * 17 + "}", "--max-rank"),
         ("echo_int64", '{"inputs": [1.5]}', "1.5"),
         ("echo_int64", '{"inputs": [9223372036854775808]}', "9223372036854775807"),
         ("echo_int64", '{"inputs": [NaN]}', "NaN"),

@@ -1,0 +1,49 @@
+"""A daemon that is ended if a limit fails to hold, before it can harm the machine."""
+
+import resource
+import socket
+import threading
+
+from support.daemon import PATIENCE
+from support.grpc_port import GrpcDaemon
+
+MOST_CPU_SECONDS = 120
+MOST_GROWTH_MB = 200
+OPENING = b"POST /v1/models/plus:predict HTTP/1.1\r\nHost: a\r\n"
+
+
+class CappedDaemon(GrpcDaemon):
+    """The cap is on resident memory, since sanitizers reserve terabytes of address space."""
+
+    def __init__(self, *arguments, **options):
+        env = {"ASAN_OPTIONS": "quarantine_size_mb=16"}
+        super().__init__(*arguments, "--threads", 1, "--poll-ms", 0, env=env, **options)
+        resource.prlimit(self.process.pid, resource.RLIMIT_CPU, (MOST_CPU_SECONDS,) * 2)
+        self.cap_mb, self.ended = self.memory_mb() + MOST_GROWTH_MB, threading.Event()
+        self.guard = threading.Thread(target=self.watch_memory, daemon=True)
+        self.guard.start()
+
+    def is_over_cap(self):
+        return self.memory_mb("VmHWM") > self.cap_mb
+
+    def watch_memory(self):
+        while not self.ended.wait(0.05):
+            if self.is_over_cap():
+                self.process.kill()
+                return
+
+    def __exit__(self, failure, *details):
+        self.ended.set()
+        self.guard.join()
+        over_cap = self.process.poll() is None and self.is_over_cap()
+        super().__exit__(failure, *details)
+        assert not over_cap, f"it grew by more than {MOST_GROWTH_MB} MiB"
+
+    def raw_connection(self):
+        return socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+
+    def first_status(self, headers, body=b""):
+        """Of the first reply to a prediction with these header lines."""
+        with self.raw_connection() as connection:
+            connection.sendall(OPENING + headers + b"\r\n\r\n" + body)
+            return int(connection.makefile("rb").readline().split()[1])

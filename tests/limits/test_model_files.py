@@ -1,0 +1,114 @@
+"""The fixed limits on a model file, from both sides. tests/engine/test_tensor_files.py has the huge declared
+shapes, and the external data that points outside, beside the good files of their kinds."""
+
+import numpy as np
+import pytest
+from onnx import helper
+from onnx.helper import make_node
+from support.models import OnnxdError, assert_same, make_model, run_command, run_onnxd
+from support.paths import BINARY
+from support.wire import field
+
+X = np.float32([1, -2])
+
+
+@pytest.fixture(autouse=True)
+def cap_on_memory_and_time(tmp_path, monkeypatch):
+    """Sanitizers reserve terabytes of address space, so they have to keep the cap themselves."""
+    sanitized = BINARY.parent.name in ("address", "thread")
+    memory = "export ASAN_OPTIONS=$CAP TSAN_OPTIONS=$CAP" if sanitized else "ulimit -d 2000000"
+    script = tmp_path / "capped"
+    script.write_text(
+        f'#!/bin/sh\nCAP=hard_rss_limit_mb=2000\n{memory}\nulimit -t 120\nexec "{BINARY}" "$@"\n'
+    )
+    script.chmod(0o755)
+    monkeypatch.setattr("support.models.BINARY", script)
+
+
+def run(nodes, **options):
+    feeds = {"x": X, "yes": np.array(True)}
+    return run_onnxd(make_model(nodes, feeds, [nodes[-1].output[0]], **options), feeds)
+
+
+def branch(nodes, output):
+    return helper.make_graph(nodes, "branch", [], [helper.make_empty_tensor_value_info(output)])
+
+
+def inside_if(node, output):
+    taken, other = branch([node], node.output[0]), branch([], "x")
+    return make_node("If", ["yes"], [output], then_branch=taken, else_branch=other)
+
+
+def nested_ifs(depth):
+    node = make_node("Neg", ["x"], ["y0"])
+    for level in range(depth):
+        node = inside_if(node, f"y{level + 1}")
+    return [node]
+
+
+def test_nesting_of_subgraphs():
+    assert_same(run(nested_ifs(20)), [-X])
+    with pytest.raises(OnnxdError, match="nested more than 64 deep"):
+        run(nested_ifs(21))
+
+
+def test_nesting_that_would_overflow_the_stack(tmp_path):
+    graph = b""
+    for _ in range(5000):
+        graph = field(1, field(5, field(6, graph)))
+    (tmp_path / "model.onnx").write_bytes(field(7, graph))
+    with pytest.raises(OnnxdError, match="nested more than 64 deep"):
+        run_command("inspect", tmp_path / "model.onnx")
+
+
+def test_rank_of_a_result():
+    def unsqueezed(rank):
+        return run([make_node("Unsqueeze", ["x", "axes"], ["y"])], constants={"axes": np.arange(rank - 1)})
+
+    assert_same(unsqueezed(16), [X.reshape([1] * 15 + [2])])
+    with pytest.raises(OnnxdError, match="17 axes, but a tensor has at most 16"):
+        unsqueezed(17)
+
+
+def call(name, source="x", target="y"):
+    return make_node(name, [source, "yes"], [target], domain="local")
+
+
+def function(name, *nodes):
+    opsets = [helper.make_opsetid("", 23), helper.make_opsetid("local", 1)]
+    return helper.make_function("local", name, ["x", "yes"], ["y"], nodes, opsets)
+
+
+def tower(height, calls_below):
+    """Function F<n> is made of calls to F<n-1>, and F0 negates."""
+    above = [function(f"F{n + 1}", *calls_below(f"F{n}")) for n in range(height)]
+    return run([call(f"F{height}")], functions=[function("F0", make_node("Neg", ["x"], ["y"])), *above])
+
+
+@pytest.mark.parametrize(
+    "functions",
+    [
+        [function("F", call("F"))],
+        [function("F", call("G")), function("G", call("F"))],
+        [function("F", inside_if(call("F", target="inner"), "y"))],
+    ],
+)
+def test_recursion_is_refused(functions):
+    with pytest.raises(OnnxdError, match="recursive"):
+        run([call("F")], functions=functions)
+
+
+@pytest.mark.parametrize("wrap", [call, lambda name: inside_if(call(name, target="inner"), "y")])
+def test_depth_of_calls(wrap):
+    assert_same(tower(20, lambda below: [wrap(below)]), [-X])
+    with pytest.raises(OnnxdError, match="deep"):
+        tower(3000, lambda below: [wrap(below)])
+
+
+def test_functions_that_double_at_each_level():
+    def twice(below):
+        return [call(below, target="t"), call(below, source="t")]
+
+    assert_same(tower(8, twice), [X])
+    with pytest.raises(OnnxdError, match="expand to more than"):
+        tower(50, twice)
