@@ -89,6 +89,16 @@ def test_grid_sample():
     cases.check(**CLOSE)
 
 
+def test_cropping_the_whole_image_lands_on_its_pixels():
+    cases, crop = OracleCases(), {"coordinate_transformation_mode": "tf_crop_and_resize"}
+    for length, resized in [(50, 99), (25, 37), (23, 12)]:
+        x, products = np.arange(length), np.arange(resized) * (length - 1)
+        inputs = [x, floats(0, 1), None, ints(resized)]
+        cases.add("Resize", inputs, products // (resized - 1), nearest_mode="floor", **crop)
+        cases.add("Resize", inputs, -(-products // (resized - 1)), nearest_mode="ceil", **crop)
+    cases.check()
+
+
 def test_regions():
     cases = OracleCases(opset=21)  # ONNX Runtime has no later MaxRoiPool
     x = random(2, 37, 12, 15)

@@ -36,8 +36,10 @@ static double source_coordinate(const ResizeMethod *method, const ResizeAxis *ax
     case TRANSFORM_ASYMMETRIC: return unscale(method, axis, x);
     case TRANSFORM_TF_HALF_PIXEL_FOR_NN: return unscale(method, axis, x + 0.5);
     case TRANSFORM_TF_CROP_AND_RESIZE: {
-        const double fraction = axis->output > 1 ? x / (axis->output - 1) : 0.5;
-        return ((1 - fraction) * axis->roi_start + fraction * axis->roi_end) * last;
+        /* Dividing last keeps a coordinate that lies on a pixel, or halfway, exactly there. */
+        const double steps = axis->output - 1;
+        return steps > 0 ? ((steps - x) * axis->roi_start + x * axis->roi_end) * last / steps
+                         : (axis->roi_start + axis->roi_end) * last / 2;
     }
     default: return unscale(method, axis, x + 0.5) - 0.5;
     }
