@@ -19,7 +19,7 @@ test-setup:
 	@$(call pip_install,$(VENV),tests/packaging/requirements.txt,--no-deps --upgrade --target .cache/kserve)
 
 test: test-setup
-	@$(MAKE) all library fuzz-programs failing-daemon zoo-light
+	@$(MAKE) all library fuzz-programs failing-daemon differential-runner zoo-light
 	@$(MAKE) unit-test
 	@$(MAKE) conformance
 	@$(PYTEST) $(IN_PARALLEL) tests
