@@ -37,6 +37,19 @@ static size_t sole_input(const Body *body) {
     return sole;
 }
 
+/* A map holds elements, so an array or object in it means that it is not one; but for {"b64": ...} under a key
+ * that names no input. */
+static bool at_named_map(const Body *body) {
+    Scanner ahead = body->json;
+    onnxd_string key;
+    if (!json_seek_first_value(&ahead, &key))
+        return false;
+    size_t count = body->call->inputs.count;
+    if (json_at_b64_object(&ahead))
+        return port_find(body->call->signature->inputs, count, key) < count;
+    return json_peek(&ahead) == '{' || json_peek(&ahead) == '[';
+}
+
 /* Whether an object of inputs by name comes next, and not an object that is itself a value. */
 static bool at_named_inputs(Body *body) {
     if (json_peek(&body->json) != '{')
@@ -47,8 +60,7 @@ static bool at_named_inputs(Body *body) {
     const onnxd_port *port = input_port(body, sole);
     if (!port->type.key)
         return !json_at_b64_object(&body->json) || strcmp(port->name, "b64") == 0;
-    char first = json_peek_first_value(&body->json);
-    return first == '{' || first == '[';
+    return at_named_map(body);
 }
 
 static onnxd_error *need_names(const Body *body, const char *example) {

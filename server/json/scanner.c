@@ -199,7 +199,12 @@ bool json_at_b64_object(Scanner *json) {
            json_peek(&ahead) == '"' && passes_string(&ahead) && json_take(&ahead, '}');
 }
 
-char json_peek_first_value(Scanner *json) {
-    Scanner ahead = *json;
-    return json_take(&ahead, '{') && passes_string(&ahead) && json_take(&ahead, ':') ? json_peek(&ahead) : 0;
+bool json_seek_first_value(Scanner *json, onnxd_string *raw_key) {
+    if (!json_take(json, '{') || json_peek(json) != '"')
+        return false;
+    raw_key->data = json->at + 1;
+    if (!passes_string(json))
+        return false;
+    raw_key->size = json->at - 1 - raw_key->data;
+    return json_take(json, ':');
 }

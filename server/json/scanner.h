@@ -55,7 +55,7 @@ onnxd_error *json_each_item(Scanner *json, JsonItem *read, void *user);
 
 /* Whether {"b64": "..."} comes next. */
 bool json_at_b64_object(Scanner *json);
-/* With an object next: the first byte of its first member's value, or 0. */
-char json_peek_first_value(Scanner *json);
+/* For looking ahead: steps into an object and up to its first member's value. The key stays escaped. */
+bool json_seek_first_value(Scanner *json, onnxd_string *raw_key);
 
 #endif
