@@ -30,6 +30,5 @@ extern const size_t settings_count;
 
 /* Parses `text` into the setting's field. A list is appended to. */
 bool setting_assign(const Setting *setting, const char *text, Settings *settings, Complaint *complaint);
-void setting_clear(const Setting *setting, Settings *settings);
 
 #endif

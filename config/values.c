@@ -88,7 +88,7 @@ bool setting_assign(const Setting *setting, const char *text, Settings *settings
     return text_list_add(field, text, strlen(text)) || complain(complaint, "out of memory");
 }
 
-void setting_clear(const Setting *setting, Settings *settings) {
+static void setting_clear(const Setting *setting, Settings *settings) {
     void *field = (char *)settings + setting->offset;
     if (setting->type == SETTING_TEXT || setting->type == SETTING_CHOICE) {
         free(*(char **)field);

@@ -37,8 +37,8 @@ static size_t sole_input(const Body *body) {
     return sole;
 }
 
-/* A map holds elements, so an array or object in it means that it is not one; but for {"b64": ...} under a key
- * that names no input. */
+/* A map holds elements, so an array or object in it means that it is not one; but for {"b64": ...} under a
+ * key that names no input. */
 static bool at_named_map(const Body *body) {
     Scanner ahead = body->json;
     onnxd_string key;
@@ -229,8 +229,6 @@ static onnxd_error *read_signature_name(Body *body) {
 
 static onnxd_error *read_member(void *user, onnxd_string key) {
     Body *body = user;
-    if (json_take_word(&body->json, "null"))
-        return NULL;
     bool rows = string_is(key, "instances");
     if (rows || string_is(key, "inputs")) {
         if (body->has_data)
@@ -249,9 +247,6 @@ onnxd_error *predict_json_decode(Call *call) {
     Body body = {call, json_scanner(&call->body, call->limits->max_nesting)};
     if (json_peek(&body.json) != '{')
         return json_expected(&body.json, "a JSON object such as {\"instances\": [...]}");
-    TRY(json_each_member(&body.json, read_member, &body));
-    json_peek(&body.json);
-    if (body.json.at != body.json.end)
-        return json_expected(&body.json, "nothing after the JSON object");
+    TRY(json_document(&body.json, read_member, &body));
     return body.has_data ? NULL : call_input_error(call, "the body has neither \"instances\" nor \"inputs\"");
 }

@@ -95,8 +95,6 @@ static onnxd_error *read_other_data(Proto *proto) {
 
 static onnxd_error *read_field(Proto *proto, onnxd_string key) {
     Scanner *json = proto->json;
-    if (json_take_word(json, "null"))
-        return NULL;
     if (string_is(key, "dims"))
         return read_list(&proto->dims, json);
     if (is_field(key, (Field){"dataType", "data_type"}))
@@ -142,8 +140,7 @@ static onnxd_error *check_bit_patterns(const Proto *proto) {
 static onnxd_error *build_tensor(Proto *proto, Call *call, onnxd_value **tensor) {
     const int64_t *dims = (const int64_t *)proto->dims.elements.data;
     size_t rank = tensor_reader_count(&proto->dims), count, entries = tensor_reader_count(&proto->entries);
-    if (rank > (size_t)call->limits->max_rank)
-        return invalid("more than %d dimensions (--max-rank)", call->limits->max_rank);
+    TRY(call_check_rank(call, rank));
     TRY(count_elements((int)rank, dims, &count));
     bool raw = proto->raw.size > 0;
     if (raw && (entries || proto->dtype == ONNXD_STRING))
@@ -170,7 +167,7 @@ onnxd_error *tensor_proto_json_read(Call *call, Scanner *json, onnxd_dtype dtype
     tensor_reader_init(&proto.dims, call->budget, ONNXD_INT64, 1);
     tensor_reader_init(&proto.entries, call->budget, proto.storage.entry, ONNXD_MAX_RANK);
     proto.entries.strings_are_base64 = true;
-    onnxd_error *error = json_each_member(json, read_member, &proto);
+    onnxd_error *error = json_each_field(json, read_member, &proto);
     if (!error)
         error = build_tensor(&proto, call, tensor);
     buffer_free(&proto.dims.elements);

@@ -14,8 +14,6 @@ extern const Codec tensorflow_codec;
 bool tensorflow_name_model(Rpc *rpc, const Tensorflow__Serving__Spec *spec);
 bool tensorflow_prepare(Rpc *rpc);
 
-/* One empty message in the workspace, or NULL. */
-void *tensorflow_new(Workspace *space, const ProtobufCMessageDescriptor *type);
 /* These return NULL when the workspace has failed. A negative rank is unknown, and `names` may be NULL. */
 Tensorflow__Serving__Shape *tensorflow_shape(Workspace *space, int rank, const int64_t *dims,
                                              const char *const *names);

@@ -124,7 +124,8 @@ static onnxd_error *decode(Call *call) {
     return rpc_drop_message(rpc_of(call));
 }
 
-void *tensorflow_new(Workspace *space, const ProtobufCMessageDescriptor *type) {
+/* NULL when the workspace has failed. */
+static void *new_message(Workspace *space, const ProtobufCMessageDescriptor *type) {
     void **one = workspace_messages(space, type, 1);
     return one ? *one : NULL;
 }
@@ -133,7 +134,7 @@ Tensorflow__Serving__Shape *tensorflow_shape(Workspace *space, int rank, const i
                                              const char *const *names) {
     size_t count = rank < 0 ? 0 : rank;
     Tensorflow__Serving__Dim **list = workspace_messages(space, &tensorflow__serving__dim__descriptor, count);
-    Tensorflow__Serving__Shape *shape = tensorflow_new(space, &tensorflow__serving__shape__descriptor);
+    Tensorflow__Serving__Shape *shape = new_message(space, &tensorflow__serving__shape__descriptor);
     if (!shape)
         return NULL;
     shape->unknown_rank = rank < 0;
@@ -148,9 +149,8 @@ Tensorflow__Serving__Shape *tensorflow_shape(Workspace *space, int rank, const i
 }
 
 Tensorflow__Serving__Spec *tensorflow_served_spec(Rpc *rpc) {
-    Tensorflow__Serving__Number *version =
-        tensorflow_new(&rpc->space, &tensorflow__serving__number__descriptor);
-    Tensorflow__Serving__Spec *spec = tensorflow_new(&rpc->space, &tensorflow__serving__spec__descriptor);
+    Tensorflow__Serving__Number *version = new_message(&rpc->space, &tensorflow__serving__number__descriptor);
+    Tensorflow__Serving__Spec *spec = new_message(&rpc->space, &tensorflow__serving__spec__descriptor);
     if (!spec)
         return NULL;
     version->value = rpc->request.target.version->number;
@@ -163,7 +163,7 @@ static onnxd_error *write_tensor(Workspace *space, const onnxd_value *tensor, Te
     onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
     if (!element_type(dtype)->field)
         return not_carried((onnxd_type){dtype});
-    TensorProto *out = *written = tensorflow_new(space, &tensorflow__serving__tensor__descriptor);
+    TensorProto *out = *written = new_message(space, &tensorflow__serving__tensor__descriptor);
     if (out) {
         out->dtype = element_type(dtype)->number;
         out->tensor_shape =

@@ -148,6 +148,13 @@ onnxd_error *json_base64(Scanner *json, onnxd_string *bytes) {
     return NULL;
 }
 
+onnxd_error *json_bool(Scanner *json, bool *value) {
+    *value = json_take_word(json, "true") || json_take_word(json, "\"true\"");
+    if (*value || json_take_word(json, "false") || json_take_word(json, "\"false\""))
+        return NULL;
+    return json_expected(json, "true or false");
+}
+
 static onnxd_error *skip_string(Scanner *json) {
     return scan_string(json, &(onnxd_string){0}, &(bool){false});
 }
@@ -163,6 +170,27 @@ onnxd_error *json_each_member(Scanner *json, JsonMember *read, void *user) {
         TRY(read ? read(user, key) : json_skip(json));
     }
     return json_leave(json, '}');
+}
+
+typedef struct {
+    Scanner *json;
+    JsonMember *read;
+    void *user;
+} Fields;
+
+static onnxd_error *read_unless_null(void *user, onnxd_string key) {
+    const Fields *fields = user;
+    return json_take_word(fields->json, "null") ? NULL : fields->read(fields->user, key);
+}
+
+onnxd_error *json_each_field(Scanner *json, JsonMember *read, void *user) {
+    return json_each_member(json, read_unless_null, &(Fields){json, read, user});
+}
+
+onnxd_error *json_document(Scanner *json, JsonMember *read, void *user) {
+    TRY(json_each_field(json, read, user));
+    json_peek(json);
+    return json->at == json->end ? NULL : json_expected(json, "nothing after the JSON object");
 }
 
 onnxd_error *json_each_item(Scanner *json, JsonItem *read, void *user) {
@@ -187,8 +215,8 @@ onnxd_error *json_skip(Scanner *json) {
     return NULL;
 }
 
-static bool passes_string(Scanner *json) {
-    onnxd_error *error = json_peek(json) == '"' ? skip_string(json) : NULL;
+bool json_passes(Scanner *json) {
+    onnxd_error *error = json_skip(json);
     onnxd_error_free(error);
     return !error;
 }
@@ -196,14 +224,14 @@ static bool passes_string(Scanner *json) {
 bool json_at_b64_object(Scanner *json) {
     Scanner ahead = *json;
     return json_take(&ahead, '{') && json_take_word(&ahead, "\"b64\"") && json_take(&ahead, ':') &&
-           json_peek(&ahead) == '"' && passes_string(&ahead) && json_take(&ahead, '}');
+           json_peek(&ahead) == '"' && json_passes(&ahead) && json_take(&ahead, '}');
 }
 
 bool json_seek_first_value(Scanner *json, onnxd_string *raw_key) {
     if (!json_take(json, '{') || json_peek(json) != '"')
         return false;
     raw_key->data = json->at + 1;
-    if (!passes_string(json))
+    if (!json_passes(json))
         return false;
     raw_key->size = json->at - 1 - raw_key->data;
     return json_take(json, ':');

@@ -44,13 +44,21 @@ onnxd_error *json_leave(Scanner *json, char bracket);
 
 onnxd_error *json_string(Scanner *json, onnxd_string *string);
 onnxd_error *json_base64(Scanner *json, onnxd_string *bytes);
+/* Quoted or not. */
+onnxd_error *json_bool(Scanner *json, bool *value);
 /* Checks a value and steps over it. */
 onnxd_error *json_skip(Scanner *json);
+/* The same, for looking ahead, where only success matters. */
+bool json_passes(Scanner *json);
 
 /* The callback reads or skips one value. */
 typedef onnxd_error *JsonMember(void *user, onnxd_string key);
 typedef onnxd_error *JsonItem(void *user);
 onnxd_error *json_each_member(Scanner *json, JsonMember *read, void *user);
+/* The members of a message, where null means absent, as generated clients write it. */
+onnxd_error *json_each_field(Scanner *json, JsonMember *read, void *user);
+/* The fields of a message that is all of the text. */
+onnxd_error *json_document(Scanner *json, JsonMember *read, void *user);
 onnxd_error *json_each_item(Scanner *json, JsonItem *read, void *user);
 
 /* Whether {"b64": "..."} comes next. */

@@ -1,8 +1,7 @@
 /* Members may come in any order. What cannot be understood yet is skipped, and read later through a copy of
- * the scanner. A member that is null counts as absent, as generated clients write it. */
+ * the scanner. */
 #include "server/json/number.h"
 #include "server/json/tensor_reader.h"
-#include "server/oip/control.h"
 #include "server/oip/metadata.h"
 #include "server/oip/rest.h"
 
@@ -18,19 +17,6 @@ static onnxd_error *read_count(Scanner *json, const char *what, int64_t *count) 
     json->at = end + quoted;
     *count = (int64_t)number.magnitude;
     return NULL;
-}
-
-static onnxd_error *read_switch(Scanner *json, bool *value) {
-    *value = json_take_word(json, "true") || json_take_word(json, "\"true\"");
-    if (*value || json_take_word(json, "false") || json_take_word(json, "\"false\""))
-        return NULL;
-    return json_expected(json, "true or false");
-}
-
-static onnxd_error *read_document(Scanner *json, JsonMember *read, void *user) {
-    TRY(json_each_member(json, read, user));
-    json_peek(json);
-    return json->at == json->end ? NULL : json_expected(json, "the end of the JSON");
 }
 
 typedef struct {
@@ -116,14 +102,12 @@ static onnxd_error *repeated(onnxd_string key) {
 static onnxd_error *read_input_member(void *user, onnxd_string key) {
     Input *input = user;
     Scanner *json = &input->body->json;
-    if (json_take_word(json, "null"))
-        return NULL;
     if (string_is(key, "name"))
         return input->name.data ? repeated(key) : json_string(json, &input->name);
     if (string_is(key, "datatype"))
         return input->datatype.data ? repeated(key) : json_string(json, &input->datatype);
     if (string_is(key, "parameters"))
-        return json_each_member(json, read_input_parameter, input);
+        return json_each_field(json, read_input_parameter, input);
     if (string_is(key, "shape")) {
         if (input->has_shape)
             return repeated(key);
@@ -143,7 +127,7 @@ static onnxd_error *read_input(void *user) {
     Input input = {body, .raw_size = ABSENT};
     json_peek(&body->json);
     size_t offset = json_offset(&body->json);
-    TRY(json_each_member(&body->json, read_input_member, &input));
+    TRY(json_each_field(&body->json, read_input_member, &input));
     if (missing_member(&input))
         return invalid("the input at byte %zu has no \"%s\"", offset, missing_member(&input));
     if (!input.data.at == (input.raw_size == ABSENT))
@@ -162,7 +146,7 @@ typedef struct {
 static onnxd_error *read_output_parameter(void *user, onnxd_string key) {
     Output *output = user;
     if (string_is(key, "binary_data"))
-        return read_switch(output->json, &output->binary);
+        return json_bool(output->json, &output->binary);
     if (string_is(key, "classification"))
         return read_count(output->json, "a number of classes", &output->classes);
     return oip_check_parameter(key) ?: json_skip(output->json);
@@ -172,15 +156,15 @@ static onnxd_error *read_output_member(void *user, onnxd_string key) {
     Output *output = user;
     if (string_is(key, "name"))
         return json_string(output->json, &output->name);
-    if (string_is(key, "parameters") && json_peek(output->json) != 'n')
-        return json_each_member(output->json, read_output_parameter, output);
+    if (string_is(key, "parameters"))
+        return json_each_field(output->json, read_output_parameter, output);
     return json_skip(output->json);
 }
 
 static onnxd_error *read_output(void *user) {
     Body *body = user;
     Output output = {&body->outputs, .binary = body->binary_outputs};
-    TRY(json_each_member(output.json, read_output_member, &output));
+    TRY(json_each_field(output.json, read_output_member, &output));
     if (!output.name.data)
         return invalid("an output has no \"name\"");
     return oip_request_output(body->call, output.name, output.classes, output.binary);
@@ -188,18 +172,16 @@ static onnxd_error *read_output(void *user) {
 
 static onnxd_error *read_parameter(void *user, onnxd_string key) {
     Body *body = user;
-    return string_is(key, "binary_data_output") ? read_switch(&body->json, &body->binary_outputs)
+    return string_is(key, "binary_data_output") ? json_bool(&body->json, &body->binary_outputs)
                                                 : json_skip(&body->json);
 }
 
 static onnxd_error *read_member(void *user, onnxd_string key) {
     Body *body = user;
-    if (json_take_word(&body->json, "null"))
-        return NULL;
     if (string_is(key, "id"))
         return json_string(&body->json, &body->id);
     if (string_is(key, "parameters"))
-        return json_each_member(&body->json, read_parameter, body);
+        return json_each_field(&body->json, read_parameter, body);
     if (string_is(key, "inputs")) {
         body->has_inputs = true;
         if (json_peek(&body->json) != '[')
@@ -213,7 +195,7 @@ static onnxd_error *read_member(void *user, onnxd_string key) {
 
 static onnxd_error *decode_parts(Call *call, Buffer *json, onnxd_string raw) {
     Body body = {call, json_scanner(json, call->limits->max_nesting), raw};
-    TRY(read_document(&body.json, read_member, &body));
+    TRY(json_document(&body.json, read_member, &body));
     if (!body.has_inputs)
         return call_input_error(call,
                                 "the body needs \"inputs\": [{\"name\", \"shape\", \"datatype\", \"data\"}]");
@@ -284,17 +266,11 @@ onnxd_error *oip_rest_decode(Call *call, int64_t json_size) {
     return error;
 }
 
-static bool skips(Scanner *json) {
-    onnxd_error *error = json_skip(json);
-    onnxd_error_free(error);
-    return !error;
-}
-
 /* Steps into an object and on to the value of a member, and leaves the text as it is. */
 static bool seek_member(Scanner *json, const char *quoted_key) {
     bool more = json_take(json, '{');
     while (more && !json_take_word(json, quoted_key))
-        more = skips(json) && json_take(json, ':') && skips(json) && json_take(json, ',');
+        more = json_passes(json) && json_take(json, ':') && json_passes(json) && json_take(json, ',');
     return more && json_take(json, ':');
 }
 
@@ -303,44 +279,4 @@ bool oip_rest_recognizes(Call *call) {
     Scanner json = json_scanner(&call->body, call->limits->max_nesting);
     return memmem(call->body.data, call->body.size, mark, strlen(mark)) && seek_member(&json, "\"inputs\"") &&
            json_take(&json, '[') && seek_member(&json, mark);
-}
-
-typedef struct {
-    Scanner json;
-    bool only_ready;
-} Options;
-
-static onnxd_error *read_options(Buffer *body, int max_nesting, JsonMember *read, Options *options) {
-    TRY(buffer_terminate(body));
-    options->json = json_scanner(body, max_nesting);
-    json_peek(&options->json);
-    return options->json.at == options->json.end ? NULL : read_document(&options->json, read, options);
-}
-
-static onnxd_error *read_index_member(void *user, onnxd_string key) {
-    Options *options = user;
-    return string_is(key, "ready") ? read_switch(&options->json, &options->only_ready)
-                                   : json_skip(&options->json);
-}
-
-onnxd_error *oip_rest_read_index(Buffer *body, int max_nesting, bool *only_ready) {
-    Options options = {0};
-    TRY(read_options(body, max_nesting, read_index_member, &options));
-    *only_ready = options.only_ready;
-    return NULL;
-}
-
-static onnxd_error *check_control_parameter(void *json, onnxd_string key) {
-    return oip_control_check_parameter(key) ?: json_skip(json);
-}
-
-static onnxd_error *read_control_member(void *user, onnxd_string key) {
-    Scanner *json = &((Options *)user)->json;
-    if (string_is(key, "parameters") && json_peek(json) != 'n')
-        return json_each_member(json, check_control_parameter, json);
-    return json_skip(json);
-}
-
-onnxd_error *oip_rest_check_control(Buffer *body, int max_nesting) {
-    return read_options(body, max_nesting, read_control_member, &(Options){0});
 }

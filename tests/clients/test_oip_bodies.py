@@ -64,6 +64,8 @@ def test_members_in_any_order(daemon):
     [
         {"inputs": [INPUT | {"data": [[1, 2]]}]},
         {"inputs": [INPUT | {"data": ["1", 2.0], "shape": [1.0, 2]}], "outputs": []},
+        {"inputs": [INPUT | {"parameters": {"binary_data_size": None, "shared_memory_region": None}}]},
+        {"inputs": [INPUT], "outputs": [{"name": "y", "parameters": {"classification": None}}]},
         {"id": None, "parameters": None, "outputs": None, "inputs": [INPUT | {"parameters": None}]},
         {
             "inputs": [INPUT | {"parameters": {"content_type": "np"}}],
@@ -83,7 +85,7 @@ def test_what_people_really_send(daemon, body):
         ("", "byte 0"),
         ({"instances": [[1, 2]]}, 'needs "inputs"'),
         ({"inputs": {"x": [[1, 2]]}}, "expected an array of"),
-        (json.dumps({"inputs": [INPUT]}) + "x", "the end of the JSON"),
+        (json.dumps({"inputs": [INPUT]}) + "x", "nothing after the JSON"),
         ({"inputs": [INPUT, INPUT]}, "sent twice"),
         (json.dumps({"inputs": [INPUT]})[:-3] + ', "shape": [2, 1]}]}', '"shape" appears twice'),
         ({"inputs": [INPUT | {"shape": None}]}, 'has no "shape"'),

@@ -67,9 +67,9 @@ bool is_accepted(onnxd_error *error) {
     Failure failure = {0};
     if (succeeds(&failure, error))
         return true;
-    REQUIRE(*onnxd_error_message(error));
+    REQUIRE(*onnxd_error_message(failure.error));
     REQUIRE(failure.status == STATUS_BAD_REQUEST || failure.status == STATUS_TOO_LARGE);
-    onnxd_error_free(error);
+    onnxd_error_free(failure.error);
     return false;
 }
 
