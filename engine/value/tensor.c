@@ -79,7 +79,7 @@ Status view_new(onnxd_budget *budget, Value *tensor, size_t first, const Shape *
 }
 
 Status tensor_view(Value *tensor, size_t first, const Shape *shape, Value **view) {
-    return view_new(memory_budget(tensor), tensor, first, shape, view);
+    return view_new(memory_budget(tensor->owner ? tensor->owner : tensor), tensor, first, shape, view);
 }
 
 bool tensor_is_exclusive(const Value *tensor) {

@@ -2,6 +2,7 @@
 #include "engine/value/value.h"
 
 #include "engine/base/memory.h"
+#include "engine/value/row_maps.h"
 
 static size_t item_count(const Value *value) {
     return value->kind == ONNXD_SEQUENCE ? value->count : value->kind == ONNXD_MAP ? 2 : 0;
@@ -75,14 +76,23 @@ Status value_seal(onnxd_budget *budget, Value *value) {
     return OK;
 }
 
+static Value *counted(Value *value) {
+    const bool is_part =
+        value->owner && atomic_load_explicit(&value->references, memory_order_relaxed) == COUNTED_BY_OWNER;
+    return is_part ? value->owner : value;
+}
+
 onnxd_value *onnxd_value_retain(onnxd_value *value) {
     if (value)
-        atomic_fetch_add_explicit(&value->references, 1, memory_order_relaxed);
+        atomic_fetch_add_explicit(&counted(value)->references, 1, memory_order_relaxed);
     return value;
 }
 
 void onnxd_value_release(onnxd_value *value) {
-    if (!value || atomic_fetch_sub(&value->references, 1) != 1)
+    if (!value)
+        return;
+    value = counted(value);
+    if (atomic_fetch_sub(&value->references, 1) != 1)
         return;
     for (size_t i = 0; i < item_count(value); i++)
         value_release(value->items[i]);

@@ -1,5 +1,6 @@
 /* The accounted allocator and its budgets. */
 #include "engine/base/memory.h"
+#include "engine/value/row_maps.h"
 #include "tests/unit/support.h"
 
 static onnxd_budget *new_budget(size_t limit, onnxd_budget *parent) {
@@ -86,6 +87,27 @@ static void a_block_stays_charged_after_its_budget_is_released(void **state) {
     onnxd_budget_release(shared);
 }
 
+static void a_row_of_maps_outlives_its_sequence(void **state) {
+    (void)state;
+    onnxd_budget *budget = new_budget(SIZE_MAX, NULL);
+    Value *keys, *matrix, *maps, *view;
+    assert_ok(tensor_from(budget, ONNXD_INT64, SHAPE(2), (int64_t[]){7, 9}, &keys));
+    assert_ok(tensor_from(budget, ONNXD_FLOAT, SHAPE(3, 2), (float[]){1, 2, 3, 4, 5, 6}, &matrix));
+    assert_ok(row_maps_new(budget, keys, matrix, 3, &maps));
+    Value *second = value_retain(onnxd_sequence_item(maps, 1));
+    assert_ok(tensor_view(onnxd_map_values(onnxd_sequence_item(maps, 2)), 1, SHAPE(1), &view));
+    value_release(keys);
+    value_release(matrix);
+    value_release(maps);
+    assert_int_equal(onnxd_map_keys(second)->i64[1], 9);
+    assert_near(onnxd_map_values(second)->f32[0], 3, 0);
+    value_release(second);
+    assert_near(view->f32[0], 6, 0);
+    value_release(view);
+    assert_int_equal(onnxd_budget_used(budget), 0);
+    onnxd_budget_release(budget);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(blocks_are_aligned_whole_and_counted),
@@ -93,6 +115,7 @@ int main(void) {
         cmocka_unit_test(absurd_sizes_are_refused),
         cmocka_unit_test(a_refusal_says_whether_waiting_would_help),
         cmocka_unit_test(a_block_stays_charged_after_its_budget_is_released),
+        cmocka_unit_test(a_row_of_maps_outlives_its_sequence),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

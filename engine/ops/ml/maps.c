@@ -1,6 +1,6 @@
 /* Between maps and tensors: ZipMap, DictVectorizer and CastMap. */
 #include "engine/ops/ml/scores.h"
-#include "engine/value/view.h"
+#include "engine/value/row_maps.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,22 +29,11 @@ static Status zip_map_prepare(Node *node, Compiler *compiler) {
                        &params->keys);
 }
 
-/* Every map shares the model's keys, and its values are a view of one row. */
 static Status zip_map_run(OpCall *call) {
     Value *keys = ((const Keys *)call->params)->keys, *x = call->in[0], *maps;
     TRY(features_expect(x, keys->count));
-    const size_t rows = features_of(x).rows;
-    TRY(sequence_new(call->budget, rows, &maps));
+    TRY(row_maps_new(call->budget, keys, x, features_of(x).rows, &maps));
     op_set_output(call, 0, maps);
-    for (size_t row = 0; row < rows; row++) {
-        Value *values;
-        TRY(view_new(call->budget, x, row * keys->count, &keys->shape, &values));
-        Status status = onnxd_map_new(call->budget, keys, values, &maps->items[row]);
-        value_release(values);
-        TRY(status);
-        if (row % 4096 == 4095)
-            TRY(op_checkpoint(call));
-    }
     return OK;
 }
 
