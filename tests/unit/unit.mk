@@ -12,4 +12,4 @@ $(BUILD)/unit/test_%: $(BUILD)/obj/tests/unit/test_%.o $(BUILD)/unit/product.a
 
 .PHONY: unit-test
 unit-test: $(UNIT_TESTS)
-	@set -e; for test in $^; do echo "$$test"; $$test; done
+	@set -e; for test in $^; do echo "$$test"; $(EMULATOR) $$test; done
