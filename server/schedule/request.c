@@ -96,14 +96,20 @@ void request_release_slot(Request *request) {
     request->holds_slot = false;
 }
 
+static bool fail_as_late(Request *request) {
+    int64_t timeout_ms = request->service->settings->timeout_ms;
+    if (request->deadline != request->begun + timeout_ms * NS_PER_MS)
+        return fail(&request->failure, STATUS_DEADLINE, "the call's deadline passed");
+    return fail(&request->failure, STATUS_DEADLINE, "the deadline of %" PRId64 " ms passed (--timeout-ms)",
+                timeout_ms);
+}
+
 bool request_is_live(Request *request) {
     onnxd_code reason = request->aborted;
     if (reason == ONNXD_CANCELLED)
         return fail(&request->failure, STATUS_CLIENT_LEFT, "the client closed the connection");
     if (reason == ONNXD_DEADLINE || (request->deadline && onnxd_now() >= request->deadline))
-        return fail(&request->failure, STATUS_DEADLINE,
-                    "the deadline of %" PRId64 " ms passed (--timeout-ms)",
-                    (request->deadline - request->begun) / NS_PER_MS);
+        return fail_as_late(request);
     return !request->failure.error;
 }
 

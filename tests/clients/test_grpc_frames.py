@@ -131,6 +131,13 @@ def test_a_bad_call_gets_its_status_and_the_connection_goes_on(daemon, case):
         peer.assert_still_serves()
 
 
+def test_a_clients_own_deadline_is_not_blamed_on_the_setting(root):
+    with GrpcDaemon("--models", root) as daemon, Peer(daemon) as peer:
+        peer.call(prefixed(SPIN), headers={"grpc-timeout": "50m"})
+        peer.assert_status(4)
+        assert "--timeout-ms" not in daemon.wait_for_log(r"status=504.*")[0]
+
+
 def test_a_message_split_at_every_byte(daemon):
     with Peer(daemon) as peer:
         peer.call(*(bytes([byte]) for byte in prefixed(ADD)), headers={"grpc-timeout": "99999999H"})
