@@ -95,7 +95,7 @@ static Status import_definition(onnxd_model *model, Compiler *compiler, const on
     return type_outputs(model);
 }
 
-static Status finish_graph(Compiler *compiler, FoldingLimits limits, Graph *graph,
+static Status finish_graph(Compiler *compiler, PassLimits limits, Graph *graph,
                            const char **batching_obstacle) {
     TRY(run_passes(compiler, limits, graph, batching_obstacle));
     TRY(pack_graph(compiler, graph));
@@ -103,7 +103,7 @@ static Status finish_graph(Compiler *compiler, FoldingLimits limits, Graph *grap
 }
 
 static Status finish_model(onnxd_model *model, Compiler *compiler, size_t allowance) {
-    const FoldingLimits limits = {onnxd_now() + model->engine->folding_ns, allowance / FOLDING_SHARE};
+    const PassLimits limits = {onnxd_now() + model->engine->passes_ns, allowance / FOLDING_SHARE};
     TRY(finish_graph(compiler, limits, model->graph, &model->batching_obstacle));
     if (model->overridable)
         TRY(finish_graph(compiler, limits, model->overridable, NULL));

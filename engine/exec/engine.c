@@ -9,7 +9,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#define FOLDING_NS 60000000000
+#define PASSES_NS 60000000000
 #define MOST_THREADS 1024
 #define MOST_IDLE_BYTES ((size_t)1 << 30)
 
@@ -58,7 +58,7 @@ static Status configure(onnxd_engine *engine, const onnxd_engine_options *option
     if (!engine->threads)
         engine->threads = system_threads(cgroup_limits(""), &engine->threads_reason);
     engine->system_memory = onnxd_system_memory();
-    engine->folding_ns = FOLDING_NS;
+    engine->passes_ns = PASSES_NS;
     memory_set_idle_limit(MIN(engine->system_memory / 16, MOST_IDLE_BYTES));
     return OK;
 }

@@ -11,7 +11,7 @@ struct onnxd_engine {
     GemmRoute route;
     bool optimize;
     size_t system_memory;
-    int64_t folding_ns; /* for folding one model's constants; what is left by then is for the runs */
+    int64_t passes_ns; /* for optimizing one model */
 };
 
 struct onnxd_model {

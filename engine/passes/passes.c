@@ -31,8 +31,10 @@ static void prune(Edge *edge, int depth) {
     prune_all(inputs, count, depth + 1);
 }
 
-Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook) {
+Status rewrite_nodes(Compiler *compiler, PassLimits limits, Graph *graph, NodeHook *hook) {
     FOR_EACH_NODE (node, graph) {
+        if (onnxd_now() > limits.deadline)
+            break;
         Edge *inputs[SCHEMA_MAX_PARAMS];
         const size_t count = MIN(node->input_count, COUNT_OF(inputs));
         for (size_t i = 0; i < count; i++)
@@ -44,13 +46,7 @@ Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook) {
     return OK;
 }
 
-static Status rewrite_in_turn(Compiler *compiler, Graph *graph, NodeHook *const *hooks, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        TRY(rewrite_nodes(compiler, graph, hooks[i]));
-    return OK;
-}
-
-static Status fuse(Compiler *compiler, FoldingLimits limits, Graph *graph) {
+static Status fuse(Compiler *compiler, PassLimits limits, Graph *graph) {
     /* These read the file's own operators, so they come before any of them is taken apart or folded in. */
     static NodeHook *const patterns[] = {tidy_node,      fuse_activation,    fuse_normalization,
                                          fuse_attention, move_channels_last, join_transposes,
@@ -58,17 +54,18 @@ static Status fuse(Compiler *compiler, FoldingLimits limits, Graph *graph) {
     FOR_EACH_NODE (node, graph)
         for (size_t i = 0; i < node->subgraph_count; i++)
             TRY(fuse(compiler, limits, node->subgraphs[i].graph));
-    TRY(rewrite_in_turn(compiler, graph, patterns, COUNT_OF(patterns)));
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        TRY(rewrite_nodes(compiler, limits, graph, patterns[i]));
     /* The new nodes include Transposes of constants, and equal ones of the same tensor. */
     TRY(simplify_graph(compiler, limits, graph));
-    TRY(rewrite_nodes(compiler, graph, fold_into_weights));
-    return rewrite_nodes(compiler, graph, fuse_bottleneck);
+    TRY(rewrite_nodes(compiler, limits, graph, fold_into_weights));
+    return rewrite_nodes(compiler, limits, graph, fuse_bottleneck);
 }
 
-Status run_passes(Compiler *compiler, FoldingLimits limits, Graph *graph, const char **batching_obstacle) {
+Status run_passes(Compiler *compiler, PassLimits limits, Graph *graph, const char **batching_obstacle) {
     /* Without VNNI, exact integer sums are slower than float. */
     if (compiler->optimize && isa_active == ISA_AVX512VNNI)
-        TRY(rewrite_nodes(compiler, graph, fuse_qdq_conv));
+        TRY(rewrite_nodes(compiler, limits, graph, fuse_qdq_conv));
     if (compiler->optimize)
         TRY(simplify_graph(compiler, limits, graph));
     if (batching_obstacle)

@@ -11,7 +11,7 @@
 
 typedef struct {
     Compiler *compiler;
-    FoldingLimits limits;
+    PassLimits limits;
     Graph *graph;
     Table constants, nodes; /* by what they hold, and by what they compute */
 } Simplifier;
@@ -42,7 +42,7 @@ static Status merge_constant(Simplifier *simplifier, Edge *edge) {
 static Status evaluate(const Simplifier *simplifier, const Node *node, size_t input_bytes, Value **outputs,
                        bool *folded) {
     const Compiler *compiler = simplifier->compiler;
-    const FoldingLimits limits = simplifier->limits;
+    const PassLimits limits = simplifier->limits;
     const size_t used = onnxd_budget_used(compiler->budget);
     *folded = false;
     if (used >= limits.most_bytes || onnxd_now() > limits.deadline)
@@ -185,7 +185,7 @@ static Status simplify_node(Simplifier *simplifier, Node *node) {
     return node->graph ? merge_node(simplifier, node) : OK;
 }
 
-Status simplify_graph(Compiler *compiler, FoldingLimits limits, Graph *graph) {
+Status simplify_graph(Compiler *compiler, PassLimits limits, Graph *graph) {
     Simplifier simplifier = {compiler, limits, graph};
     graph_sweep(graph);
     for (Edge *edge = graph->constants; edge; edge = edge->next_constant)

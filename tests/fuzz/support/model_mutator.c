@@ -15,6 +15,11 @@ typedef struct {
     const Schema *schema; /* the node's, or NULL */
 } Site;
 
+#define MOST_WRITTEN_ELEMENTS 6000
+#define MOST_STRETCHED_ELEMENTS 60000
+/* Each stretch is a size of 4 bits, and above it the new size. */
+enum { FIRST_STRETCH_BIT = 16, STRETCH_BITS = 15, STRETCH_MASK = (1 << STRETCH_BITS) - 1, STRETCH_COUNT = 3 };
+
 #define APPEND(site, array, count, ...)                                     \
     do {                                                                    \
         (array) = one_longer((site)->dice, array, count, sizeof(*(array))); \
@@ -101,6 +106,16 @@ static Shape with_size(Shape shape, int64_t from, int64_t to) {
     return shape;
 }
 
+static void resize_initializers(Dice *dice, const GraphDef *graph, int64_t from, int64_t to) {
+    for (size_t i = 0; i < graph->initializer_count; i++) {
+        Value **tensor = &graph->initializers[i].tensor;
+        const Shape shape = with_size((*tensor)->shape, from, to);
+        if (!shape_equal(&shape, &(*tensor)->shape))
+            *tensor = tensor_like(dice, *tensor, (*tensor)->dtype, shape);
+        REQUIRE(!value_seal(NULL, *tensor));
+    }
+}
+
 /* Changes one size wherever it appears, so that the tensors still fit together. A large size comes with a
  * zero for another. */
 static void change_size_everywhere(Site *site) {
@@ -110,13 +125,9 @@ static void change_size_everywhere(Site *site) {
     const Shape *old = &chosen->tensor->shape;
     const int64_t from = old->dims[roll(site->dice, old->rank)], to = other_size(site->dice, from);
     const int64_t emptied = to > 1000 ? old->dims[roll(site->dice, old->rank)] : -1;
-    const GraphDef *main = site->model->main;
-    for (size_t i = 0; i < main->initializer_count; i++) {
-        Value **tensor = &main->initializers[i].tensor;
-        const Shape shape = with_size(with_size((*tensor)->shape, from, to), emptied, 0);
-        if (!shape_equal(&shape, &(*tensor)->shape))
-            *tensor = tensor_like(site->dice, *tensor, (*tensor)->dtype, shape);
-    }
+    if (emptied != from)
+        resize_initializers(site->dice, site->model->main, emptied, 0);
+    resize_initializers(site->dice, site->model->main, from, to);
     for (size_t i = 0; i < site->node->attribute_count; i++) {
         Attribute *attribute = &site->node->attributes[i];
         if (attribute->type == ATTR_INT && attribute->value.i == from && ONE_IN(site->dice, 2))
@@ -336,7 +347,19 @@ static void insert_node(Site *site) {
 /* ---- The model ---- */
 
 static void change_options(Site *site) {
-    site->model->model_version ^= (int64_t)1 << roll(site->dice, ONE_IN(site->dice, 2) ? 4 : 9);
+    site->model->model_version ^= (int64_t)1 << roll(site->dice, ONE_IN(site->dice, 2) ? 4 : 10);
+}
+
+/* Half of these end a stretch, since large tensors take long. */
+static void change_stretch(Site *site) {
+    const Initializer *chosen = any_initializer(site);
+    const Shape *shape = chosen ? &chosen->tensor->shape : SCALAR_SHAPE;
+    const int64_t from =
+        shape->rank && ONE_IN(site->dice, 2) ? shape->dims[roll(site->dice, shape->rank)] % 16 : 0;
+    const int64_t to = (int64_t)roll(site->dice, (size_t)32 << roll(site->dice, 7));
+    const size_t shift = FIRST_STRETCH_BIT + STRETCH_BITS * roll(site->dice, STRETCH_COUNT);
+    site->model->model_version &= ~((int64_t)STRETCH_MASK << shift);
+    site->model->model_version |= (from ? to * 16 + from : 0) << shift;
 }
 
 static void change_port_type(Site *site) {
@@ -356,7 +379,7 @@ static void declare_feeds(Dice *dice, const GraphDef *main) {
     static const char *const unnamed[MAX_RANK];
     for (onnxd_port *port = main->inputs; port < main->inputs + main->input_count; port++) {
         const Initializer *feed = model_initializer(main, port->name);
-        if (!feed || ONE_IN(dice, 50))
+        if (!feed)
             continue;
         port->type.dtype = feed->tensor->dtype;
         if (port->rank < 0)
@@ -394,12 +417,12 @@ static const struct {
     void (*apply)(Site *site);
     size_t percent;
 } changes[] = {
-    {change_elements, 15}, {change_shape, 13},    {change_size_everywhere, 14},
-    {change_dtype, 6},     {toggle_constant, 5},  {change_attribute, 20},
+    {change_elements, 13}, {change_shape, 13},    {change_size_everywhere, 14},
+    {change_dtype, 6},     {toggle_constant, 5},  {change_attribute, 19},
     {drop_attribute, 2},   {change_input, 5},     {repeat_input, 1},
     {add_output, 1},       {drop_output, 2},      {change_graph_output, 1},
     {change_version, 3},   {change_operator, 2},  {insert_node, 3},
-    {change_options, 5},   {change_port_type, 2},
+    {change_options, 5},   {change_port_type, 2}, {change_stretch, 3},
 };
 
 static void apply_a_change(Site *site) {
@@ -407,6 +430,18 @@ static void apply_a_change(Site *site) {
     for (size_t rest = roll(site->dice, 100); rest >= changes[row].percent; row++)
         rest -= changes[row].percent;
     changes[row].apply(site);
+}
+
+bool model_stretch(onnxd_graph *graph) {
+    Dice dice = {0, &graph->arena, MOST_STRETCHED_ELEMENTS};
+    const uint64_t stretches = (uint64_t)graph->model_version >> FIRST_STRETCH_BIT;
+    for (uint64_t rest = stretches; rest; rest >>= STRETCH_BITS)
+        if (rest % 16)
+            resize_initializers(&dice, graph->main, (int64_t)(rest % 16),
+                                (int64_t)((rest & STRETCH_MASK) / 16));
+    if (stretches)
+        declare_feeds(&dice, graph->main);
+    return stretches;
 }
 
 static size_t write_model(const onnxd_graph *graph, uint8_t *file) {
@@ -417,7 +452,7 @@ static size_t write_model(const onnxd_graph *graph, uint8_t *file) {
 }
 
 size_t model_mutate(onnxd_graph *graph, unsigned seed, uint8_t *file, size_t room) {
-    Dice dice = {seed, &graph->arena};
+    Dice dice = {seed, &graph->arena, MOST_WRITTEN_ELEMENTS};
     Site site = {&dice, graph};
     do {
         const bool in_function = graph->function_count && ONE_IN(&dice, 2);
@@ -425,6 +460,7 @@ size_t model_mutate(onnxd_graph *graph, unsigned seed, uint8_t *file, size_t roo
                                            : graph->main))
             apply_a_change(&site);
     } while (ONE_IN(&dice, 3));
-    declare_feeds(&dice, graph->main);
+    if (!ONE_IN(&dice, 30))
+        declare_feeds(&dice, graph->main);
     return write_model(graph, NULL) <= room ? write_model(graph, file) : 0;
 }

@@ -5,8 +5,6 @@
 #include <float.h>
 #include <math.h>
 
-#define MOST_ELEMENTS 6000
-
 size_t roll(Dice *dice, size_t count) {
     dice->state = dice->state * 6364136223846793005U + 1442695040888963407U;
     return count ? (dice->state >> 33) % count : 0;
@@ -134,16 +132,16 @@ Shape other_shape(Dice *dice, Shape shape) {
     return shape;
 }
 
-static bool is_small(const Shape *shape) {
+static bool is_small(const Dice *dice, const Shape *shape) {
     size_t count;
     Status status = shape_check(shape, &count);
     onnxd_error_free(status);
-    return !status && count <= MOST_ELEMENTS;
+    return !status && count <= dice->most_elements;
 }
 
 /* A file can state huge sizes only beside a zero, which is how they meet an operator's arithmetic. */
 static Shape affordable(Dice *dice, Shape shape) {
-    for (int tries = 0; !is_small(&shape); tries++) {
+    for (int tries = 0; !is_small(dice, &shape); tries++) {
         int64_t *size = &shape.dims[roll(dice, shape.rank)];
         if (*size < 16 || tries > 8)
             *size = 0;

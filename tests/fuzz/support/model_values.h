@@ -8,6 +8,7 @@
 typedef struct {
     uint64_t state;
     Arena *arena;
+    size_t most_elements; /* of one tensor */
 } Dice;
 
 /* From 0 to below `count`; 0 when that is 0. */
