@@ -387,5 +387,7 @@ const char *follow_node(const Node *node, const Flow *inputs, size_t position, F
     output->axis = batch_axis(step.result);
     if (output->axis < 0 || !rule_of(node))
         return explain_lost_rows(&step, highest);
+    if (node_is(node, OP_PRelu) && batch_axis(node->inputs[0]) < 0)
+        return "has a slope for each row, but an input that a slope may not enlarge";
     return follow_rows(&step);
 }

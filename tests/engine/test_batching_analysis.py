@@ -236,6 +236,12 @@ def test_near_misses(tmp_path, name):
     assert all(f"node '{culprit}_" in str(found) for found in obstacles), obstacles
 
 
+def test_a_slope_cannot_enlarge_its_input(tmp_path):
+    g = Builder()
+    onnx.save(g.build(g.PRelu(random(1, 4, 6), "x")), tmp_path / "model.onnx")
+    assert "node 'PRelu_" in obstacle(tmp_path / "model.onnx")
+
+
 def test_a_softmax_before_opset_13_takes_the_later_axes_too(tmp_path):
     g = Builder()
     model = g.build(time_first(g, g.Softmax(time_first(g, "x"), axis=0)), opset=11)
