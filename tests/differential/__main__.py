@@ -5,6 +5,7 @@ import collections
 import itertools
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +75,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="differential", description=__doc__)
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="of the first case")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="ends the run early")
     parser.add_argument("--only", nargs="+", help="skips the seeds of other operators and kinds of graph")
     parser.add_argument(
         "--verbose", action="store_true", help="prints each model, its inputs and the answers"
@@ -83,11 +85,15 @@ def parse_arguments():
 
 def main():
     options, summary = parse_arguments(), Summary()
+    deadline = time.monotonic() + options.seconds
     np.seterr(all="ignore")
     cases = ((seed, case) for seed in itertools.count(options.seed) if (case := case_for(seed, options.only)))
     with tempfile.TemporaryDirectory() as folder:
         court = Court(Path(folder))
         for seed, case in itertools.islice(cases, options.cases):
+            if time.monotonic() > deadline:
+                print(f"Out of time before case {seed}.")
+                break
             verdict = court.try_case(case)
             summary.add(case, verdict)
             if verdict.problems or options.verbose:

@@ -18,6 +18,7 @@ DTYPES = {
     f"tensor({name})": helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, name.upper()))
     for name in TYPE_NAMES.split()
 }
+SCHEMAS = onnx.defs.get_all_schemas_with_history()
 
 Generator = collections.namedtuple("Generator", "name weight build")
 GENERATORS = []
@@ -56,8 +57,7 @@ class Case(Graph):
 
 @functools.cache
 def versions(name):
-    schemas = [s for s in onnx.defs.get_all_schemas_with_history() if s.name == name]
-    return sorted(schemas, key=lambda s: s.since_version)
+    return sorted((s for s in SCHEMAS if s.name == name), key=lambda s: s.since_version)
 
 
 class Operator:

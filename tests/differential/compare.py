@@ -41,6 +41,8 @@ def mismatches(actual, expected, closeness):
 
 
 def tensor_difference(actual, expected, closeness):
+    if actual is expected:
+        return None
     expected = expected.astype(object) if expected.dtype.kind == "U" else expected
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"{actual.dtype}{list(actual.shape)} against {expected.dtype}{list(expected.shape)}"

@@ -1,6 +1,8 @@
 """onnxd's engine in long-lived processes, one for each instruction set. runner.c states the protocol."""
 
+import contextlib
 import dataclasses
+import functools
 import subprocess
 
 import onnx
@@ -10,16 +12,13 @@ from support.paths import BINARY
 VARIANTS = ["optimized", "unoptimized", "threads", "openblas"]
 
 
-class CrashError(Exception):
-    pass
-
-
 @dataclasses.dataclass
 class Answer:
     outputs: list | None = None
     refusal: str = ""
     batchable: bool = False
     operators: frozenset = frozenset()
+    crashed: bool = False
 
 
 def number(value):
@@ -33,6 +32,12 @@ def blob(data):
 def encode_request(path, arrays):
     tensors = [blob(numpy_helper.from_array(array).SerializeToString()) for array in arrays]
     return b"".join([blob(bytes(path)), number(len(tensors)), *tensors])
+
+
+@functools.lru_cache(8)
+def decode_tensor(message):
+    """Most variants give the same bytes."""
+    return numpy_helper.to_array(onnx.TensorProto.FromString(message))
 
 
 class Engine:
@@ -64,7 +69,7 @@ class Engine:
     def read_value(self):
         if self.read_number():
             return numpy_helper.to_list(onnx.SequenceProto.FromString(self.read_blob()))
-        return numpy_helper.to_array(onnx.TensorProto.FromString(self.read_blob()))
+        return decode_tensor(self.read_blob())
 
     def read_answer(self):
         operators = frozenset(self.read_blob().decode().split())
@@ -73,12 +78,22 @@ class Engine:
         batchable = bool(self.read_number())
         return Answer([self.read_value() for _ in range(self.read_number())], "", batchable, operators)
 
-    def run(self, variant, request):
-        try:
-            self.process.stdin.write(number(VARIANTS.index(variant)) + request)
+    def submit(self, variants, request):
+        """A dead process shows in `collect`."""
+        self.asked = sorted(variants, key=VARIANTS.index)
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.write(number(sum(1 << VARIANTS.index(name) for name in variants)) + request)
             self.process.stdin.flush()
-            return self.read_answer()
-        except (EOFError, BrokenPipeError):
-            status = self.stop()
+
+    def collect(self):
+        """The answers by variant."""
+        try:
+            return {variant: self.read_answer() for variant in self.asked}
+        except EOFError:
+            crash = Answer(refusal=f"onnxd ended with {self.stop()} on {self.isa}", crashed=True)
             self.start()
-            raise CrashError(f"onnxd ended with {status} ({self.isa}, {variant})") from None
+            return dict.fromkeys(self.asked, crash)
+
+    def run(self, variant, request):
+        self.submit([variant], request)
+        return self.collect()[variant]

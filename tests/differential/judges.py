@@ -1,5 +1,6 @@
 """The independent judges, in a worker process that is replaced when one of them crashes or hangs."""
 
+import contextlib
 import multiprocessing
 import resource
 import warnings
@@ -42,13 +43,14 @@ def serve(connection, parents_end):
     warnings.simplefilter("ignore")
     onnxruntime.set_default_logger_severity(4)
     while True:
-        judge, message, feeds, half = connection.recv()
-        ask = {ORT: ask_ort, REFERENCE: ask_reference}[judge]
-        try:
-            answer = Answer(ask(onnx.ModelProto.FromString(message), feeds, half))
-        except Exception as error:
-            answer = Answer(refusal=f"{type(error).__name__}: {error}")
-        connection.send(answer)
+        judges, message, feeds, half = connection.recv()
+        for judge in judges:
+            ask = {ORT: ask_ort, REFERENCE: ask_reference}[judge]
+            try:
+                answer = Answer(ask(onnx.ModelProto.FromString(message), feeds, half))
+            except Exception as error:
+                answer = Answer(refusal=f"{type(error).__name__}: {error}")
+            connection.send(answer)
 
 
 class Judges:
@@ -68,14 +70,23 @@ class Judges:
         self.worker.join()
         self.connection.close()
 
-    def ask(self, judge, message, case):
-        try:
-            self.connection.send((judge, message, case.feeds, case.half))
-            if self.connection.poll(PATIENCE_SECONDS):
-                return self.connection.recv()
-        except (EOFError, ConnectionError):
-            pass
-        self.stop()
-        self.start()
-        self.restarts += 1
-        return Answer(refusal="crashed or hung")
+    def submit(self, judges, message, case):
+        self.asked = judges, message, case
+        self.connection.send((judges, message, case.feeds, case.half))
+
+    def receive(self):
+        with contextlib.suppress(EOFError, ConnectionError):
+            return self.connection.recv() if self.connection.poll(PATIENCE_SECONDS) else None
+
+    def collect(self):
+        """The answers by judge."""
+        judges, message, case = self.asked
+        answers = {}
+        for i, judge in enumerate(judges):
+            answers[judge] = self.receive() or Answer(refusal="crashed or hung", crashed=True)
+            if answers[judge].crashed:
+                self.stop()
+                self.start()
+                self.restarts += 1
+                self.submit(judges[i + 1 :], message, case)
+        return answers

@@ -1,9 +1,9 @@
 /* Runs one model after another for engines.py, on the instruction set named by its argument.
  *
  * Standard input and output carry 64-bit numbers, and blobs that start with their size.
- * Request: variant, the model's path, the number of inputs, a TensorProto for each.
- * Reply:   the operators that ran, an error message and, if that is empty, whether the model may be batched,
- *          the number of outputs, and for each whether it is a sequence and its message. */
+ * Request: a bit for each variant to run, the model's path, the number of inputs, a TensorProto for each.
+ * Reply:   for each variant, the operators that ran, an error message and, if that is empty, whether the
+ * model may be batched, the number of outputs, and for each whether it is a sequence and its message. */
 #include "engine/include/onnxd.h"
 
 #include <stdio.h>
@@ -40,20 +40,22 @@ static uint64_t read_number(void) {
     return number;
 }
 
-/* Terminated, so that it can be a path. */
-static char *read_blob(size_t *size) {
-    *size = read_number();
-    char *blob = calloc(*size + 1, 1);
-    require(blob && fread(blob, 1, *size, stdin) == *size, "the request is cut short");
-    return blob;
+typedef struct {
+    char *data; /* terminated, so that it can be a path */
+    size_t size;
+} Blob;
+
+static Blob read_blob(void) {
+    const size_t size = read_number();
+    char *data = calloc(size + 1, 1);
+    require(data && fread(data, 1, size, stdin) == size, "the request is cut short");
+    return (Blob){data, size};
 }
 
-static onnxd_value *read_tensor(void) {
-    size_t size;
-    char *message = read_blob(&size);
+static onnxd_value *decode_tensor(Blob message) {
     onnxd_decoded decoded;
-    require_success(onnxd_value_decode(NULL, (onnxd_type){ONNXD_FLOAT}, message, size, &decoded));
-    free(message);
+    require_success(
+        onnxd_value_decode(NULL, (onnxd_type){ONNXD_FLOAT}, message.data, message.size, &decoded));
     return decoded.value;
 }
 
@@ -129,26 +131,33 @@ static void answer(onnxd_engine *engine, const char *path, onnxd_value **inputs)
     write_blob(message, strlen(message));
     if (!error)
         write_outputs(model, run);
-    fflush(stdout);
     onnxd_error_free(error);
     onnxd_run_free(run);
     onnxd_model_release(model);
     free(operators);
 }
 
-static void serve_request(onnxd_engine *engine) {
-    size_t path_size;
-    char *path = read_blob(&path_size);
-    onnxd_value *inputs[MOST_INPUTS] = {0};
+static void serve_request(onnxd_engine *const *engines, uint64_t chosen) {
+    Blob path = read_blob(), messages[MOST_INPUTS];
     const size_t input_count = read_number();
     require(input_count <= MOST_INPUTS, "too many inputs");
     for (size_t i = 0; i < input_count; i++)
-        inputs[i] = read_tensor();
-    alarm(LONGEST_CASE_SECONDS);
-    answer(engine, path, inputs);
-    alarm(0);
-    release_inputs(inputs);
-    free(path);
+        messages[i] = read_blob();
+    for (size_t variant = 0; variant < VARIANT_COUNT; variant++) {
+        if (!(chosen >> variant & 1))
+            continue;
+        onnxd_value *inputs[MOST_INPUTS] = {0};
+        for (size_t i = 0; i < input_count; i++)
+            inputs[i] = decode_tensor(messages[i]);
+        alarm(LONGEST_CASE_SECONDS);
+        answer(engines[variant], path.data, inputs);
+        alarm(0);
+        release_inputs(inputs);
+    }
+    fflush(stdout);
+    for (size_t i = 0; i < input_count; i++)
+        free(messages[i].data);
+    free(path.data);
 }
 
 int main(int argc, char **argv) {
@@ -159,10 +168,8 @@ int main(int argc, char **argv) {
         options.isa = argv[1];
         require_success(onnxd_engine_new(&options, &engines[i]));
     }
-    for (uint64_t variant; fread(&variant, sizeof variant, 1, stdin) == 1;) {
-        require(variant < VARIANT_COUNT, "unknown variant");
-        serve_request(engines[variant]);
-    }
+    for (uint64_t chosen; fread(&chosen, sizeof chosen, 1, stdin) == 1;)
+        serve_request(engines, chosen);
     for (size_t i = 0; i < VARIANT_COUNT; i++)
         onnxd_engine_free(engines[i]);
     return 0;

@@ -9,7 +9,7 @@ from support.models import machine_isas
 
 from differential.compare import difference
 from differential.draw import between, pick
-from differential.engines import VARIANTS, Answer, CrashError, Engine, encode_request
+from differential.engines import VARIANTS, Answer, Engine, encode_request
 from differential.judges import ORT, REFERENCE, TEXT, Judges
 from differential.rules import explanation
 from differential.text import TRANSCRIBED
@@ -25,6 +25,8 @@ class Verdict:
 
 
 def disagreement(own, other, closeness):
+    if own.crashed or other.crashed:
+        return own.refusal if own.crashed else other.refusal
     if own.refusal or other.refusal:
         return None if own.refusal and other.refusal else f"only one refuses: {own.refusal or other.refusal}"
     return difference(own.outputs, other.outputs, closeness)
@@ -51,13 +53,10 @@ class Court:
         verdict, message = Verdict(), case.model().SerializeToString()
         self.path.unlink(missing_ok=True)  # some file systems flush a file that is overwritten
         self.path.write_bytes(message)
-        try:
-            self.compare_own_runs(case, verdict)
-        except CrashError as crash:
-            verdict.problems.append(str(crash))
-            return verdict
-        for judge in [ORT, REFERENCE] if case.suits_reference else [ORT]:
-            verdict.answers[judge] = self.judges.ask(judge, message, case)
+        self.judges.submit([ORT, REFERENCE] if case.suits_reference else [ORT], message, case)
+        self.compare_own_runs(case, verdict)
+        for judge, answer in self.judges.collect().items():
+            verdict.answers[judge] = answer
             self.weigh(judge, case, verdict)
         if case.title in TRANSCRIBED and (ORT not in verdict.agreed or verdict.rules):
             verdict.answers[TEXT] = Answer(TRANSCRIBED[case.title](case.arguments)[: len(case.outputs)])
@@ -78,12 +77,17 @@ class Court:
     def compare_own_runs(self, case, verdict):
         request = encode_request(self.path, case.feeds.values())
         main = pick(*self.engines, *self.engines[1:])
-        own = verdict.answers["onnxd"] = main.run("optimized", request)
-        others = [(variant, main, variant) for variant in VARIANTS[1:]]
-        others += [("another ISA", engine, "optimized") for engine in self.engines if engine is not main]
-        for label, engine, variant in others:
-            verdict.compared.append(label)
-            if found := disagreement(own, engine.run(variant, request), case.closeness):
+        for engine in self.engines:
+            engine.submit(VARIANTS if engine is main else ["optimized"], request)
+        answers = {
+            (engine, variant): answer
+            for engine in self.engines
+            for variant, answer in engine.collect().items()
+        }
+        own = verdict.answers["onnxd"] = answers.pop((main, "optimized"))
+        for (engine, variant), answer in answers.items():
+            verdict.compared.append(variant if engine is main else "another ISA")
+            if found := disagreement(own, answer, case.closeness):
                 verdict.problems.append(f"{main.isa} against {engine.isa}, {variant}: {found}")
         if own.batchable and may_be_joined(case):
             self.compare_batch(case, main, verdict)
@@ -95,6 +99,7 @@ class Court:
         second = [np.roll(x, 1)[:rows] for x in first]
         alone = engine.run("optimized", encode_request(self.path, second))
         if alone.refusal:
+            verdict.problems += [alone.refusal] * alone.crashed
             return
         joined = [np.concatenate(pair) for pair in zip(first, second, strict=True)]
         batch = engine.run("threads", encode_request(self.path, joined))
