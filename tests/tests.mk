@@ -20,7 +20,7 @@ test-setup:
 
 test: test-setup
 	@$(MAKE) all library fuzz-programs failing-daemon differential-runner zoo-light
-	@$(MAKE) unit-test
+	@$(MAKE) unit-test some-floats
 	@$(MAKE) conformance
 	@$(PYTEST) $(IN_PARALLEL) tests
 

@@ -1,4 +1,4 @@
-# Float printing and parsing against other libraries: all 2^32 values, or a sample with the unit tests.
+# Float printing and parsing against other libraries: all 2^32 values, or a sample in `make test`.
 ALL_FLOATS := $(BUILD)/all_floats
 
 $(BUILD)/obj/tests/floats/charconv.o: tests/floats/charconv.cpp tests/floats/charconv.h
@@ -14,6 +14,5 @@ all-floats: test-setup
 	@$(MAKE) $(ALL_FLOATS)
 	@$(ALL_FLOATS) 1
 
-unit-test: some-floats
 some-floats: $(ALL_FLOATS)
 	@$(ALL_FLOATS) 4099
