@@ -98,11 +98,14 @@ def test_recursion_is_refused(functions):
         run([call("F")], functions=functions)
 
 
-@pytest.mark.parametrize("wrap", [call, lambda name: inside_if(call(name, target="inner"), "y")])
-def test_depth_of_calls(wrap):
-    assert_same(tower(20, lambda below: [wrap(below)]), [-X])
-    with pytest.raises(OnnxdError, match="deep"):
-        tower(3000, lambda below: [wrap(below)])
+@pytest.mark.parametrize(
+    ("wrap", "most"), [(call, 63), (lambda name: inside_if(call(name, target="inner"), "y"), 31)]
+)
+def test_depth_of_calls(wrap, most):
+    assert_same(tower(most, lambda below: [wrap(below)]), [-X])
+    for height in most + 1, 3000:
+        with pytest.raises(OnnxdError, match="deeper than 64"):
+            tower(height, lambda below: [wrap(below)])
 
 
 def test_functions_that_double_at_each_level():
