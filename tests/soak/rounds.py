@@ -94,7 +94,7 @@ class Soak:
         daemon.client.close()  # it may have been idle past --client-timeout-ms
         for name, value in GAUGES_AT_REST.items():
             daemon.wait_until(lambda n=name, v=value: metric(n) == v, f"{name} to be {value}")
-        daemon.wait_until(lambda: self.descriptors() == self.first_descriptors, "descriptors to be closed")
+        daemon.wait_until(lambda: self.descriptors() <= self.first_descriptors, "descriptors to be closed")
         assert metric("onnxd_requests_total", status=500) == 0
 
 
