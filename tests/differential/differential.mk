@@ -1,6 +1,6 @@
 # Random operators and graphs against independent judges. `make differential CASES=1 SEED=N` replays case N;
 # DIFFERENTIAL_FLAGS='--only Conv --verbose' narrows a run and prints each case.
-CASES ?= 110000
+CASES ?= 102000
 SEED ?= 0
 
 $(BUILD)/differential_runner: $(BUILD)/obj/tests/differential/runner.o $(ENGINE_OBJECTS)

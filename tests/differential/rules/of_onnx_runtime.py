@@ -97,3 +97,9 @@ def mean_of_nothing(d):
     """The mean over no rows, which the text leaves undefined, is 0 and not NaN."""
     no_rows = not any(x.size for x in d.case.feeds.values() if x.ndim > 2)
     return no_rows and d.same_after(lambda theirs, own: np.where(np.isnan(own), own, theirs))
+
+
+@rule(ORT, "Swish")
+def coarse_sigmoid_tail(d):
+    """Its sigmoid is off by up to 2e-7 however small it is, and a negative x multiplies that."""
+    return d.only_where((d.x < 0) & (abs(d.y - d.their_y) <= 2e-7 * abs(d.x)))
