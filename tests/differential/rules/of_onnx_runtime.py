@@ -95,7 +95,7 @@ def float8_overflow_saturates(d):
 @rule(ORT, "unusual_batch")
 def mean_of_nothing(d):
     """The mean over no rows, which the text leaves undefined, is 0 and not NaN."""
-    no_rows = not any(x.size for x in d.case.feeds.values() if x.ndim > 2)
+    no_rows = not len(next(iter(d.case.feeds.values())))
     return no_rows and d.same_after(lambda theirs, own: np.where(np.isnan(own), own, theirs))
 
 
@@ -103,3 +103,18 @@ def mean_of_nothing(d):
 def coarse_sigmoid_tail(d):
     """Its sigmoid is off by up to 2e-7 however small it is, and a negative x multiplies that."""
     return d.only_where((d.x < 0) & (abs(d.y - d.their_y) <= 2e-7 * abs(d.x)))
+
+
+@rule(ORT, "DFT")
+def long_float_transform(d):
+    """A long float transform whose length is no power of two is only good to 1e-3 of its largest value."""
+    length = int(d.get("dft_length", d.x.shape[d.get("axis")]))
+    if d.x.dtype == F64 or length < 128 or length.bit_count() == 1 or d.y.shape != d.their_y.shape:
+        return False
+    return abs(d.y - d.their_y).max() <= 1e-3 * abs(d.y).max()
+
+
+@rule(ORT, "Clip")
+def absent_half_bound(d):
+    """Version 11 clips float16 as float, so infinity passes an absent bound; its later versions stop it."""
+    return d.opset == 11 and d.x.dtype in HALVES and d.only_where(np.isinf(d.their_y) & np.isfinite(d.y))
