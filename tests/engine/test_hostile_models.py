@@ -93,3 +93,11 @@ def test_a_long_name_is_not_repeated_in_full_for_each_fault():
     with pytest.raises(OnnxdError, match="missing199") as error:
         run_onnxd(make_model([node], {}, ["y"]), {})
     assert len(str(error.value)) < 10**5
+
+
+@pytest.mark.parametrize("shape", [(), (5, 3), (1, 5, 3), (1, 5, 5, 5, 3)])
+def test_a_convolution_checks_the_rank_when_its_transposes_cancel(shape):
+    g = Graph()
+    g.output(g.Conv(g.Transpose(g.free_input(random(*shape)), perm=[0, 3, 1, 2]), random(4, 3, 3, 3)))
+    with pytest.raises(OnnxdError, match=f"the input has rank {len(shape)}, but the weights have rank 4"):
+        run_onnxd(g.model(), g.feeds)

@@ -71,6 +71,10 @@ static ConvAxis axis_of(const WindowAxis *axis) {
 Status conv_plan_channels_last(OpCall *call, const ConvParams *params, const Shape *x, ConvPlan *plan) {
     const Shape *weights = &params->weight_shape;
     const int last = x->rank - 1;
+    /* The Transpose before it would have refused another rank, but may have cancelled with the model's own.
+     */
+    if (x->rank != weights->rank)
+        return invalid_input("the input has rank %d, but the weights have rank %d", x->rank, weights->rank);
     if ((size_t)x->dims[last] != params->inputs * params->groups)
         return invalid_input("the input has %" PRId64 " channels, but the weights take %zu", x->dims[last],
                              params->inputs * params->groups);
