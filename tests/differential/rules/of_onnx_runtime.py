@@ -118,3 +118,9 @@ def long_float_transform(d):
 def absent_half_bound(d):
     """Version 11 clips float16 as float, so infinity passes an absent bound; its later versions stop it."""
     return d.opset == 11 and d.x.dtype in HALVES and d.only_where(np.isinf(d.their_y) & np.isfinite(d.y))
+
+
+@rule(ORT, "Softplus")
+def softplus_overflows(d):
+    """On 16-bit floats exp(x) can overflow, although the result is about x."""
+    return d.x.dtype in HALVES and d.only_where(np.isposinf(d.their_y) & (d.y == d.x))
