@@ -119,7 +119,7 @@ static onnxd_error *scan_string(Scanner *json, onnxd_string *raw, bool *has_esca
     return NULL;
 }
 
-onnxd_error *json_string(Scanner *json, onnxd_string *string) {
+static onnxd_error *unescape_string(Scanner *json, onnxd_string *string) {
     bool has_escapes = false;
     TRY(scan_string(json, string, &has_escapes));
     if (!has_escapes)
@@ -139,10 +139,19 @@ onnxd_error *json_string(Scanner *json, onnxd_string *string) {
     return NULL;
 }
 
+/* Text in another encoding would reach the model as words that it has never seen, and get a wrong answer. */
+onnxd_error *json_string(Scanner *json, onnxd_string *string) {
+    TRY(unescape_string(json, string));
+    if (!is_utf8(*string))
+        return invalid("the string at byte %zu is not UTF-8: save the body as UTF-8, or send bytes in base64",
+                       (size_t)(string->data - 1 - json->start));
+    return NULL;
+}
+
 onnxd_error *json_base64(Scanner *json, onnxd_string *bytes) {
     json_peek(json);
     size_t offset = json_offset(json);
-    TRY(json_string(json, bytes));
+    TRY(unescape_string(json, bytes));
     if (!base64_decode((char *)bytes->data, &bytes->size))
         return invalid("the string at byte %zu is not base64", offset);
     return NULL;

@@ -8,7 +8,7 @@ from server import samples
 @pytest.fixture(scope="session")
 def repository(tmp_path_factory):
     root, models = tmp_path_factory.mktemp("limits"), samples.all_models()
-    for name in "plus", "spin", "zeros", "echo_float":
+    for name in "plus", "spin", "zeros", "echo_float", "echo_string":
         samples.put(root / f"{name}.onnx", models[name])
     return root
 

@@ -1,13 +1,15 @@
 """The fixed limits on a model file, from both sides. tests/engine/test_tensor_files.py has the huge declared
 shapes, and the external data that points outside, beside the good files of their kinds."""
 
+import os
+
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 from onnx.helper import make_node
 from support.models import OnnxdError, assert_same, make_model, run_command, run_onnxd
 from support.paths import BINARY
-from support.wire import field
+from support.wire import field, varint
 
 X = np.float32([1, -2])
 
@@ -115,3 +117,25 @@ def test_functions_that_double_at_each_level():
     assert_same(tower(8, twice), [X])
     with pytest.raises(OnnxdError, match="expand to more than"):
         tower(50, twice)
+
+
+def test_external_data_beyond_the_machines_memory(tmp_path):
+    size = 2 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with open(tmp_path / "w", "wb") as holes:
+        holes.truncate(size)
+    model = make_model([make_node("Neg", ["w"], ["y"])], {}, ["y"])
+    weights = model.graph.initializer.add(name="w", data_type=TensorProto.FLOAT, dims=[size // 4])
+    weights.data_location = TensorProto.EXTERNAL
+    weights.external_data.add(key="location", value="w")
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(OnnxdError, match="MiB of memory that there is"):
+        run_command("inspect", tmp_path / "model.onnx")
+
+
+def test_a_gibibyte_that_is_not_weights(tmp_path):
+    head = b"\x12" + varint(2**30)  # the producer's name
+    with open(tmp_path / "model.onnx", "wb") as holes:
+        holes.write(head)
+        holes.truncate(len(head) + 2**30)
+    with pytest.raises(OnnxdError, match="more than 1024 MiB without its weights"):
+        run_command("inspect", tmp_path / "model.onnx")

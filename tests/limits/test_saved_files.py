@@ -65,6 +65,18 @@ def test_what_is_not_json_is_named(caller, protocol):
         assert answer.status == 400 and cause in answer.error
 
 
+@pytest.mark.parametrize("protocol", ["columns", "rows", "v2-json"])
+def test_text_in_a_windows_code_page_is_named(caller, protocol):
+    def send(encoding):
+        message = PROTOCOLS[protocol].encode("echo_string", {"x": np.array(["Zürich"], object)})
+        message.body = json.dumps(json.loads(message.body), ensure_ascii=False).encode(encoding)
+        return caller.send(message)
+
+    assert "Zürich" in send("utf-8").body.decode()
+    answer = send("cp1252")
+    assert answer.status == 400 and "not UTF-8" in answer.error
+
+
 def threads_set_by(config, repository, content):
     config.write_bytes(content)
     report = run_command("bench", repository / "plus.onnx", "--runs", 1, "--json", "--config", config)

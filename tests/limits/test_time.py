@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 from limits.capped import OPENING, CappedDaemon
-from support.daemon import wait_until
+from support.daemon import PATIENCE, wait_until
 from support.protocols import PROTOCOLS, Caller
 
 from server import samples
@@ -113,3 +113,18 @@ def test_a_connection_over_the_limit_waits_for_room(repository):
         select.select([third.connection.sock], [], [], 0.2)  # time in which it could wrongly be answered
         second.close()
         assert re.search(rb"^onnxd_connections [12]$", third.receive().body, re.M)
+
+
+def test_a_client_that_never_reads_is_cut_off_and_its_reply_freed(impatient):
+    body = b'{"inputs": [4000000]}'  # a reply of megabytes, more than the sockets' buffers hold
+    with impatient.raw_connection() as deaf:
+        deaf.sendall(OPENING.replace(b"plus", b"zeros") + b"Content-Length: %d\r\n\r\n" % len(body) + body)
+        assert select.select([deaf], [], [], PATIENCE)[0]
+
+        def is_released():
+            with contextlib.closing(impatient.connect()) as client, contextlib.suppress(ConnectionError):
+                return client.metric("onnxd_request_memory_bytes") < 1e6
+
+        impatient.wait_until(is_released)
+        head, _, received = deaf.makefile("rb").read().partition(b"\r\n\r\n")
+    assert len(received) < int(re.search(rb"Content-Length: (\d+)", head)[1])
