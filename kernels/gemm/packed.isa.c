@@ -32,7 +32,7 @@ typedef struct {
     Stream streams[2];
 } Tile;
 
-INLINE void multiply_step(Vec sums[ROWS][VECTORS], int rows, int vectors, const float *const *a, size_t k,
+INLINE void multiply_step(Vec sums[][VECTORS], int rows, int vectors, const float *const *a, size_t k,
                           const float *b) {
     Vec weights[VECTORS];
     UNROLL
@@ -89,6 +89,29 @@ INLINE void prefetch_next_results(const Tile *tile, int rows, int vectors) {
     }
 }
 
+/* One or two rows of AVX2 have too few sums to hide an FMA's latency, so the tile's spare rows take turns at
+ * the steps of k. Returns how many steps it took. */
+INLINE size_t multiply_in_turns(Vec sums[ROWS][VECTORS], int rows, int vectors, const float *const *a,
+                                size_t depth, const float *b, Stream *stream) {
+    const int turns = 4 / rows;
+    UNROLL
+    for (int i = rows * vectors; i < turns * rows * vectors; i++)
+        sums[i / vectors][i % vectors] = (Vec){0};
+    size_t k = 0;
+    for (; k + turns <= depth; k += turns) {
+        UNROLL
+        for (int turn = 0; turn < turns; turn++) {
+            __builtin_prefetch(stream->at, 0, 2);
+            stream->at += stream->step;
+            multiply_step(sums + turn * rows, rows, vectors, a, k + turn, b + (k + turn) * vectors * LANES);
+        }
+    }
+    UNROLL
+    for (int i = rows * vectors; i < turns * rows * vectors; i++)
+        sums[i / vectors % rows][i % vectors] += sums[i / vectors][i % vectors];
+    return k;
+}
+
 INLINE void multiply_tile(const Tile *tile, int rows, int vectors) {
     Vec sums[ROWS][VECTORS];
     UNROLL
@@ -108,7 +131,8 @@ INLINE void multiply_tile(const Tile *tile, int rows, int vectors) {
         UNROLL
         for (int r = 0; r < rows; r++)
             a[r] = tile->a[r * tile->a_step + piece] + tile->a_offset;
-        for (size_t k = 0; k < depth; k++, b += vectors * LANES) {
+        size_t k = LANES == 8 && rows <= 2 ? multiply_in_turns(sums, rows, vectors, a, depth, b, &first) : 0;
+        for (b += k * vectors * LANES; k < depth; k++, b += vectors * LANES) {
             __builtin_prefetch(first.at, 0, 2);
             first.at += first.step;
             if (vectors > 2) {

@@ -1,5 +1,7 @@
 /* One kernel, written on VNNI's vpdpbusd. Where that is missing, dot_quads emulates it by widening to
- * 16 bits, so the plain AVX-512 kernel is the VNNI source, tile for tile, with one instruction replaced. */
+ * 16 bits, so the plain AVX-512 kernel is the VNNI source, tile for tile, with one instruction replaced.
+ * With narrower vectors the widening would take a third of the time, so there a band of rows is widened once
+ * for all the panels. */
 #include "kernels/quant/integer_gemm.h"
 #include "kernels/quant/rounding.h"
 
@@ -13,6 +15,9 @@
 /* So many bytes of `a` are used on every panel before the next ones, to keep them in the second-level cache.
  */
 #define LEFT_BYTES ((size_t)256 * 1024)
+
+/* The stack that a band of widened rows may take. */
+#define WIDENED_WORDS (LANES == 16 ? 1 : (size_t)16 * 1024)
 
 typedef int16_t Shorts __attribute__((vector_size(LANES * 4)));
 typedef uint16_t UnsignedShorts __attribute__((vector_size(LANES * 4)));
@@ -37,6 +42,22 @@ INLINE VecI dot_pairs(Shorts a, Shorts b) {
 #endif
 }
 
+INLINE Shorts even_signed(VecI bytes) {
+    return (Shorts)((UnsignedShorts)bytes << 8) >> 8;
+}
+
+INLINE Shorts odd_signed(VecI bytes) {
+    return (Shorts)bytes >> 8;
+}
+
+INLINE Shorts even_unsigned(VecI bytes) {
+    return (Shorts)bytes & 255;
+}
+
+INLINE Shorts odd_unsigned(VecI bytes) {
+    return (Shorts)((UnsignedShorts)bytes >> 8);
+}
+
 /* Adds to each lane the four products of its unsigned bytes in `a` and its signed bytes in `b`. */
 INLINE VecI dot_quads(VecI sum, VecI a, VecI b, bool vnni) {
 #if LANES == 16
@@ -47,9 +68,7 @@ INLINE VecI dot_quads(VecI sum, VecI a, VecI b, bool vnni) {
     }
 #endif
     (void)vnni;
-    const Shorts a_even = (Shorts)a & 255, a_odd = (Shorts)((UnsignedShorts)a >> 8);
-    const Shorts b_even = (Shorts)((UnsignedShorts)b << 8) >> 8, b_odd = (Shorts)b >> 8;
-    return sum + dot_pairs(a_even, b_even) + dot_pairs(a_odd, b_odd);
+    return sum + dot_pairs(even_unsigned(a), even_signed(b)) + dot_pairs(odd_unsigned(a), odd_signed(b));
 }
 
 INLINE VecI load_words(const int32_t *source) {
@@ -173,6 +192,60 @@ INLINE void sum_tile(TileOperands tile, Sums *result, size_t rows, bool vnni) {
     }
 }
 
+/* ---- The same from widened rows ---- */
+
+/* A widened row is the even bytes of each quad as one word, for all its quads, and then the odd ones. */
+static size_t widened_half(size_t k) {
+    return CEIL_DIV(k, sizeof(VecI)) * LANES;
+}
+
+static void widen_row(const uint8_t *row, size_t k, int32_t *words) {
+    const size_t half = widened_half(k);
+    for (size_t at = 0; at < k; at += sizeof(VecI), words += LANES) {
+        VecI bytes = {0};
+        if (k - at >= sizeof bytes)
+            memcpy(&bytes, row + at, sizeof bytes);
+        else
+            memcpy(&bytes, row + at, k - at);
+        vec_store((float *)words, (Vec)even_unsigned(bytes));
+        vec_store((float *)words + half, (Vec)odd_unsigned(bytes));
+    }
+}
+
+INLINE void add_pairs(VecI sums[TILE_ROWS][VECTORS], const int32_t *a, size_t a_stride, const Shorts *right) {
+    UNROLL
+    for (int r = 0; r < TILE_ROWS; r++) {
+        const Shorts left = (Shorts)((VecI){0} + a[r * a_stride]);
+        UNROLL
+        for (int v = 0; v < VECTORS; v++)
+            sums[r][v] = (VecI)vec_in_register((Vec)(sums[r][v] + dot_pairs(left, right[v])));
+    }
+}
+
+/* Of a whole tile's rows. */
+static void sum_widened(TileOperands tile, const int32_t *a, Sums *result) {
+    const size_t half = widened_half(tile.k);
+    VecI sums[TILE_ROWS][VECTORS];
+    UNROLL
+    for (int i = 0; i < TILE_ROWS * VECTORS; i++)
+        sums[i / VECTORS][i % VECTORS] = (VecI){0};
+    for (size_t step = 0; step < CEIL_DIV(tile.k, 4); step++) {
+        __builtin_prefetch(tile.upcoming + step * PANEL, 0, 2);
+        Shorts even[VECTORS], odd[VECTORS];
+        UNROLL
+        for (int v = 0; v < VECTORS; v++) {
+            const VecI quads = load_words(tile.b + step * PANEL + v * LANES);
+            even[v] = even_signed(quads);
+            odd[v] = odd_signed(quads);
+        }
+        add_pairs(sums, a + step, 2 * half, even);
+        add_pairs(sums, a + half + step, 2 * half, odd);
+    }
+    UNROLL
+    for (int i = 0; i < TILE_ROWS * VECTORS; i++)
+        result->sums[i / VECTORS][i % VECTORS] = sums[i / VECTORS][i % VECTORS];
+}
+
 /* ---- From sums to results ---- */
 
 typedef struct {
@@ -232,7 +305,8 @@ static void finish_tile(const IntegerGemm *product, const PanelTerms *terms, Gem
         store_row(&p, sums->reals[r], (tile.row + r) * p.c_stride + tile.column, tile.columns);
 }
 
-INLINE void multiply_panel(const IntegerGemm *p, GemmBlock panel, bool vnni) {
+/* `widened` is the panel's rows, or NULL. */
+INLINE void multiply_panel(const IntegerGemm *p, GemmBlock panel, const int32_t *widened, bool vnni) {
     const size_t k = p->b->k, panel_quads = CEIL_DIV(k, 4) * PANEL;
     const int32_t *b = p->b->quads + panel.column / PANEL * panel_quads;
     const int32_t *next = panel.column + PANEL < p->b->n ? b + panel_quads : b;
@@ -241,20 +315,29 @@ INLINE void multiply_panel(const IntegerGemm *p, GemmBlock panel, bool vnni) {
     for (size_t r = 0; r < panel.rows; r += TILE_ROWS) {
         const GemmBlock tile = {panel.row + r, MIN(panel.rows - r, TILE_ROWS), panel.column, panel.columns};
         const size_t share = k ? r / TILE_ROWS % VECTORS * LANES : 0;
+        const TileOperands operands = {p->a + tile.row * k, b, next + share, k};
         Sums sums;
-        sum_tile((TileOperands){p->a + tile.row * k, b, next + share, k}, &sums, tile.rows, vnni);
+        if (widened && tile.rows == TILE_ROWS)
+            sum_widened(operands, widened + r * 2 * widened_half(k), &sums);
+        else
+            sum_tile(operands, &sums, tile.rows, vnni);
         finish_tile(p, &terms, tile, &sums);
     }
 }
 
 INLINE void multiply_block(const IntegerGemm *p, GemmBlock block, bool vnni) {
-    const size_t band = ROUND_UP(LEFT_BYTES / (p->b->k + 1) + 1, TILE_ROWS);
-    for (size_t r = 0; r < block.rows; r += band)
+    int32_t words[WIDENED_WORDS];
+    const size_t k = p->b->k, row_words = 2 * widened_half(k);
+    const size_t fitting = LANES < 16 && k ? WIDENED_WORDS / row_words / TILE_ROWS * TILE_ROWS : 0;
+    const size_t band = fitting ? fitting : ROUND_UP(LEFT_BYTES / (k + 1) + 1, TILE_ROWS);
+    for (size_t r = 0; r < block.rows; r += band) {
+        const size_t row = block.row + r, rows = MIN(block.rows - r, band);
+        for (size_t i = 0; fitting && i < rows / TILE_ROWS * TILE_ROWS; i++)
+            widen_row(p->a + (row + i) * k, k, words + i * row_words);
         for (size_t j = 0; j < block.columns; j += PANEL)
-            multiply_panel(p,
-                           (GemmBlock){block.row + r, MIN(block.rows - r, band), block.column + j,
-                                       MIN(block.columns - j, PANEL)},
-                           vnni);
+            multiply_panel(p, (GemmBlock){row, rows, block.column + j, MIN(block.columns - j, PANEL)},
+                           fitting ? words : NULL, vnni);
+    }
 }
 
 #if LANES == 16

@@ -60,6 +60,8 @@ static void sums_are_exact_on_every_instruction_set(void **state) {
         for (size_t m = 1; m <= 13; m++)
             for (size_t i = 0; i < COUNT_OF(widths) * COUNT_OF(depths); i++)
                 check_product(m, widths[i / COUNT_OF(depths)], depths[i % COUNT_OF(depths)], m % 2);
+        check_product(19, 17, 3001, false); /* several bands of widened rows */
+        check_product(13, 17, 9001, true);  /* rows too long to widen */
     }
 }
 
