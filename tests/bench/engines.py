@@ -21,7 +21,7 @@ def parse_options():
     parser.add_argument("names", nargs="*", help=names)
     parser.add_argument("--quick", action="store_true", help="only onnxd and ONNX Runtime; for tuning")
     parser.add_argument("--threads", type=int, action="append", help="the default is 1, and all cores")
-    parser.add_argument("--rounds", type=int, default=3, help="turns that each engine gets")
+    parser.add_argument("--rounds", type=int, default=7, help="turns that each engine gets")
     parser.add_argument("--turn-ms", type=float, default=150, help="about how long a turn is timed for")
     parser.add_argument("--smoke", action="store_true", help="one run of each, to check the benchmark itself")
     options = parser.parse_args()
