@@ -1,6 +1,5 @@
 #include "engine/exec/call.h"
 
-#include "engine/value/view.h"
 #include "kernels/isa/isa.h"
 
 #include <stdio.h>

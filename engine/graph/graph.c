@@ -150,15 +150,10 @@ Status node_new(Node *before, const Node *origin, size_t output_count, Node **re
 Status node_add_output(Node *node, size_t position, Type type) {
     Edge *edge;
     TRY(edge_new(node->graph, "", type, &edge));
-    node_take_output(node, position, edge);
-    return OK;
-}
-
-void node_take_output(Node *node, size_t position, Edge *edge) {
-    detach_from_producer(edge);
     edge->producer = node;
     edge->position = position;
     node->outputs[position] = edge;
+    return OK;
 }
 
 void node_move_before(Node *node, Node *before) {

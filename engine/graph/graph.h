@@ -75,7 +75,6 @@ struct Graph {
 /* The current node may be removed in the body, and nodes added before it. */
 #define FOR_EACH_NODE(node, graph) \
     for (Node *node = (graph)->first; node != (graph)->sink; node = node_next(node))
-#define FOR_EACH_USE(use, edge) for (const Use *use = (edge)->uses; use; use = use->next)
 
 static inline Node *node_next(const Node *node) {
     Node *next = node->next;
@@ -124,8 +123,6 @@ Status node_new(Node *before, const Node *origin, size_t output_count, Node **re
 /* `edge` may be NULL. The list of inputs grows as needed. */
 Status node_set_input(Node *node, size_t position, Edge *edge);
 Status node_add_output(Node *node, size_t position, Type type);
-/* Makes `node` the producer of an existing edge, in place of its former one. */
-void node_take_output(Node *node, size_t position, Edge *edge);
 void node_move_before(Node *node, Node *before);
 void node_remove_inputs(Node *node);
 void node_remove(Node *node);

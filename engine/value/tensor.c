@@ -1,6 +1,6 @@
 /* Tensors. A small one's elements follow its header in the same allocation. */
 #include "engine/base/memory.h"
-#include "engine/value/view.h"
+#include "engine/value/value.h"
 #include "kernels/isa/sanitizer.h"
 
 #define HEADER_BYTES ROUND_UP(sizeof(Value) + GUARD_BYTES(64), 64)

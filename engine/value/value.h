@@ -31,7 +31,7 @@ struct onnxd_value {
         String *strings;
         Value **items; /* a sequence's items, or a map's keys and values */
     };
-    Value *owner;  /* of a view: the tensor whose storage it shares, never itself a view */
+    Value *owner;  /* of a view: the non-view whose storage it shares, or its block (row_maps.c) */
     void *storage; /* `data`, when that is an allocation of its own */
     char *text;    /* the bytes of a sealed string tensor */
     Shape shape;
@@ -71,6 +71,9 @@ Status tensor_from(onnxd_budget *budget, DType dtype, const Shape *shape, const 
                    Value **tensor);
 /* `shape` over the elements of `tensor` from number `first` on. Refuses to pass the end. */
 Status tensor_view(Value *tensor, size_t first, const Shape *shape, Value **view);
+/* As tensor_view, for a run. It pays for the view, since the tensor may be a constant that no limit covers.
+ */
+Status view_new(onnxd_budget *budget, Value *tensor, size_t first, const Shape *shape, Value **view);
 /* `count` items that start NULL. The caller stores a reference of its own in each. */
 Status sequence_new(onnxd_budget *budget, size_t count, Value **sequence);
 /* How many items the sequence was made with. The holder of the only reference may set `count` up to it. */

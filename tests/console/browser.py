@@ -1,6 +1,5 @@
 """Headless Chromium, driven over its DevTools pipe. It can reach nothing but 127.0.0.1."""
 
-import base64
 import json
 import os
 import select
@@ -106,9 +105,6 @@ class Browser:
 
     def prefer(self, scheme):
         self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
-
-    def screenshot(self):
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
 
     def heard(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]

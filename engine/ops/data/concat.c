@@ -4,7 +4,6 @@
 #include "engine/ops/data/arguments.h"
 #include "engine/ops/data/copy.h"
 #include "engine/ops/emit.h"
-#include "engine/value/view.h"
 
 #include <inttypes.h>
 

@@ -166,17 +166,6 @@ Status copy_tensor(OpCall *call, const Value *tensor, void *target) {
     return copy_rows(call, dtype_size(tensor->dtype), 1, (int64_t)tensor->count, tensor->data, 0, target, 0);
 }
 
-Status copy_transposed(OpCall *call, const Value *tensor, const int *permutation, void *target) {
-    int64_t strides[MAX_RANK], permuted[MAX_RANK];
-    Shape shape = tensor->shape;
-    shape_strides(&shape, strides);
-    for (int axis = 0; axis < shape.rank; axis++) {
-        shape.dims[axis] = tensor->shape.dims[permutation[axis]];
-        permuted[axis] = strides[permutation[axis]];
-    }
-    return copy_strided(call, dtype_size(tensor->dtype), &shape, tensor->data, permuted, target, NULL);
-}
-
 Status copy_fill(OpCall *call, const void *element, Value *tensor) {
     return copy_rows(call, dtype_size(tensor->dtype), (int64_t)tensor->count, 1,
                      element ? element : &zero_element, 0, tensor->data, 1);

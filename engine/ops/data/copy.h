@@ -30,8 +30,6 @@ Status copy_rows(OpCall *call, size_t element_size, int64_t rows, int64_t length
                  int64_t source_stride, void *target, int64_t target_stride);
 /* All of `tensor`. Does nothing if `target` is its own data, as when a node runs in place. */
 Status copy_tensor(OpCall *call, const Value *tensor, void *target);
-/* Axis i of the target is axis permutation[i] of `tensor`. */
-Status copy_transposed(OpCall *call, const Value *tensor, const int *permutation, void *target);
 /* Fills `target` with `tensor`, which broadcasts to it. */
 Status copy_broadcast(OpCall *call, const Value *tensor, Value *target);
 /* Sets every element of `tensor` to *element, or to zero bits if that is NULL. */

@@ -26,8 +26,4 @@ static inline double random_double(RandomStream stream, uint64_t index) {
     return (double)(int64_t)(random_bits(stream, index) >> 11) * 0x1p-53;
 }
 
-static inline float random_float(RandomStream stream, uint64_t index) {
-    return (float)(int32_t)(random_bits(stream, index) >> 40) * 0x1p-24F;
-}
-
 #endif
