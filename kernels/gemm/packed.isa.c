@@ -13,6 +13,7 @@
 #define LONGEST_RUN 768
 #define ROW_BLOCK_FLOATS (LANES == 16 ? 96 * 1024 : 72 * 1024)
 #define CACHE_LINE 64
+#define STRIDE 4
 
 /* Memory to prefetch, a step for each k. */
 typedef struct {
@@ -32,6 +33,17 @@ typedef struct {
     Stream streams[2];
 } Tile;
 
+/* With 15 of AVX2's 16 registers in use, the compiler's own choice among the forms of FMA moves sums about.
+ */
+INLINE Vec accumulate(Vec sum, Vec a, Vec b) {
+#if LANES == 8
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return vec_fma(a, b, sum);
+#endif
+}
+
 INLINE void multiply_step(Vec sums[][VECTORS], int rows, int vectors, const float *const *a, size_t k,
                           const float *b) {
     Vec weights[VECTORS];
@@ -43,7 +55,7 @@ INLINE void multiply_step(Vec sums[][VECTORS], int rows, int vectors, const floa
         const Vec x = vec_splat(a[r][k]);
         UNROLL
         for (int v = 0; v < vectors; v++)
-            sums[r][v] = vec_fma(x, weights[v], sums[r][v]);
+            sums[r][v] = accumulate(sums[r][v], x, weights[v]);
     }
 }
 
@@ -89,26 +101,41 @@ INLINE void prefetch_next_results(const Tile *tile, int rows, int vectors) {
     }
 }
 
-/* One or two rows of AVX2 have too few sums to hide an FMA's latency, so the tile's spare rows take turns at
- * the steps of k. Returns how many steps it took. */
-INLINE size_t multiply_in_turns(Vec sums[ROWS][VECTORS], int rows, int vectors, const float *const *a,
-                                size_t depth, const float *b, Stream *stream) {
-    const int turns = 4 / rows;
+/* One or two rows of AVX2 have too few sums to hide an FMA's latency, so the tile's spare rows each take a
+ * part of k. The processor fetches those parts side by side, which is faster than prefetching one stream.
+ * Returns how many steps it took. */
+INLINE size_t multiply_in_parts(Vec sums[ROWS][VECTORS], int rows, int vectors, const float *const *a,
+                                size_t depth, const float *b) {
+    const int parts = 4 / rows;
+    const size_t length = depth / parts;
     UNROLL
-    for (int i = rows * vectors; i < turns * rows * vectors; i++)
+    for (int i = rows * vectors; i < parts * rows * vectors; i++)
         sums[i / vectors][i % vectors] = (Vec){0};
-    size_t k = 0;
-    for (; k + turns <= depth; k += turns) {
+    for (size_t step = 0; step < length; step++) {
         UNROLL
-        for (int turn = 0; turn < turns; turn++) {
-            __builtin_prefetch(stream->at, 0, 2);
-            stream->at += stream->step;
-            multiply_step(sums + turn * rows, rows, vectors, a, k + turn, b + (k + turn) * vectors * LANES);
+        for (int part = 0; part < parts; part++) {
+            const size_t k = part * length + step;
+            multiply_step(sums + part * rows, rows, vectors, a, k, b + k * vectors * LANES);
         }
     }
     UNROLL
-    for (int i = rows * vectors; i < turns * rows * vectors; i++)
+    for (int i = rows * vectors; i < parts * rows * vectors; i++)
         sums[i / vectors % rows][i % vectors] += sums[i / vectors][i % vectors];
+    return parts * length;
+}
+
+/* An AVX2 step is so short that its counters and prefetch count, most of all on a core that another thread
+ * shares. So where the stream is slow enough, several steps have one of each. Returns how many it took. */
+INLINE size_t multiply_in_strides(Vec sums[ROWS][VECTORS], int rows, int vectors, const float *const *a,
+                                  size_t depth, const float *b, Stream *stream) {
+    size_t k = 0;
+    for (; stream->step <= CACHE_LINE / STRIDE && k + STRIDE <= depth; k += STRIDE) {
+        __builtin_prefetch(stream->at, 0, 2);
+        stream->at += STRIDE * stream->step;
+        UNROLL
+        for (int i = 0; i < STRIDE; i++)
+            multiply_step(sums, rows, vectors, a, k + i, b + (k + i) * vectors * LANES);
+    }
     return k;
 }
 
@@ -131,7 +158,9 @@ INLINE void multiply_tile(const Tile *tile, int rows, int vectors) {
         UNROLL
         for (int r = 0; r < rows; r++)
             a[r] = tile->a[r * tile->a_step + piece] + tile->a_offset;
-        size_t k = LANES == 8 && rows <= 2 ? multiply_in_turns(sums, rows, vectors, a, depth, b, &first) : 0;
+        size_t k = LANES != 8  ? 0
+                   : rows <= 2 ? multiply_in_parts(sums, rows, vectors, a, depth, b)
+                               : multiply_in_strides(sums, rows, vectors, a, depth, b, &first);
         for (b += k * vectors * LANES; k < depth; k++, b += vectors * LANES) {
             __builtin_prefetch(first.at, 0, 2);
             first.at += first.step;
