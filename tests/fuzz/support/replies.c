@@ -55,7 +55,8 @@ void check_predict(Echo *echo, Call *call) {
         request_from_protobuf(call, &request);
     /* As a request, this would be a map with the key b64 for the input x. */
     static const char ambiguous[] = "{\"x\":{\"b64\":";
-    if (!echo->ports[0].type.key || !request.size || !memmem(request.data, request.size, ambiguous, strlen(ambiguous)))
+    if (!echo->ports[0].type.key || !request.size ||
+        !memmem(request.data, request.size, ambiguous, strlen(ambiguous)))
         echo_require_same(echo, &request, &predict_codec);
     buffer_free(&request);
 }
