@@ -32,7 +32,7 @@ install-library: $(LIBRARIES)
 	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libonnxd.so"
 	install -D -m 644 engine/onnxd.pc.in "$(DESTDIR)$(LIBDIR)/pkgconfig/onnxd.pc"
 	sed -i -e 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
-		-e 's|@PACKAGES@|$(PACKAGES)|' "$(DESTDIR)$(LIBDIR)/pkgconfig/onnxd.pc"
+		-e 's|@LIBS@|$(ENGINE_LIBS)|' "$(DESTDIR)$(LIBDIR)/pkgconfig/onnxd.pc"
 
 uninstall: uninstall-library
 uninstall-library:

@@ -68,8 +68,7 @@ def test_the_units_command_serves_away_from_the_checkout(prefix):
     assert "ONNXD_MODELS" in environment
     environment |= {"ONNXD_MODELS": str(prefix / "share/onnxd/demo"), "ONNXD_PORT": str(port)}
     with launched(shlex.split(unit["ExecStart"]), port, env=environment, cwd="/") as process:
-        reload = unit["ExecReload"].replace("/bin/kill", "kill")  # the shell's own, where procps is absent
-        subprocess.run(reload, shell=True, env={"MAINPID": str(process.pid)}, check=True)
+        subprocess.run(shlex.split(unit["ExecReload"]), env={"MAINPID": str(process.pid)}, check=True)
         assert_reads_a_seven(port)
         process.terminate()
         assert process.wait(60) == 0
