@@ -95,18 +95,18 @@ static Status import_definition(onnxd_model *model, Compiler *compiler, const on
     return type_outputs(model);
 }
 
-static Status finish_graph(Compiler *compiler, PassLimits limits, Graph *graph,
-                           const char **batching_obstacle) {
-    TRY(run_passes(compiler, limits, graph, batching_obstacle));
+static Status finish_graph(Compiler *compiler, Graph *graph, const char **batching_obstacle) {
+    TRY(run_passes(compiler, graph, batching_obstacle));
     TRY(pack_graph(compiler, graph));
     return graph_freeze(graph);
 }
 
 static Status finish_model(onnxd_model *model, Compiler *compiler, size_t allowance) {
-    const PassLimits limits = {onnxd_now() + model->engine->passes_ns, allowance / FOLDING_SHARE};
-    TRY(finish_graph(compiler, limits, model->graph, &model->batching_obstacle));
+    compiler->passes_deadline = onnxd_now() + model->engine->passes_ns;
+    compiler->folding_bytes = allowance / FOLDING_SHARE;
+    TRY(finish_graph(compiler, model->graph, &model->batching_obstacle));
     if (model->overridable)
-        TRY(finish_graph(compiler, limits, model->overridable, NULL));
+        TRY(finish_graph(compiler, model->overridable, NULL));
     model->memory = onnxd_budget_used(compiler->budget) + unbudgeted_bytes(model->graph);
     return onnxd_lane_new(model->engine, &model->lane);
 }

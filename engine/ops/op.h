@@ -99,6 +99,9 @@ struct Compiler {
     onnxd_engine *engine;
     struct Scope *scope;     /* import.c's */
     struct Emitter *emitter; /* emit.c's */
+    /* What the passes may take in all. Beyond it, nodes are left as they are. */
+    int64_t passes_deadline;
+    size_t folding_bytes; /* in use of `budget`, with folded constants */
 };
 
 /* Allocates node->params, cleared, and points `pointer` at it. */

@@ -31,9 +31,9 @@ static void prune(Edge *edge, int depth) {
     prune_all(inputs, count, depth + 1);
 }
 
-Status rewrite_nodes(Compiler *compiler, PassLimits limits, Graph *graph, NodeHook *hook) {
+Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook) {
     FOR_EACH_NODE (node, graph) {
-        if (onnxd_now() > limits.deadline)
+        if (onnxd_now() > compiler->passes_deadline)
             break;
         Edge *inputs[SCHEMA_MAX_PARAMS];
         const size_t count = MIN(node->input_count, COUNT_OF(inputs));
@@ -46,32 +46,32 @@ Status rewrite_nodes(Compiler *compiler, PassLimits limits, Graph *graph, NodeHo
     return OK;
 }
 
-static Status fuse(Compiler *compiler, PassLimits limits, Graph *graph) {
+static Status fuse(Compiler *compiler, Graph *graph) {
     /* These read the file's own operators, so they come before any of them is taken apart or folded in. */
     static NodeHook *const patterns[] = {tidy_node,      fuse_activation,    fuse_normalization,
                                          fuse_attention, move_channels_last, join_transposes,
                                          make_dense,     fuse_quantized};
     FOR_EACH_NODE (node, graph)
         for (size_t i = 0; i < node->subgraph_count; i++)
-            TRY(fuse(compiler, limits, node->subgraphs[i].graph));
+            TRY(fuse(compiler, node->subgraphs[i].graph));
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
-        TRY(rewrite_nodes(compiler, limits, graph, patterns[i]));
+        TRY(rewrite_nodes(compiler, graph, patterns[i]));
     /* The new nodes include Transposes of constants, and equal ones of the same tensor. */
-    TRY(simplify_graph(compiler, limits, graph));
-    TRY(rewrite_nodes(compiler, limits, graph, fold_into_weights));
-    return rewrite_nodes(compiler, limits, graph, fuse_bottleneck);
+    TRY(simplify_graph(compiler, graph));
+    TRY(rewrite_nodes(compiler, graph, fold_into_weights));
+    return rewrite_nodes(compiler, graph, fuse_bottleneck);
 }
 
-Status run_passes(Compiler *compiler, PassLimits limits, Graph *graph, const char **batching_obstacle) {
+Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstacle) {
     /* Without VNNI, exact integer sums are slower than float. */
     if (compiler->optimize && isa_active == ISA_AVX512VNNI)
-        TRY(rewrite_nodes(compiler, limits, graph, fuse_qdq_conv));
+        TRY(rewrite_nodes(compiler, graph, fuse_qdq_conv));
     if (compiler->optimize)
-        TRY(simplify_graph(compiler, limits, graph));
+        TRY(simplify_graph(compiler, graph));
     if (batching_obstacle)
         TRY(find_batching_obstacle(graph, compiler, batching_obstacle));
     if (!compiler->optimize)
         return OK;
     TRY(analyse_shapes(graph, compiler));
-    return fuse(compiler, limits, graph);
+    return fuse(compiler, graph);
 }

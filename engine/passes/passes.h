@@ -5,21 +5,15 @@
 
 #include "engine/compile/lower.h"
 
-/* What the passes may take in all. Beyond it, nodes are left as they are. */
-typedef struct {
-    int64_t deadline;
-    size_t most_bytes; /* in use of the compiler's budget, with folded constants */
-} PassLimits;
-
 /* Optimizes the graph and its subgraphs, unless the compiler says not to, and says what keeps it from
  * being batched if `batching_obstacle` is not NULL. */
-Status run_passes(Compiler *compiler, PassLimits limits, Graph *graph, const char **batching_obstacle);
+Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstacle);
 
 /* Offers each node in turn to `hook`, as if it were the node's `expand`. */
-Status rewrite_nodes(Compiler *compiler, PassLimits limits, Graph *graph, NodeHook *hook);
+Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook);
 
 /* Folds constants, merges equal nodes and inlines an If whose condition is constant. */
-Status simplify_graph(Compiler *compiler, PassLimits limits, Graph *graph);
+Status simplify_graph(Compiler *compiler, Graph *graph);
 
 /* Hooks for rewrite_nodes, each in the file of its subject. */
 NodeHook fuse_qdq_conv, tidy_node, join_transposes, fuse_activation, fuse_normalization, fuse_attention,

@@ -11,7 +11,6 @@
 
 typedef struct {
     Compiler *compiler;
-    PassLimits limits;
     Graph *graph;
     Table constants, nodes; /* by what they hold, and by what they compute */
 } Simplifier;
@@ -39,17 +38,16 @@ static Status merge_constant(Simplifier *simplifier, Edge *edge) {
     return table_put(&simplifier->constants, simplifier->compiler->temporary, text, edge);
 }
 
-static Status evaluate(const Simplifier *simplifier, const Node *node, size_t input_bytes, Value **outputs,
+static Status evaluate(const Compiler *compiler, const Node *node, size_t input_bytes, Value **outputs,
                        bool *folded) {
-    const Compiler *compiler = simplifier->compiler;
-    const PassLimits limits = simplifier->limits;
     const size_t used = onnxd_budget_used(compiler->budget);
     *folded = false;
-    if (used >= limits.most_bytes || onnxd_now() > limits.deadline)
+    if (used >= compiler->folding_bytes || onnxd_now() > compiler->passes_deadline)
         return OK;
-    Context context = {.route = compiler->route, .deadline = limits.deadline};
-    TRY(onnxd_budget_new(MIN(FOLDING_FLOOR_BYTES + FOLDING_GROWTH * input_bytes, limits.most_bytes - used),
-                         compiler->budget, &context.budget));
+    Context context = {.route = compiler->route, .deadline = compiler->passes_deadline};
+    TRY(onnxd_budget_new(
+        MIN(FOLDING_FLOOR_BYTES + FOLDING_GROWTH * input_bytes, compiler->folding_bytes - used),
+        compiler->budget, &context.budget));
     Status status = evaluate_constant_node(&context, node, outputs);
     /* The results keep this budget, and every view that a caller takes of them is charged to it. */
     budget_lift_limit(context.budget);
@@ -76,7 +74,7 @@ static Status fold_node(Simplifier *simplifier, Node *node) {
     const size_t input_count = node->input_count;
     TRY(ARENA_NEW(simplifier->compiler->temporary, values, node->output_count));
     TRY(ARENA_NEW(simplifier->compiler->temporary, edges, input_count + node->output_count));
-    TRY(evaluate(simplifier, node, input_bytes, values, &folded));
+    TRY(evaluate(simplifier->compiler, node, input_bytes, values, &folded));
     if (!folded)
         return OK;
     for (size_t i = 0; i < input_count; i++)
@@ -124,7 +122,7 @@ static Edge *captured_input(const Subgraph *subgraph, size_t capture) {
 }
 
 /* An outer value that has become constant is one inside too, and a capture that nothing reads is dropped. */
-static Status simplify_subgraph(const Simplifier *outer, Node *node, const Subgraph *subgraph) {
+static Status simplify_subgraph(Compiler *compiler, Node *node, const Subgraph *subgraph) {
     Graph *graph = subgraph->graph;
     for (size_t i = 0; i < graph->capture_count; i++) {
         Value *constant = node_constant(node, subgraph->first_capture + i);
@@ -134,7 +132,7 @@ static Status simplify_subgraph(const Simplifier *outer, Node *node, const Subgr
         TRY(graph_add_constant(graph, capture->type, value_retain(constant), &inner));
         edge_replace(capture, inner);
     }
-    TRY(simplify_graph(outer->compiler, outer->limits, graph));
+    TRY(simplify_graph(compiler, graph));
     for (size_t i = 0; i < graph->capture_count; i++)
         if (!captured_input(subgraph, i)->use_count)
             TRY(node_set_input(node, subgraph->first_capture + i, NULL));
@@ -178,15 +176,15 @@ static Status simplify_node(Simplifier *simplifier, Node *node) {
         return OK;
     }
     for (size_t i = 0; i < node->subgraph_count; i++)
-        TRY(simplify_subgraph(simplifier, node, &node->subgraphs[i]));
+        TRY(simplify_subgraph(simplifier->compiler, node, &node->subgraphs[i]));
     if (!is_repeatable(node))
         return OK;
     TRY(fold_node(simplifier, node));
     return node->graph ? merge_node(simplifier, node) : OK;
 }
 
-Status simplify_graph(Compiler *compiler, PassLimits limits, Graph *graph) {
-    Simplifier simplifier = {compiler, limits, graph};
+Status simplify_graph(Compiler *compiler, Graph *graph) {
+    Simplifier simplifier = {compiler, graph};
     graph_sweep(graph);
     for (Edge *edge = graph->constants; edge; edge = edge->next_constant)
         TRY(merge_constant(&simplifier, edge));
