@@ -5,9 +5,9 @@ import re
 import subprocess
 import sys
 
-from support.paths import BINARY, ROOT
+from support.checkout import ROOT, SANITIZE
 
-CASES = 1000 if BINARY.parent.name == "build" else 400  # sanitizers are slower
+CASES = 400 if SANITIZE else 1000  # sanitizers are slower
 
 
 def test_no_disagreement_is_unexplained():

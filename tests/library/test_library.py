@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from support.checkout import SANITIZE
 from support.models import assert_same, random, run_onnxd, run_ort
 from support.opsets import newest_ort_opset
-from support.paths import BINARY, ROOT
+from support.paths import ROOT
 
-SANITIZE = BINARY.parent.name if BINARY.parent.name in ("address", "thread") else ""
 SANITIZER = {"address": "-fsanitize=address,undefined", "thread": "-fsanitize=thread", "": ""}[SANITIZE]
 STRICT = "-Wall -Wextra -Wshadow -Werror -pedantic"
 

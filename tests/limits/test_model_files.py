@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from onnx.helper import make_node
+from support.checkout import SANITIZE
 from support.models import OnnxdError, assert_same, make_model, run_command, run_onnxd
 from support.paths import BINARY
 from support.wire import field, varint
@@ -17,8 +18,7 @@ X = np.float32([1, -2])
 @pytest.fixture(autouse=True)
 def cap_on_memory_and_time(tmp_path, monkeypatch):
     """Sanitizers reserve terabytes of address space, so they have to keep the cap themselves."""
-    sanitized = BINARY.parent.name in ("address", "thread")
-    memory = "export ASAN_OPTIONS=$CAP TSAN_OPTIONS=$CAP" if sanitized else "ulimit -d 2000000"
+    memory = "export ASAN_OPTIONS=$CAP TSAN_OPTIONS=$CAP" if SANITIZE else "ulimit -d 2000000"
     script = tmp_path / "capped"
     script.write_text(
         f'#!/bin/sh\nCAP=hard_rss_limit_mb=2000\n{memory}\nulimit -t 120\nexec "{BINARY}" "$@"\n'
