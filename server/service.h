@@ -4,7 +4,7 @@
 
 #include "server/codec/codec.h"
 #include "server/keys.h"
-#include "server/models/repository.h"
+#include "server/repository/repository.h"
 
 typedef enum {
     SERVICE_RUNNING,

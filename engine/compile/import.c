@@ -2,7 +2,7 @@
  * subgraph reads into inputs of its node, and lowers each node as it arrives. */
 #include "engine/compile/import.h"
 
-#include "engine/compile/lower.h"
+#include "engine/op/lower.h"
 
 /* Functions that call each other twice over grow exponentially. */
 #define MOST_INLINED_NODES 500000

@@ -3,7 +3,7 @@
 #define ENGINE_COMPILE_IMPORT_H
 
 #include "engine/compile/names.h"
-#include "engine/ops/op.h"
+#include "engine/op/compiling.h"
 
 /* How deep functions and subgraphs may nest in each other. */
 #define IMPORT_MAX_DEPTH 64

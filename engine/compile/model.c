@@ -1,10 +1,10 @@
 /* Compiling a model: survey, import, run the passes, pack, freeze. */
-#include "engine/base/memory.h"
 #include "engine/compile/import.h"
-#include "engine/compile/lower.h"
 #include "engine/exec/engine.h"
 #include "engine/exec/plan.h"
+#include "engine/op/lower.h"
 #include "engine/passes/passes.h"
+#include "engine/runtime/memory.h"
 
 /* Packing frees weights of sizes that may not be asked for again. */
 #define MOST_IDLE_WHILE_PACKING ((size_t)12 << 20)

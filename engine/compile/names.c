@@ -1,7 +1,7 @@
 #include "engine/compile/names.h"
 
-#include "engine/graph/edit.h"
-#include "engine/ops/op.h"
+#include "engine/ir/edit.h"
+#include "engine/op/row.h"
 
 #include <inttypes.h>
 

@@ -2,8 +2,8 @@
 #ifndef ENGINE_COMPILE_NAMES_H
 #define ENGINE_COMPILE_NAMES_H
 
-#include "engine/base/table.h"
-#include "engine/schema/schema.h"
+#include "engine/ir/schema.h"
+#include "engine/runtime/table.h"
 
 /* The values that a graph defines, inside those of the graphs around it. */
 typedef struct Names {

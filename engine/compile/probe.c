@@ -1,7 +1,7 @@
 #include "engine/compile/probe.h"
 
-#include "engine/analysis/symbolic.h"
 #include "engine/compile/import.h"
+#include "engine/op/analysis/symbolic.h"
 
 static Status import_all(Compiler *compiler, const onnxd_graph *definition, Graph **graph) {
     Callees callees;

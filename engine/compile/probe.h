@@ -2,7 +2,7 @@
 #ifndef ENGINE_COMPILE_PROBE_H
 #define ENGINE_COMPILE_PROBE_H
 
-#include "engine/graph/graph.h"
+#include "engine/ir/graph.h"
 
 /* The graph lives in `arena` and borrows from the definition. Its nodes are typed and nothing more. */
 Status probe_types(const onnxd_graph *definition, Arena *arena, Graph **graph);

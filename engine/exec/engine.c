@@ -1,8 +1,8 @@
 /* Start-up: the instruction set, the GEMM route, OpenBLAS and the pool. */
 #include "engine/exec/engine.h"
 
-#include "engine/base/memory.h"
-#include "engine/base/system.h"
+#include "engine/runtime/memory.h"
+#include "engine/runtime/system.h"
 #include "kernels/gemm/blas.h"
 #include "kernels/quant/integer_gemm.h"
 

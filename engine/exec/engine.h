@@ -2,7 +2,8 @@
 #ifndef ENGINE_EXEC_ENGINE_H
 #define ENGINE_EXEC_ENGINE_H
 
-#include "engine/exec/pool.h"
+#include "engine/op/running.h"
+#include "engine/runtime/pool.h"
 
 struct onnxd_engine {
     Pool *pool;

@@ -1,7 +1,7 @@
 /* A value is released by whichever step reads it last, which is right in any order of execution. */
 #include "engine/exec/frame.h"
 
-#include "engine/base/memory.h"
+#include "engine/runtime/memory.h"
 
 static void store(Frame *frame, const Edge *edge, Value *value) {
     if (frame->plan->reads[edge->slot])

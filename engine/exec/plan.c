@@ -2,7 +2,7 @@
  * ones whose inputs are known, then keep the nodes that the wanted outputs still need. */
 #include "engine/exec/plan.h"
 
-#include "engine/base/memory.h"
+#include "engine/runtime/memory.h"
 
 #define LARGEST_FOLDED 1024
 /* For all folded values and their scratch. What does not fit is left to the runs. */

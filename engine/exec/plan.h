@@ -2,7 +2,7 @@
 #ifndef ENGINE_EXEC_PLAN_H
 #define ENGINE_EXEC_PLAN_H
 
-#include "engine/exec/call.h"
+#include "engine/op/call.h"
 
 /* A node that is left to run. */
 typedef struct {

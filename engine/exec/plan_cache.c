@@ -2,9 +2,9 @@
  *
  * Locks: the cache's is held only to search and insert. Plans are built outside it, so two runs that meet
  * a new shape at once may both plan it. */
-#include "engine/base/memory.h"
-#include "engine/base/table.h"
 #include "engine/exec/plan.h"
+#include "engine/runtime/memory.h"
+#include "engine/runtime/table.h"
 
 #include <pthread.h>
 

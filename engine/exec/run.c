@@ -8,9 +8,9 @@
  * Locks: `lock` guards the fields below it. The pool's lock may be taken under it. No step runs under it.
  * Lifetime: the caller, the queued task and each worker inside hold a reference, so `done` may free the run
  * while a stale task still waits in the lane. */
-#include "engine/base/memory.h"
 #include "engine/exec/frame.h"
 #include "engine/exec/inputs.h"
+#include "engine/runtime/memory.h"
 
 #include <pthread.h>
 #include <semaphore.h>

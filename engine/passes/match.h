@@ -2,7 +2,7 @@
 #ifndef ENGINE_PASSES_MATCH_H
 #define ENGINE_PASSES_MATCH_H
 
-#include "engine/analysis/symbolic.h"
+#include "engine/op/analysis/symbolic.h"
 #include "engine/passes/passes.h"
 
 /* The edge's producer if it is that operator, else NULL. `edge` may be NULL. */

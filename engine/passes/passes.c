@@ -1,8 +1,8 @@
 /* The order of the passes, and the walk that they share. */
 #include "engine/passes/passes.h"
 
-#include "engine/analysis/batching.h"
-#include "engine/analysis/symbolic.h"
+#include "engine/op/analysis/batching.h"
+#include "engine/op/analysis/symbolic.h"
 #include "engine/ops/fused/bottleneck.h"
 #include "kernels/isa/isa.h"
 

@@ -3,7 +3,7 @@
 #ifndef ENGINE_PASSES_PASSES_H
 #define ENGINE_PASSES_PASSES_H
 
-#include "engine/compile/lower.h"
+#include "engine/op/lower.h"
 
 /* Optimizes the graph and its subgraphs, unless the compiler says not to, and says what keeps it from
  * being batched if `batching_obstacle` is not NULL. */

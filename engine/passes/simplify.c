@@ -1,8 +1,8 @@
 /* Constant folding, merging of equal nodes, and constants passed into subgraphs, in one walk forward. */
-#include "engine/base/memory.h"
-#include "engine/base/table.h"
-#include "engine/exec/call.h"
+#include "engine/op/call.h"
 #include "engine/passes/passes.h"
+#include "engine/runtime/memory.h"
+#include "engine/runtime/table.h"
 
 /* A node that would make much more than it reads is left to the runs that need it. */
 #define FOLDING_FLOOR_BYTES ((size_t)4 << 20)

@@ -36,8 +36,8 @@ def attribute_fields(versions: list[Schema]) -> dict[tuple[str, str], str]:
 def render_header(schemas: list[Schema]) -> str:
     operators = by_operator(schemas)
     lines = [
-        BANNER + "#ifndef ENGINE_SCHEMA_GENERATED_OPERATORS_H\n#define ENGINE_SCHEMA_GENERATED_OPERATORS_H\n",
-        '#include "engine/graph/definition.h"\n',
+        BANNER + "#ifndef ENGINE_IR_GENERATED_OPERATORS_H\n#define ENGINE_IR_GENERATED_OPERATORS_H\n",
+        '#include "engine/ir/definition.h"\n',
         f"#define DOMAIN_COUNT {len({schema.domain for schema in schemas})}\n",
         "typedef enum {",
         *(f"    OP_{name}," for name in operators),
@@ -120,7 +120,7 @@ def render_tables(schemas: list[Schema]) -> str:
         rows += [tables.schema(schema, fields) for schema in versions]
     newest = {schema.domain: schema.since for schema in sorted(schemas, key=lambda s: s.since)}
     lines = [
-        BANNER + '#include "engine/schema/schema.h"\n',
+        BANNER + '#include "engine/ir/schema.h"\n',
         "#define FIELD(Attrs, member) offsetof(Attrs, member), offsetof(Attrs, has.member)\n",
         "const TypeSet schema_type_sets[] = {",
         *(f"    {{{{{', '.join(map(hex, masks))}}}}}," for masks in tables.type_sets),

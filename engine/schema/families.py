@@ -13,7 +13,7 @@ from schemas import Schema
 from selection import Name, Patterns
 
 ROOT = Path(__file__).resolve().parents[2]
-EMITTING_FOLDERS = ("engine/compile", "engine/passes", "engine/ops")
+EMITTING_FOLDERS = ("engine/compile", "engine/op", "engine/passes", "engine/ops")
 
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 OPERATOR = re.compile(r"\bOP_(\w+)")

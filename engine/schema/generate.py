@@ -17,7 +17,7 @@ from families import render_families
 from schemas import load_schemas
 from selection import Patterns
 
-GENERATED = Path(__file__).parent / "generated"
+GENERATED = Path(__file__).parents[1] / "ir/generated"
 
 
 def write_tables(check: bool) -> int:

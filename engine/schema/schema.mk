@@ -16,12 +16,12 @@ small: $(SMALL)/onnxd
 $(SMALL)/op_families.h: FORCE | test-setup
 	@$(GENERATE) --families $@ $(SELECTION)
 
-$(SMALL)/registry.o: engine/ops/registry.c $(SMALL)/op_families.h $(BUILD)/obj/engine/ops/registry.o
+$(SMALL)/registry.o: engine/op/registry.c $(SMALL)/op_families.h $(BUILD)/obj/engine/op/registry.o
 	@$(COMPILE) -iquote $(SMALL) -c -o $@ $<
 
 # Only the registry refers to the families, so the linker takes from an archive just those that it lists.
 $(SMALL)/onnxd: $(SMALL)/registry.o $(SERVER_OBJECTS) $(ENGINE_OBJECTS)
 	@echo "LINK $@"
 	@rm -f $(SMALL)/engine.a
-	@$(AR) qcsT $(SMALL)/engine.a $(filter-out %/engine/ops/registry.o,$(ENGINE_OBJECTS))
+	@$(AR) qcsT $(SMALL)/engine.a $(filter-out %/engine/op/registry.o,$(ENGINE_OBJECTS))
 	@$(LINK) -Wl,--gc-sections -o $@ $< $(SERVER_OBJECTS) $(SMALL)/engine.a $(LIBS)

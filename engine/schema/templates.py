@@ -59,7 +59,7 @@ def attributes_struct(fields: Fields) -> str:
 
 
 def custom_schema(op: Signature, fields: Fields) -> str:
-    """The tables that, for a standard operator, are in engine/schema/generated."""
+    """The tables that, for a standard operator, are in engine/ir/generated."""
     sets = op.variables | {port.type: op.allowed(port) for port in op.inputs + op.outputs}
 
     def parameter(port: Port) -> str:

@@ -2,8 +2,8 @@
 #ifndef SERVER_CODEC_PREDICT_H
 #define SERVER_CODEC_PREDICT_H
 
+#include "server/base/json/scanner.h"
 #include "server/codec/codec.h"
-#include "server/json/scanner.h"
 
 typedef enum {
     DIALECT_UNKNOWN,

@@ -1,6 +1,6 @@
 /* Reads the three JSON bodies of :predict in one pass. Which one it is shows on the way. */
+#include "server/base/json/value_reader.h"
 #include "server/codec/predict.h"
-#include "server/json/value_reader.h"
 
 typedef struct {
     Call *call;

@@ -1,9 +1,9 @@
 /* ONNX's TensorProto in protobuf's JSON form. */
+#include "server/base/json/number.h"
+#include "server/base/json/tensor_reader.h"
+#include "server/base/json/text.h"
+#include "server/base/json/value_writer.h"
 #include "server/codec/predict.h"
-#include "server/json/number.h"
-#include "server/json/tensor_reader.h"
-#include "server/json/text.h"
-#include "server/json/value_writer.h"
 
 typedef struct {
     const char *camel, *snake;

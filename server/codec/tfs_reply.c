@@ -1,7 +1,7 @@
 /* TensorFlow Serving's two replies. A lone output goes without its name. */
+#include "server/base/json/text.h"
+#include "server/base/json/value_writer.h"
 #include "server/codec/predict.h"
-#include "server/json/text.h"
-#include "server/json/value_writer.h"
 
 #define WHOLE SIZE_MAX /* in place of a row */
 

@@ -3,8 +3,8 @@
 #include "server/base/files.h"
 #include "server/commands/commands.h"
 #include "server/commands/profile.h"
-#include "server/models/data_set.h"
-#include "server/models/sample.h"
+#include "server/repository/data_set.h"
+#include "server/repository/sample.h"
 
 #include <stdio.h>
 

@@ -1,10 +1,10 @@
 /* onnxd inspect: what a model is, whether it runs here, and a request that it answers. */
+#include "server/base/json/value_writer.h"
 #include "server/base/words.h"
 #include "server/codec/predict.h"
 #include "server/commands/commands.h"
-#include "server/json/value_writer.h"
-#include "server/models/sample.h"
-#include "server/models/scan.h"
+#include "server/repository/sample.h"
+#include "server/repository/scan.h"
 
 #include <ctype.h>
 

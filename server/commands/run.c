@@ -2,7 +2,7 @@
 #include "server/base/files.h"
 #include "server/codec/predict.h"
 #include "server/commands/commands.h"
-#include "server/models/data_set.h"
+#include "server/repository/data_set.h"
 
 const char *run_misuse(const Settings *settings) {
     if (settings->body ? settings->inputs.count || settings->outputs

@@ -1,8 +1,8 @@
 /* onnxd serve: starts the service, waits for signals, and drains. */
+#include "server/base/log.h"
 #include "server/commands/commands.h"
 #include "server/grpc/grpc.h"
 #include "server/http/http.h"
-#include "server/monitor/log.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 /* The console's page. It is the same for everyone and holds nothing of any model, so it needs no key: its
  * script asks the ordinary routes. The policy lets only that script and that style apply, by their hashes. */
+#include "server/base/json/text.h"
 #include "server/console/console.h"
 #include "server/console/embed.h"
-#include "server/json/text.h"
 
 #include <gnutls/crypto.h>
 

@@ -1,7 +1,7 @@
 /* Starting and stopping the port. */
+#include "server/base/log.h"
 #include "server/base/sockets.h"
 #include "server/grpc/transport.h"
-#include "server/monitor/log.h"
 
 #include <sys/socket.h>
 #include <unistd.h>

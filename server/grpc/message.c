@@ -1,6 +1,6 @@
 #include "server/grpc/message.h"
+#include "server/base/json/text.h"
 #include "server/base/words.h"
-#include "server/json/text.h"
 
 enum { ALIGNMENT = 16, BLOCK_SIZE = 4000 };
 /* An honest message unpacks to far less. One that repeats a singular field costs the square of its size. */

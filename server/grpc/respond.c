@@ -1,6 +1,6 @@
 /* The sending side of a call: headers, the replies in order, and the status. */
+#include "server/base/json/text.h"
 #include "server/grpc/transport.h"
-#include "server/json/text.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,9 @@
 /* Starting and stopping libmicrohttpd. It runs in poll mode, because its epoll loop can stall when exactly
  * 128 events arrive at once. Its threads do I/O, and only such work as is cheaper than handing it over. */
 #include "server/base/files.h"
+#include "server/base/log.h"
 #include "server/base/sockets.h"
 #include "server/http/exchange.h"
-#include "server/monitor/log.h"
 
 #include <stdio.h>
 #include <sys/random.h>

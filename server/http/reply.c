@@ -1,9 +1,9 @@
 /* The reply's body and headers, and the request's line in the log. */
 #include "config/json_memory.h"
+#include "server/base/json/text.h"
 #include "server/codec/predict.h"
 #include "server/console/console.h"
 #include "server/http/oip.h"
-#include "server/json/text.h"
 #include "server/monitor/request_log.h"
 
 Status reply_json(Exchange *exchange, Status status, cJSON *json) {

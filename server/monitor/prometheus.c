@@ -1,6 +1,6 @@
 #include "server/monitor/prometheus.h"
 #include "server/base/files.h"
-#include "server/json/text.h"
+#include "server/base/json/text.h"
 
 #include <time.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include "server/monitor/request_log.h"
 
+#include "server/base/log.h"
 #include "server/base/words.h"
-#include "server/monitor/log.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

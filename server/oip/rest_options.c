@@ -1,5 +1,5 @@
 /* The bodies of the repository's routes. */
-#include "server/json/scanner.h"
+#include "server/base/json/scanner.h"
 #include "server/oip/control.h"
 #include "server/oip/rest.h"
 

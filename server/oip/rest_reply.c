@@ -1,5 +1,5 @@
-#include "server/json/text.h"
-#include "server/json/value_writer.h"
+#include "server/base/json/text.h"
+#include "server/base/json/value_writer.h"
 #include "server/oip/rest.h"
 
 static void write_output(Call *call, const OipOutput *output) {

@@ -1,7 +1,7 @@
 /* Members may come in any order. What cannot be understood yet is skipped, and read later through a copy of
  * the scanner. */
-#include "server/json/number.h"
-#include "server/json/tensor_reader.h"
+#include "server/base/json/number.h"
+#include "server/base/json/tensor_reader.h"
 #include "server/oip/metadata.h"
 #include "server/oip/rest.h"
 

@@ -1,4 +1,4 @@
-#include "server/json/value_writer.h"
+#include "server/base/json/value_writer.h"
 #include "server/schedule/stages.h"
 
 /* What an I/O thread does itself, since a hand-over would cost as much. */

@@ -4,7 +4,7 @@
  * A test steers it through the counters in the shared file that FAILING_ALLOCATOR names. Memory from a
  * function that is missing here would be freed uncounted, which the test sees as a wrong count of live
  * blocks. */
-#include "engine/base/memory.h"
+#include "engine/runtime/memory.h"
 
 #include <dirent.h>
 #include <errno.h>

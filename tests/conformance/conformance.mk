@@ -4,7 +4,7 @@ conformance: test-setup
 	@$(MAKE) all operators-page-check
 	@TEST_BINARY=$(ONNXD) $(PYTHON) tests/conformance $(CONFORMANCE_FLAGS)
 
-$(BUILD)/operators_page: $(BUILD)/obj/tests/conformance/operators_page.o $(BUILD)/obj/engine/schema/generated/tables.o
+$(BUILD)/operators_page: $(BUILD)/obj/tests/conformance/operators_page.o $(BUILD)/obj/engine/ir/generated/tables.o
 	@$(LINK) -o $@ $^
 
 operators-page: $(BUILD)/operators_page

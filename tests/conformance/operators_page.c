@@ -1,5 +1,5 @@
 /* Prints docs/operators.md from the schema tables. tests/unit/test_operators.c shows that all of it runs. */
-#include "engine/schema/schema.h"
+#include "engine/ir/schema.h"
 
 #include <stdio.h>
 

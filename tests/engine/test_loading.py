@@ -184,7 +184,7 @@ def compare_fields(ours, theirs):
 
 def test_our_proto_agrees_with_the_onnx_package(tmp_path):
     compiled = tmp_path / "descriptors"
-    subprocess.run(["protoc-c", f"-o{compiled}", "engine/format/onnx.proto"], cwd=ROOT, check=True)
+    subprocess.run(["protoc-c", f"-o{compiled}", "engine/ir/format/onnx.proto"], cwd=ROOT, check=True)
     messages = descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file[0].message_type
     assert len(messages) > 10
     for message in messages:

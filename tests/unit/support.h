@@ -2,7 +2,7 @@
 #ifndef TESTS_UNIT_SUPPORT_H
 #define TESTS_UNIT_SUPPORT_H
 
-#include "engine/graph/definition.h"
+#include "engine/ir/definition.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* Reading limits from made-up cgroup trees. */
-#include "engine/base/system.h"
+#include "engine/runtime/system.h"
 #include "tests/unit/support.h"
 
 #include <ftw.h>

@@ -1,5 +1,5 @@
 /* Values to protobuf and back. tests/engine/test_tensor_files.py holds the reading to the onnx package. */
-#include "engine/value/value.h"
+#include "engine/runtime/value.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

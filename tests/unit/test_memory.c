@@ -1,6 +1,6 @@
 /* The accounted allocator and its budgets. */
-#include "engine/base/memory.h"
-#include "engine/value/row_maps.h"
+#include "engine/runtime/memory.h"
+#include "engine/runtime/row_maps.h"
 #include "tests/unit/support.h"
 
 static onnxd_budget *new_budget(size_t limit, onnxd_budget *parent) {

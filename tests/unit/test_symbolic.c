@@ -1,8 +1,8 @@
 /* Holds the shape analysis to ONNX's backend tests: whatever it proves of an output must be true of the
  * expected one. Arguments name more folders of cases. */
-#include "engine/analysis/symbolic.h"
 #include "engine/compile/import.h"
-#include "engine/format/tensor.h"
+#include "engine/ir/format/tensor.h"
+#include "engine/op/analysis/symbolic.h"
 
 #include <glob.h>
 #include <setjmp.h>

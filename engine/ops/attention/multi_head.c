@@ -1,7 +1,7 @@
 /* com.microsoft's Attention, QAttention and MultiHeadAttention. They mask padding by adding a finite number.
  */
+#include "engine/op/emit.h"
 #include "engine/ops/attention/problem.h"
-#include "engine/ops/emit.h"
 #include "kernels/vector/vector.h"
 
 #define DEFAULT_FILTER_VALUE (-10000.0f)

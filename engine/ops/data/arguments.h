@@ -3,7 +3,7 @@
 #define ENGINE_OPS_DATA_ARGUMENTS_H
 
 #include "engine/ops/op.h"
-#include "engine/value/span.h"
+#include "engine/runtime/span.h"
 
 /* tensor_int, with the usual type inline. */
 static inline int64_t int_at(const Value *tensor, size_t index) {

@@ -1,9 +1,9 @@
 /* Concat and Split. */
 #include "engine/ops/data/concat.h"
 
+#include "engine/op/emit.h"
 #include "engine/ops/data/arguments.h"
 #include "engine/ops/data/copy.h"
-#include "engine/ops/emit.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 /* Constant and Identity, which leave no node behind, and Shape and Size, which planning folds. */
-#include "engine/ops/emit.h"
+#include "engine/op/emit.h"
 
 static DType constant_dtype(const ConstantAttrs *attrs) {
     if (attrs->has.value || attrs->has.sparse_value)

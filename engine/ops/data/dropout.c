@@ -1,7 +1,7 @@
 /* Dropout. It trains only when its training_mode input says so: as in ONNX Runtime, the versions that have
  * no such input always pass their data through. */
+#include "engine/op/emit.h"
 #include "engine/ops/data/arguments.h"
-#include "engine/ops/emit.h"
 
 static Status share_shape(OpCall *call) {
     if (call->in[0])

@@ -1,5 +1,5 @@
 /* Optionals. At run time one is just its value, or none. */
-#include "engine/ops/emit.h"
+#include "engine/op/emit.h"
 
 static Status optional_types(Node *node, Compiler *compiler) {
     (void)compiler;

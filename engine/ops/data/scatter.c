@@ -1,7 +1,7 @@
 /* Scatter, ScatterElements and ScatterND. Updates may collide, so one thread applies them, in order. */
+#include "engine/op/emit.h"
 #include "engine/ops/data/copy.h"
 #include "engine/ops/data/indices.h"
-#include "engine/ops/emit.h"
 
 #include <complex.h>
 

@@ -1,8 +1,8 @@
 /* Operators whose output is their input read with other strides: Transpose, Slice, Expand, Tile, DepthToSpace
  * and SpaceToDepth. When the strides turn out to read one run of elements, the output is a view. */
+#include "engine/op/emit.h"
 #include "engine/ops/data/arguments.h"
 #include "engine/ops/data/copy.h"
-#include "engine/ops/emit.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* ConvChannelsLast: its shapes, the choice of method, and the depthwise method. */
 #include "engine/ops/fused/conv.h"
 
-#include "engine/analysis/symbolic.h"
+#include "engine/op/analysis/symbolic.h"
 
 #include <inttypes.h>
 

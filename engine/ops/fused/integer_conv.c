@@ -2,9 +2,9 @@
  * were packed at load. The general QLinearConv has to pack the windows instead, on every run. */
 #include "engine/ops/fused/integer_conv.h"
 
-#include "engine/base/memory.h"
 #include "engine/ops/fused/conv.h"
 #include "engine/ops/quant/operands.h"
+#include "engine/runtime/memory.h"
 
 #define MOST_BLOCK_BYTES ((size_t)256 << 10)
 #define MOST_BLOCK_ROWS 192

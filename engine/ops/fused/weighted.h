@@ -3,7 +3,7 @@
 #ifndef ENGINE_OPS_FUSED_WEIGHTED_H
 #define ENGINE_OPS_FUSED_WEIGHTED_H
 
-#include "engine/ops/emit.h"
+#include "engine/op/emit.h"
 #include "engine/ops/linalg/product.h"
 
 /* The inputs. The weights are dropped once they are packed. The bias is a constant of one value for each

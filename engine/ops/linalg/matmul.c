@@ -1,7 +1,7 @@
 /* MatMul and Gemm in their general form, through OpenBLAS. The passes move float products with constant
  * weights to dense.c. Integers wrap, and are multiplied by a plain loop. */
+#include "engine/op/emit.h"
 #include "engine/ops/data/copy.h"
-#include "engine/ops/emit.h"
 #include "engine/ops/linalg/product.h"
 
 #include <inttypes.h>

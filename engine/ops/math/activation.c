@@ -1,7 +1,7 @@
 /* Activations, Clip and the gated units. */
 #include "engine/ops/math/activation.h"
 
-#include "engine/ops/emit.h"
+#include "engine/op/emit.h"
 #include "engine/ops/math/unary.h"
 
 #include <float.h>

@@ -1,7 +1,7 @@
 /* Cast, CastLike and BitCast. Text is read and written in the C locale, whatever the process uses. */
-#include "engine/ops/emit.h"
+#include "engine/op/emit.h"
 #include "engine/ops/math/broadcast.h"
-#include "engine/value/convert.h"
+#include "engine/runtime/convert.h"
 
 #include <ctype.h>
 #include <errno.h>

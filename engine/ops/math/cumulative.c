@@ -1,6 +1,6 @@
 /* CumSum, CumProd and LogCumSumExp. Floats are totalled in double. */
 #include "engine/ops/op.h"
-#include "engine/value/span.h"
+#include "engine/runtime/span.h"
 
 #include <math.h>
 

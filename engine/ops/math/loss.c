@@ -1,6 +1,6 @@
 /* NegativeLogLikelihoodLoss, and SoftmaxCrossEntropyLoss through it. */
 #include "engine/ops/math/widen.h"
-#include "engine/value/span.h"
+#include "engine/runtime/span.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 /* ArgMax, ArgMin and TopK. As in NumPy, NaN wins ArgMax and ArgMin, and sorts above every number. */
 #include "engine/ops/op.h"
-#include "engine/value/span.h"
+#include "engine/runtime/span.h"
 #include "kernels/reduce/reduce.h"
 
 #include <inttypes.h>

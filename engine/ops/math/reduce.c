@@ -4,7 +4,7 @@
 #include "kernels/reduce/reduce.h"
 
 #include "engine/ops/math/widen.h"
-#include "engine/value/span.h"
+#include "engine/runtime/span.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #ifndef ENGINE_OPS_MATH_WIDEN_H
 #define ENGINE_OPS_MATH_WIDEN_H
 
-#include "engine/ops/emit.h"
+#include "engine/op/emit.h"
 
 static inline DType widened_dtype(DType dtype) {
     return dtype == ONNXD_FLOAT16 || dtype == ONNXD_BFLOAT16 ? ONNXD_FLOAT : dtype;

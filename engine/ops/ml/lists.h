@@ -2,8 +2,8 @@
 #ifndef ENGINE_OPS_ML_LISTS_H
 #define ENGINE_OPS_ML_LISTS_H
 
-#include "engine/base/table.h"
 #include "engine/ops/op.h"
+#include "engine/runtime/table.h"
 
 /* The attributes that could each hold one list. An empty one counts as not given. */
 typedef struct {

@@ -1,6 +1,6 @@
 /* Between maps and tensors: ZipMap, DictVectorizer and CastMap. */
 #include "engine/ops/ml/scores.h"
-#include "engine/value/row_maps.h"
+#include "engine/runtime/row_maps.h"
 
 #include <stdio.h>
 #include <stdlib.h>

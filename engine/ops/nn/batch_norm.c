@@ -1,6 +1,6 @@
 /* BatchNormalization. Training mode expands into the batch's statistics and an inference node, so every node
  * that the passes see applies its five inputs as they are. */
-#include "engine/ops/emit.h"
+#include "engine/op/emit.h"
 #include "engine/ops/nn/real.h"
 
 #include <math.h>

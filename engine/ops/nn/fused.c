@@ -1,5 +1,5 @@
 /* ONNX Runtime's fused convolution and normalizations, taken apart so that our own passes can fuse them. */
-#include "engine/ops/emit.h"
+#include "engine/op/emit.h"
 #include "engine/ops/math/activation.h"
 
 static Edge *emit_sum(Compiler *compiler, Edge *a, Edge *optional) {

@@ -1,5 +1,5 @@
 /* LpNormalization, MeanVarianceNormalization and LRN. */
-#include "engine/ops/emit.h"
+#include "engine/op/emit.h"
 #include "engine/ops/nn/real.h"
 #include "kernels/vector/vector.h"
 

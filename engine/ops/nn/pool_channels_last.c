@@ -1,4 +1,4 @@
-#include "engine/ops/emit.h"
+#include "engine/op/emit.h"
 #include "engine/ops/nn/pool.h"
 #include "kernels/pool/pool.h"
 

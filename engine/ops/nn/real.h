@@ -3,7 +3,7 @@
 #ifndef ENGINE_OPS_NN_REAL_H
 #define ENGINE_OPS_NN_REAL_H
 
-#include "engine/value/value.h"
+#include "engine/runtime/value.h"
 
 /* This one serves any element type. */
 static inline void *element_at(DType dtype, const void *elements, size_t index) {

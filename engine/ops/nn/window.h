@@ -6,7 +6,7 @@
 #ifndef ENGINE_OPS_NN_WINDOW_H
 #define ENGINE_OPS_NN_WINDOW_H
 
-#include "engine/graph/definition.h"
+#include "engine/ir/definition.h"
 
 #define WINDOW_MAX_RANK (MAX_RANK - 2)
 

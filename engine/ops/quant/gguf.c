@@ -1,7 +1,7 @@
 /* Each format is one function from a block and a position to a value. The order of the multiplications is
  * part of the format, since each rounds. Weights are decoded once, at load, so brevity comes before speed. */
 #include "engine/ops/quant/gguf.h"
-#include "engine/schema/generated/codebooks.h"
+#include "engine/ir/generated/codebooks.h"
 
 #include <math.h>
 

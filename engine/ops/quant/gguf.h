@@ -2,7 +2,7 @@
 #ifndef ENGINE_OPS_QUANT_GGUF_H
 #define ENGINE_OPS_QUANT_GGUF_H
 
-#include "engine/value/value.h"
+#include "engine/runtime/value.h"
 
 #define GGUF_MAX_ELEMENTS 256
 

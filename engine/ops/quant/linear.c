@@ -1,7 +1,7 @@
 /* QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear. One scale and zero point serve the whole
  * tensor, each index of an axis, or each block along an axis. */
 #include "engine/ops/op.h"
-#include "engine/value/convert.h"
+#include "engine/runtime/convert.h"
 #include "kernels/quant/quantize.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* The quantized matrix products, each stated as an integer_product_op. */
-#include "engine/ops/emit.h"
+#include "engine/op/emit.h"
 #include "engine/ops/quant/integer_product.h"
 
 /* `inputs` are in the order of integer_product.h. */

@@ -1,5 +1,5 @@
 /* com.microsoft's quantized operators that are a standard one between conversions or changes of layout. */
-#include "engine/ops/emit.h"
+#include "engine/op/emit.h"
 
 /* The input at `position`, which its scale and its zero point follow. */
 static Edge *real_input(const Node *node, Compiler *compiler, size_t position) {

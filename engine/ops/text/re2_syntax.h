@@ -3,7 +3,7 @@
 #ifndef ENGINE_OPS_TEXT_RE2_SYNTAX_H
 #define ENGINE_OPS_TEXT_RE2_SYNTAX_H
 
-#include "engine/base/arena.h"
+#include "engine/runtime/arena.h"
 
 typedef struct {
     String text;

@@ -1,7 +1,7 @@
 /* StringConcat, StringSplit and StringNormalizer. None depends on a locale. */
-#include "engine/base/table.h"
 #include "engine/ops/text/pieces.h"
 #include "engine/ops/text/utf8.h"
+#include "engine/runtime/table.h"
 
 #define STRINGS_PER_CHECKPOINT 4096
 

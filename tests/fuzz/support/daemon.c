@@ -1,6 +1,6 @@
 #include "tests/fuzz/support/daemon.h"
 
-#include "server/monitor/log.h"
+#include "server/base/log.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "tests/fuzz/support/echo.h"
 
+#include "server/base/json/text.h"
 #include "server/base/status.h"
-#include "server/json/text.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
  * attributes, types and counts would pass the checker. */
 #include "tests/fuzz/support/model_mutator.h"
 
-#include "engine/format/serialize.h"
+#include "engine/ir/format/serialize.h"
 #include "engine/ops/op.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/support/model_values.h"

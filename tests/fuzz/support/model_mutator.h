@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_SUPPORT_MODEL_MUTATOR_H
 #define TESTS_FUZZ_SUPPORT_MODEL_MUTATOR_H
 
-#include "engine/graph/edit.h"
+#include "engine/ir/edit.h"
 
 /* Changes `graph` and writes it as a file. Returns the size, or 0 if it would pass `room`. */
 size_t model_mutate(onnxd_graph *graph, unsigned seed, uint8_t *file, size_t room);

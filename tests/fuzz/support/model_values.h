@@ -3,7 +3,7 @@
 #ifndef TESTS_FUZZ_SUPPORT_MODEL_VALUES_H
 #define TESTS_FUZZ_SUPPORT_MODEL_VALUES_H
 
-#include "engine/graph/definition.h"
+#include "engine/ir/definition.h"
 
 typedef struct {
     uint64_t state;

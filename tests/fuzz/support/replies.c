@@ -1,7 +1,7 @@
 #include "tests/fuzz/support/replies.h"
 
+#include "server/base/json/text.h"
 #include "server/codec/predict.h"
-#include "server/json/text.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/support/fields.h"
 

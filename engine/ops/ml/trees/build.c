@@ -1,7 +1,7 @@
 /* Compiles a ForestSource. Each node is compiled once, after its children, into a Branch that its parents
  * copy; so shared subtrees stay shared. Nothing here recurses on a tree's depth. */
-#include "engine/base/table.h"
 #include "engine/ops/ml/trees/source.h"
+#include "engine/runtime/table.h"
 
 #include <math.h>
 #include <stdlib.h>

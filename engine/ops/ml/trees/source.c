@@ -1,6 +1,6 @@
 #include "engine/ops/ml/trees/source.h"
 
-#include "engine/base/table.h"
+#include "engine/runtime/table.h"
 
 #include <math.h>
 

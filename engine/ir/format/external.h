@@ -1,0 +1,28 @@
+/* Finds the tensors that a model keeps in other files.
+ *
+ * Once links are followed, such a file must be in or below the model's folder. Where the model file is
+ * itself a link, the folder of its target counts too: the Hugging Face cache links each file of a
+ * snapshot into one folder of blobs. */
+#ifndef ENGINE_IR_FORMAT_EXTERNAL_H
+#define ENGINE_IR_FORMAT_EXTERNAL_H
+
+#include "engine/ir/format/tensor.h"
+
+/* Set `model_path` and `arena`, and clear the rest. */
+typedef struct {
+    const char *model_path;
+    Arena *arena;
+    const char *folders[2]; /* as named, and with the model's link followed; each ends in a slash */
+    const char *location;   /* of the open file */
+    Source file;
+    size_t allowance; /* tensors may overlap, so the files' sizes do not bound their total */
+} ExternalData;
+
+/* Points the header's `raw` at the elements. It stays valid until the next call. */
+Status external_locate(ExternalData *external, TensorHeader *header);
+void external_close(ExternalData *external);
+
+/* A terminated copy. A NUL inside is refused. */
+Status span_text(Span span, Arena *arena, const char **text);
+
+#endif

@@ -1,0 +1,60 @@
+/* The operators of this build. The Makefile lists every family in op_families.h. A small build compiles
+ * this file with a shorter list, which also defines SELECTED_OPERATORS. */
+#include "engine/op/row.h"
+
+#define FAMILY(name) extern const OpFamily op_family_##name;
+#include "op_families.h"
+#undef FAMILY
+
+#define FAMILY(name) &op_family_##name,
+static const OpFamily *const families[] = {
+#include "op_families.h" // NOLINT(readability-duplicate-include)
+};
+
+const Operator *op_at(size_t index) {
+    if (index < OP_COUNT)
+        return &schema_operators[index];
+    index -= OP_COUNT;
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        if (families[i]->custom && index-- == 0)
+            return families[i]->custom;
+    return NULL;
+}
+
+const Operator *op_find(const char *domain, const char *name) {
+    const Operator *op = operator_find(domain, name);
+    if (op)
+        return op;
+    for (size_t i = OP_COUNT; (op = op_at(i)); i++)
+        if (strcmp(op->domain, domain) == 0 && strcmp(op->name, name) == 0)
+            break;
+    return op;
+}
+
+static bool serves(const OpImpl *row, const Schema *schema) {
+    return row->op == schema->op && !(row->flags & OP_SCAFFOLD) && row->since <= schema->since &&
+           (!row->until || schema->since <= row->until);
+}
+
+const OpImpl *op_resolve(const Schema *schema) {
+    const OpImpl *best = NULL;
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        const OpFamily *family = families[i];
+        if (family->custom != schema->custom)
+            continue;
+        for (const OpImpl *row = family->rows; row < family->rows + family->count; row++)
+            if (serves(row, schema) && (!best || row->since > best->since))
+                best = row;
+    }
+    return best;
+}
+
+bool op_is_selected(const Schema *schema) {
+#ifdef SELECTED_OPERATORS
+    static const bool selected[OP_COUNT + 1] = {[OP_CUSTOM] = true, SELECTED_OPERATORS};
+    return selected[schema->op];
+#else
+    (void)schema;
+    return true;
+#endif
+}

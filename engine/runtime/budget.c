@@ -1,0 +1,76 @@
+/* Budgets take no lock: a charge climbs the chain of parents, and is taken back if one is full. */
+#include "engine/runtime/memory.h"
+
+#include <stdatomic.h>
+
+struct onnxd_budget {
+    atomic_size_t references, used;
+    size_t limit;
+    onnxd_budget *parent;
+};
+
+onnxd_error *onnxd_budget_new(size_t limit, onnxd_budget *parent, onnxd_budget **budget) {
+    TRY(MEMORY_NEW(NULL, *budget, 1));
+    (*budget)->references = 1;
+    (*budget)->limit = limit;
+    (*budget)->parent = budget_retain(parent);
+    return OK;
+}
+
+onnxd_budget *budget_retain(onnxd_budget *budget) {
+    if (budget)
+        atomic_fetch_add_explicit(&budget->references, 1, memory_order_relaxed);
+    return budget;
+}
+
+void budget_lift_limit(onnxd_budget *budget) {
+    budget->limit = SIZE_MAX;
+}
+
+void onnxd_budget_release(onnxd_budget *budget) {
+    while (budget && atomic_fetch_sub(&budget->references, 1) == 1) {
+        onnxd_budget *parent = budget->parent;
+        onnxd_budget_refund(parent, budget->used);
+        onnxd_free(budget);
+        budget = parent;
+    }
+}
+
+static bool try_charge(onnxd_budget *budget, size_t bytes) {
+    size_t used = atomic_load_explicit(&budget->used, memory_order_relaxed);
+    do {
+        if (bytes > budget->limit - used)
+            return false;
+    } while (!atomic_compare_exchange_weak(&budget->used, &used, used + bytes));
+    return true;
+}
+
+static Status refusal(const onnxd_budget *charged, const onnxd_budget *full, size_t bytes) {
+    const double mib = 1 << 20;
+    const size_t own = charged->used;
+    if (full == charged || own > full->limit || bytes > full->limit - own)
+        return too_large("needs %.1f MiB more memory, with %.1f MiB in use, and the limit is %.1f MiB",
+                         bytes / mib, own / mib, full->limit / mib);
+    return onnxd_error_new(ONNXD_NO_MEMORY, "needs %.1f MiB more memory, and the shared %.1f MiB are in use",
+                           bytes / mib, full->limit / mib);
+}
+
+onnxd_error *onnxd_budget_charge(onnxd_budget *budget, size_t bytes) {
+    for (onnxd_budget *level = budget; level; level = level->parent) {
+        if (try_charge(level, bytes))
+            continue;
+        for (onnxd_budget *charged = budget; charged != level; charged = charged->parent)
+            charged->used -= bytes;
+        return refusal(budget, level, bytes);
+    }
+    return OK;
+}
+
+void onnxd_budget_refund(onnxd_budget *budget, size_t bytes) {
+    for (; budget; budget = budget->parent)
+        budget->used -= bytes;
+}
+
+size_t onnxd_budget_used(const onnxd_budget *budget) {
+    return budget ? budget->used : 0;
+}

@@ -1,0 +1,29 @@
+/* The engine's side of the accounted allocator (onnxd_alloc). */
+#ifndef ENGINE_RUNTIME_MEMORY_H
+#define ENGINE_RUNTIME_MEMORY_H
+
+#include "engine/runtime/error.h"
+
+/* count * size, with room left to add headers and padding. */
+static inline Status memory_bytes(size_t count, size_t size, size_t *bytes) {
+    if (__builtin_mul_overflow(count, size, bytes) || *bytes > SIZE_MAX / 2)
+        return too_large("needs memory for %zu items of %zu bytes", count, size);
+    return OK;
+}
+
+/* `count` cleared items from onnxd_alloc, into *(void **)result. The product is overflow-checked. */
+Status memory_new(onnxd_budget *budget, size_t count, size_t size, void *result);
+#define MEMORY_NEW(budget, pointer, count) memory_new(budget, count, sizeof(*(pointer)), (void *)&(pointer))
+
+/* The size that `memory` was allocated with, and the budget that pays for it. */
+size_t memory_size(const void *memory);
+onnxd_budget *memory_budget(const void *memory);
+
+/* Caps what the free lists hold. */
+void memory_set_idle_limit(size_t bytes);
+
+onnxd_budget *budget_retain(onnxd_budget *budget);
+/* Leaves only its parents' limits. Call it while no other thread can charge the budget. */
+void budget_lift_limit(onnxd_budget *budget);
+
+#endif

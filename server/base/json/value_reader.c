@@ -1,0 +1,147 @@
+#include "server/base/json/value_reader.h"
+#include "server/base/values.h"
+
+void value_reader_init(ValueReader *reader, const onnxd_port *port, Scanner *json, onnxd_budget *budget,
+                       int max_rank) {
+    reader->port = port;
+    reader->json = json;
+    reader->budget = budget;
+    reader->max_rank = max_rank;
+    reader->rows = 0;
+    reader->items = (Buffer){budget};
+    tensor_reader_init(&reader->tensor, budget, port->type.dtype, max_rank);
+}
+
+static onnxd_value **items_of(const ValueReader *reader) {
+    return (onnxd_value **)reader->items.data;
+}
+
+void value_reader_free(ValueReader *reader) {
+    for (size_t i = 0; i < reader->items.size / sizeof(onnxd_value *); i++)
+        onnxd_value_release(items_of(reader)[i]);
+    buffer_free(&reader->items);
+    buffer_free(&reader->tensor.elements);
+}
+
+/* Makes room for the sizes that the model fixes, if the text is long enough to hold that many elements. */
+static void expect_declared_size(ValueReader *reader) {
+    const onnxd_port *port = reader->port;
+    size_t most = (reader->json->end - reader->json->at) / 2, count = 1;
+    for (int axis = 0; axis < port->rank; axis++)
+        if (port->dims[axis] > 0 && (__builtin_mul_overflow(count, port->dims[axis], &count) || count > most))
+            return;
+    if (count > 1)
+        buffer_resize(&reader->tensor.elements, count * reader->tensor.info->size);
+}
+
+/* Supplies the last dimensions where the text cannot show them (no elements) or need not (1, in a row). */
+static void complete_shape(TensorReader *tensor, const onnxd_port *port, bool from_rows) {
+    bool empty = tensor->rank > 0 && tensor->dims[tensor->rank - 1] == 0;
+    if (port->rank > tensor->max_rank - tensor->is_complex)
+        return;
+    for (int axis = tensor->rank; axis < port->rank; axis++)
+        if (!empty && !(from_rows && port->dims[axis] == 1))
+            return;
+    for (; tensor->rank < port->rank; tensor->rank++)
+        tensor->dims[tensor->rank] = port->dims[tensor->rank] < 0 ? 0 : port->dims[tensor->rank];
+}
+
+static onnxd_error *take_tensor(ValueReader *reader, bool from_rows, onnxd_value **value) {
+    TensorReader *tensor = &reader->tensor;
+    TRY(tensor_reader_end(tensor));
+    complete_shape(tensor, reader->port, from_rows);
+    return tensor_reader_take(tensor, reader->port->type.dtype, tensor->rank, tensor->dims, value);
+}
+
+typedef struct {
+    Scanner *json;
+    TensorReader keys, *values;
+} MapReader;
+
+static onnxd_error *read_map_entry(void *user, onnxd_string key) {
+    MapReader *map = user;
+    if (map->keys.dtype == ONNXD_STRING) {
+        buffer_append(&map->keys.elements, &key, sizeof key);
+        TRY(buffer_check(&map->keys.elements));
+    } else {
+        Scanner number = *map->json;
+        number.at = key.data;
+        TRY(tensor_reader_element(&map->keys, &number));
+        if (number.at != key.data + key.size)
+            return invalid("the key \"%.*s\" is not a whole number", QUOTED(key));
+    }
+    return tensor_reader_element(map->values, map->json);
+}
+
+static onnxd_error *read_map(ValueReader *reader, onnxd_value **value) {
+    onnxd_type type = reader->port->type;
+    if (reader->tensor.is_complex)
+        return invalid("maps of complex numbers have no JSON form");
+    MapReader map = {reader->json, .values = &reader->tensor};
+    onnxd_value *keys = NULL, *values = NULL;
+    tensor_reader_init(&map.keys, reader->budget, type.key, 1);
+    onnxd_error *error = json_each_member(reader->json, read_map_entry, &map);
+    int64_t count = (int64_t)tensor_reader_count(&map.keys);
+    if (!error)
+        error = tensor_reader_take(&map.keys, type.key, 1, &count, &keys);
+    if (!error)
+        error = tensor_reader_take(map.values, type.dtype, 1, &count, &values);
+    if (!error)
+        error = onnxd_map_new(reader->budget, keys, values, value);
+    onnxd_value_release(keys);
+    onnxd_value_release(values);
+    buffer_free(&map.keys.elements);
+    return error;
+}
+
+/* A whole tensor or map. */
+static onnxd_error *read_item(ValueReader *reader, onnxd_value **value) {
+    if (reader->port->type.key)
+        return read_map(reader, value);
+    expect_declared_size(reader);
+    TRY(tensor_reader_read(&reader->tensor, reader->json, 0));
+    return take_tensor(reader, false, value);
+}
+
+onnxd_error *value_reader_row(ValueReader *reader) {
+    reader->rows++;
+    if (port_is_tensor(reader->port)) {
+        if (reader->rows == 1)
+            expect_declared_size(reader);
+        return tensor_reader_read(&reader->tensor, reader->json, 1);
+    }
+    onnxd_value **item = (onnxd_value **)buffer_reserve(&reader->items, sizeof *item);
+    if (!item)
+        return buffer_check(&reader->items);
+    *item = NULL;
+    reader->items.size += sizeof *item;
+    buffer_free(&reader->tensor.elements);
+    tensor_reader_init(&reader->tensor, reader->budget, reader->port->type.dtype, reader->max_rank);
+    return read_item(reader, item);
+}
+
+onnxd_error *value_reader_join(ValueReader *reader, onnxd_value **value) {
+    if (reader->port->type.sequence)
+        return onnxd_sequence_new(reader->budget, items_of(reader), reader->rows, value);
+    if (!reader->port->type.key) {
+        reader->tensor.dims[0] = (int64_t)reader->rows;
+        return take_tensor(reader, true, value);
+    }
+    if (reader->rows != 1)
+        return invalid("the model takes one map a request, got %zu", reader->rows);
+    *value = onnxd_value_retain(items_of(reader)[0]);
+    return NULL;
+}
+
+static onnxd_error *read_sequence_item(void *reader) {
+    return value_reader_row(reader);
+}
+
+onnxd_error *value_reader_whole(ValueReader *reader, onnxd_value **value) {
+    if (reader->port->type.optional && json_take_word(reader->json, "null"))
+        return NULL;
+    if (!reader->port->type.sequence)
+        return read_item(reader, value);
+    TRY(json_each_item(reader->json, read_sequence_item, reader));
+    return value_reader_join(reader, value);
+}

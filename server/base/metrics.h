@@ -1,0 +1,34 @@
+/* The counters of one model version. Any thread may update or read them, without a lock. */
+#ifndef SERVER_BASE_METRICS_H
+#define SERVER_BASE_METRICS_H
+
+#include "server/base/status.h"
+
+#include <stdatomic.h>
+
+typedef enum { STAGE_QUEUE, STAGE_DECODE, STAGE_COMPUTE, STAGE_ENCODE, STAGE_TOTAL, STAGE_COUNT } Stage;
+
+enum { TIME_BOUNDS = 18, SIZE_BOUNDS = 9, COUNTED_STATUSES = 13 };
+extern const int64_t time_bounds[TIME_BOUNDS]; /* nanoseconds */
+extern const int64_t size_bounds[SIZE_BOUNDS];
+extern const Status counted_statuses[COUNTED_STATUSES];
+
+/* Each observation is in one bucket: the first whose bound it does not pass, or the one after them all. */
+typedef struct {
+    _Atomic uint64_t buckets[TIME_BOUNDS + 1], sum;
+} Histogram;
+
+typedef struct {
+    _Atomic uint64_t requests[COUNTED_STATUSES], loads, failed_loads;
+    _Atomic uint64_t rows;        /* of the requests that succeeded; 1 for each that cannot be merged */
+    _Atomic uint64_t failed_ns;   /* spent on the others */
+    _Atomic int64_t last_success; /* an onnxd_now time, or 0 */
+    Histogram stages[STAGE_COUNT], batch_sizes;
+} Metrics;
+
+void metrics_count_request(Metrics *metrics, Status status);
+void metrics_observe_stages(Metrics *metrics, const int64_t nanoseconds[STAGE_COUNT]);
+/* One run, which served this many requests. */
+void metrics_observe_batch(Metrics *metrics, size_t requests);
+
+#endif

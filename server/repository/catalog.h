@@ -1,0 +1,46 @@
+/* The inside of the repository, shared by its files: repository.c answers other threads, watcher.c is the
+ * thread that follows the disk, catalog.c takes in what a scan found, and loader.c loads and unloads. */
+#ifndef SERVER_REPOSITORY_CATALOG_H
+#define SERVER_REPOSITORY_CATALOG_H
+
+#include "server/repository/repository.h"
+
+struct Repository {
+    const Settings *settings;
+    onnxd_engine *engine;
+    onnxd_budget *memory;
+    size_t request_limit;
+    Batching batching;
+    size_t resident_limit; /* of lazily loaded models */
+
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    Model **models; /* in order of name */
+    size_t model_count;
+    Waiter *waiters;
+    uint64_t use_clock;
+    bool rescan_wanted;
+    atomic_bool ready, stopping;
+
+    pthread_t watcher;
+    bool watching;
+    TextList notices; /* those of the last scan, which have been logged */
+};
+
+/* Where the model of that name is, or would be. */
+size_t catalog_position(const Repository *repository, const char *name, bool *found);
+/* Scans the disk and records what is there. If that fails, nothing changes. */
+onnxd_error *catalog_scan(Repository *repository);
+void catalog_remove_version(Repository *repository, Version *version);
+void catalog_remove_model(Repository *repository, size_t position);
+
+/* Loads the version's file, and swaps it in if it is good. Returns false if the file changed meanwhile. */
+bool loader_load(Repository *repository, Version *version);
+/* Enters a state that has no instance. `problem` may be NULL. */
+void loader_unload(Repository *repository, Version *version, VersionState state, const char *problem);
+
+/* Under the lock: fills in the target's instance and batching, or says why there is none. */
+bool target_complete(Repository *repository, Target *target, Failure *failure);
+void *watcher_main(void *user); /* `user` is the repository */
+
+#endif

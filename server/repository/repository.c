@@ -1,0 +1,190 @@
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/repository/catalog.h"
+
+Version *version_retain(Version *version) {
+    atomic_fetch_add_explicit(&version->references, 1, memory_order_relaxed);
+    return version;
+}
+
+void version_release(Version *version) {
+    if (!version || atomic_fetch_sub(&version->references, 1) > 1)
+        return;
+    pthread_mutex_destroy(&version->queue.lock);
+    instance_release(version->instance);
+    free(version->problem);
+    free(version->source.path);
+    free(version);
+}
+
+void target_release(Target *target) {
+    instance_release(target->instance);
+    version_release(target->version);
+    *target = (Target){0};
+}
+
+onnxd_error *repository_new(const Settings *settings, onnxd_engine *engine, onnxd_budget *memory,
+                            size_t request_limit, Repository **repository) {
+    TRY(scan_check_settings(settings));
+    Repository *self = *repository = calloc(1, sizeof *self);
+    if (!self)
+        return out_of_memory();
+    self->settings = settings;
+    self->engine = engine;
+    self->memory = memory;
+    self->request_limit = request_limit;
+    self->batching = batching_named(settings->batching);
+    self->resident_limit =
+        settings->model_memory_mb ? settings->model_memory_mb * MIB : onnxd_system_memory() / 3;
+    pthread_mutex_init(&self->lock, NULL);
+    condition_init(&self->wake);
+    TRY(catalog_scan(self));
+    if (!self->model_count)
+        log_message(LOG_WARNING, "no models yet: add DIR/<name>/<version>/model.onnx or DIR/<name>.onnx");
+    return NULL;
+}
+
+onnxd_error *repository_start(Repository *repository) {
+    repository->watching = pthread_create(&repository->watcher, NULL, watcher_main, repository) == 0;
+    return repository->watching ? NULL : onnxd_error_new(ONNXD_NO_MEMORY, "cannot start a thread");
+}
+
+void repository_free(Repository *repository) {
+    if (!repository)
+        return;
+    repository->stopping = true;
+    repository_rescan(repository);
+    if (repository->watching)
+        pthread_join(repository->watcher, NULL);
+    while (repository->model_count)
+        catalog_remove_model(repository, repository->model_count - 1);
+    free(repository->models);
+    text_list_free(&repository->notices);
+    pthread_mutex_destroy(&repository->lock);
+    pthread_cond_destroy(&repository->wake);
+    free(repository);
+}
+
+bool repository_is_ready(Repository *repository) {
+    return repository->ready;
+}
+
+bool model_is_usable(const Model *model) {
+    for (const Version *version = model->versions; version; version = version->next)
+        if (version_is_usable(version))
+            return true;
+    return false;
+}
+
+/* The highest that is usable; failing that, the one whose state best explains why there is none. */
+static Version *default_version(const Model *model) {
+    Version *fallback = model->versions;
+    for (Version *version = model->versions; version; version = version->next) {
+        if (version_is_usable(version))
+            return version;
+        if (version->state < fallback->state)
+            fallback = version;
+    }
+    return fallback;
+}
+
+Version *model_select(const Model *model, const ModelSpec *spec, Failure *failure) {
+    int64_t number = spec->version;
+    for (size_t i = 0; spec->label && i < model->settings.label_count; i++)
+        if (strcmp(model->settings.labels[i].name, spec->label) == 0)
+            number = model->settings.labels[i].version;
+    if (spec->label && number == ANY_VERSION) {
+        bool is_loading = model->versions && default_version(model)->state == VERSION_PENDING;
+        fail(failure, is_loading ? STATUS_UNAVAILABLE : STATUS_NOT_FOUND, "model '%s' has no label '%s'%s",
+             model->name, spec->label, is_loading ? " yet: it is loading" : "");
+        return NULL;
+    }
+    Version *version = number == ANY_VERSION ? default_version(model) : model->versions;
+    while (version && number != ANY_VERSION && version->number != number)
+        version = version->next;
+    if (!version)
+        fail(failure, STATUS_NOT_FOUND, "model '%s' has no version %" PRId64, model->name, number);
+    return version;
+}
+
+static int64_t batch_rows(const Repository *repository, const Version *version) {
+    const ModelSettings *settings = &version->model->settings;
+    Batching batching = settings->batching ?: repository->batching;
+    bool merges = batching == BATCHING_ON ? version->instance->takes_any_row_count
+                                          : batching == BATCHING_AUTO && version->instance->keeps_rows_apart;
+    return !merges ? 0 : settings->max_batch ?: repository->settings->max_batch;
+}
+
+bool target_complete(Repository *repository, Target *target, Failure *failure) {
+    Version *version = target->version;
+    if (version->model && version->model->unloaded && version->state == VERSION_EXCLUDED)
+        return fail(failure, STATUS_NOT_FOUND, "model '%s' has been unloaded", version->model->name);
+    if (!version->model || version->state == VERSION_EXCLUDED)
+        return fail(failure, STATUS_NOT_FOUND, "version %" PRId64 " is not served: %s", version->number,
+                    version->model ? "the model's version policy leaves it out" : "it has been removed");
+    if (version->state == VERSION_PENDING)
+        return fail(failure, STATUS_UNAVAILABLE, "model '%s' version %" PRId64 " is loading",
+                    version->model->name, version->number);
+    if (version->state == VERSION_FAILED)
+        return fail(failure, STATUS_UNAVAILABLE, "model '%s' version %" PRId64 " failed to load: %s",
+                    version->model->name, version->number, version->problem ?: "out of memory");
+    version->last_used = ++repository->use_clock;
+    if (version->instance) {
+        target->instance = instance_retain(version->instance);
+        target->batch_rows = batch_rows(repository, version);
+    }
+    return true;
+}
+
+bool repository_resolve(Repository *repository, const ModelSpec *spec, Target *target, Failure *failure) {
+    bool found;
+    pthread_mutex_lock(&repository->lock);
+    size_t position = catalog_position(repository, spec->name, &found);
+    Version *version = found ? model_select(repository->models[position], spec, failure) : NULL;
+    *target = (Target){version ? version_retain(version) : NULL};
+    bool usable = version && target_complete(repository, target, failure);
+    pthread_mutex_unlock(&repository->lock);
+    return found ? usable : fail_unknown_model(failure, spec->name);
+}
+
+bool fail_unknown_model(Failure *failure, const char *name) {
+    return fail(failure, STATUS_NOT_FOUND, "no model is named '%s'; GET /v1/models lists them", name);
+}
+
+void repository_await(Repository *repository, Waiter *waiter) {
+    pthread_mutex_lock(&repository->lock);
+    waiter->next = repository->waiters;
+    repository->waiters = waiter;
+    repository->rescan_wanted |= !waiter->target;
+    pthread_cond_signal(&repository->wake);
+    pthread_mutex_unlock(&repository->lock);
+}
+
+void repository_rescan(Repository *repository) {
+    pthread_mutex_lock(&repository->lock);
+    repository->rescan_wanted = true;
+    pthread_cond_signal(&repository->wake);
+    pthread_mutex_unlock(&repository->lock);
+}
+
+bool repository_set_unloaded(Repository *repository, const char *name, bool unloaded) {
+    bool found;
+    pthread_mutex_lock(&repository->lock);
+    size_t position = catalog_position(repository, name, &found);
+    if (found)
+        repository->models[position]->unloaded = unloaded;
+    pthread_mutex_unlock(&repository->lock);
+    return found;
+}
+
+size_t repository_visit(Repository *repository, const char *name,
+                        void (*visit)(const Model *model, void *user), void *user) {
+    bool found = false;
+    pthread_mutex_lock(&repository->lock);
+    size_t first = name ? catalog_position(repository, name, &found) : 0;
+    size_t count = name ? found : repository->model_count;
+    for (size_t i = first; i < first + count; i++)
+        visit(repository->models[i], user);
+    pthread_mutex_unlock(&repository->lock);
+    return count;
+}

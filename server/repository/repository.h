@@ -1,0 +1,120 @@
+/* The models being served, kept in step with the disk by a thread of its own.
+ *
+ * Only that thread changes models and versions, and it holds the repository's lock to do so. Others see
+ * them under the lock (repository_visit) or through a Target, whose references keep the version and its
+ * loaded model alive after they have been replaced. */
+#ifndef SERVER_REPOSITORY_REPOSITORY_H
+#define SERVER_REPOSITORY_REPOSITORY_H
+
+#include "config/model_settings.h"
+#include "server/base/metrics.h"
+#include "server/repository/instance.h"
+#include "server/schedule/queue.h"
+
+typedef enum {
+    VERSION_PENDING, /* found, and not yet tried */
+    VERSION_SERVING,
+    VERSION_STANDBY, /* loads on its next request */
+    VERSION_FAILED,
+    VERSION_EXCLUDED, /* by the model's version policy, or because the model is unloaded */
+} VersionState;
+
+typedef struct Version {
+    atomic_size_t references;
+    int64_t number;
+    Queue queue;
+    Metrics metrics;
+
+    /* Under the repository's lock. */
+    struct Version *next; /* the next lower one */
+    struct Model *model;  /* NULL once it is gone from the disk */
+    VersionState state;
+    Instance *instance; /* while it is serving */
+    char *problem;      /* why the latest load failed; an earlier one may still be serving */
+    uint64_t last_used;
+
+    /* The watcher's own. */
+    Source source;
+    uint64_t seen, tried; /* fingerprints: of the latest scan, and of the latest load or 0 */
+    bool settled;         /* the last two scans agree */
+    bool eligible;        /* on the disk, and allowed by the policy */
+    int scans_missing;
+} Version;
+
+typedef struct Model {
+    char *name;
+    Version *versions; /* highest first */
+    ModelSettings settings;
+    char *settings_problem;
+    atomic_bool unloaded; /* by request; any thread may set it */
+
+    /* The watcher's own. */
+    ModelSettings next_settings; /* take effect once the versions that they name have loaded */
+    bool has_next_settings, settings_known, settings_refused;
+    uint64_t settings_fingerprint;
+} Model;
+
+enum { ANY_VERSION = -1 };
+
+typedef struct {
+    const char *name;
+    int64_t version;
+    const char *label; /* or NULL */
+} ModelSpec;
+
+static inline bool spec_picks_version(const ModelSpec *spec) {
+    return spec->version != ANY_VERSION || spec->label;
+}
+
+/* What a request is served by. */
+typedef struct {
+    Version *version;
+    Instance *instance; /* NULL for a version on standby, until repository_await has loaded it */
+    int64_t batch_rows; /* most rows in a merged batch; 0 if requests stay apart */
+} Target;
+
+typedef struct Waiter {
+    Target *target;                       /* to load; or NULL, to wait for a scan of the disk */
+    Failure *failure;                     /* set if the target does not load */
+    void (*ready)(struct Waiter *waiter); /* called once, on the watcher's thread */
+    struct Waiter *next;
+} Waiter;
+
+typedef struct Repository Repository;
+
+/* Finds the models, and loads none yet. They are charged to `memory`, and `request_limit` bounds a warm-up.
+ */
+onnxd_error *repository_new(const Settings *settings, onnxd_engine *engine, onnxd_budget *memory,
+                            size_t request_limit, Repository **repository);
+onnxd_error *repository_start(Repository *repository);
+/* When nobody waits any more. */
+void repository_free(Repository *repository);
+
+/* Whether every model found at the start has loaded or failed. */
+bool repository_is_ready(Repository *repository);
+/* Release the target afterwards, also when it fails: it then names the version if there is one. */
+bool repository_resolve(Repository *repository, const ModelSpec *spec, Target *target, Failure *failure);
+bool fail_unknown_model(Failure *failure, const char *name);
+void target_release(Target *target);
+void repository_await(Repository *repository, Waiter *waiter);
+/* Looks at the disk soon, and tries again what had failed. */
+void repository_rescan(Repository *repository);
+/* Keeps a model out of service, or lets it back in, from the next scan on. False if it is unknown. */
+bool repository_set_unloaded(Repository *repository, const char *name, bool unloaded);
+/* Shows one model, or all in order of name, under the lock. Returns how many it showed. */
+size_t repository_visit(Repository *repository, const char *name,
+                        void (*visit)(const Model *model, void *user), void *user);
+
+/* Within a visit: the version that a spec names. */
+Version *model_select(const Model *model, const ModelSpec *spec, Failure *failure);
+
+static inline bool version_is_usable(const Version *version) {
+    return version->state == VERSION_SERVING || version->state == VERSION_STANDBY;
+}
+
+/* Whether any of its versions is. */
+bool model_is_usable(const Model *model);
+Version *version_retain(Version *version);
+void version_release(Version *version);
+
+#endif

@@ -1,0 +1,13 @@
+#ifndef SERVER_REPOSITORY_SAMPLE_H
+#define SERVER_REPOSITORY_SAMPLE_H
+
+#include "server/base/values.h"
+
+/* Made-up values for the required inputs, with every free size 1: for warming up, for `bench`, and for
+ * showing a request. The caller frees `inputs`, also after a failure. */
+onnxd_error *sample_inputs(const onnxd_signature *signature, onnxd_budget *budget, Values *inputs);
+/* As sample_inputs, but tries larger free sizes until the model runs on them. If it never does, the error
+ * is that of the first try. `how` gives the budget and the deadline. */
+onnxd_error *sample_that_runs(onnxd_model *model, const onnxd_run_options *how, Values *inputs);
+
+#endif

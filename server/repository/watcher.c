@@ -1,0 +1,165 @@
+/* The thread that brings the served models in line with the disk: new versions are loaded first, and old
+ * ones are retired last. */
+#include "server/base/clock.h"
+#include "server/repository/catalog.h"
+
+enum { SETTLE_MS = 200 };
+
+typedef struct {
+    Repository *repository;
+    bool patient;   /* a routine scan, which acts only on what two scans in a row have seen */
+    bool unsettled; /* something was left for the next scan */
+} Pass;
+
+static bool policy_allows(const ModelSettings *settings, int64_t number, int64_t higher_usable) {
+    for (size_t i = 0; i < settings->version_count; i++)
+        if (settings->versions[i] == number)
+            return true;
+    return !settings->version_count && (!settings->latest || higher_usable < settings->latest);
+}
+
+/* Lazy loading spares a version unless it takes over from a loaded one, which only a good file may do. */
+static bool can_stand_by(const Repository *repository, const Version *version) {
+    for (const Version *lower = version; lower; lower = lower->next)
+        if (lower->instance)
+            return false;
+    return repository->settings->lazy_load;
+}
+
+/* Returns false while the version's files are changing. */
+static bool refresh_version(const Pass *pass, Version *version) {
+    Repository *repository = pass->repository;
+    const Model *model = version->model;
+    if (!model->settings_known) {
+        version->tried = 0;
+        loader_unload(repository, version, VERSION_FAILED, model->settings_problem);
+        return true;
+    }
+    if (version->tried == version->seen && (pass->patient || !version->problem))
+        return true;
+    if (version->state == VERSION_STANDBY || can_stand_by(repository, version)) {
+        version->tried = version->seen;
+        loader_unload(repository, version, VERSION_STANDBY, NULL);
+        return true;
+    }
+    return (version->settled || !pass->patient) && !repository->stopping && loader_load(repository, version);
+}
+
+static void adopt_settings(Repository *repository, Model *model) {
+    if (!model->has_next_settings)
+        return;
+    pthread_mutex_lock(&repository->lock);
+    model_settings_free(&model->settings);
+    model->settings = model->next_settings;
+    pthread_mutex_unlock(&repository->lock);
+    model->next_settings = (ModelSettings){0};
+    model->has_next_settings = false;
+}
+
+static void retire_versions(Pass *pass, Model *model, bool keep_working) {
+    for (Version *version = model->versions, *next; version; version = next) {
+        next = version->next;
+        if (version->eligible || (keep_working && version->instance))
+            continue;
+        if (pass->patient && version->scans_missing == 1) { /* it may be about to be replaced */
+            pass->unsettled = true;
+            continue;
+        }
+        version->tried = 0;
+        loader_unload(pass->repository, version, VERSION_EXCLUDED, NULL);
+        if (version->scans_missing)
+            catalog_remove_version(pass->repository, version);
+    }
+}
+
+static void update_model(Pass *pass, Model *model) {
+    const ModelSettings *settings = model->has_next_settings ? &model->next_settings : &model->settings;
+    int64_t eligible = 0, usable = 0;
+    bool settled = true, wanted = !model->unloaded;
+    for (Version *version = model->versions; version; version = version->next) {
+        version->eligible =
+            wanted && !version->scans_missing && policy_allows(settings, version->number, usable);
+        if (!version->eligible)
+            continue;
+        settled &= refresh_version(pass, version);
+        eligible++;
+        usable += version_is_usable(version);
+    }
+    pass->unsettled |= !settled;
+    if (!settled)
+        return;
+    adopt_settings(pass->repository, model);
+    /* Where every successor is broken, what works goes on serving. */
+    retire_versions(pass, model, eligible && !usable);
+}
+
+/* Returns whether to look again soon. */
+static bool update_models(Repository *repository, bool patient) {
+    Pass pass = {repository, patient};
+    for (size_t i = 0; i < repository->model_count;) {
+        update_model(&pass, repository->models[i]);
+        if (repository->models[i]->versions)
+            i++;
+        else
+            catalog_remove_model(repository, i);
+    }
+    return pass.unsettled;
+}
+
+static bool scan_and_update(Repository *repository, bool patient) {
+    onnxd_error *error = catalog_scan(repository);
+    onnxd_error_free(error);
+    return !error && update_models(repository, patient);
+}
+
+static void serve_waiter(Repository *repository, Waiter *waiter) {
+    Version *version = waiter->target ? waiter->target->version : NULL;
+    if (version && version->model && version->state == VERSION_STANDBY)
+        loader_load(repository, version);
+    if (version) {
+        pthread_mutex_lock(&repository->lock);
+        target_complete(repository, waiter->target, waiter->failure);
+        pthread_mutex_unlock(&repository->lock);
+    }
+    waiter->ready(waiter);
+}
+
+/* Sleeps until there is work, and returns the waiters, oldest first. */
+static Waiter *await_work(Repository *repository, int64_t next_scan, bool *rescan) {
+    Waiter *waiters = NULL;
+    pthread_mutex_lock(&repository->lock);
+    while (!repository->waiters && !repository->rescan_wanted && (!next_scan || onnxd_now() < next_scan))
+        condition_wait_until(&repository->wake, &repository->lock, next_scan);
+    for (Waiter *waiter; (waiter = repository->waiters); waiters = waiter) {
+        repository->waiters = waiter->next;
+        waiter->next = waiters;
+    }
+    *rescan = repository->rescan_wanted;
+    repository->rescan_wanted = false;
+    pthread_mutex_unlock(&repository->lock);
+    return waiters;
+}
+
+static int64_t next_scan_time(const Repository *repository, bool soon) {
+    int64_t interval = repository->settings->poll_ms;
+    if (soon && (!interval || interval > SETTLE_MS))
+        interval = SETTLE_MS;
+    return interval ? onnxd_now() + interval * NS_PER_MS : 0;
+}
+
+void *watcher_main(void *user) {
+    Repository *repository = user;
+    int64_t next_scan = next_scan_time(repository, update_models(repository, false));
+    repository->ready = true;
+    while (!repository->stopping) {
+        bool rescan;
+        Waiter *waiter = await_work(repository, next_scan, &rescan);
+        if (!repository->stopping && (rescan || (next_scan && onnxd_now() >= next_scan)))
+            next_scan = next_scan_time(repository, scan_and_update(repository, !rescan));
+        for (Waiter *next; waiter; waiter = next) {
+            next = waiter->next;
+            serve_waiter(repository, waiter);
+        }
+    }
+    return NULL;
+}
