@@ -120,6 +120,8 @@ def test_group_query(rows, past_rows, lengths):
     variants = [
         ([], {"scale": 0.2}),
         ([], {"local_window_size": 3, "softcap": 1.5}),
+        ([], {"local_window_size": 0}),
+        ([], {"local_window_size": -2}),
         ([], {"smooth_softmax": 1}),
         ([], {"causal": 0}),
         (tables, {"do_rotary": 1}),
@@ -131,6 +133,19 @@ def test_group_query(rows, past_rows, lengths):
         inputs = group_inputs(rows, past_rows, lengths, packed) + more
         outputs = 4 if "qk_output" in attributes else 3
         batch.add("ms.GroupQueryAttention", inputs, outputs, num_heads=HEADS, kv_num_heads=2, **attributes)
+    batch.check()
+
+
+@pytest.mark.parametrize(
+    ("rows", "past_rows", "lengths"), [(5, 5, [5, 5]), (1, 7, [7, 4]), (1, 12, [7, 4]), (3, 9, [9])]
+)
+def test_group_query_on_the_cache_of_another_layer(rows, past_rows, lengths):
+    batch = Batch()
+    q, k, v, *rest = group_inputs(rows, past_rows, lengths)
+    tables = [random(12, SIZE // 2), random(12, SIZE // 2)]
+    for more, attributes in [([], {}), ([], {"local_window_size": 3}), (tables, {"do_rotary": 1})]:
+        inputs = [q, k[:, :0], v[:, :0], *rest, *more]
+        batch.add("ms.GroupQueryAttention", inputs, 3, num_heads=HEADS, kv_num_heads=2, **attributes)
     batch.check()
 
 

@@ -1,5 +1,7 @@
 /* com.microsoft's GroupQueryAttention. Its cache is a buffer of which each batch entry fills its own length:
- * present has as many rows as past or as total_sequence_length, and those not in use are zero. */
+ * present has as many rows as past or as total_sequence_length, and those not in use are zero.
+ * A layer that shares the cache of another brings no keys of its own: its queries are the last rows of past.
+ */
 #include "engine/ops/attention/problem.h"
 #include "engine/ops/attention/rotary.h"
 #include "kernels/vector/vector.h"
@@ -55,9 +57,8 @@ static Status group_types(Node *node, Compiler *compiler) {
         MAX(attrs->num_heads, attrs->kv_num_heads) > INT32_MAX)
         return invalid_model("num_heads %lld or kv_num_heads %lld is out of range",
                              (long long)attrs->num_heads, (long long)attrs->kv_num_heads);
-    if (attrs->local_window_size != -1 && (attrs->local_window_size < 1 || !attrs->causal))
-        return invalid_model("local_window_size is %lld, but must be -1, or positive with causal",
-                             (long long)attrs->local_window_size);
+    if (attrs->local_window_size >= 0 && !attrs->causal)
+        return invalid_model("local_window_size %lld needs causal", (long long)attrs->local_window_size);
     if (node_output(node, 3) && attrs->qk_output != 1 && attrs->qk_output != 2)
         return invalid_model("output_qk needs qk_output 1 or 2, not %lld", (long long)attrs->qk_output);
     const Edge *like = node->inputs[node_input(node, IN_PAST_KEY) ? IN_PAST_KEY : IN_QUERY];
@@ -79,7 +80,7 @@ static Status find_heads(const OpCall *call, HeadView qkv[3]) {
         qkv[i].count = counts[i];
         qkv[i].first = is_packed ? first * qkv[i].size : 0;
     }
-    if (qkv[1].rows != qkv[0].rows)
+    if (qkv[1].rows != qkv[0].rows && qkv[1].rows != 0)
         return invalid_input("there are %lld keys for %lld queries", (long long)qkv[1].rows,
                              (long long)qkv[0].rows);
     return OK;
@@ -136,10 +137,13 @@ static Status read_spans(OpCall *call, int64_t past_rows, int64_t total, Problem
         if (added < 0 || added > most)
             return invalid_input("query_seqlens %lld is outside [0, %lld]", (long long)added,
                                  (long long)most);
-        if (end - added > past_rows)
+        const int64_t kept = p->k.rows ? end - added : end;
+        if (kept > past_rows)
             return invalid_input("seqlens_k %lld needs %lld past rows, but there are %lld",
-                                 (long long)end - 1, (long long)(end - added), (long long)past_rows);
-        spans[i] = (Span){end - added, 0, end};
+                                 (long long)end - 1, (long long)kept, (long long)past_rows);
+        /* The window counts the query's own key, so one of 0 hides them all. */
+        const bool sees_nothing = ((const Attrs *)call->attrs)->local_window_size == 0;
+        spans[i] = (Span){end - added, sees_nothing ? end : 0, end};
     }
     p->spans = spans;
     return OK;
@@ -203,12 +207,12 @@ static void cache_tile(void *argument, Tile tile) {
     for (size_t item = tile.begin; item < tile.end; item++) {
         const int64_t batch = item / present->count, head = item % present->count;
         const Span span = job->spans[batch];
-        if (span.position > 0)
-            memcpy(head_row(present, batch, head, 0), head_row(job->past, batch, head, 0),
-                   span.position * row_bytes);
-        for (int64_t row = span.position; row < span.end; row++)
-            memcpy(head_row(present, batch, head, row),
-                   head_row(job->added, batch, head, row - span.position), row_bytes);
+        const int64_t kept = job->added->rows ? span.position : span.end;
+        if (kept > 0)
+            memcpy(head_row(present, batch, head, 0), head_row(job->past, batch, head, 0), kept * row_bytes);
+        for (int64_t row = kept; row < span.end; row++)
+            memcpy(head_row(present, batch, head, row), head_row(job->added, batch, head, row - kept),
+                   row_bytes);
         memset(head_row(present, batch, head, span.end), 0, (present->rows - span.end) * row_bytes);
     }
 }
