@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -29,6 +30,21 @@ static double read_limit(const char *folder, const char *name, int word) {
     return limit > 0 ? limit : INFINITY;
 }
 
+/* In v1 this is the tightest limit of all ancestors, also of those above a container's mount. */
+static double read_inherited_memory_limit(const char *folder) {
+    char path[PATH_MAX + 32], key[64], value[32];
+    snprintf(path, sizeof path, "%s/memory.stat", folder);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return INFINITY;
+    double limit = 0;
+    while (fscanf(file, "%63s %31s", key, value) == 2)
+        if (strcmp(key, "hierarchical_memory_limit") == 0)
+            limit = strtod(value, NULL);
+    fclose(file);
+    return limit > 0 ? limit : INFINITY;
+}
+
 /* fmin passes over the NaN that two absent files give. */
 static void tighten(CgroupLimits *limits, const char *folder) {
     limits->cpus = fmin(limits->cpus, read_limit(folder, "cpu.max", 0) / read_limit(folder, "cpu.max", 1));
@@ -36,6 +52,9 @@ static void tighten(CgroupLimits *limits, const char *folder) {
                                           read_limit(folder, "cpu.cfs_period_us", 0));
     limits->memory_bytes = fmin(limits->memory_bytes, read_limit(folder, "memory.max", 0));
     limits->memory_bytes = fmin(limits->memory_bytes, read_limit(folder, "memory.limit_in_bytes", 0));
+    limits->memory_bytes = fmin(limits->memory_bytes, read_inherited_memory_limit(folder));
+    /* Above memory.high the kernel stalls the process, which is no better than being killed. */
+    limits->memory_bytes = fmin(limits->memory_bytes, read_limit(folder, "memory.high", 0));
 }
 
 /* Climbs to the mount itself, which in a container is the container's own group whatever the path says. */

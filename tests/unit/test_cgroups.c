@@ -58,6 +58,9 @@ static void v2_takes_the_tightest_ancestor(void **state) {
     put("sys/fs/cgroup/pods/one/cpu.max", "400000 100000\n");
     put("sys/fs/cgroup/pods/one/memory.max", "4096\n");
     assert_limits(1.5, 4096);
+    put("sys/fs/cgroup/pods/one/memory.high", "max\n");
+    put("sys/fs/cgroup/pods/memory.high", "2048\n");
+    assert_limits(1.5, 2048);
 }
 
 /* The path is the host's, and the container's own group is mounted at the top. */
@@ -71,6 +74,8 @@ static void v1_in_a_container(void **state) {
     put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "25000\n");
     put("sys/fs/cgroup/memory/memory.limit_in_bytes", "1048576\n");
     assert_limits(0.5, 1048576);
+    put("sys/fs/cgroup/memory/memory.stat", "rss 1\nhierarchical_memory_limit 8192\ntotal_rss 2\n");
+    assert_limits(0.5, 8192);
 }
 
 static void threads_follow_the_smaller_of_quota_and_affinity(void **state) {
