@@ -3,6 +3,15 @@ PREFIX ?= /usr/local
 INSTALL_PACKAGES := config/setup/install-packages config/setup/packages.txt
 ONNXD_PORT ?= 8501
 
+# Before anything is compiled: says what is missing, where a tool's own message would not.
+.PHONY: engine-needs server-needs
+$(ENGINE_OBJECTS) $(GENERATED_HEADERS) $(PROTO_HEADERS:.h=.c): | engine-needs
+$(SERVER_OBJECTS): | server-needs
+engine-needs:
+	@config/setup/check-needs "$(CC)" $(PACKAGES)
+server-needs: | engine-needs
+	@config/setup/check-needs "$(CC)" $(SERVER_PACKAGES)
+
 .PHONY: run install uninstall
 run:
 	@$(INSTALL_PACKAGES)
