@@ -25,5 +25,7 @@ def test_every_seed_gives_an_answer(tmp_path):
     seeds = write_seeds("model", tmp_path)
     command = [BINARY.parent / "fuzz" / "fuzz_model", *seeds]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"FUZZ_VERBOSE": "1"})
+    assert done.returncode == 0, done.stderr[-6000:]
+    assert seeds and set(map(str, seeds)) <= set(done.stderr.splitlines())
     messages = set(done.stderr.splitlines()) - set(map(str, seeds))
     assert {message for message in messages if "deadline" not in message} == set()

@@ -87,10 +87,12 @@ def edit(path, pattern, replacement):
     path.write_text(text)
 
 
-def run_scaffolded_tests(folder, *paths):
+def run_scaffolded_tests(folder, *paths, status):
     environment = ENVIRONMENT | {"TEST_BINARY": str(folder / BUILD / "onnxd")}
     command = [sys.executable, "-m", "pytest", "-q", *paths]
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True).stdout
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
 
 
 def assert_serves_snake(program, path):
@@ -119,7 +121,7 @@ def test_scaffolds_compile_and_one_is_filled_in_and_served(tmp_path):
     expected = sorted((twin | {"implemented": False} for twin in twins), key=lambda entry: entry["name"])
     assert catalogue("org.twin", program=program) == expected
     assert not catalogue("com.example", "Snake", program=program)[0]["implemented"]
-    report = run_scaffolded_tests(folder, TEST, "tests/ops/test_ms_gelu_1.py")
+    report = run_scaffolded_tests(folder, TEST, "tests/ops/test_ms_gelu_1.py", status=1)
     assert "2 failed" in report and "version 1 of operator Snake is not supported" in report, report
 
     edit(folder / SOURCE, r"static Status snake_run.*?\n}\n", "#include <math.h>\n" + BLOCKS["c"])
@@ -127,6 +129,6 @@ def test_scaffolds_compile_and_one_is_filled_in_and_served(tmp_path):
     edit(folder / TEST, r"def reference.*?\n\n", "import numpy as np\n" + BLOCKS["python"])
     make(folder)
     assert catalogue("com.example", "Snake", program=program)[0]["implemented"]
-    report = run_scaffolded_tests(folder, TEST)
+    report = run_scaffolded_tests(folder, TEST, status=0)
     assert "1 passed" in report, report
     assert_serves_snake(program, tmp_path / "snake.onnx")
