@@ -19,7 +19,8 @@ static bool keys_are_distinct(const cJSON *object, Complaint *complaint) {
     return true;
 }
 
-/* cJSON stops a little after a fault, which may be the end of the line, so the whole line is shown. */
+/* cJSON stops a little after a fault, which may be the end of the line, so the whole line is shown;
+ * but not from a file that may hold keys, since the complaint ends up in a log. */
 static void complain_of_syntax(const char *text, const char *stop, Complaint *complaint) {
     enum { MOST_SHOWN_BEFORE = 60 };
     const char *shown = text;
@@ -34,6 +35,9 @@ static void complain_of_syntax(const char *text, const char *stop, Complaint *co
         shown = stop - MOST_SHOWN_BEFORE;
     if (!*text)
         complain(complaint, "the file is empty");
+    else if (strcasestr(text, "key"))
+        complain(complaint, "invalid JSON on line %d: look for a comment, a last comma or missing quotes",
+                 line);
     else
         complain(complaint, "invalid JSON on line %d, near '%.*s'", line, (int)strcspn(shown, "\r\n"), shown);
 }

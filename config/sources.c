@@ -98,9 +98,11 @@ static bool is_service_link(const char *entry) {
 static bool read_variable(const Reader *reader, const char *entry) {
     const char *name = entry + strlen("ONNXD_");
     size_t size = strcspn(name, "=");
-    if (!name[size] || !name[size + 1] || is_service_link(entry))
+    if (!name[size] || is_service_link(entry))
         return true;
     const Setting *setting = find(reader, name, size, FROM_VARIABLE);
+    if (!name[size + 1] && !(setting && setting->is_lock))
+        return true;
     if (!setting) /* a name that resembles no setting is someone else's, such as a client's ONNXD_URL */
         return !complain_of_unknown(reader, name, size, FROM_VARIABLE);
     return set(reader, setting, name + size + 1, FROM_VARIABLE) ||
@@ -133,6 +135,8 @@ static bool read_environment(const Reader *reader) {
 
 static bool set_from_json(const Reader *reader, const Setting *setting, const cJSON *value) {
     char number[32];
+    if (setting->is_lock && (cJSON_IsNull(value) || (cJSON_IsArray(value) && !value->child)))
+        return set(reader, setting, "", FROM_FILE);
     if (cJSON_IsArray(value) && setting->type == SETTING_LIST) {
         for (const cJSON *item = value->child; item; item = item->next)
             if (!set_from_json(reader, setting, item))

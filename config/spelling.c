@@ -4,7 +4,8 @@
 #include <stdarg.h>
 #include <string.h>
 
-enum { LONGEST_NAME = 63 };
+enum { LONGEST_NAME = 63, SHORTEST_ABBREVIATION = 4 };
+#define UNLIKE SIZE_MAX
 
 static int fold(char c) {
     return c == '_' ? '-' : tolower((unsigned char)c);
@@ -43,13 +44,31 @@ static size_t edit_distance(const char *a, size_t a_size, const char *b, size_t 
     return edits[a_size][b_size];
 }
 
+/* The edits from `typed` to `name`, or UNLIKE. What they share at either end costs nothing, so only the
+ * part between has to fit the table. */
+static size_t likeness(const char *typed, size_t typed_size, const char *name) {
+    const size_t size = strlen(name), shorter = least(typed_size, size), longer = typed_size + size - shorter;
+    const size_t most_edits = least(1 + size / 5, longer - 1); /* "a" is no slip for "b" */
+    size_t head = 0, tail = 0;
+    while (head < shorter && fold(typed[head]) == fold(name[head]))
+        head++;
+    if (head == typed_size && head >= SHORTEST_ABBREVIATION)
+        return size - head;
+    while (head + tail < shorter && fold(typed[typed_size - 1 - tail]) == fold(name[size - 1 - tail]))
+        tail++;
+    if (longer - shorter > most_edits || longer - head - tail > LONGEST_NAME)
+        return UNLIKE;
+    size_t edits = edit_distance(typed + head, typed_size - head - tail, name + head, size - head - tail);
+    return edits <= most_edits ? edits : UNLIKE;
+}
+
+bool resembles(const char *typed, size_t size, const char *name) {
+    return likeness(typed, size, name) != UNLIKE;
+}
+
 void suggestion_consider(Suggestion *suggestion, const char *candidate) {
-    size_t typed = suggestion->size, size = strlen(candidate);
-    if (typed > LONGEST_NAME || size > LONGEST_NAME)
-        return;
-    size_t distance = edit_distance(suggestion->typed, typed, candidate, size);
-    bool shortened = typed >= 4 && typed < size && same_letters(suggestion->typed, candidate, typed);
-    if ((shortened || distance <= 1 + size / 5) && (!suggestion->best || distance < suggestion->distance)) {
+    size_t distance = likeness(suggestion->typed, suggestion->size, candidate);
+    if (distance != UNLIKE && (!suggestion->best || distance < suggestion->distance)) {
         suggestion->best = candidate;
         suggestion->distance = distance;
     }

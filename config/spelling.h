@@ -6,7 +6,10 @@
 
 bool same_name(const char *typed, size_t size, const char *name);
 
-/* Finds the closest of the candidates shown to it. */
+/* Whether `typed` could be a slip for `name`: a few edits from it, or its first four letters or more. */
+bool resembles(const char *typed, size_t size, const char *name);
+
+/* Finds the closest of the candidates that `typed` resembles. */
 typedef struct {
     const char *typed;
     size_t size;

@@ -23,6 +23,7 @@ typedef struct {
     bool flag_only; /* an argument of one command, which neither variables nor the config set */
     const char *help;
     const char *heading; /* begins a section of --help */
+    bool is_lock; /* empty does not mean unset: a secret that failed to arrive must not open the daemon */
 } Setting;
 
 extern const Setting settings_table[];

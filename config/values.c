@@ -76,7 +76,8 @@ static bool append_words(const char *text, TextList *field, Complaint *complaint
 bool setting_assign(const Setting *setting, const char *text, Settings *settings, Complaint *complaint) {
     void *field = (char *)settings + setting->offset;
     if (!*text)
-        return complain(complaint, "the value is empty");
+        return complain(complaint, "the value is empty%s",
+                        setting->is_lock ? "; to do without these keys, leave the setting out" : "");
     switch (setting->type) {
     case SETTING_SWITCH: return assign_switch(text, field, complaint);
     case SETTING_NUMBER: return assign_number(setting, text, field, complaint);

@@ -1,7 +1,10 @@
 #include "server/keys.h"
-#include "server/base/files.h"
+#include "server/base/log.h"
 
 #include <ctype.h>
+#include <pthread.h>
+
+static pthread_rwlock_t listed_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
 /* HTTP drops the white space around a header's value, so it cannot be part of a key. */
 static onnxd_string trimmed(onnxd_string text) {
@@ -20,7 +23,10 @@ static onnxd_error *add_key(TextList *list, onnxd_string key) {
 }
 
 /* One key a line; blank lines and lines that begin with '#' are skipped. */
-static onnxd_error *add_lines(TextList *list, const char *text) {
+static onnxd_error *add_lines(TextList *list, const Buffer *file, const char *path) {
+    const char *text = file->data;
+    if (strlen(text) != file->size)
+        return invalid("%s holds NUL bytes; save it as UTF-8, not UTF-16", path);
     text += strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     for (size_t size; *text; text += size + strspn(text + size, "\r\n")) {
         size = strcspn(text, "\r\n");
@@ -31,33 +37,57 @@ static onnxd_error *add_lines(TextList *list, const char *text) {
     return NULL;
 }
 
-static onnxd_error *add_file(TextList *list, const char *path) {
+static onnxd_error *ring_load(KeyRing *ring, char *const *given, size_t count, const char *path) {
+    ring->is_required = count || path;
+    for (size_t i = 0; i < count; i++)
+        TRY(add_key(&ring->given, string_of(given[i])));
     if (!path)
         return NULL;
-    Buffer file = {0};
-    size_t before = list->count;
-    onnxd_error *error = file_read(path, &file);
-    if (!error && strlen(file.data) != file.size)
-        error = invalid("%s holds NUL bytes; save it as UTF-8, not UTF-16", path);
-    if (!error)
-        error = add_lines(list, file.data);
-    buffer_free(&file);
-    /* Otherwise an empty secret would leave the daemon open. */
-    return error || list->count > before ? error : invalid("%s holds no key", path);
+    TRY(watched_file_open(&ring->file, path));
+    TRY(add_lines(&ring->listed, &ring->file.contents, path));
+    return ring->listed.count ? NULL : invalid("%s holds no key", path);
 }
 
 onnxd_error *keys_load(const Settings *settings, Keys *keys) {
-    for (size_t i = 0; i < settings->api_keys.count; i++)
-        TRY(add_key(&keys->client, string_of(settings->api_keys.items[i])));
-    if (settings->admin_key)
-        TRY(add_key(&keys->admin, string_of(settings->admin_key)));
-    TRY(add_file(&keys->client, settings->api_keys_file));
-    return add_file(&keys->admin, settings->admin_key_file);
+    TRY(ring_load(&keys->client, settings->api_keys.items, settings->api_keys.count,
+                  settings->api_keys_file));
+    return ring_load(&keys->admin, &settings->admin_key, settings->admin_key != NULL,
+                     settings->admin_key_file);
+}
+
+static void ring_reload(KeyRing *ring, bool at_once) {
+    if (!watched_file_changed(&ring->file, at_once))
+        return;
+    TextList keys = {0};
+    onnxd_error *error = add_lines(&keys, &ring->file.contents, ring->file.path);
+    if (error) {
+        log_message(LOG_WARNING, "the old keys stay in force: %s", onnxd_error_message(error));
+        onnxd_error_free(error);
+        text_list_free(&keys);
+        return;
+    }
+    pthread_rwlock_wrlock(&listed_lock);
+    text_list_free(&ring->listed);
+    ring->listed = keys;
+    pthread_rwlock_unlock(&listed_lock);
+    log_message(keys.count ? LOG_INFO : LOG_WARNING, "%s now holds %zu key%s", ring->file.path, keys.count,
+                keys.count == 1 ? "" : "s");
+}
+
+void keys_reload(Keys *keys, bool at_once) {
+    ring_reload(&keys->client, at_once);
+    ring_reload(&keys->admin, at_once);
+}
+
+static void ring_free(KeyRing *ring) {
+    text_list_free(&ring->given);
+    text_list_free(&ring->listed);
+    watched_file_free(&ring->file);
 }
 
 void keys_free(Keys *keys) {
-    text_list_free(&keys->client);
-    text_list_free(&keys->admin);
+    ring_free(&keys->client);
+    ring_free(&keys->admin);
 }
 
 static bool holds(const TextList *list, onnxd_string sent) {
@@ -72,20 +102,27 @@ static bool holds(const TextList *list, onnxd_string sent) {
     return matches;
 }
 
+static bool ring_holds(const KeyRing *ring, onnxd_string sent) {
+    pthread_rwlock_rdlock(&listed_lock);
+    bool is_listed = holds(&ring->listed, sent);
+    pthread_rwlock_unlock(&listed_lock);
+    return holds(&ring->given, sent) || is_listed;
+}
+
 const char *bearer_key(const char *authorization) {
     static const char scheme[] = "Bearer ";
     return strncasecmp(authorization, scheme, strlen(scheme)) == 0 ? authorization + strlen(scheme) : NULL;
 }
 
 bool keys_allow(const Keys *keys, Access access, const char *key, Failure *failure) {
-    bool guarded = keys->client.count || (access == ACCESS_ADMIN && keys->admin.count);
+    bool guarded = keys->client.is_required || (access == ACCESS_ADMIN && keys->admin.is_required);
     if (access == ACCESS_OPEN || !guarded)
         return true;
     onnxd_string sent = trimmed(string_of(key ?: ""));
     if (!sent.size)
         return fail(failure, STATUS_UNAUTHORIZED,
                     "send an API key, as Authorization: Bearer KEY or X-API-Key: KEY");
-    bool is_admin = holds(&keys->admin, sent), is_client = holds(&keys->client, sent);
+    bool is_admin = ring_holds(&keys->admin, sent), is_client = ring_holds(&keys->client, sent);
     if (!is_admin && !is_client)
         return fail(failure, STATUS_UNAUTHORIZED, "the API key is not valid");
     return is_admin || access == ACCESS_CLIENT ||

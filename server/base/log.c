@@ -37,6 +37,25 @@ static void write_plain(Buffer *line, const char *message) {
             line->data[i] = ' ';
 }
 
+/* C1 controls steer terminals, and some readers end a line at U+0085, U+2028 and U+2029. The escapes are
+ * JSON's, so they suit both formats. `line` is terminated UTF-8. */
+static void print_escaped(const Buffer *line) {
+    Buffer out = {0};
+    for (const unsigned char *at = (const unsigned char *)line->data; *at; at++) {
+        if (at[0] == 0xC2 && at[1] < 0xA0) {
+            buffer_format(&out, "\\u%04x", *++at);
+        } else if (at[0] == 0xE2 && at[1] == 0x80 && (at[2] == 0xA8 || at[2] == 0xA9)) {
+            buffer_text(&out, at[2] == 0xA8 ? "\\u2028" : "\\u2029");
+            at += 2;
+        } else {
+            buffer_char(&out, (char)*at);
+        }
+    }
+    if (!out.error)
+        fwrite(out.data, 1, out.size, stderr);
+    buffer_free(&out);
+}
+
 void log_event(LogLevel level, const char *message, const LogField *fields, size_t count) {
     if (!log_enabled(level))
         return;
@@ -58,8 +77,9 @@ void log_event(LogLevel level, const char *message, const LogField *fields, size
             json_write_string(&line, string_of(fields[i].text));
     }
     buffer_text(&line, as_json ? "}\n" : "\n");
+    buffer_char(&line, 0);
     if (!line.error)
-        fwrite(line.data, 1, line.size, stderr);
+        print_escaped(&line);
     buffer_free(&line);
 }
 

@@ -52,6 +52,15 @@ onnxd_error *socket_listen(const char *host, int *port, const char *flag, int *l
     return NULL;
 }
 
+bool socket_is_on_loopback(int listener) {
+    struct sockaddr_storage address = {0};
+    getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address});
+    if (address.ss_family != AF_INET6)
+        return ntohl(((struct sockaddr_in *)&address)->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    const struct in6_addr *v6 = &((struct sockaddr_in6 *)&address)->sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(v6) || (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+}
+
 /* Linux takes the wildcard addresses to mean loopback here. */
 onnxd_error *socket_connect(const char *host, int port, int timeout_seconds, int *connection) {
     struct sockaddr_storage address;

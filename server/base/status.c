@@ -32,5 +32,24 @@ bool succeeds(Failure *failure, onnxd_error *error) {
     if (!error)
         return true;
     Status status = status_for(onnxd_error_code(error));
-    return fail_as(failure, status, name_setting(error));
+    bool is_first = !failure->error;
+    fail_as(failure, status, name_setting(error));
+    failure->may_quote_data |= is_first;
+    return false;
+}
+
+/* Any operator may quote a value, so no such message is trusted, rather than each being vetted. */
+const char *failure_for_log(const Failure *failure) {
+    if (!failure->error)
+        return NULL;
+    if (!failure->may_quote_data && failure->status != STATUS_BAD_REQUEST)
+        return onnxd_error_message(failure->error);
+    switch (failure->status) {
+    case STATUS_BAD_REQUEST: return "the request is malformed or does not suit the model; the reply says how";
+    case STATUS_TOO_LARGE: return "the request is over a limit; the reply says which";
+    case STATUS_BUSY: return "the daemon is short of memory";
+    case STATUS_DEADLINE: return "the deadline passed";
+    case STATUS_CLIENT_LEFT: return "the client left";
+    default: return "an internal error; the reply says which";
+    }
 }

@@ -71,12 +71,39 @@ static onnxd_error *check_ranks(const Call *call) {
     return NULL;
 }
 
+/* Whether the tensor is the port's but for last dimensions of 1, as a flat column is for [N, 1]; or is [1]
+ * for a scalar, which many clients cannot write. */
+static bool differs_only_by_ones(const onnxd_value *tensor, const onnxd_port *port) {
+    int rank = onnxd_tensor_rank(tensor);
+    if (rank >= port->rank)
+        return port->rank == 0 && rank == 1 && onnxd_tensor_count(tensor) == 1;
+    for (int axis = rank; axis < port->rank; axis++)
+        if (port->dims[axis] != 1)
+            return false;
+    return true;
+}
+
+static onnxd_error *fit_shape(const onnxd_port *port, onnxd_value **input) {
+    onnxd_value *sent = *input, *fitted;
+    if (!sent || onnxd_value_kind(sent) != ONNXD_TENSOR || !differs_only_by_ones(sent, port))
+        return NULL;
+    int64_t dims[ONNXD_MAX_RANK];
+    for (int axis = 0; axis < port->rank; axis++)
+        dims[axis] = axis < onnxd_tensor_rank(sent) ? onnxd_tensor_dims(sent)[axis] : 1;
+    TRY(onnxd_tensor_view(sent, 0, port->rank, dims, &fitted));
+    onnxd_value_release(sent);
+    *input = fitted;
+    return NULL;
+}
+
 onnxd_error *call_decode(Call *call, const Codec *codec) {
     TRY(values_new(call->signature->input_count, &call->inputs));
     TRY(buffer_terminate(&call->body));
     TRY(codec->decode(call));
     buffer_free(&call->body);
     TRY(call_check_complete(call));
+    for (size_t i = 0; i < call->inputs.count; i++)
+        TRY(fit_shape(&call->signature->inputs[i], &call->inputs.items[i]));
     return check_ranks(call);
 }
 

@@ -35,7 +35,7 @@ typedef struct {
     onnxd_error *(*encode)(Call *call);
 } Codec;
 
-/* Runs the codec's decoder, checks what it produced, and frees the body. */
+/* Runs the codec's decoder, checks what it produced, fits its shapes to the model's, and frees the body. */
 onnxd_error *call_decode(Call *call, const Codec *codec);
 /* Runs the codec's encoder, and frees the values. */
 onnxd_error *call_encode(Call *call, const Codec *codec);
@@ -56,7 +56,7 @@ __attribute__((format(printf, 2, 3))) onnxd_error *call_input_error(const Call *
  * absent optional is dropped. */
 onnxd_error *call_outputs_as_tensors(Call *call);
 
-/* Replaces a gzip or zlib body by what it holds, if that is within `max_size`. */
+/* Replaces a gzip, zlib or bare deflate body by what it holds, if that is within `max_size`. */
 onnxd_error *body_inflate(Buffer *body, size_t max_size);
 /* Replaces a body by its compressed form. */
 onnxd_error *body_deflate(Buffer *body, bool gzip);

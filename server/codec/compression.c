@@ -1,9 +1,18 @@
-/* Bodies in gzip's wrapper or in zlib's, which HTTP calls deflate. */
+/* Bodies in gzip's wrapper or in zlib's, which HTTP calls deflate. Many clients take that word
+ * to mean no wrapper at all. */
 #include "server/codec/codec.h"
 
 #include <zlib.h>
 
 enum { GZIP_WRAPPER = 16, EITHER_WRAPPER = 32, MEMORY_LEVEL = 8, MOST_PER_CALL = 1 << 30, USUAL_RATIO = 4 };
+
+/* By RFC 1952 and 1950. A bare stream that began so would have an invalid block type, or padding that is not
+ * zero. */
+static bool has_wrapper(const Buffer *packed) {
+    const unsigned char *head = (const unsigned char *)packed->data;
+    return packed->size >= 2 && ((head[0] == 0x1F && head[1] == 0x8B) ||
+                                 ((head[0] & 0x0F) == Z_DEFLATED && (head[0] << 8 | head[1]) % 31 == 0));
+}
 
 static onnxd_error *inflate_all(z_stream *stream, const Buffer *packed, Buffer *plain, size_t max_size) {
     const Bytef *end = (const Bytef *)packed->data + packed->size;
@@ -23,13 +32,14 @@ static onnxd_error *inflate_all(z_stream *stream, const Buffer *packed, Buffer *
                                    max_size / MIB);
         if (result == Z_STREAM_END && stream->next_in == end)
             return NULL;
-        if (result == Z_STREAM_END) /* gzip files may be joined end to end */
+        if (result == Z_STREAM_END && has_wrapper(packed)) /* gzip files may be joined end to end */
             inflateReset(stream);
         else if (result == Z_MEM_ERROR)
             return out_of_memory();
         else if (result != Z_OK)
             return invalid("the body is not compressed as its Content-Encoding says: %s",
-                           stream->msg ? stream->msg : "it ends early");
+                           stream->msg
+                               ?: (result == Z_STREAM_END ? "bytes follow its end" : "it ends early"));
     }
 }
 
@@ -37,7 +47,7 @@ onnxd_error *body_inflate(Buffer *body, size_t max_size) {
     z_stream stream = {0};
     Buffer plain = {body->budget};
     TRY(buffer_terminate(body));
-    if (inflateInit2(&stream, MAX_WBITS + EITHER_WRAPPER) != Z_OK)
+    if (inflateInit2(&stream, has_wrapper(body) ? MAX_WBITS + EITHER_WRAPPER : -MAX_WBITS) != Z_OK)
         return out_of_memory();
     onnxd_error *error = inflate_all(&stream, body, &plain, max_size);
     inflateEnd(&stream);

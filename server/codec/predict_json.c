@@ -1,13 +1,18 @@
 /* Reads the three JSON bodies of :predict in one pass. Which one it is shows on the way. */
+#include "config/spelling.h"
 #include "server/base/json/value_reader.h"
 #include "server/codec/predict.h"
+
+/* Each is compared with every input that was not sent. */
+enum { MOST_UNKNOWN_MEMBERS = 4096 };
 
 typedef struct {
     Call *call;
     Scanner json;
-    bool has_data;        /* "instances" or "inputs" has been seen */
-    onnxd_string unknown; /* the first member of "inputs" that names no input */
-    ValueReader *readers; /* by input, while named rows are read */
+    bool has_data;           /* "instances" or "inputs" has been seen */
+    Buffer unknown;          /* of onnxd_string: the members of "inputs" that name no input */
+    const onnxd_port *stray; /* an optional input that is named at the top level, or NULL */
+    ValueReader *readers;    /* by input, while named rows are read */
     size_t rows, next_input;
 } Body;
 
@@ -172,19 +177,43 @@ static onnxd_error *read_named_column(void *user, onnxd_string name) {
     size_t index = port_find(body->call->signature->inputs, body->call->inputs.count, name);
     if (index < body->call->inputs.count)
         return about_input(input_port(body, index), read_column(body, index));
-    if (!body->unknown.data)
-        body->unknown = name;
-    return json_skip(&body->json);
+    if (body->unknown.size <= MOST_UNKNOWN_MEMBERS * sizeof name)
+        buffer_append(&body->unknown, &name, sizeof name);
+    return buffer_check(&body->unknown) ?: json_skip(&body->json);
+}
+
+/* TensorFlow Serving ignores other members, but one may be an input, misspelt, whose default would then be
+ * used without a word. */
+static onnxd_error *check_unknown_members(const Body *body) {
+    const Call *call = body->call;
+    const onnxd_string *names = (const onnxd_string *)body->unknown.data;
+    size_t count = body->unknown.size / sizeof *names;
+    if (!count)
+        return NULL;
+    if (call->dialect == DIALECT_PROTO_JSON)
+        return call_input_error(call, "unknown input '%.*s'", QUOTED(names[0]));
+    TRY(onnxd_error_wrap(call_check_complete(call), "unknown input '%.*s'", QUOTED(names[0])));
+    for (size_t index = 0; index < call->inputs.count; index++) {
+        if (call->inputs.items[index])
+            continue;
+        if (count > MOST_UNKNOWN_MEMBERS)
+            return call_input_error(call, "more than %d members name no input", MOST_UNKNOWN_MEMBERS);
+        const char *unsent = input_port(body, index)->name;
+        for (size_t i = 0; i < count; i++)
+            if (resembles(names[i].data, names[i].size, unsent))
+                return call_input_error(call, "unknown input '%.*s'; did you mean '%.100s'?",
+                                        QUOTED(names[i]), unsent);
+    }
+    return NULL;
 }
 
 static onnxd_error *read_named_columns(Body *body) {
     Call *call = body->call;
-    TRY(json_each_member(&body->json, read_named_column, body));
-    if (body->unknown.data && call->dialect == DIALECT_PROTO_JSON)
-        return call_input_error(call, "unknown input '%.*s'", QUOTED(body->unknown));
-    /* TensorFlow Serving ignores other members, but one may be the missing input, misspelt. */
-    if (body->unknown.data)
-        TRY(onnxd_error_wrap(call_check_complete(call), "unknown input '%.*s'", QUOTED(body->unknown)));
+    body->unknown.budget = call->budget;
+    onnxd_error *error =
+        json_each_member(&body->json, read_named_column, body) ?: check_unknown_members(body);
+    buffer_free(&body->unknown);
+    TRY(error);
     if (!call->dialect)
         call->dialect = DIALECT_COLUMNS;
     return NULL;
@@ -240,6 +269,9 @@ static onnxd_error *read_member(void *user, onnxd_string key) {
         return onnxd_error_wrap(read_output_filter(body), "output_filter");
     if (string_is(key, "signature_name"))
         return onnxd_error_wrap(read_signature_name(body), "signature_name");
+    size_t index = port_find(body->call->signature->inputs, body->call->inputs.count, key);
+    if (index < body->call->inputs.count && !port_is_required(input_port(body, index)))
+        body->stray = input_port(body, index);
     return json_skip(&body->json);
 }
 
@@ -248,5 +280,7 @@ onnxd_error *predict_json_decode(Call *call) {
     if (json_peek(&body.json) != '{')
         return json_expected(&body.json, "a JSON object such as {\"instances\": [...]}");
     TRY(json_document(&body.json, read_member, &body));
+    if (body.stray && !call->inputs.items[body.stray - call->signature->inputs])
+        return invalid("input '%s' belongs inside \"inputs\" or each instance", body.stray->name);
     return body.has_data ? NULL : call_input_error(call, "the body has neither \"instances\" nor \"inputs\"");
 }

@@ -3,13 +3,14 @@
 #include "server/commands/commands.h"
 #include "server/grpc/grpc.h"
 #include "server/http/http.h"
+#include "server/tls.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-enum { DRAIN_CHECK_MS = 5 };
+enum { DRAIN_CHECK_MS = 5, SECRETS_CHECK_MS = 500 };
 
 /* A handler, since threads that a library started before main do not block signals. */
 static int signal_event = -1;
@@ -37,11 +38,23 @@ static onnxd_error *catch_signals(void) {
     return NULL;
 }
 
-/* Returns after a signal or `timeout_ms`, which is -1 for no limit. */
+/* Not tied to --poll-ms: whoever deploys models by hand still wants a revoked key to stop working. */
+static void reload_secrets(Service *service, bool at_once) {
+    static int64_t next_look;
+    if (!at_once && onnxd_now() < next_look)
+        return;
+    next_look = onnxd_now() + SECRETS_CHECK_MS * NS_PER_MS;
+    keys_reload(&service->keys, at_once);
+    tls_reload(at_once);
+}
+
+/* Returns after a signal or `timeout_ms`, and soon enough for the next look at the secrets. */
 static void wait_for_signal(Service *service, int timeout_ms) {
-    if (poll(&(struct pollfd){signal_event, POLLIN}, 1, timeout_ms) > 0)
+    if (poll(&(struct pollfd){signal_event, POLLIN}, 1, (int)smaller(timeout_ms, SECRETS_CHECK_MS)) > 0)
         eventfd_read(signal_event, &(eventfd_t){0});
-    if (atomic_exchange(&hangups, 0))
+    bool hung_up = atomic_exchange(&hangups, 0);
+    reload_secrets(service, hung_up);
+    if (hung_up)
         repository_rescan(service->repository);
 }
 
@@ -74,16 +87,17 @@ static onnxd_error *serve(Service *service) {
     Http *http = NULL;
     Grpc *grpc = NULL;
     log_start(service);
-    onnxd_error *error = http_start(service, &http) ?: grpc_start(service, &grpc);
+    onnxd_error *error = tls_load(service->settings) ?: http_start(service, &http) ?: grpc_start(service, &grpc);
     if (!error) {
         log_message(LOG_INFO, "listening on %s", http_address(http));
         error = repository_start(service->repository);
         while (!error && !stop_signals)
-            wait_for_signal(service, -1);
+            wait_for_signal(service, SECRETS_CHECK_MS);
         drain(service, http, grpc);
     }
     grpc_free(grpc);
     http_free(http);
+    tls_free();
     return error;
 }
 

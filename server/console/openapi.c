@@ -109,7 +109,7 @@ Status answer_openapi(Exchange *exchange) {
     cJSON *root = cJSON_Parse(openapi_template);
     Document document = {member(root, "paths"), &exchange->request.failure};
     add_member(&document, member(root, "info"), "version", cJSON_CreateString(ONNXD_VERSION));
-    if (service->keys.client.count) /* the first choice is to send no key */
+    if (service->keys.client.is_required) /* the first choice is to send no key */
         cJSON_DeleteItemFromArray(member(root, "security"), 0);
     if (document.paths) {
         add_selectors(&document);

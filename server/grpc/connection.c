@@ -121,7 +121,7 @@ Connection *connection_open(Loop *loop, int socket) {
     connection->loop = loop;
     connection->opened = connection->last_active = onnxd_now();
     loop->service->connections++;
-    if (link_open(&connection->link, socket, &loop->grpc->tls) && start_session(connection))
+    if (link_open(&connection->link, socket, loop->grpc->tls) && start_session(connection))
         return connection;
     connection_free(connection);
     return NULL;

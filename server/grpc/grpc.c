@@ -26,7 +26,8 @@ onnxd_error *grpc_start(Service *service, Grpc **grpc) {
         return out_of_memory();
     self->service = service;
     self->listener = -1;
-    TRY(tls_load(settings, &self->tls));
+    if (settings->tls_cert && gnutls_priority_init(&self->tls, TLS_PRIORITIES, NULL) < 0)
+        return onnxd_error_new(ONNXD_IO, "cannot set up TLS for gRPC");
     TRY(onnxd_lane_new(service->engine, &self->lane));
     TRY(socket_listen(settings->host, &port, "--grpc-port", &self->listener));
     TRY(start_loops(self));
@@ -51,7 +52,8 @@ void grpc_free(Grpc *grpc) {
     if (grpc->listener >= 0)
         close(grpc->listener);
     onnxd_lane_release(grpc->lane);
-    tls_free(&grpc->tls);
+    if (grpc->tls)
+        gnutls_priority_deinit(grpc->tls);
     free(grpc->loops);
     free(grpc);
 }

@@ -1,5 +1,4 @@
 #include "server/grpc/link.h"
-#include "server/base/sockets.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -8,41 +7,18 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static onnxd_error *tls_check(int result) {
-    return result < 0
-               ? invalid("cannot serve gRPC with --tls-cert and --tls-key: %s", gnutls_strerror(result))
-               : NULL;
-}
-
-onnxd_error *tls_load(const Settings *settings, Tls *tls) {
-    if (!settings->tls_cert)
-        return NULL;
-    TRY(tls_check(gnutls_certificate_allocate_credentials(&tls->credentials)));
-    TRY(tls_check(gnutls_certificate_set_x509_key_file(tls->credentials, settings->tls_cert,
-                                                       settings->tls_key, GNUTLS_X509_FMT_PEM)));
-    return tls_check(gnutls_priority_init(&tls->priorities, TLS_PRIORITIES, NULL));
-}
-
-void tls_free(Tls *tls) {
-    if (tls->priorities)
-        gnutls_priority_deinit(tls->priorities);
-    if (tls->credentials)
-        gnutls_certificate_free_credentials(tls->credentials);
-}
-
-bool link_open(Link *link, int socket, const Tls *tls) {
+bool link_open(Link *link, int socket, gnutls_priority_t tls) {
     static const gnutls_datum_t http2 = {(unsigned char *)"h2", 2};
     *link = (Link){socket};
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if (!tls->credentials)
+    if (!tls)
         return true;
     gnutls_session_t session;
     if (gnutls_init(&session, GNUTLS_SERVER | GNUTLS_NONBLOCK | GNUTLS_NO_SIGNAL) < 0)
         return false;
-    *link = (Link){socket, session, .shaking_hands = true};
+    *link = (Link){socket, session, certificate_attach(session), .shaking_hands = true};
     gnutls_transport_set_int(session, socket);
-    return gnutls_priority_set(session, tls->priorities) == 0 &&
-           gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, tls->credentials) == 0 &&
+    return link->certificate && gnutls_priority_set(session, tls) == 0 &&
            gnutls_alpn_set_protocols(session, &http2, 1, GNUTLS_ALPN_MANDATORY) == 0;
 }
 
@@ -95,5 +71,6 @@ void link_end_sending(Link *link) {
 void link_close(Link *link) {
     if (link->session)
         gnutls_deinit(link->session);
+    certificate_release(link->certificate);
     close(link->socket);
 }

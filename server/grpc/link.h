@@ -2,30 +2,19 @@
 #ifndef SERVER_GRPC_LINK_H
 #define SERVER_GRPC_LINK_H
 
-#include "config/settings.h"
-#include "server/base/common.h"
-
-#include <gnutls/gnutls.h>
-
-/* All zeros without --tls-cert. */
-typedef struct {
-    gnutls_certificate_credentials_t credentials;
-    gnutls_priority_t priorities;
-} Tls;
-
-onnxd_error *tls_load(const Settings *settings, Tls *tls);
-void tls_free(Tls *tls);
+#include "server/tls.h"
 
 typedef struct {
     int socket;
     gnutls_session_t session; /* or NULL */
+    Certificate *certificate; /* or NULL */
     bool shaking_hands;
 } Link;
 
 enum { LINK_BLOCKED = 0, LINK_CLOSED = -1 };
 
-/* Call link_close also when it fails. */
-bool link_open(Link *link, int socket, const Tls *tls);
+/* In the clear if `tls` is NULL. Call link_close also when it fails. */
+bool link_open(Link *link, int socket, gnutls_priority_t tls);
 /* These return a count of bytes, LINK_BLOCKED or LINK_CLOSED. Receive into room for a whole TLS record, or
  * the rest of it would wait unseen. After a blocked send, send the same bytes again. */
 ssize_t link_receive(Link *link, void *data, size_t size);

@@ -42,6 +42,8 @@ Rpc *rpc_open(Stream *stream) {
     rpc->loop->rpc_count++;
     if (!service_enter(service) && !is_health_check(method))
         fail(&rpc->request.failure, STATUS_UNAVAILABLE, "the daemon is shutting down");
+    if (stream->key && method) /* it may have been revoked since the stream began */
+        keys_allow(&service->keys, method->access, stream->key, &rpc->request.failure);
     return rpc;
 }
 
@@ -174,7 +176,7 @@ static void log_rpc(const Rpc *rpc) {
                                  .status = status_of(&request->failure),
                                  .grpc_status = &(int){rpc_code(rpc)},
                                  .since = rpc->since,
-                                 .error = request->failure.error});
+                                 .error = failure_for_log(&request->failure)});
 }
 
 void rpc_conclude(Rpc *rpc) {

@@ -128,8 +128,12 @@ static bool check_headers(const Stream *stream, Failure *failure) {
 void stream_headers_ended(Stream *stream) {
     Failure failure = {0};
     stream->open = check_headers(stream, &failure);
-    free(stream->key);
-    stream->key = NULL;
+    bool needs_key =
+        stream->open && stream->method->access != ACCESS_OPEN && service_of(stream)->keys.client.is_required;
+    if (!needs_key || !takes_many(stream)) { /* otherwise it is checked again for each message */
+        free(stream->key);
+        stream->key = NULL;
+    }
     if (!stream->open)
         refuse_as(stream, failure.status, GRPC_OK, onnxd_error_message(failure.error));
     else if (!takes_many(stream) && incoming(stream) && stream->incoming->request.failure.error)

@@ -77,9 +77,9 @@ typedef struct Loop {
 struct Grpc {
     Service *service;
     int listener;
-    Tls tls;
-    onnxd_lane *lane; /* unpacks large messages, whose model is not known until then */
-    Loop *loops;      /* the first one accepts, and deals connections out in turn */
+    gnutls_priority_t tls; /* NULL without --tls-cert */
+    onnxd_lane *lane;      /* unpacks large messages, whose model is not known until then */
+    Loop *loops;           /* the first one accepts, and deals connections out in turn */
     size_t loop_count, accepted;
     bool accept_again;
     atomic_bool stopping;

@@ -1,6 +1,7 @@
 /* libmicrohttpd calls the handler for the headers, for each piece of the body, at the end of the body, and
  * again after each resume. */
 #include "server/http/oip.h"
+#include "server/tls.h"
 
 /* A refused body is read and thrown away, so that a client which is still sending gets to see the reply;
  * but no further than this beyond the limit. */
@@ -10,6 +11,7 @@ enum { LONGEST_OPTIONS = 16 << 10 };
 
 typedef struct {
     Watch watch;
+    Certificate *certificate; /* or NULL */
     Exchange exchange;
 } Connection;
 
@@ -19,11 +21,16 @@ void connection_changed(void *http, struct MHD_Connection *connection, void **st
     Connection *self = *state;
     if (change == MHD_CONNECTION_NOTIFY_STARTED) {
         *state = self = malloc(sizeof *self);
-        if (self)
-            watchdog_add(watchdog, &self->watch,
-                         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+        if (!self)
+            return;
+        watchdog_add(watchdog, &self->watch,
+                     MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+        const union MHD_ConnectionInfo *tls =
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+        self->certificate = tls ? certificate_attach(tls->tls_session) : NULL;
     } else if (self) {
         watchdog_remove(watchdog, &self->watch);
+        certificate_release(self->certificate);
         free(self);
     }
 }
@@ -85,7 +92,7 @@ static enum MHD_Result on_headers(Exchange *exchange) {
     bool draining = !service_enter(exchange->service);
     if (!headers_read(exchange)) /* where the body ends is in doubt */
         return reply_send(exchange, STATUS_BAD_REQUEST);
-    if (route_find(exchange) && admit(exchange, draining))
+    if (browser_check(exchange) && route_find(exchange) && admit(exchange, draining))
         return MHD_YES;
     request_drop_body(&exchange->request);
     if (exchange->headers.expects_continue || exchange->headers.length > (int64_t)most_discarded(exchange))

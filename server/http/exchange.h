@@ -16,7 +16,7 @@ enum { LONGEST_ID = 128, LONGEST_PATH = 1023 };
 
 /* NULL where a header is absent. libmicrohttpd owns the text. */
 typedef struct {
-    const char *content_type, *accept, *encoding, *key, *origin, *request_id, *client_request_id;
+    const char *content_type, *accept, *encoding, *key, *host, *origin, *request_id, *client_request_id;
     const char *accept_encoding, *json_size; /* the second is Inference-Header-Content-Length */
     int64_t length;                          /* or UNKNOWN_SIZE */
     bool expects_continue;
@@ -73,10 +73,9 @@ struct Http {
     Service *service;
     struct MHD_Daemon *daemon;
     int listener;
-    bool owns_listener;
+    bool owns_listener, is_on_loopback;
     atomic_bool started;
     char address[128];
-    Buffer certificate, private_key;
     Watchdog *watchdog;
     char id_prefix[25]; /* the random part of a UUID, which a count completes */
     _Atomic uint64_t id_count;
@@ -85,7 +84,11 @@ struct Http {
 /* These fail the exchange where the request is at fault. */
 bool headers_read(Exchange *exchange);
 bool headers_check_encoding(Exchange *exchange);
+bool browser_check(Exchange *exchange);
 bool route_find(Exchange *exchange);
+
+/* What --cors-origins lets the reply name as the allowed origin, or NULL. */
+const char *cors_allowed_origin(const Exchange *exchange);
 
 /* Queues the reply or the failure, and closes the request. */
 enum MHD_Result reply_send(Exchange *exchange, Status status);

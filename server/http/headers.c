@@ -1,5 +1,6 @@
 /* The request's headers, in one walk. libmicrohttpd is lenient about where a body ends, which would let a
  * request be smuggled past a proxy, so anything doubtful is refused here. */
+#include "server/base/words.h"
 #include "server/http/exchange.h"
 
 typedef struct {
@@ -51,6 +52,8 @@ static enum MHD_Result note_header(void *user, enum MHD_ValueKind kind, const ch
         headers->json_size = value;
     else if (IS("Expect"))
         headers->expects_continue = strcasecmp(value, "100-continue") == 0;
+    else if (IS("Host"))
+        headers->host = value;
     else if (IS("Origin"))
         headers->origin = value;
     else if (IS("X-API-Key"))
@@ -101,16 +104,24 @@ bool headers_read(Exchange *exchange) {
     return !walk.problem || fail(&exchange->request.failure, STATUS_BAD_REQUEST, "%s", walk.problem);
 }
 
+/* Some clients put the character set here. */
+static bool changes_nothing(Preference coding) {
+    return !coding.name.size || preference_is(coding, "identity") || preference_is(coding, "utf-8") ||
+           preference_is(coding, "utf8");
+}
+
 bool headers_check_encoding(Exchange *exchange) {
-    static const char *const known[] = {"", "identity", "gzip", "x-gzip", "deflate"};
-    const char *encoding = exchange->headers.encoding ?: "";
-    size_t size = strcspn(encoding, " \t");
-    for (size_t i = 0; i < COUNT_OF(known) && !encoding[size + strspn(encoding + size, " \t")]; i++) {
-        if (strlen(known[i]) == size && strncasecmp(encoding, known[i], size) == 0) {
-            exchange->request.compressed = i >= 2;
-            return true;
-        }
+    const char *rest = exchange->headers.encoding;
+    for (Preference coding; preference_take(&rest, &coding);) {
+        if (changes_nothing(coding))
+            continue;
+        bool is_known = preference_is(coding, "gzip") || preference_is(coding, "x-gzip") ||
+                        preference_is(coding, "deflate");
+        if (!is_known || exchange->request.compressed)
+            return fail(&exchange->request.failure, STATUS_UNKNOWN_ENCODING,
+                        "Content-Encoding '%.100s' is not supported: use gzip, deflate or none",
+                        exchange->headers.encoding);
+        exchange->request.compressed = true;
     }
-    return fail(&exchange->request.failure, STATUS_UNKNOWN_ENCODING,
-                "Content-Encoding '%.100s' is not supported: use gzip, deflate or none", encoding);
+    return true;
 }

@@ -1,10 +1,11 @@
 /* Starting and stopping libmicrohttpd. It runs in poll mode, because its epoll loop can stall when exactly
  * 128 events arrive at once. Its threads do I/O, and only such work as is cheaper than handing it over. */
-#include "server/base/files.h"
 #include "server/base/log.h"
 #include "server/base/sockets.h"
 #include "server/http/exchange.h"
+#include "server/tls.h"
 
+#include <gnutls/abstract.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -52,17 +53,22 @@ static void choose_id_prefix(Http *http) {
              parts[2], parts[3] & 0xFFF, parts[4] & 0xFFF);
 }
 
-static onnxd_error *read_tls_files(Http *http, const Settings *settings) {
-    if (!settings->tls_cert)
-        return NULL;
-    if (MHD_is_feature_supported(MHD_FEATURE_TLS) == MHD_NO)
-        return invalid("this build of libmicrohttpd has no TLS");
-    TRY(file_read(settings->tls_cert, &http->certificate));
-    return file_read(settings->tls_key, &http->private_key);
+/* libmicrohttpd cannot replace a certificate, so it is given none: connection_changed puts the current one
+ * in each session. It starts only with this in place of one, which fails a session that was left out. */
+static int refuse_handshake(gnutls_session_t session, const gnutls_datum_t *authorities, int authority_count,
+                            const gnutls_pk_algorithm_t *algorithms, int algorithm_count,
+                            gnutls_pcert_st **chain, unsigned *chain_length, gnutls_privkey_t *key) {
+    (void)session, (void)authorities, (void)authority_count, (void)algorithms, (void)algorithm_count;
+    *chain = NULL;
+    *chain_length = 0;
+    *key = NULL;
+    return -1;
 }
 
 static onnxd_error *start_daemon(Http *http, size_t io_threads, size_t connections) {
-    bool tls = http->certificate.data;
+    bool tls = http->service->settings->tls_cert;
+    if (tls && MHD_is_feature_supported(MHD_FEATURE_TLS) == MHD_NO)
+        return invalid("this build of libmicrohttpd has no TLS");
     struct MHD_OptionItem options[8] = {
         {MHD_OPTION_LISTEN_SOCKET, http->listener},
         {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)connections},
@@ -71,8 +77,7 @@ static onnxd_error *start_daemon(Http *http, size_t io_threads, size_t connectio
     if (io_threads > 1)
         options[count++] = (struct MHD_OptionItem){MHD_OPTION_THREAD_POOL_SIZE, (intptr_t)io_threads};
     if (tls) {
-        options[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_CERT, 0, http->certificate.data};
-        options[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_KEY, 0, http->private_key.data};
+        options[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_CERT_CALLBACK, 0, refuse_handshake};
         options[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES};
     }
     options[count] = (struct MHD_OptionItem){MHD_OPTION_END};
@@ -83,10 +88,7 @@ static onnxd_error *start_daemon(Http *http, size_t io_threads, size_t connectio
         MHD_OPTION_NOTIFY_CONNECTION, connection_changed, http, MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped,
         http, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     http->started = true;
-    if (http->daemon)
-        return NULL;
-    return onnxd_error_new(ONNXD_IO, "cannot start the HTTP server%s",
-                           tls ? "; --tls-cert and --tls-key must be PEM files that belong together" : "");
+    return http->daemon ? NULL : onnxd_error_new(ONNXD_IO, "cannot start the HTTP server");
 }
 
 onnxd_error *http_start(Service *service, Http **http) {
@@ -99,9 +101,9 @@ onnxd_error *http_start(Service *service, Http **http) {
     size_t io_threads = service_io_threads(service);
     size_t connections = allow_connections(settings->max_connections, io_threads);
     int port = (int)settings->port;
-    TRY(read_tls_files(self, settings));
     TRY(watchdog_new(service, connections, &self->watchdog));
     TRY(socket_listen(settings->host, &port, "--port", &self->listener));
+    self->is_on_loopback = socket_is_on_loopback(self->listener);
     bool needs_brackets = strchr(settings->host, ':') && *settings->host != '[';
     snprintf(self->address, sizeof self->address, needs_brackets ? "%s://[%s]:%d" : "%s://%s:%d",
              settings->tls_cert ? "https" : "http", settings->host, port);
@@ -126,7 +128,5 @@ void http_free(Http *http) {
     if (http->owns_listener)
         close(http->listener);
     watchdog_free(http->watchdog);
-    buffer_free(&http->certificate);
-    buffer_free(&http->private_key);
     free(http);
 }

@@ -46,24 +46,8 @@ static void write_failure(Request *request) {
     buffer_text(out, "}\n");
 }
 
-/* The Origin to allow, or NULL. */
-static const char *allowed_origin(const Exchange *exchange) {
-    const TextList *origins = &exchange->service->settings->cors_origins;
-    const char *origin = exchange->headers.origin;
-    for (size_t i = 0; origin && i < origins->count; i++) {
-        const char *allowed = origins->items[i];
-        size_t size = strlen(allowed);
-        size -= allowed[size - 1] == '/';
-        if (strcmp(allowed, "*") == 0)
-            return allowed;
-        if (strlen(origin) == size && strncasecmp(origin, allowed, size) == 0)
-            return origin;
-    }
-    return NULL;
-}
-
 static void add_cors_headers(const Exchange *exchange, struct MHD_Response *response, Status status) {
-    const char *origin = allowed_origin(exchange);
+    const char *origin = cors_allowed_origin(exchange);
     MHD_add_response_header(response, "Vary", "Origin");
     if (!origin)
         return;
@@ -126,7 +110,7 @@ enum MHD_Result reply_send(Exchange *exchange, Status status) {
     const Version *version = request->target.version;
     log_request(&(LoggedRequest){exchange->id, exchange->method, exchange->url, exchange->spec.name,
                                  version ? &version->number : NULL, status, .since = exchange->arrived,
-                                 .error = request->failure.error});
+                                 .error = failure_for_log(&request->failure)});
     watch_enter(exchange->watch, WATCH_SENDING, reply->size);
     struct MHD_Response *response = hand_over(reply);
     enum MHD_Result result = MHD_NO;

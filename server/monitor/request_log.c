@@ -34,6 +34,6 @@ void log_request(const LoggedRequest *request) {
                          {"status", status.text, true},
                          {"grpc_status", request->grpc_status ? grpc_status.text : NULL, true},
                          {"ms", ms, true},
-                         {"error", request->error ? onnxd_error_message(request->error) : NULL}};
+                         {"error", request->error}};
     log_event(level, "request", fields, COUNT_OF(fields));
 }

@@ -11,7 +11,7 @@ typedef struct {
     Status status;
     const int *grpc_status;
     int64_t since;
-    const onnxd_error *error;
+    const char *error; /* from failure_for_log */
 } LoggedRequest;
 
 /* Only the debug level gets every line, so that a flood of bad requests does not flood the log. */

@@ -92,7 +92,7 @@ def test_what_people_really_send(daemon, body):
         ({"inputs": [INPUT | {"data": None}]}, 'either "data" or'),
         ({"inputs": [INPUT | {"parameters": {"binary_data_size": 8}}]}, 'either "data" or'),
         ({"inputs": [INPUT | {"data": [1, 2, 3]}]}, "[1, 2] has 2 elements, but the data has 3"),
-        ({"inputs": [INPUT | {"data": [1, None]}]}, "expected a number"),
+        ({"inputs": [INPUT | {"data": [1, True]}]}, "expected a number"),
         ({"inputs": [INPUT | {"shape": [-1, 2]}]}, "a size of 0 or more"),
         ({"inputs": [INPUT | {"shape": [1.5, 2]}]}, "a size of 0 or more"),
         ({"inputs": [INPUT | {"shape": [2**63, 2]}]}, "a size of 0 or more"),
@@ -199,7 +199,9 @@ def test_accept_encoding(daemon, accepted, chosen):
 def test_a_client_that_vanishes_leaves_nothing_behind(daemon):
     before = daemon.client.metric("onnxd_requests_total", model="FP64", status=499)
     with socket.create_connection(("127.0.0.1", daemon.port)) as leaver:
-        leaver.sendall(b"POST /v2/models/FP64/infer HTTP/1.1\r\nHost: x\r\nContent-Length: 500000\r\n\r\n{")
+        leaver.sendall(
+            b"POST /v2/models/FP64/infer HTTP/1.1\r\nHost: localhost\r\nContent-Length: 500000\r\n\r\n{"
+        )
         daemon.wait_until(lambda: daemon.client.metric("onnxd_queue_depth", model="FP64") == 1)
     daemon.wait_until(lambda: daemon.client.metric("onnxd_requests_total", model="FP64", status=499) > before)
     daemon.wait_until(lambda: daemon.client.metric("onnxd_request_memory_bytes") == 0)

@@ -41,12 +41,14 @@ static void check_keys(const Settings *settings) {
     Failure failure = {0};
     onnxd_error *error = keys_load(settings, &keys);
     REQUIRE(!error || *onnxd_error_message(error));
-    for (size_t i = 0; !error && i < keys.client.count + keys.admin.count; i++) {
-        bool is_admin = i >= keys.client.count;
-        const char *key = is_admin ? keys.admin.items[i - keys.client.count] : keys.client.items[i];
-        REQUIRE(
-            keys_allow(&keys, is_admin ? ACCESS_ADMIN : ACCESS_CLIENT, key + strspn(key, " \t"), &failure));
-    }
+    const TextList *lists[] = {&keys.client.given, &keys.client.listed, &keys.admin.given,
+                               &keys.admin.listed};
+    for (size_t list = 0; !error && list < COUNT_OF(lists); list++)
+        for (size_t i = 0; i < lists[list]->count; i++) {
+            const char *key = lists[list]->items[i];
+            REQUIRE(keys_allow(&keys, list < 2 ? ACCESS_CLIENT : ACCESS_ADMIN, key + strspn(key, " \t"),
+                               &failure));
+        }
     if (!error && (settings->api_keys.count || settings->api_keys_file || settings->admin_key))
         REQUIRE(!keys_allow(&keys, ACCESS_ADMIN, "not\fa key", &failure));
     onnxd_error_free(failure.error);
@@ -56,8 +58,8 @@ static void check_keys(const Settings *settings) {
 
 /* A key that was lost on the way would leave the daemon open. */
 static void check_serving(const Settings *settings) {
-    REQUIRE(settings->api_keys.count || !*(getenv("ONNXD_API_KEYS") ?: ""));
-    REQUIRE(settings->admin_key || !*(getenv("ONNXD_ADMIN_KEY") ?: ""));
+    REQUIRE(settings->api_keys.count || !getenv("ONNXD_API_KEYS"));
+    REQUIRE(settings->admin_key || !getenv("ONNXD_ADMIN_KEY"));
     check_keys(&(Settings){.api_keys = settings->api_keys, .admin_key = settings->admin_key});
 }
 

@@ -9,7 +9,7 @@ from support.grpc_port import GrpcDaemon
 
 MOST_CPU_SECONDS = 120
 MOST_GROWTH_MB = 200
-OPENING = b"POST /v1/models/plus:predict HTTP/1.1\r\nHost: a\r\n"
+OPENING = b"POST /v1/models/plus:predict HTTP/1.1\r\nHost: localhost\r\n"
 
 
 class CappedDaemon(GrpcDaemon):

@@ -9,7 +9,7 @@ from limits.capped import OPENING
 BODY = b'{"inputs": [[1, 2]]}'
 CHUNKS = b"14\r\n" + BODY + b"\r\n0\r\n\r\n"
 CHUNKED = b"Transfer-Encoding: chunked"
-LAST = b"GET /v2/health/live HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"
+LAST = b"GET /v2/health/live HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
 
 
 def replies(daemon, headers, body):

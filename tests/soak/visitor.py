@@ -88,7 +88,7 @@ class Visitor(Caller):
             time.sleep(pause)
             call.cancel()
         else:
-            headers = message.headers | {"Host": "a", "Content-Length": len(message.body)}
+            headers = message.headers | {"Host": "localhost", "Content-Length": len(message.body)}
             lines = [f"POST {message.path} HTTP/1.1", *(f"{k}: {v}" for k, v in headers.items()), "", ""]
             request = "\r\n".join(lines).encode() + message.body
             with socket.create_connection(("127.0.0.1", self.daemon.port), PATIENCE) as connection:

@@ -29,6 +29,13 @@ static onnxd_error *check_encoding(const Scanner *json) {
     return NULL;
 }
 
+static bool follows_comma(const Scanner *json) {
+    const char *at = json->at;
+    while (at > json->start && isspace((unsigned char)at[-1]))
+        at--;
+    return at > json->start && at[-1] == ',';
+}
+
 onnxd_error *json_expected(Scanner *json, const char *what) {
     enum { LONGEST_EXCERPT = 40 };
     unsigned char first = json_peek(json);
@@ -37,6 +44,8 @@ onnxd_error *json_expected(Scanner *json, const char *what) {
         return invalid("expected %s at byte %zu, where the body ends", what, json_offset(json));
     if (first < ' ' || first >= 0xF8)
         return invalid("expected %s at byte %zu, got the byte 0x%02X", what, json_offset(json), first);
+    if ((first == '}' || first == ']') && follows_comma(json))
+        return invalid("JSON allows no comma before the %c at byte %zu", first, json_offset(json));
     int size = 1;
     while (size < LONGEST_EXCERPT && (unsigned char)json->at[size] >= ' ' && !strchr(",]}", json->at[size]))
         size++;

@@ -1,6 +1,7 @@
 #include "server/base/json/tensor_reader.h"
 #include "server/base/json/number.h"
 
+#include <math.h>
 #include <stdio.h>
 
 void tensor_reader_init(TensorReader *reader, onnxd_budget *budget, onnxd_dtype dtype, int max_rank) {
@@ -97,6 +98,11 @@ onnxd_error *tensor_reader_element(TensorReader *reader, Scanner *json) {
     reader->elements.size += reader->info->size;
     if (reader->dtype == ONNXD_STRING)
         return read_string(reader, json, element);
+    bool is_float = reader->dtype != ONNXD_BOOL && !reader->info->is_integer;
+    if (is_float && json_peek(json) == 'n' && json_take_word(json, "null")) { /* pandas' missing value */
+        onnxd_convert(ONNXD_DOUBLE, &(double){NAN}, reader->dtype, element, 1);
+        return NULL;
+    }
     bool quoted = json_peek(json) == '"';
     const char *end = parse_bare(reader, json->at + quoted, element);
     if (!end || (quoted && *end != '"'))

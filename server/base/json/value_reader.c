@@ -7,7 +7,7 @@ void value_reader_init(ValueReader *reader, const onnxd_port *port, Scanner *jso
     reader->json = json;
     reader->budget = budget;
     reader->max_rank = max_rank;
-    reader->rows = 0;
+    reader->rows = reader->null_rows = 0;
     reader->items = (Buffer){budget};
     tensor_reader_init(&reader->tensor, budget, port->type.dtype, max_rank);
 }
@@ -34,22 +34,19 @@ static void expect_declared_size(ValueReader *reader) {
         buffer_resize(&reader->tensor.elements, count * reader->tensor.info->size);
 }
 
-/* Supplies the last dimensions where the text cannot show them (no elements) or need not (1, in a row). */
-static void complete_shape(TensorReader *tensor, const onnxd_port *port, bool from_rows) {
+/* Supplies the last dimensions where the text cannot show them, for want of elements. */
+static void complete_shape(TensorReader *tensor, const onnxd_port *port) {
     bool empty = tensor->rank > 0 && tensor->dims[tensor->rank - 1] == 0;
-    if (port->rank > tensor->max_rank - tensor->is_complex)
+    if (!empty || port->rank > tensor->max_rank - tensor->is_complex)
         return;
-    for (int axis = tensor->rank; axis < port->rank; axis++)
-        if (!empty && !(from_rows && port->dims[axis] == 1))
-            return;
     for (; tensor->rank < port->rank; tensor->rank++)
         tensor->dims[tensor->rank] = port->dims[tensor->rank] < 0 ? 0 : port->dims[tensor->rank];
 }
 
-static onnxd_error *take_tensor(ValueReader *reader, bool from_rows, onnxd_value **value) {
+static onnxd_error *take_tensor(ValueReader *reader, onnxd_value **value) {
     TensorReader *tensor = &reader->tensor;
     TRY(tensor_reader_end(tensor));
-    complete_shape(tensor, reader->port, from_rows);
+    complete_shape(tensor, reader->port);
     return tensor_reader_take(tensor, reader->port->type.dtype, tensor->rank, tensor->dims, value);
 }
 
@@ -100,7 +97,7 @@ static onnxd_error *read_item(ValueReader *reader, onnxd_value **value) {
         return read_map(reader, value);
     expect_declared_size(reader);
     TRY(tensor_reader_read(&reader->tensor, reader->json, 0));
-    return take_tensor(reader, false, value);
+    return take_tensor(reader, value);
 }
 
 onnxd_error *value_reader_row(ValueReader *reader) {
@@ -108,6 +105,7 @@ onnxd_error *value_reader_row(ValueReader *reader) {
     if (port_is_tensor(reader->port)) {
         if (reader->rows == 1)
             expect_declared_size(reader);
+        reader->null_rows += json_peek(reader->json) == 'n';
         return tensor_reader_read(&reader->tensor, reader->json, 1);
     }
     onnxd_value **item = (onnxd_value **)buffer_reserve(&reader->items, sizeof *item);
@@ -123,9 +121,11 @@ onnxd_error *value_reader_row(ValueReader *reader) {
 onnxd_error *value_reader_join(ValueReader *reader, onnxd_value **value) {
     if (reader->port->type.sequence)
         return onnxd_sequence_new(reader->budget, items_of(reader), reader->rows, value);
+    if (reader->port->type.optional && reader->null_rows == reader->rows)
+        return NULL;
     if (!reader->port->type.key) {
         reader->tensor.dims[0] = (int64_t)reader->rows;
-        return take_tensor(reader, true, value);
+        return take_tensor(reader, value);
     }
     if (reader->rows != 1)
         return invalid("the model takes one map a request, got %zu", reader->rows);

@@ -9,7 +9,7 @@ typedef struct {
     Scanner *json;
     onnxd_budget *budget;
     int max_rank;
-    size_t rows;
+    size_t rows, null_rows;
     TensorReader tensor; /* the rows of a tensor so far */
     Buffer items;        /* of onnxd_value *: the rows of a sequence so far, or the one row of a map */
 } ValueReader;
@@ -22,7 +22,8 @@ void value_reader_free(ValueReader *reader);
 
 /* The whole value at once. It stays NULL where an optional is null. */
 onnxd_error *value_reader_whole(ValueReader *reader, onnxd_value **value);
-/* A row at a time, and then the rows joined along a new first axis. */
+/* A row at a time, and then the rows joined along a new first axis. An optional that is null in every row
+ * stays NULL. */
 onnxd_error *value_reader_row(ValueReader *reader);
 onnxd_error *value_reader_join(ValueReader *reader, onnxd_value **value);
 
