@@ -8,17 +8,22 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 ONNX_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview")
 
-# What ONNX Runtime's optimizer and quantizer, Optimum and skl2onnx leave in files.
+# What exporters, converters, optimizers and quantizers leave in files. docs/operator-notes.md has the rest.
 CONTRIB_OPERATORS = {
-    "": "LayerNormalization SimplifiedLayerNormalization",
+    "": """
+        Affine Crop DynamicSlice ImageScaler LayerNormalization ParametricSoftplus Scale ScaledTanh
+        SimplifiedLayerNormalization
+    """,
     "com.microsoft": """
-        Attention BiasGelu BiasSoftmax CDist DequantizeLinear DynamicQuantizeLSTM DynamicQuantizeMatMul
-        EmbedLayerNormalization FastGelu FusedConv FusedGemm FusedMatMul GatherBlockQuantized Gelu
-        GemmFastGelu GroupQueryAttention MatMulIntegerToFloat MatMulNBits MultiHeadAttention MurmurHash3
-        NhwcMaxPool QAttention QEmbedLayerNormalization QGemm QLinearAdd QLinearAveragePool QLinearConcat
-        QLinearConv QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul QLinearSigmoid QLinearSoftmax
-        QLinearWhere QuantizeLinear QuickGelu RotaryEmbedding SkipLayerNormalization
-        SkipSimplifiedLayerNormalization Tokenizer TransposeMatMul
+        Attention BiasGelu BiasSoftmax CDist CausalConvWithState CropAndResize DequantizeLinear
+        DynamicQuantizeLSTM DynamicQuantizeMatMul EmbedLayerNormalization ExpandDims FastGelu FusedConv
+        FusedGemm FusedMatMul GatedAdd GatedRMSNorm GatherBlockQuantized GatherND Gelu GemmFastGelu
+        GridSample GroupQueryAttention Inverse LinearAttention LinearAttentionGate MRotaryEmbedding
+        MatMulBnb4 MatMulIntegerToFloat MatMulNBits MoE MultiHeadAttention MurmurHash3 NhwcMaxPool Pad
+        QAttention QEmbedLayerNormalization QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearConv
+        QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul QLinearSigmoid QLinearSoftmax QLinearWhere
+        QuantizeLinear QuickGelu Range RotaryEmbedding SkipLayerNormalization
+        SkipSimplifiedLayerNormalization Tokenizer TransposeMatMul Trilu Unique
     """,
 }
 

@@ -29,6 +29,10 @@ typedef struct { onnxd_int_attribute axis; onnxd_int_attribute broadcast; onnxd_
 static inline onnxd_term *onnxd_op_Add(onnxd_builder *builder, onnxd_term *A, onnxd_term *B, const onnxd_Add_options *options)
 { ONNXD_OPTIONS_(Add); onnxd_term *const in_[] = {A, B}; const onnxd_attribute attributes_[] = {ONNXD_A_(axis, INT, axis), ONNXD_A_(broadcast, INT, broadcast), ONNXD_A_(consumed_inputs, INTS, consumed_inputs)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "Add", {in_, 2}, {NULL, 0}, attributes_, 3); return out_[0]; }
 
+typedef struct { onnxd_float_attribute alpha; onnxd_float_attribute beta; } onnxd_Affine_options;
+static inline onnxd_term *onnxd_op_Affine(onnxd_builder *builder, onnxd_term *X, const onnxd_Affine_options *options)
+{ ONNXD_OPTIONS_(Affine); onnxd_term *const in_[] = {X}; const onnxd_attribute attributes_[] = {ONNXD_A_(alpha, FLOAT, alpha), ONNXD_A_(beta, FLOAT, beta)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "Affine", {in_, 1}, {NULL, 0}, attributes_, 2); return out_[0]; }
+
 typedef struct { onnxd_int_attribute align_corners; } onnxd_AffineGrid_options;
 static inline onnxd_term *onnxd_op_AffineGrid(onnxd_builder *builder, onnxd_term *theta, onnxd_term *size, const onnxd_AffineGrid_options *options)
 { ONNXD_OPTIONS_(AffineGrid); onnxd_term *const in_[] = {theta, size}; const onnxd_attribute attributes_[] = {ONNXD_A_(align_corners, INT, align_corners)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "AffineGrid", {in_, 2}, {NULL, 0}, attributes_, 1); return out_[0]; }
@@ -170,6 +174,10 @@ static inline onnxd_term *onnxd_op_Cos(onnxd_builder *builder, onnxd_term *input
 static inline onnxd_term *onnxd_op_Cosh(onnxd_builder *builder, onnxd_term *input, const onnxd_no_options *options)
 { (void)options; onnxd_term *const in_[] = {input}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "Cosh", {in_, 1}, {NULL, 0}, NULL, 0); return out_[0]; }
 
+typedef struct { onnxd_ints border; onnxd_ints scale; } onnxd_Crop_options;
+static inline onnxd_term *onnxd_op_Crop(onnxd_builder *builder, onnxd_term *input, const onnxd_Crop_options *options)
+{ ONNXD_OPTIONS_(Crop); onnxd_term *const in_[] = {input}; const onnxd_attribute attributes_[] = {ONNXD_A_(border, INTS, border), ONNXD_A_(scale, INTS, scale)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "Crop", {in_, 1}, {NULL, 0}, attributes_, 2); return out_[0]; }
+
 typedef struct { onnxd_int_attribute exclusive; onnxd_int_attribute reverse; } onnxd_CumProd_options;
 static inline onnxd_term *onnxd_op_CumProd(onnxd_builder *builder, onnxd_term *x, onnxd_term *axis, const onnxd_CumProd_options *options)
 { ONNXD_OPTIONS_(CumProd); onnxd_term *const in_[] = {x, axis}; const onnxd_attribute attributes_[] = {ONNXD_A_(exclusive, INT, exclusive), ONNXD_A_(reverse, INT, reverse)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "CumProd", {in_, 2}, {NULL, 0}, attributes_, 2); return out_[0]; }
@@ -213,6 +221,10 @@ static inline onnxd_Dropout_outputs onnxd_op_Dropout(onnxd_builder *builder, onn
 typedef struct { onnxd_term *y, *y_scale, *y_zero_point; } onnxd_DynamicQuantizeLinear_outputs;
 static inline onnxd_DynamicQuantizeLinear_outputs onnxd_op_DynamicQuantizeLinear(onnxd_builder *builder, onnxd_term *x, const onnxd_no_options *options)
 { (void)options; onnxd_term *const in_[] = {x}; onnxd_term *out_[3]; ONNXD_ADD_(out_, 3, "", "DynamicQuantizeLinear", {in_, 1}, {NULL, 0}, NULL, 0); onnxd_DynamicQuantizeLinear_outputs result_ = {out_[0], out_[1], out_[2]}; return result_; }
+
+typedef struct { onnxd_term *axes; } onnxd_DynamicSlice_options;
+static inline onnxd_term *onnxd_op_DynamicSlice(onnxd_builder *builder, onnxd_term *data, onnxd_term *starts, onnxd_term *ends, const onnxd_DynamicSlice_options *options)
+{ ONNXD_OPTIONS_(DynamicSlice); onnxd_term *const in_[] = {data, starts, ends, options->axes}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "DynamicSlice", {in_, 4}, {NULL, 0}, NULL, 0); return out_[0]; }
 
 typedef struct { const char *equation; } onnxd_Einsum_options;
 static inline onnxd_term *onnxd_op_Einsum(onnxd_builder *builder, onnxd_terms Inputs, const onnxd_Einsum_options *options)
@@ -338,6 +350,10 @@ static inline void onnxd_op_If(onnxd_builder *builder, onnxd_term *cond, const o
 typedef struct { const char *pixel_format; } onnxd_ImageDecoder_options;
 static inline onnxd_term *onnxd_op_ImageDecoder(onnxd_builder *builder, onnxd_term *encoded_stream, const onnxd_ImageDecoder_options *options)
 { ONNXD_OPTIONS_(ImageDecoder); onnxd_term *const in_[] = {encoded_stream}; const onnxd_attribute attributes_[] = {ONNXD_A_(pixel_format, STRING, pixel_format)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "ImageDecoder", {in_, 1}, {NULL, 0}, attributes_, 1); return out_[0]; }
+
+typedef struct { onnxd_floats bias; onnxd_float_attribute scale; } onnxd_ImageScaler_options;
+static inline onnxd_term *onnxd_op_ImageScaler(onnxd_builder *builder, onnxd_term *input, const onnxd_ImageScaler_options *options)
+{ ONNXD_OPTIONS_(ImageScaler); onnxd_term *const in_[] = {input}; const onnxd_attribute attributes_[] = {ONNXD_A_(bias, FLOATS, bias), ONNXD_A_(scale, FLOAT, scale)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "ImageScaler", {in_, 1}, {NULL, 0}, attributes_, 2); return out_[0]; }
 
 typedef struct { onnxd_ints consumed_inputs; onnxd_float_attribute epsilon; } onnxd_InstanceNormalization_options;
 static inline onnxd_term *onnxd_op_InstanceNormalization(onnxd_builder *builder, onnxd_term *input, onnxd_term *scale, onnxd_term *B, const onnxd_InstanceNormalization_options *options)
@@ -511,6 +527,10 @@ typedef struct { onnxd_term *axes; onnxd_term *constant_value; const char *mode;
 static inline onnxd_term *onnxd_op_Pad(onnxd_builder *builder, onnxd_term *data, onnxd_term *pads, const onnxd_Pad_options *options)
 { ONNXD_OPTIONS_(Pad); onnxd_term *const in_[] = {data, pads, options->constant_value, options->axes}; const onnxd_attribute attributes_[] = {ONNXD_A_(mode, STRING, mode), ONNXD_A_(paddings, INTS, paddings), ONNXD_A_(pads, INTS, pads), ONNXD_A_(value, FLOAT, value)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "Pad", {in_, 4}, {NULL, 0}, attributes_, 4); return out_[0]; }
 
+typedef struct { onnxd_float_attribute alpha; onnxd_float_attribute beta; } onnxd_ParametricSoftplus_options;
+static inline onnxd_term *onnxd_op_ParametricSoftplus(onnxd_builder *builder, onnxd_term *X, const onnxd_ParametricSoftplus_options *options)
+{ ONNXD_OPTIONS_(ParametricSoftplus); onnxd_term *const in_[] = {X}; const onnxd_attribute attributes_[] = {ONNXD_A_(alpha, FLOAT, alpha), ONNXD_A_(beta, FLOAT, beta)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "ParametricSoftplus", {in_, 1}, {NULL, 0}, attributes_, 2); return out_[0]; }
+
 typedef struct { onnxd_int_attribute axis; onnxd_int_attribute broadcast; } onnxd_Pow_options;
 static inline onnxd_term *onnxd_op_Pow(onnxd_builder *builder, onnxd_term *X, onnxd_term *Y, const onnxd_Pow_options *options)
 { ONNXD_OPTIONS_(Pow); onnxd_term *const in_[] = {X, Y}; const onnxd_attribute attributes_[] = {ONNXD_A_(axis, INT, axis), ONNXD_A_(broadcast, INT, broadcast)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "Pow", {in_, 2}, {NULL, 0}, attributes_, 2); return out_[0]; }
@@ -633,6 +653,14 @@ static inline onnxd_term *onnxd_op_Round(onnxd_builder *builder, onnxd_term *X, 
 typedef struct { onnxd_term *frame_length; onnxd_int_attribute onesided; onnxd_term *window; } onnxd_STFT_options;
 static inline onnxd_term *onnxd_op_STFT(onnxd_builder *builder, onnxd_term *signal, onnxd_term *frame_step, const onnxd_STFT_options *options)
 { ONNXD_OPTIONS_(STFT); onnxd_term *const in_[] = {signal, frame_step, options->window, options->frame_length}; const onnxd_attribute attributes_[] = {ONNXD_A_(onesided, INT, onesided)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "STFT", {in_, 4}, {NULL, 0}, attributes_, 1); return out_[0]; }
+
+typedef struct { onnxd_float_attribute scale; } onnxd_Scale_options;
+static inline onnxd_term *onnxd_op_Scale(onnxd_builder *builder, onnxd_term *input, const onnxd_Scale_options *options)
+{ ONNXD_OPTIONS_(Scale); onnxd_term *const in_[] = {input}; const onnxd_attribute attributes_[] = {ONNXD_A_(scale, FLOAT, scale)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "Scale", {in_, 1}, {NULL, 0}, attributes_, 1); return out_[0]; }
+
+typedef struct { onnxd_float_attribute alpha; onnxd_float_attribute beta; } onnxd_ScaledTanh_options;
+static inline onnxd_term *onnxd_op_ScaledTanh(onnxd_builder *builder, onnxd_term *input, const onnxd_ScaledTanh_options *options)
+{ ONNXD_OPTIONS_(ScaledTanh); onnxd_term *const in_[] = {input}; const onnxd_attribute attributes_[] = {ONNXD_A_(alpha, FLOAT, alpha), ONNXD_A_(beta, FLOAT, beta)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "", "ScaledTanh", {in_, 1}, {NULL, 0}, attributes_, 2); return out_[0]; }
 
 typedef struct { onnxd_subgraph *body; onnxd_ints directions; onnxd_int_attribute num_scan_inputs; onnxd_ints scan_input_axes; onnxd_ints scan_input_directions; onnxd_ints scan_output_axes; onnxd_ints scan_output_directions; } onnxd_Scan_options;
 static inline void onnxd_op_Scan(onnxd_builder *builder, onnxd_terms initial_state_and_scan_inputs, const onnxd_Scan_options *options, onnxd_term **outputs, size_t output_count)
@@ -932,6 +960,15 @@ typedef struct { const char *metric; } onnxd_MsCDist_options;
 static inline onnxd_term *onnxd_op_MsCDist(onnxd_builder *builder, onnxd_term *A, onnxd_term *B, const onnxd_MsCDist_options *options)
 { ONNXD_OPTIONS_(MsCDist); onnxd_term *const in_[] = {A, B}; const onnxd_attribute attributes_[] = {ONNXD_A_(metric, STRING, metric)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "CDist", {in_, 2}, {NULL, 0}, attributes_, 1); return out_[0]; }
 
+typedef struct { const char *activation; onnxd_term *bias; onnxd_int_attribute channels_last; onnxd_int_attribute dilation; onnxd_int_attribute input_channel_offset; onnxd_int_attribute input_channels; onnxd_int_attribute ndim; onnxd_term *past_state; onnxd_int_attribute state_channels_last; onnxd_int_attribute state_length; onnxd_int_attribute state_update_capacity; onnxd_int_attribute state_window; } onnxd_MsCausalConvWithState_options;
+typedef struct { onnxd_term *output, *present_state, *state_update; } onnxd_MsCausalConvWithState_outputs;
+static inline onnxd_MsCausalConvWithState_outputs onnxd_op_MsCausalConvWithState(onnxd_builder *builder, onnxd_term *input, onnxd_term *weight, const onnxd_MsCausalConvWithState_options *options)
+{ ONNXD_OPTIONS_(MsCausalConvWithState); onnxd_term *const in_[] = {input, weight, options->bias, options->past_state}; const onnxd_attribute attributes_[] = {ONNXD_A_(activation, STRING, activation), ONNXD_A_(channels_last, INT, channels_last), ONNXD_A_(dilation, INT, dilation), ONNXD_A_(input_channel_offset, INT, input_channel_offset), ONNXD_A_(input_channels, INT, input_channels), ONNXD_A_(ndim, INT, ndim), ONNXD_A_(state_channels_last, INT, state_channels_last), ONNXD_A_(state_length, INT, state_length), ONNXD_A_(state_update_capacity, INT, state_update_capacity), ONNXD_A_(state_window, INT, state_window)}; onnxd_term *out_[3]; ONNXD_ADD_(out_, 3, "com.microsoft", "CausalConvWithState", {in_, 4}, {NULL, 0}, attributes_, 10); onnxd_MsCausalConvWithState_outputs result_ = {out_[0], out_[1], out_[2]}; return result_; }
+
+typedef struct { onnxd_float_attribute extrapolation_value; const char *mode; } onnxd_MsCropAndResize_options;
+static inline onnxd_term *onnxd_op_MsCropAndResize(onnxd_builder *builder, onnxd_term *X, onnxd_term *rois, onnxd_term *batch_indices, onnxd_term *crop_size, const onnxd_MsCropAndResize_options *options)
+{ ONNXD_OPTIONS_(MsCropAndResize); onnxd_term *const in_[] = {X, rois, batch_indices, crop_size}; const onnxd_attribute attributes_[] = {ONNXD_A_(extrapolation_value, FLOAT, extrapolation_value), ONNXD_A_(mode, STRING, mode)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "CropAndResize", {in_, 4}, {NULL, 0}, attributes_, 2); return out_[0]; }
+
 typedef struct { onnxd_int_attribute axis; onnxd_term *x_zero_point; } onnxd_MsDequantizeLinear_options;
 static inline onnxd_term *onnxd_op_MsDequantizeLinear(onnxd_builder *builder, onnxd_term *x, onnxd_term *x_scale, const onnxd_MsDequantizeLinear_options *options)
 { ONNXD_OPTIONS_(MsDequantizeLinear); onnxd_term *const in_[] = {x, x_scale, options->x_zero_point}; const onnxd_attribute attributes_[] = {ONNXD_A_(axis, INT, axis)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "DequantizeLinear", {in_, 3}, {NULL, 0}, attributes_, 1); return out_[0]; }
@@ -950,6 +987,9 @@ typedef struct { onnxd_term *output, *mask_index, *embedding_sum; } onnxd_MsEmbe
 static inline onnxd_MsEmbedLayerNormalization_outputs onnxd_op_MsEmbedLayerNormalization(onnxd_builder *builder, onnxd_term *input_ids, onnxd_term *segment_ids, onnxd_term *word_embedding, onnxd_term *position_embedding, onnxd_term *segment_embedding, onnxd_term *gamma, onnxd_term *beta, const onnxd_MsEmbedLayerNormalization_options *options)
 { ONNXD_OPTIONS_(MsEmbedLayerNormalization); onnxd_term *const in_[] = {input_ids, segment_ids, word_embedding, position_embedding, segment_embedding, gamma, beta, options->mask, options->position_ids}; const onnxd_attribute attributes_[] = {ONNXD_A_(epsilon, FLOAT, epsilon), ONNXD_A_(mask_index_type, INT, mask_index_type)}; onnxd_term *out_[3]; ONNXD_ADD_(out_, 3, "com.microsoft", "EmbedLayerNormalization", {in_, 9}, {NULL, 0}, attributes_, 2); onnxd_MsEmbedLayerNormalization_outputs result_ = {out_[0], out_[1], out_[2]}; return result_; }
 
+static inline onnxd_term *onnxd_op_MsExpandDims(onnxd_builder *builder, onnxd_term *X, onnxd_term *axis, const onnxd_no_options *options)
+{ (void)options; onnxd_term *const in_[] = {X, axis}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "ExpandDims", {in_, 2}, {NULL, 0}, NULL, 0); return out_[0]; }
+
 typedef struct { onnxd_term *bias; } onnxd_MsFastGelu_options;
 static inline onnxd_term *onnxd_op_MsFastGelu(onnxd_builder *builder, onnxd_term *X, const onnxd_MsFastGelu_options *options)
 { ONNXD_OPTIONS_(MsFastGelu); onnxd_term *const in_[] = {X, options->bias}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "FastGelu", {in_, 2}, {NULL, 0}, NULL, 0); return out_[0]; }
@@ -966,9 +1006,20 @@ typedef struct { onnxd_float_attribute alpha; onnxd_int_attribute transA; onnxd_
 static inline onnxd_term *onnxd_op_MsFusedMatMul(onnxd_builder *builder, onnxd_term *A, onnxd_term *B, const onnxd_MsFusedMatMul_options *options)
 { ONNXD_OPTIONS_(MsFusedMatMul); onnxd_term *const in_[] = {A, B}; const onnxd_attribute attributes_[] = {ONNXD_A_(alpha, FLOAT, alpha), ONNXD_A_(transA, INT, transA), ONNXD_A_(transB, INT, transB), ONNXD_A_(transBatchA, INT, transBatchA), ONNXD_A_(transBatchB, INT, transBatchB)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "FusedMatMul", {in_, 2}, {NULL, 0}, attributes_, 5); return out_[0]; }
 
+typedef struct { onnxd_term *gate_weight; } onnxd_MsGatedAdd_options;
+static inline onnxd_term *onnxd_op_MsGatedAdd(onnxd_builder *builder, onnxd_term *X, onnxd_term *Y, onnxd_term *gate, const onnxd_MsGatedAdd_options *options)
+{ ONNXD_OPTIONS_(MsGatedAdd); onnxd_term *const in_[] = {X, Y, gate, options->gate_weight}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "GatedAdd", {in_, 4}, {NULL, 0}, NULL, 0); return out_[0]; }
+
+typedef struct { const char *activation; onnxd_float_attribute epsilon; } onnxd_MsGatedRMSNorm_options;
+static inline onnxd_term *onnxd_op_MsGatedRMSNorm(onnxd_builder *builder, onnxd_term *X, onnxd_term *scale, onnxd_term *gate, const onnxd_MsGatedRMSNorm_options *options)
+{ ONNXD_OPTIONS_(MsGatedRMSNorm); onnxd_term *const in_[] = {X, scale, gate}; const onnxd_attribute attributes_[] = {ONNXD_A_(activation, STRING, activation), ONNXD_A_(epsilon, FLOAT, epsilon)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "GatedRMSNorm", {in_, 3}, {NULL, 0}, attributes_, 2); return out_[0]; }
+
 typedef struct { onnxd_int_attribute bits; onnxd_int_attribute block_size; onnxd_int_attribute gather_axis; onnxd_int_attribute quantize_axis; onnxd_term *zero_points; } onnxd_MsGatherBlockQuantized_options;
 static inline onnxd_term *onnxd_op_MsGatherBlockQuantized(onnxd_builder *builder, onnxd_term *data, onnxd_term *indices, onnxd_term *scales, const onnxd_MsGatherBlockQuantized_options *options)
 { ONNXD_OPTIONS_(MsGatherBlockQuantized); onnxd_term *const in_[] = {data, indices, scales, options->zero_points}; const onnxd_attribute attributes_[] = {ONNXD_A_(bits, INT, bits), ONNXD_A_(block_size, INT, block_size), ONNXD_A_(gather_axis, INT, gather_axis), ONNXD_A_(quantize_axis, INT, quantize_axis)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "GatherBlockQuantized", {in_, 4}, {NULL, 0}, attributes_, 4); return out_[0]; }
+
+static inline onnxd_term *onnxd_op_MsGatherND(onnxd_builder *builder, onnxd_term *data, onnxd_term *indices, const onnxd_no_options *options)
+{ (void)options; onnxd_term *const in_[] = {data, indices}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "GatherND", {in_, 2}, {NULL, 0}, NULL, 0); return out_[0]; }
 
 static inline onnxd_term *onnxd_op_MsGelu(onnxd_builder *builder, onnxd_term *X, const onnxd_no_options *options)
 { (void)options; onnxd_term *const in_[] = {X}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "Gelu", {in_, 1}, {NULL, 0}, NULL, 0); return out_[0]; }
@@ -977,10 +1028,35 @@ typedef struct { onnxd_term *bias; } onnxd_MsGemmFastGelu_options;
 static inline onnxd_term *onnxd_op_MsGemmFastGelu(onnxd_builder *builder, onnxd_term *X, onnxd_term *W, const onnxd_MsGemmFastGelu_options *options)
 { ONNXD_OPTIONS_(MsGemmFastGelu); onnxd_term *const in_[] = {X, W, options->bias}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "GemmFastGelu", {in_, 3}, {NULL, 0}, NULL, 0); return out_[0]; }
 
+typedef struct { onnxd_int_attribute align_corners; const char *mode; const char *padding_mode; } onnxd_MsGridSample_options;
+static inline onnxd_term *onnxd_op_MsGridSample(onnxd_builder *builder, onnxd_term *X, onnxd_term *Grid, const onnxd_MsGridSample_options *options)
+{ ONNXD_OPTIONS_(MsGridSample); onnxd_term *const in_[] = {X, Grid}; const onnxd_attribute attributes_[] = {ONNXD_A_(align_corners, INT, align_corners), ONNXD_A_(mode, STRING, mode), ONNXD_A_(padding_mode, STRING, padding_mode)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "GridSample", {in_, 2}, {NULL, 0}, attributes_, 3); return out_[0]; }
+
 typedef struct { onnxd_term *attention_bias; onnxd_int_attribute causal; onnxd_term *cos_cache; onnxd_int_attribute do_rotary; onnxd_term *head_sink; onnxd_float_attribute k_norm_epsilon; onnxd_term *k_norm_weight; const char *k_quant_type; onnxd_term *k_scale; onnxd_int_attribute kv_cache_bit_width; onnxd_int_attribute kv_num_heads; onnxd_int_attribute local_window_size; onnxd_int_attribute num_heads; onnxd_term *position_ids; onnxd_float_attribute q_norm_epsilon; onnxd_term *q_norm_weight; onnxd_float_attribute qk_norm_epsilon; onnxd_int_attribute qk_output; onnxd_term *query_seqlens; onnxd_int_attribute rotary_interleaved; onnxd_float_attribute scale; onnxd_term *sin_cache; onnxd_int_attribute sliding_window_cache; onnxd_int_attribute smooth_softmax; onnxd_float_attribute softcap; const char *v_quant_type; onnxd_term *v_scale; } onnxd_MsGroupQueryAttention_options;
 typedef struct { onnxd_term *output, *present_key, *present_value, *output_qk; } onnxd_MsGroupQueryAttention_outputs;
 static inline onnxd_MsGroupQueryAttention_outputs onnxd_op_MsGroupQueryAttention(onnxd_builder *builder, onnxd_term *query, onnxd_term *key, onnxd_term *value, onnxd_term *past_key, onnxd_term *past_value, onnxd_term *seqlens_k, onnxd_term *total_sequence_length, const onnxd_MsGroupQueryAttention_options *options)
 { ONNXD_OPTIONS_(MsGroupQueryAttention); onnxd_term *const in_[] = {query, key, value, past_key, past_value, seqlens_k, total_sequence_length, options->cos_cache, options->sin_cache, options->position_ids, options->attention_bias, options->head_sink, options->k_scale, options->v_scale, options->q_norm_weight, options->k_norm_weight, options->query_seqlens}; const onnxd_attribute attributes_[] = {ONNXD_A_(causal, INT, causal), ONNXD_A_(do_rotary, INT, do_rotary), ONNXD_A_(k_norm_epsilon, FLOAT, k_norm_epsilon), ONNXD_A_(k_quant_type, STRING, k_quant_type), ONNXD_A_(kv_cache_bit_width, INT, kv_cache_bit_width), ONNXD_A_(kv_num_heads, INT, kv_num_heads), ONNXD_A_(local_window_size, INT, local_window_size), ONNXD_A_(num_heads, INT, num_heads), ONNXD_A_(q_norm_epsilon, FLOAT, q_norm_epsilon), ONNXD_A_(qk_norm_epsilon, FLOAT, qk_norm_epsilon), ONNXD_A_(qk_output, INT, qk_output), ONNXD_A_(rotary_interleaved, INT, rotary_interleaved), ONNXD_A_(scale, FLOAT, scale), ONNXD_A_(sliding_window_cache, INT, sliding_window_cache), ONNXD_A_(smooth_softmax, INT, smooth_softmax), ONNXD_A_(softcap, FLOAT, softcap), ONNXD_A_(v_quant_type, STRING, v_quant_type)}; onnxd_term *out_[4]; ONNXD_ADD_(out_, 4, "com.microsoft", "GroupQueryAttention", {in_, 17}, {NULL, 0}, attributes_, 17); onnxd_MsGroupQueryAttention_outputs result_ = {out_[0], out_[1], out_[2], out_[3]}; return result_; }
+
+static inline onnxd_term *onnxd_op_MsInverse(onnxd_builder *builder, onnxd_term *X, const onnxd_no_options *options)
+{ (void)options; onnxd_term *const in_[] = {X}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "Inverse", {in_, 1}, {NULL, 0}, NULL, 0); return out_[0]; }
+
+typedef struct { onnxd_term *beta; onnxd_int_attribute chunk_size; onnxd_term *decay; onnxd_int_attribute kv_num_heads; onnxd_term *past_state; onnxd_int_attribute q_num_heads; onnxd_float_attribute scale; onnxd_int_attribute state_window; const char *update_rule; } onnxd_MsLinearAttention_options;
+typedef struct { onnxd_term *output, *present_state; } onnxd_MsLinearAttention_outputs;
+static inline onnxd_MsLinearAttention_outputs onnxd_op_MsLinearAttention(onnxd_builder *builder, onnxd_term *query, onnxd_term *key, onnxd_term *value, const onnxd_MsLinearAttention_options *options)
+{ ONNXD_OPTIONS_(MsLinearAttention); onnxd_term *const in_[] = {query, key, value, options->past_state, options->decay, options->beta}; const onnxd_attribute attributes_[] = {ONNXD_A_(chunk_size, INT, chunk_size), ONNXD_A_(kv_num_heads, INT, kv_num_heads), ONNXD_A_(q_num_heads, INT, q_num_heads), ONNXD_A_(scale, FLOAT, scale), ONNXD_A_(state_window, INT, state_window), ONNXD_A_(update_rule, STRING, update_rule)}; onnxd_term *out_[2]; ONNXD_ADD_(out_, 2, "com.microsoft", "LinearAttention", {in_, 6}, {NULL, 0}, attributes_, 6); onnxd_MsLinearAttention_outputs result_ = {out_[0], out_[1]}; return result_; }
+
+typedef struct { onnxd_term *b; } onnxd_MsLinearAttentionGate_options;
+typedef struct { onnxd_term *decay, *beta; } onnxd_MsLinearAttentionGate_outputs;
+static inline onnxd_MsLinearAttentionGate_outputs onnxd_op_MsLinearAttentionGate(onnxd_builder *builder, onnxd_term *a, onnxd_term *dt_bias, onnxd_term *decay_scale, const onnxd_MsLinearAttentionGate_options *options)
+{ ONNXD_OPTIONS_(MsLinearAttentionGate); onnxd_term *const in_[] = {a, dt_bias, decay_scale, options->b}; onnxd_term *out_[2]; ONNXD_ADD_(out_, 2, "com.microsoft", "LinearAttentionGate", {in_, 4}, {NULL, 0}, NULL, 0); onnxd_MsLinearAttentionGate_outputs result_ = {out_[0], out_[1]}; return result_; }
+
+typedef struct { onnxd_int_attribute interleaved; onnxd_int_attribute is_packed_batching; onnxd_int_attribute mrope_layout; onnxd_ints mrope_section; onnxd_int_attribute num_heads; onnxd_int_attribute rotary_embedding_dim; onnxd_float_attribute scale; } onnxd_MsMRotaryEmbedding_options;
+static inline onnxd_term *onnxd_op_MsMRotaryEmbedding(onnxd_builder *builder, onnxd_term *input, onnxd_term *position_ids, onnxd_term *cos_cache, onnxd_term *sin_cache, const onnxd_MsMRotaryEmbedding_options *options)
+{ ONNXD_OPTIONS_(MsMRotaryEmbedding); onnxd_term *const in_[] = {input, position_ids, cos_cache, sin_cache}; const onnxd_attribute attributes_[] = {ONNXD_A_(interleaved, INT, interleaved), ONNXD_A_(is_packed_batching, INT, is_packed_batching), ONNXD_A_(mrope_layout, INT, mrope_layout), ONNXD_A_(mrope_section, INTS, mrope_section), ONNXD_A_(num_heads, INT, num_heads), ONNXD_A_(rotary_embedding_dim, INT, rotary_embedding_dim), ONNXD_A_(scale, FLOAT, scale)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "MRotaryEmbedding", {in_, 4}, {NULL, 0}, attributes_, 7); return out_[0]; }
+
+typedef struct { onnxd_int_attribute K; onnxd_int_attribute N; onnxd_int_attribute block_size; onnxd_int_attribute quant_type; onnxd_int_attribute training_mode; onnxd_int_attribute transB; } onnxd_MsMatMulBnb4_options;
+static inline onnxd_term *onnxd_op_MsMatMulBnb4(onnxd_builder *builder, onnxd_term *A, onnxd_term *B, onnxd_term *absmax, const onnxd_MsMatMulBnb4_options *options)
+{ ONNXD_OPTIONS_(MsMatMulBnb4); onnxd_term *const in_[] = {A, B, absmax}; const onnxd_attribute attributes_[] = {ONNXD_A_(K, INT, K), ONNXD_A_(N, INT, N), ONNXD_A_(block_size, INT, block_size), ONNXD_A_(quant_type, INT, quant_type), ONNXD_A_(training_mode, INT, training_mode), ONNXD_A_(transB, INT, transB)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "MatMulBnb4", {in_, 3}, {NULL, 0}, attributes_, 6); return out_[0]; }
 
 typedef struct { onnxd_term *a_zero_point; onnxd_term *b_zero_point; onnxd_term *bias; } onnxd_MsMatMulIntegerToFloat_options;
 static inline onnxd_term *onnxd_op_MsMatMulIntegerToFloat(onnxd_builder *builder, onnxd_term *A, onnxd_term *B, onnxd_term *a_scale, onnxd_term *b_scale, const onnxd_MsMatMulIntegerToFloat_options *options)
@@ -989,6 +1065,10 @@ static inline onnxd_term *onnxd_op_MsMatMulIntegerToFloat(onnxd_builder *builder
 typedef struct { onnxd_int_attribute K; onnxd_int_attribute N; onnxd_int_attribute accuracy_level; onnxd_term *bias; onnxd_int_attribute bits; onnxd_int_attribute block_size; onnxd_term *g_idx; onnxd_int_attribute weight_prepacked; onnxd_term *zero_points; } onnxd_MsMatMulNBits_options;
 static inline onnxd_term *onnxd_op_MsMatMulNBits(onnxd_builder *builder, onnxd_term *A, onnxd_term *B, onnxd_term *scales, const onnxd_MsMatMulNBits_options *options)
 { ONNXD_OPTIONS_(MsMatMulNBits); onnxd_term *const in_[] = {A, B, scales, options->zero_points, options->g_idx, options->bias}; const onnxd_attribute attributes_[] = {ONNXD_A_(K, INT, K), ONNXD_A_(N, INT, N), ONNXD_A_(accuracy_level, INT, accuracy_level), ONNXD_A_(bits, INT, bits), ONNXD_A_(block_size, INT, block_size), ONNXD_A_(weight_prepacked, INT, weight_prepacked)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "MatMulNBits", {in_, 6}, {NULL, 0}, attributes_, 6); return out_[0]; }
+
+typedef struct { onnxd_float_attribute activation_alpha; onnxd_float_attribute activation_beta; const char *activation_type; onnxd_term *fc2_experts_bias; onnxd_term *fc3_experts_bias; onnxd_term *fc3_experts_weights; onnxd_int_attribute k; onnxd_int_attribute normalize_routing_weights; onnxd_int_attribute swiglu_fusion; onnxd_float_attribute swiglu_limit; onnxd_int_attribute swiglu_limit_after_activation; onnxd_int_attribute use_sparse_mixer; } onnxd_MsMoE_options;
+static inline onnxd_term *onnxd_op_MsMoE(onnxd_builder *builder, onnxd_term *input, onnxd_term *router_probs, onnxd_term *fc1_experts_weights, onnxd_term *fc1_experts_bias, onnxd_term *fc2_experts_weights, const onnxd_MsMoE_options *options)
+{ ONNXD_OPTIONS_(MsMoE); onnxd_term *const in_[] = {input, router_probs, fc1_experts_weights, fc1_experts_bias, fc2_experts_weights, options->fc2_experts_bias, options->fc3_experts_weights, options->fc3_experts_bias}; const onnxd_attribute attributes_[] = {ONNXD_A_(activation_alpha, FLOAT, activation_alpha), ONNXD_A_(activation_beta, FLOAT, activation_beta), ONNXD_A_(activation_type, STRING, activation_type), ONNXD_A_(k, INT, k), ONNXD_A_(normalize_routing_weights, INT, normalize_routing_weights), ONNXD_A_(swiglu_fusion, INT, swiglu_fusion), ONNXD_A_(swiglu_limit, FLOAT, swiglu_limit), ONNXD_A_(swiglu_limit_after_activation, INT, swiglu_limit_after_activation), ONNXD_A_(use_sparse_mixer, INT, use_sparse_mixer)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "MoE", {in_, 8}, {NULL, 0}, attributes_, 9); return out_[0]; }
 
 typedef struct { onnxd_term *attention_bias; onnxd_term *bias; onnxd_term *cache_indirection; onnxd_term *key; onnxd_term *key_padding_mask; onnxd_float_attribute mask_filter_value; onnxd_int_attribute num_heads; onnxd_term *past_key; onnxd_term *past_sequence_length; onnxd_term *past_value; onnxd_float_attribute scale; onnxd_int_attribute unidirectional; onnxd_term *value; } onnxd_MsMultiHeadAttention_options;
 typedef struct { onnxd_term *output, *present_key, *present_value, *qk; } onnxd_MsMultiHeadAttention_outputs;
@@ -1002,6 +1082,10 @@ static inline onnxd_term *onnxd_op_MsMurmurHash3(onnxd_builder *builder, onnxd_t
 typedef struct { const char *auto_pad; onnxd_int_attribute ceil_mode; onnxd_ints dilations; onnxd_ints kernel_shape; onnxd_ints pads; onnxd_ints strides; } onnxd_MsNhwcMaxPool_options;
 static inline onnxd_term *onnxd_op_MsNhwcMaxPool(onnxd_builder *builder, onnxd_term *x, const onnxd_MsNhwcMaxPool_options *options)
 { ONNXD_OPTIONS_(MsNhwcMaxPool); onnxd_term *const in_[] = {x}; const onnxd_attribute attributes_[] = {ONNXD_A_(auto_pad, STRING, auto_pad), ONNXD_A_(ceil_mode, INT, ceil_mode), ONNXD_A_(dilations, INTS, dilations), ONNXD_A_(kernel_shape, INTS, kernel_shape), ONNXD_A_(pads, INTS, pads), ONNXD_A_(strides, INTS, strides)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "NhwcMaxPool", {in_, 1}, {NULL, 0}, attributes_, 6); return out_[0]; }
+
+typedef struct { const char *mode; onnxd_term *value; } onnxd_MsPad_options;
+static inline onnxd_term *onnxd_op_MsPad(onnxd_builder *builder, onnxd_term *data, onnxd_term *pads, const onnxd_MsPad_options *options)
+{ ONNXD_OPTIONS_(MsPad); onnxd_term *const in_[] = {data, pads, options->value}; const onnxd_attribute attributes_[] = {ONNXD_A_(mode, STRING, mode)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "Pad", {in_, 3}, {NULL, 0}, attributes_, 1); return out_[0]; }
 
 typedef struct { onnxd_int_attribute do_rotary; onnxd_term *input_zero_point; onnxd_float_attribute mask_filter_value; onnxd_term *mask_index; onnxd_int_attribute num_heads; onnxd_term *past; onnxd_int_attribute past_present_share_buffer; onnxd_float_attribute scale; onnxd_int_attribute unidirectional; onnxd_term *weight_zero_point; } onnxd_MsQAttention_options;
 typedef struct { onnxd_term *output, *present; } onnxd_MsQAttention_outputs;
@@ -1064,6 +1148,10 @@ typedef struct { onnxd_float_attribute alpha; } onnxd_MsQuickGelu_options;
 static inline onnxd_term *onnxd_op_MsQuickGelu(onnxd_builder *builder, onnxd_term *X, const onnxd_MsQuickGelu_options *options)
 { ONNXD_OPTIONS_(MsQuickGelu); onnxd_term *const in_[] = {X}; const onnxd_attribute attributes_[] = {ONNXD_A_(alpha, FLOAT, alpha)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "QuickGelu", {in_, 1}, {NULL, 0}, attributes_, 1); return out_[0]; }
 
+typedef struct { onnxd_term *delta; } onnxd_MsRange_options;
+static inline onnxd_term *onnxd_op_MsRange(onnxd_builder *builder, onnxd_term *start, onnxd_term *limit, const onnxd_MsRange_options *options)
+{ ONNXD_OPTIONS_(MsRange); onnxd_term *const in_[] = {start, limit, options->delta}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "Range", {in_, 3}, {NULL, 0}, NULL, 0); return out_[0]; }
+
 typedef struct { onnxd_int_attribute interleaved; onnxd_int_attribute is_packed_batching; onnxd_int_attribute num_heads; onnxd_int_attribute rotary_embedding_dim; onnxd_float_attribute scale; } onnxd_MsRotaryEmbedding_options;
 static inline onnxd_term *onnxd_op_MsRotaryEmbedding(onnxd_builder *builder, onnxd_term *input, onnxd_term *position_ids, onnxd_term *cos_cache, onnxd_term *sin_cache, const onnxd_MsRotaryEmbedding_options *options)
 { ONNXD_OPTIONS_(MsRotaryEmbedding); onnxd_term *const in_[] = {input, position_ids, cos_cache, sin_cache}; const onnxd_attribute attributes_[] = {ONNXD_A_(interleaved, INT, interleaved), ONNXD_A_(is_packed_batching, INT, is_packed_batching), ONNXD_A_(num_heads, INT, num_heads), ONNXD_A_(rotary_embedding_dim, INT, rotary_embedding_dim), ONNXD_A_(scale, FLOAT, scale)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "RotaryEmbedding", {in_, 4}, {NULL, 0}, attributes_, 5); return out_[0]; }
@@ -1085,6 +1173,14 @@ static inline onnxd_term *onnxd_op_MsTokenizer(onnxd_builder *builder, onnxd_ter
 typedef struct { onnxd_float_attribute alpha; onnxd_int_attribute transA; onnxd_int_attribute transB; } onnxd_MsTransposeMatMul_options;
 static inline onnxd_term *onnxd_op_MsTransposeMatMul(onnxd_builder *builder, onnxd_term *A, onnxd_term *B, const onnxd_MsTransposeMatMul_options *options)
 { ONNXD_OPTIONS_(MsTransposeMatMul); onnxd_term *const in_[] = {A, B}; const onnxd_attribute attributes_[] = {ONNXD_A_(alpha, FLOAT, alpha), ONNXD_A_(transA, INT, transA), ONNXD_A_(transB, INT, transB)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "TransposeMatMul", {in_, 2}, {NULL, 0}, attributes_, 3); return out_[0]; }
+
+typedef struct { onnxd_term *k; onnxd_int_attribute upper; } onnxd_MsTrilu_options;
+static inline onnxd_term *onnxd_op_MsTrilu(onnxd_builder *builder, onnxd_term *X, const onnxd_MsTrilu_options *options)
+{ ONNXD_OPTIONS_(MsTrilu); onnxd_term *const in_[] = {X, options->k}; const onnxd_attribute attributes_[] = {ONNXD_A_(upper, INT, upper)}; onnxd_term *out_[1]; ONNXD_ADD_(out_, 1, "com.microsoft", "Trilu", {in_, 2}, {NULL, 0}, attributes_, 1); return out_[0]; }
+
+typedef struct { onnxd_term *y, *idx, *counts; } onnxd_MsUnique_outputs;
+static inline onnxd_MsUnique_outputs onnxd_op_MsUnique(onnxd_builder *builder, onnxd_term *x, const onnxd_no_options *options)
+{ (void)options; onnxd_term *const in_[] = {x}; onnxd_term *out_[3]; ONNXD_ADD_(out_, 3, "com.microsoft", "Unique", {in_, 1}, {NULL, 0}, NULL, 0); onnxd_MsUnique_outputs result_ = {out_[0], out_[1], out_[2]}; return result_; }
 
 #undef ONNXD_OPTIONS_
 #undef ONNXD_A_

@@ -12,6 +12,7 @@ typedef enum {
     OP_Acos,
     OP_Acosh,
     OP_Add,
+    OP_Affine,
     OP_AffineGrid,
     OP_And,
     OP_ArgMax,
@@ -49,6 +50,7 @@ typedef enum {
     OP_ConvTranspose,
     OP_Cos,
     OP_Cosh,
+    OP_Crop,
     OP_CumProd,
     OP_CumSum,
     OP_DFT,
@@ -60,6 +62,7 @@ typedef enum {
     OP_Div,
     OP_Dropout,
     OP_DynamicQuantizeLinear,
+    OP_DynamicSlice,
     OP_Einsum,
     OP_Elu,
     OP_Equal,
@@ -93,6 +96,7 @@ typedef enum {
     OP_Identity,
     OP_If,
     OP_ImageDecoder,
+    OP_ImageScaler,
     OP_InstanceNormalization,
     OP_IsInf,
     OP_IsNaN,
@@ -137,6 +141,7 @@ typedef enum {
     OP_PRelu,
     OP_Pack,
     OP_Pad,
+    OP_ParametricSoftplus,
     OP_Pow,
     OP_QLinearConv,
     OP_QLinearMatMul,
@@ -168,6 +173,8 @@ typedef enum {
     OP_RotaryEmbedding,
     OP_Round,
     OP_STFT,
+    OP_Scale,
+    OP_ScaledTanh,
     OP_Scan,
     OP_Scatter,
     OP_ScatterElements,
@@ -244,23 +251,37 @@ typedef enum {
     OP_MsBiasGelu,
     OP_MsBiasSoftmax,
     OP_MsCDist,
+    OP_MsCausalConvWithState,
+    OP_MsCropAndResize,
     OP_MsDequantizeLinear,
     OP_MsDynamicQuantizeLSTM,
     OP_MsDynamicQuantizeMatMul,
     OP_MsEmbedLayerNormalization,
+    OP_MsExpandDims,
     OP_MsFastGelu,
     OP_MsFusedConv,
     OP_MsFusedGemm,
     OP_MsFusedMatMul,
+    OP_MsGatedAdd,
+    OP_MsGatedRMSNorm,
     OP_MsGatherBlockQuantized,
+    OP_MsGatherND,
     OP_MsGelu,
     OP_MsGemmFastGelu,
+    OP_MsGridSample,
     OP_MsGroupQueryAttention,
+    OP_MsInverse,
+    OP_MsLinearAttention,
+    OP_MsLinearAttentionGate,
+    OP_MsMRotaryEmbedding,
+    OP_MsMatMulBnb4,
     OP_MsMatMulIntegerToFloat,
     OP_MsMatMulNBits,
+    OP_MsMoE,
     OP_MsMultiHeadAttention,
     OP_MsMurmurHash3,
     OP_MsNhwcMaxPool,
+    OP_MsPad,
     OP_MsQAttention,
     OP_MsQEmbedLayerNormalization,
     OP_MsQGemm,
@@ -276,11 +297,14 @@ typedef enum {
     OP_MsQLinearWhere,
     OP_MsQuantizeLinear,
     OP_MsQuickGelu,
+    OP_MsRange,
     OP_MsRotaryEmbedding,
     OP_MsSkipLayerNormalization,
     OP_MsSkipSimplifiedLayerNormalization,
     OP_MsTokenizer,
     OP_MsTransposeMatMul,
+    OP_MsTrilu,
+    OP_MsUnique,
     OP_COUNT
 } OpId;
 
@@ -288,6 +312,7 @@ typedef enum {
  * Operators with the same attributes share one type. */
 typedef struct { Ints consumed_inputs; struct { bool consumed_inputs; } has; } AbsAttrs;
 typedef struct { int64_t axis; int64_t broadcast; Ints consumed_inputs; struct { bool axis, broadcast, consumed_inputs; } has; } AddAttrs;
+typedef struct { float alpha; float beta; struct { bool alpha, beta; } has; } AffineAttrs;
 typedef struct { int64_t align_corners; struct { bool align_corners; } has; } AffineGridAttrs;
 typedef struct { int64_t axis; int64_t broadcast; struct { bool axis, broadcast; } has; } AndAttrs;
 typedef struct { int64_t axis; int64_t keepdims; int64_t select_last_index; struct { bool axis, keepdims, select_last_index; } has; } ArgMaxAttrs;
@@ -315,6 +340,7 @@ typedef struct { Value *value; struct { bool value; } has; } ConstantOfShapeAttr
 typedef struct { String auto_pad; Ints dilations; int64_t group; Ints kernel_shape; Ints pads; Ints strides; struct { bool auto_pad, dilations, group, kernel_shape, pads, strides; } has; } ConvAttrs;
 typedef ConvAttrs ConvIntegerAttrs;
 typedef struct { String auto_pad; Ints dilations; int64_t group; Ints kernel_shape; Ints output_padding; Ints output_shape; Ints pads; Ints strides; struct { bool auto_pad, dilations, group, kernel_shape, output_padding, output_shape, pads, strides; } has; } ConvTransposeAttrs;
+typedef struct { Ints border; Ints scale; struct { bool border, scale; } has; } CropAttrs;
 typedef struct { int64_t exclusive; int64_t reverse; struct { bool exclusive, reverse; } has; } CumProdAttrs;
 typedef CumProdAttrs CumSumAttrs;
 typedef struct { int64_t axis; int64_t inverse; int64_t onesided; struct { bool axis, inverse, onesided; } has; } DFTAttrs;
@@ -349,6 +375,7 @@ typedef struct { float alpha; float beta; Ints consumed_inputs; struct { bool al
 typedef CompressAttrs HardmaxAttrs;
 typedef struct { const GraphDef *else_branch; const GraphDef *then_branch; struct { bool else_branch, then_branch; } has; } IfAttrs;
 typedef struct { String pixel_format; struct { bool pixel_format; } has; } ImageDecoderAttrs;
+typedef struct { Floats bias; float scale; struct { bool bias, scale; } has; } ImageScalerAttrs;
 typedef struct { Ints consumed_inputs; float epsilon; struct { bool consumed_inputs, epsilon; } has; } InstanceNormalizationAttrs;
 typedef struct { int64_t detect_negative; int64_t detect_positive; struct { bool detect_negative, detect_positive; } has; } IsInfAttrs;
 typedef struct { float alpha; float beta; float bias; int64_t size; struct { bool alpha, beta, bias, size; } has; } LRNAttrs;
@@ -383,6 +410,7 @@ typedef AndAttrs OrAttrs;
 typedef AbsAttrs PReluAttrs;
 typedef struct { int64_t axis; int64_t bits; int64_t group_size; int64_t output_type; int64_t radix; struct { bool axis, bits, group_size, output_type, radix; } has; } PackAttrs;
 typedef struct { String mode; Ints paddings; Ints pads; float value; struct { bool mode, paddings, pads, value; } has; } PadAttrs;
+typedef AffineAttrs ParametricSoftplusAttrs;
 typedef AndAttrs PowAttrs;
 typedef ConvAttrs QLinearConvAttrs;
 typedef struct { int64_t axis; int64_t block_size; int64_t output_dtype; int64_t precision; int64_t saturate; struct { bool axis, block_size, output_dtype, precision, saturate; } has; } QuantizeLinearAttrs;
@@ -412,6 +440,8 @@ typedef struct { int64_t batch_axis; int64_t time_axis; struct { bool batch_axis
 typedef struct { String coordinate_transformation_mode; String mode; int64_t output_height; int64_t output_width; int64_t sampling_ratio; float spatial_scale; struct { bool coordinate_transformation_mode, mode, output_height, output_width, sampling_ratio, spatial_scale; } has; } RoiAlignAttrs;
 typedef struct { int64_t interleaved; int64_t num_heads; int64_t rotary_embedding_dim; struct { bool interleaved, num_heads, rotary_embedding_dim; } has; } RotaryEmbeddingAttrs;
 typedef struct { int64_t onesided; struct { bool onesided; } has; } STFTAttrs;
+typedef struct { float scale; struct { bool scale; } has; } ScaleAttrs;
+typedef AffineAttrs ScaledTanhAttrs;
 typedef struct { const GraphDef *body; Ints directions; int64_t num_scan_inputs; Ints scan_input_axes; Ints scan_input_directions; Ints scan_output_axes; Ints scan_output_directions; struct { bool body, directions, num_scan_inputs, scan_input_axes, scan_input_directions, scan_output_axes, scan_output_directions; } has; } ScanAttrs;
 typedef CompressAttrs ScatterAttrs;
 typedef struct { int64_t axis; String reduction; struct { bool axis, reduction; } has; } ScatterElementsAttrs;
@@ -471,18 +501,27 @@ typedef struct { const GraphDef *prob_mod; float scale; const GraphDef *score_mo
 typedef struct { int64_t do_rotary; float mask_filter_value; int64_t num_heads; int64_t past_present_share_buffer; Ints qkv_hidden_sizes; int64_t rotary_embedding_dim; float scale; int64_t unidirectional; struct { bool do_rotary, mask_filter_value, num_heads, past_present_share_buffer, qkv_hidden_sizes, rotary_embedding_dim, scale, unidirectional; } has; } MsAttentionAttrs;
 typedef struct { int64_t axis; int64_t is_inner_broadcast; struct { bool axis, is_inner_broadcast; } has; } MsBiasSoftmaxAttrs;
 typedef struct { String metric; struct { bool metric; } has; } MsCDistAttrs;
+typedef struct { String activation; int64_t channels_last; int64_t dilation; int64_t input_channel_offset; int64_t input_channels; int64_t ndim; int64_t state_channels_last; int64_t state_length; int64_t state_update_capacity; int64_t state_window; struct { bool activation, channels_last, dilation, input_channel_offset, input_channels, ndim, state_channels_last, state_length, state_update_capacity, state_window; } has; } MsCausalConvWithStateAttrs;
+typedef struct { float extrapolation_value; String mode; struct { bool extrapolation_value, mode; } has; } MsCropAndResizeAttrs;
 typedef CompressAttrs MsDequantizeLinearAttrs;
 typedef struct { Floats activation_alpha; Floats activation_beta; Strings activations; float clip; String direction; int64_t hidden_size; int64_t input_forget; struct { bool activation_alpha, activation_beta, activations, clip, direction, hidden_size, input_forget; } has; } MsDynamicQuantizeLSTMAttrs;
 typedef struct { float epsilon; int64_t mask_index_type; struct { bool epsilon, mask_index_type; } has; } MsEmbedLayerNormalizationAttrs;
 typedef struct { String activation; Floats activation_params; String auto_pad; Ints dilations; int64_t group; Ints kernel_shape; Ints pads; Ints strides; struct { bool activation, activation_params, auto_pad, dilations, group, kernel_shape, pads, strides; } has; } MsFusedConvAttrs;
 typedef struct { String activation; float activation_alpha; float activation_beta; float activation_gamma; float alpha; float beta; int64_t transA; int64_t transB; struct { bool activation, activation_alpha, activation_beta, activation_gamma, alpha, beta, transA, transB; } has; } MsFusedGemmAttrs;
 typedef struct { float alpha; int64_t transA; int64_t transB; int64_t transBatchA; int64_t transBatchB; struct { bool alpha, transA, transB, transBatchA, transBatchB; } has; } MsFusedMatMulAttrs;
+typedef struct { String activation; float epsilon; struct { bool activation, epsilon; } has; } MsGatedRMSNormAttrs;
 typedef struct { int64_t bits; int64_t block_size; int64_t gather_axis; int64_t quantize_axis; struct { bool bits, block_size, gather_axis, quantize_axis; } has; } MsGatherBlockQuantizedAttrs;
+typedef GridSampleAttrs MsGridSampleAttrs;
 typedef struct { int64_t causal; int64_t do_rotary; float k_norm_epsilon; String k_quant_type; int64_t kv_cache_bit_width; int64_t kv_num_heads; int64_t local_window_size; int64_t num_heads; float q_norm_epsilon; float qk_norm_epsilon; int64_t qk_output; int64_t rotary_interleaved; float scale; int64_t sliding_window_cache; int64_t smooth_softmax; float softcap; String v_quant_type; struct { bool causal, do_rotary, k_norm_epsilon, k_quant_type, kv_cache_bit_width, kv_num_heads, local_window_size, num_heads, q_norm_epsilon, qk_norm_epsilon, qk_output, rotary_interleaved, scale, sliding_window_cache, smooth_softmax, softcap, v_quant_type; } has; } MsGroupQueryAttentionAttrs;
+typedef struct { int64_t chunk_size; int64_t kv_num_heads; int64_t q_num_heads; float scale; int64_t state_window; String update_rule; struct { bool chunk_size, kv_num_heads, q_num_heads, scale, state_window, update_rule; } has; } MsLinearAttentionAttrs;
+typedef struct { int64_t interleaved; int64_t is_packed_batching; int64_t mrope_layout; Ints mrope_section; int64_t num_heads; int64_t rotary_embedding_dim; float scale; struct { bool interleaved, is_packed_batching, mrope_layout, mrope_section, num_heads, rotary_embedding_dim, scale; } has; } MsMRotaryEmbeddingAttrs;
+typedef struct { int64_t K; int64_t N; int64_t block_size; int64_t quant_type; int64_t training_mode; int64_t transB; struct { bool K, N, block_size, quant_type, training_mode, transB; } has; } MsMatMulBnb4Attrs;
 typedef struct { int64_t K; int64_t N; int64_t accuracy_level; int64_t bits; int64_t block_size; int64_t weight_prepacked; struct { bool K, N, accuracy_level, bits, block_size, weight_prepacked; } has; } MsMatMulNBitsAttrs;
+typedef struct { float activation_alpha; float activation_beta; String activation_type; int64_t k; int64_t normalize_routing_weights; int64_t swiglu_fusion; float swiglu_limit; int64_t swiglu_limit_after_activation; int64_t use_sparse_mixer; struct { bool activation_alpha, activation_beta, activation_type, k, normalize_routing_weights, swiglu_fusion, swiglu_limit, swiglu_limit_after_activation, use_sparse_mixer; } has; } MsMoEAttrs;
 typedef struct { float mask_filter_value; int64_t num_heads; float scale; int64_t unidirectional; struct { bool mask_filter_value, num_heads, scale, unidirectional; } has; } MsMultiHeadAttentionAttrs;
 typedef struct { int64_t positive; int64_t seed; struct { bool positive, seed; } has; } MsMurmurHash3Attrs;
 typedef struct { String auto_pad; int64_t ceil_mode; Ints dilations; Ints kernel_shape; Ints pads; Ints strides; struct { bool auto_pad, ceil_mode, dilations, kernel_shape, pads, strides; } has; } MsNhwcMaxPoolAttrs;
+typedef struct { String mode; struct { bool mode; } has; } MsPadAttrs;
 typedef struct { int64_t do_rotary; float mask_filter_value; int64_t num_heads; int64_t past_present_share_buffer; float scale; int64_t unidirectional; struct { bool do_rotary, mask_filter_value, num_heads, past_present_share_buffer, scale, unidirectional; } has; } MsQAttentionAttrs;
 typedef struct { float epsilon; struct { bool epsilon; } has; } MsQEmbedLayerNormalizationAttrs;
 typedef struct { float alpha; int64_t transA; int64_t transB; struct { bool alpha, transA, transB; } has; } MsQGemmAttrs;
@@ -499,5 +538,6 @@ typedef MsQEmbedLayerNormalizationAttrs MsSkipLayerNormalizationAttrs;
 typedef MsQEmbedLayerNormalizationAttrs MsSkipSimplifiedLayerNormalizationAttrs;
 typedef struct { int64_t mark; int64_t mincharnum; String pad_value; Strings separators; String tokenexp; struct { bool mark, mincharnum, pad_value, separators, tokenexp; } has; } MsTokenizerAttrs;
 typedef MsQGemmAttrs MsTransposeMatMulAttrs;
+typedef TriluAttrs MsTriluAttrs;
 
 #endif

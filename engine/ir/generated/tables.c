@@ -147,1070 +147,1110 @@ static const ParamSchema list23[] = {{"C", PARAM_SINGLE, 0, 5}};
 static const TypeVariable list24[] = {{"T", 5}};
 static const ParamSchema list25[] = {{"A", PARAM_SINGLE, 0, 2}, {"B", PARAM_SINGLE, 0, 2}};
 static const ParamSchema list26[] = {{"C", PARAM_SINGLE, 0, 2}};
-static const ParamSchema list27[] = {{"theta", PARAM_SINGLE, 0, 3}, {"size", PARAM_SINGLE, 1, 6}};
-static const ParamSchema list28[] = {{"grid", PARAM_SINGLE, 0, 3}};
-static const TypeVariable list29[] = {{"T1", 3}, {"T2", 6}};
-static const AttrSchema list30[] = {{"align_corners", ATTR_INT, FIELD(AffineGridAttrs, align_corners), 0, 1, {.i = 0}}};
-static const ParamSchema list31[] = {{"A", PARAM_SINGLE, 0, 7}, {"B", PARAM_SINGLE, 0, 7}};
-static const ParamSchema list32[] = {{"C", PARAM_SINGLE, 1, 7}};
-static const TypeVariable list33[] = {{"T", 7}, {"T1", 7}};
-static const AttrSchema list34[] = {{"axis", ATTR_INT, FIELD(AndAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(AndAttrs, broadcast), 0, 1, {.i = 0}}};
-static const ParamSchema list35[] = {{"data", PARAM_SINGLE, 0, 1}};
-static const ParamSchema list36[] = {{"reduced", PARAM_SINGLE, -1, 6}};
-static const AttrSchema list37[] = {{"axis", ATTR_INT, FIELD(ArgMaxAttrs, axis), 0, 1, {.i = 0}}, {"keepdims", ATTR_INT, FIELD(ArgMaxAttrs, keepdims), 0, 1, {.i = 1}}};
-static const AttrSchema list38[] = {{"axis", ATTR_INT, FIELD(ArgMaxAttrs, axis), 0, 1, {.i = 0}}, {"keepdims", ATTR_INT, FIELD(ArgMaxAttrs, keepdims), 0, 1, {.i = 1}}, {"select_last_index", ATTR_INT, FIELD(ArgMaxAttrs, select_last_index), 0, 1, {.i = 0}}};
-static const ParamSchema list39[] = {{"data", PARAM_SINGLE, 0, 2}};
-static const AttrSchema list40[] = {{"axis", ATTR_INT, FIELD(ArgMinAttrs, axis), 0, 1, {.i = 0}}, {"keepdims", ATTR_INT, FIELD(ArgMinAttrs, keepdims), 0, 1, {.i = 1}}};
-static const AttrSchema list41[] = {{"axis", ATTR_INT, FIELD(ArgMinAttrs, axis), 0, 1, {.i = 0}}, {"keepdims", ATTR_INT, FIELD(ArgMinAttrs, keepdims), 0, 1, {.i = 1}}, {"select_last_index", ATTR_INT, FIELD(ArgMinAttrs, select_last_index), 0, 1, {.i = 0}}};
-static const ParamSchema list42[] = {{"Q", PARAM_SINGLE, 0, 3}, {"K", PARAM_SINGLE, 0, 3}, {"V", PARAM_SINGLE, 1, 3}, {"attn_mask", PARAM_OPTIONAL, 2, 8}, {"past_key", PARAM_OPTIONAL, 0, 3}, {"past_value", PARAM_OPTIONAL, 1, 3}};
-static const ParamSchema list43[] = {{"Y", PARAM_SINGLE, 0, 3}, {"present_key", PARAM_OPTIONAL, 0, 3}, {"present_value", PARAM_OPTIONAL, 1, 3}, {"qk_matmul_output", PARAM_OPTIONAL, 0, 3}};
-static const TypeVariable list44[] = {{"T1", 3}, {"T2", 3}, {"U", 8}};
-static const AttrSchema list45[] = {{"is_causal", ATTR_INT, FIELD(AttentionAttrs, is_causal), 0, 1, {.i = 0}}, {"kv_num_heads", ATTR_INT, FIELD(AttentionAttrs, kv_num_heads), 0, 0, {0}}, {"q_num_heads", ATTR_INT, FIELD(AttentionAttrs, q_num_heads), 0, 0, {0}}, {"qk_matmul_output_mode", ATTR_INT, FIELD(AttentionAttrs, qk_matmul_output_mode), 0, 1, {.i = 0}}, {"scale", ATTR_FLOAT, FIELD(AttentionAttrs, scale), 0, 0, {0}}, {"softcap", ATTR_FLOAT, FIELD(AttentionAttrs, softcap), 0, 1, {.f = 0x0p+0f}}, {"softmax_precision", ATTR_INT, FIELD(AttentionAttrs, softmax_precision), 0, 0, {0}, 1}};
-static const ParamSchema list46[] = {{"Q", PARAM_SINGLE, 0, 3}, {"K", PARAM_SINGLE, 0, 3}, {"V", PARAM_SINGLE, 1, 3}, {"attn_mask", PARAM_OPTIONAL, 2, 8}, {"past_key", PARAM_OPTIONAL, 0, 3}, {"past_value", PARAM_OPTIONAL, 1, 3}, {"nonpad_kv_seqlen", PARAM_OPTIONAL, -1, 6}};
-static const AttrSchema list47[] = {{"is_causal", ATTR_INT, FIELD(AttentionAttrs, is_causal), 0, 1, {.i = 0}}, {"kv_num_heads", ATTR_INT, FIELD(AttentionAttrs, kv_num_heads), 0, 0, {0}}, {"left_window_size", ATTR_INT, FIELD(AttentionAttrs, left_window_size), 0, 1, {.i = -1}}, {"q_num_heads", ATTR_INT, FIELD(AttentionAttrs, q_num_heads), 0, 0, {0}}, {"qk_matmul_output_mode", ATTR_INT, FIELD(AttentionAttrs, qk_matmul_output_mode), 0, 1, {.i = 0}}, {"right_window_size", ATTR_INT, FIELD(AttentionAttrs, right_window_size), 0, 1, {.i = -1}}, {"scale", ATTR_FLOAT, FIELD(AttentionAttrs, scale), 0, 0, {0}}, {"softcap", ATTR_FLOAT, FIELD(AttentionAttrs, softcap), 0, 1, {.f = 0x0p+0f}}, {"softmax_precision", ATTR_INT, FIELD(AttentionAttrs, softmax_precision), 0, 0, {0}, 1}};
-static const AttrSchema list48[] = {{"auto_pad", ATTR_STRING, FIELD(AveragePoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"kernel_shape", ATTR_INTS, FIELD(AveragePoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(AveragePoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(AveragePoolAttrs, strides), 0, 0, {0}}};
-static const AttrSchema list49[] = {{"auto_pad", ATTR_STRING, FIELD(AveragePoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"count_include_pad", ATTR_INT, FIELD(AveragePoolAttrs, count_include_pad), 0, 1, {.i = 0}}, {"kernel_shape", ATTR_INTS, FIELD(AveragePoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(AveragePoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(AveragePoolAttrs, strides), 0, 0, {0}}};
-static const AttrSchema list50[] = {{"auto_pad", ATTR_STRING, FIELD(AveragePoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"ceil_mode", ATTR_INT, FIELD(AveragePoolAttrs, ceil_mode), 0, 1, {.i = 0}}, {"count_include_pad", ATTR_INT, FIELD(AveragePoolAttrs, count_include_pad), 0, 1, {.i = 0}}, {"kernel_shape", ATTR_INTS, FIELD(AveragePoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(AveragePoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(AveragePoolAttrs, strides), 0, 0, {0}}};
-static const AttrSchema list51[] = {{"auto_pad", ATTR_STRING, FIELD(AveragePoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"ceil_mode", ATTR_INT, FIELD(AveragePoolAttrs, ceil_mode), 0, 1, {.i = 0}}, {"count_include_pad", ATTR_INT, FIELD(AveragePoolAttrs, count_include_pad), 0, 1, {.i = 0}}, {"dilations", ATTR_INTS, FIELD(AveragePoolAttrs, dilations), 0, 0, {0}}, {"kernel_shape", ATTR_INTS, FIELD(AveragePoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(AveragePoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(AveragePoolAttrs, strides), 0, 0, {0}}};
-static const ParamSchema list52[] = {{"X", PARAM_SINGLE, 0, 3}};
-static const ParamSchema list53[] = {{"Y", PARAM_SINGLE, 0, 3}};
-static const ParamSchema list54[] = {{"X", PARAM_SINGLE, 0, 0}, {"scale", PARAM_SINGLE, 0, 0}, {"B", PARAM_SINGLE, 0, 0}, {"mean", PARAM_SINGLE, 0, 0}, {"var", PARAM_SINGLE, 0, 0}};
-static const ParamSchema list55[] = {{"Y", PARAM_SINGLE, 0, 0}, {"mean", PARAM_OPTIONAL, 0, 0}, {"var", PARAM_OPTIONAL, 0, 0}, {"saved_mean", PARAM_OPTIONAL, 0, 0}, {"saved_var", PARAM_OPTIONAL, 0, 0}};
-static const AttrSchema list56[] = {{"consumed_inputs", ATTR_INTS, FIELD(BatchNormalizationAttrs, consumed_inputs), 1, 0, {0}}, {"epsilon", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"is_test", ATTR_INT, FIELD(BatchNormalizationAttrs, is_test), 0, 1, {.i = 0}}, {"momentum", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, momentum), 0, 1, {.f = 0x1.ccccccp-1f}}, {"spatial", ATTR_INT, FIELD(BatchNormalizationAttrs, spatial), 0, 1, {.i = 1}}};
-static const AttrSchema list57[] = {{"epsilon", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"is_test", ATTR_INT, FIELD(BatchNormalizationAttrs, is_test), 0, 1, {.i = 0}}, {"momentum", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, momentum), 0, 1, {.f = 0x1.ccccccp-1f}}, {"spatial", ATTR_INT, FIELD(BatchNormalizationAttrs, spatial), 0, 1, {.i = 1}}};
-static const AttrSchema list58[] = {{"epsilon", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"momentum", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, momentum), 0, 1, {.f = 0x1.ccccccp-1f}}, {"spatial", ATTR_INT, FIELD(BatchNormalizationAttrs, spatial), 0, 1, {.i = 1}}};
-static const AttrSchema list59[] = {{"epsilon", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"momentum", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, momentum), 0, 1, {.f = 0x1.ccccccp-1f}}};
-static const ParamSchema list60[] = {{"X", PARAM_SINGLE, 0, 3}, {"scale", PARAM_SINGLE, 0, 3}, {"B", PARAM_SINGLE, 0, 3}, {"input_mean", PARAM_SINGLE, 1, 3}, {"input_var", PARAM_SINGLE, 1, 3}};
-static const ParamSchema list61[] = {{"Y", PARAM_SINGLE, 0, 3}, {"running_mean", PARAM_OPTIONAL, 1, 3}, {"running_var", PARAM_OPTIONAL, 1, 3}};
-static const TypeVariable list62[] = {{"T", 3}, {"U", 3}};
-static const AttrSchema list63[] = {{"epsilon", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"momentum", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, momentum), 0, 1, {.f = 0x1.ccccccp-1f}}, {"training_mode", ATTR_INT, FIELD(BatchNormalizationAttrs, training_mode), 0, 1, {.i = 0}}};
-static const ParamSchema list64[] = {{"X", PARAM_SINGLE, 0, 3}, {"scale", PARAM_SINGLE, 1, 3}, {"B", PARAM_SINGLE, 1, 3}, {"input_mean", PARAM_SINGLE, 2, 3}, {"input_var", PARAM_SINGLE, 2, 3}};
-static const ParamSchema list65[] = {{"Y", PARAM_SINGLE, 0, 3}, {"running_mean", PARAM_OPTIONAL, 2, 3}, {"running_var", PARAM_OPTIONAL, 2, 3}};
-static const TypeVariable list66[] = {{"T", 3}, {"T1", 3}, {"T2", 3}};
-static const ParamSchema list67[] = {{"output", PARAM_SINGLE, 1, 8}};
-static const TypeVariable list68[] = {{"T1", 0}, {"T2", 8}};
-static const AttrSchema list69[] = {{"dtype", ATTR_INT, FIELD(BernoulliAttrs, dtype), 0, 0, {0}, 1}, {"seed", ATTR_FLOAT, FIELD(BernoulliAttrs, seed), 0, 0, {0}}};
-static const TypeVariable list70[] = {{"T1", 3}, {"T2", 8}};
-static const ParamSchema list71[] = {{"input", PARAM_SINGLE, 0, 9}};
-static const ParamSchema list72[] = {{"output", PARAM_SINGLE, 1, 9}};
-static const TypeVariable list73[] = {{"T1", 9}, {"T2", 9}};
-static const AttrSchema list74[] = {{"to", ATTR_INT, FIELD(BitCastAttrs, to), 1, 0, {0}, 1}};
-static const ParamSchema list75[] = {{"X", PARAM_SINGLE, 0, 10}, {"Y", PARAM_SINGLE, 0, 10}};
-static const ParamSchema list76[] = {{"Z", PARAM_SINGLE, 0, 10}};
-static const TypeVariable list77[] = {{"T", 10}};
-static const AttrSchema list78[] = {{"direction", ATTR_STRING, FIELD(BitShiftAttrs, direction), 1, 0, {0}}};
-static const ParamSchema list79[] = {{"X", PARAM_SINGLE, 0, 11}, {"Y", PARAM_SINGLE, 0, 11}};
-static const ParamSchema list80[] = {{"Z", PARAM_SINGLE, 0, 11}};
-static const TypeVariable list81[] = {{"T", 11}};
-static const ParamSchema list82[] = {{"A", PARAM_SINGLE, 0, 11}, {"B", PARAM_SINGLE, 0, 11}};
-static const ParamSchema list83[] = {{"C", PARAM_SINGLE, 0, 11}};
-static const ParamSchema list84[] = {{"X", PARAM_SINGLE, 0, 11}};
-static const ParamSchema list85[] = {{"Y", PARAM_SINGLE, 0, 11}};
-static const ParamSchema list86[] = {{"size", PARAM_SINGLE, 0, 12}};
-static const ParamSchema list87[] = {{"output", PARAM_SINGLE, 1, 2}};
-static const TypeVariable list88[] = {{"T1", 12}, {"T2", 2}};
-static const AttrSchema list89[] = {{"output_datatype", ATTR_INT, FIELD(BlackmanWindowAttrs, output_datatype), 0, 1, {.i = 1}, 1}, {"periodic", ATTR_INT, FIELD(BlackmanWindowAttrs, periodic), 0, 1, {.i = 1}}};
-static const ParamSchema list90[] = {{"input", PARAM_SINGLE, 0, 13}};
-static const ParamSchema list91[] = {{"output", PARAM_SINGLE, 1, 13}};
-static const TypeVariable list92[] = {{"T1", 13}, {"T2", 13}};
-static const AttrSchema list93[] = {{"to", ATTR_STRING, FIELD(CastAttrs, to_string), 1, 0, {0}}};
-static const AttrSchema list94[] = {{"to", ATTR_INT, FIELD(CastAttrs, to), 1, 0, {0}, 1}};
-static const ParamSchema list95[] = {{"input", PARAM_SINGLE, 0, 14}};
-static const ParamSchema list96[] = {{"output", PARAM_SINGLE, 1, 14}};
-static const TypeVariable list97[] = {{"T1", 14}, {"T2", 14}};
-static const ParamSchema list98[] = {{"input", PARAM_SINGLE, 0, 15}};
-static const ParamSchema list99[] = {{"output", PARAM_SINGLE, 1, 15}};
-static const TypeVariable list100[] = {{"T1", 15}, {"T2", 15}};
-static const ParamSchema list101[] = {{"input", PARAM_SINGLE, 0, 16}};
-static const ParamSchema list102[] = {{"output", PARAM_SINGLE, 1, 16}};
-static const TypeVariable list103[] = {{"T1", 16}, {"T2", 16}};
-static const AttrSchema list104[] = {{"saturate", ATTR_INT, FIELD(CastAttrs, saturate), 0, 1, {.i = 1}}, {"to", ATTR_INT, FIELD(CastAttrs, to), 1, 0, {0}, 1}};
-static const ParamSchema list105[] = {{"input", PARAM_SINGLE, 0, 17}};
-static const ParamSchema list106[] = {{"output", PARAM_SINGLE, 1, 17}};
-static const TypeVariable list107[] = {{"T1", 17}, {"T2", 17}};
-static const ParamSchema list108[] = {{"input", PARAM_SINGLE, 0, 18}};
-static const ParamSchema list109[] = {{"output", PARAM_SINGLE, 1, 18}};
-static const TypeVariable list110[] = {{"T1", 18}, {"T2", 18}};
-static const ParamSchema list111[] = {{"input", PARAM_SINGLE, 0, 19}};
-static const ParamSchema list112[] = {{"output", PARAM_SINGLE, 1, 19}};
-static const TypeVariable list113[] = {{"T1", 19}, {"T2", 19}};
-static const AttrSchema list114[] = {{"round_mode", ATTR_STRING, FIELD(CastAttrs, round_mode), 0, 1, {.s = {"up", 2}}}, {"saturate", ATTR_INT, FIELD(CastAttrs, saturate), 0, 1, {.i = 1}}, {"to", ATTR_INT, FIELD(CastAttrs, to), 1, 0, {0}, 1}};
-static const ParamSchema list115[] = {{"input", PARAM_SINGLE, 0, 20}};
-static const ParamSchema list116[] = {{"output", PARAM_SINGLE, 1, 20}};
-static const TypeVariable list117[] = {{"T1", 20}, {"T2", 20}};
-static const ParamSchema list118[] = {{"input", PARAM_SINGLE, 0, 21}};
-static const ParamSchema list119[] = {{"output", PARAM_SINGLE, 1, 21}};
-static const TypeVariable list120[] = {{"T1", 21}, {"T2", 21}};
-static const ParamSchema list121[] = {{"input", PARAM_SINGLE, 0, 15}, {"target_type", PARAM_SINGLE, 1, 15}};
-static const ParamSchema list122[] = {{"input", PARAM_SINGLE, 0, 16}, {"target_type", PARAM_SINGLE, 1, 16}};
-static const AttrSchema list123[] = {{"saturate", ATTR_INT, FIELD(CastLikeAttrs, saturate), 0, 1, {.i = 1}}};
-static const ParamSchema list124[] = {{"input", PARAM_SINGLE, 0, 17}, {"target_type", PARAM_SINGLE, 1, 17}};
-static const ParamSchema list125[] = {{"input", PARAM_SINGLE, 0, 18}, {"target_type", PARAM_SINGLE, 1, 18}};
-static const ParamSchema list126[] = {{"input", PARAM_SINGLE, 0, 19}, {"target_type", PARAM_SINGLE, 1, 19}};
-static const AttrSchema list127[] = {{"round_mode", ATTR_STRING, FIELD(CastLikeAttrs, round_mode), 0, 1, {.s = {"up", 2}}}, {"saturate", ATTR_INT, FIELD(CastLikeAttrs, saturate), 0, 1, {.i = 1}}};
-static const ParamSchema list128[] = {{"input", PARAM_SINGLE, 0, 20}, {"target_type", PARAM_SINGLE, 1, 20}};
-static const ParamSchema list129[] = {{"input", PARAM_SINGLE, 0, 22}, {"weight", PARAM_SINGLE, 0, 22}, {"bias", PARAM_OPTIONAL, 0, 22}, {"past_state", PARAM_OPTIONAL, 0, 22}};
-static const ParamSchema list130[] = {{"output", PARAM_SINGLE, 0, 22}, {"present_state", PARAM_SINGLE, 0, 22}};
-static const TypeVariable list131[] = {{"T", 22}};
-static const AttrSchema list132[] = {{"activation", ATTR_STRING, FIELD(CausalConvWithStateAttrs, activation), 0, 1, {.s = {"none", 4}}}};
-static const AttrSchema list133[] = {{"activation", ATTR_STRING, FIELD(CausalConvWithStateAttrs, activation), 0, 1, {.s = {"none", 4}}}, {"dilation", ATTR_INT, FIELD(CausalConvWithStateAttrs, dilation), 0, 1, {.i = 1}}};
-static const AttrSchema list134[] = {{"consumed_inputs", ATTR_INTS, FIELD(CeilAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list135[] = {{"X", PARAM_SINGLE, 0, 23}};
-static const ParamSchema list136[] = {{"Y", PARAM_SINGLE, 0, 23}};
-static const TypeVariable list137[] = {{"T", 23}};
-static const AttrSchema list138[] = {{"alpha", ATTR_FLOAT, FIELD(CeluAttrs, alpha), 0, 1, {.f = 0x1p+0f}}};
-static const ParamSchema list139[] = {{"input_data", PARAM_SINGLE, 0, 24}, {"shape", PARAM_SINGLE, 1, 12}};
-static const ParamSchema list140[] = {{"output_data", PARAM_SINGLE, 0, 24}};
-static const TypeVariable list141[] = {{"T", 24}, {"Tind", 12}};
-static const AttrSchema list142[] = {{"axes", ATTR_INTS, FIELD(CenterCropPadAttrs, axes), 0, 0, {0}}};
-static const AttrSchema list143[] = {{"consumed_inputs", ATTR_INTS, FIELD(ClipAttrs, consumed_inputs), 0, 0, {0}}, {"max", ATTR_FLOAT, FIELD(ClipAttrs, max), 0, 0, {0}}, {"min", ATTR_FLOAT, FIELD(ClipAttrs, min), 0, 0, {0}}};
-static const AttrSchema list144[] = {{"max", ATTR_FLOAT, FIELD(ClipAttrs, max), 0, 1, {.f = 0x1.fffffep+127f}}, {"min", ATTR_FLOAT, FIELD(ClipAttrs, min), 0, 1, {.f = -0x1.fffffep+127f}}};
-static const ParamSchema list145[] = {{"input", PARAM_SINGLE, 0, 0}, {"min", PARAM_OPTIONAL, 0, 0}, {"max", PARAM_OPTIONAL, 0, 0}};
-static const ParamSchema list146[] = {{"input", PARAM_SINGLE, 0, 1}, {"min", PARAM_OPTIONAL, 0, 1}, {"max", PARAM_OPTIONAL, 0, 1}};
-static const ParamSchema list147[] = {{"output", PARAM_SINGLE, 0, 1}};
-static const ParamSchema list148[] = {{"input", PARAM_SINGLE, 0, 2}, {"min", PARAM_OPTIONAL, 0, 2}, {"max", PARAM_OPTIONAL, 0, 2}};
-static const ParamSchema list149[] = {{"output", PARAM_SINGLE, 0, 2}};
-static const ParamSchema list150[] = {{"input", PARAM_SINGLE, 0, 24}, {"image_shape", PARAM_SINGLE, -1, 6}, {"block_shape", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list151[] = {{"output", PARAM_SINGLE, 0, 24}};
-static const TypeVariable list152[] = {{"T", 24}};
-static const AttrSchema list153[] = {{"dilations", ATTR_INTS, FIELD(Col2ImAttrs, dilations), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(Col2ImAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(Col2ImAttrs, strides), 0, 0, {0}}};
-static const ParamSchema list154[] = {{"input", PARAM_SINGLE, 0, 25}, {"condition", PARAM_SINGLE, 1, 7}};
-static const ParamSchema list155[] = {{"output", PARAM_SINGLE, 0, 25}};
-static const TypeVariable list156[] = {{"T", 25}, {"T1", 7}};
-static const AttrSchema list157[] = {{"axis", ATTR_INT, FIELD(CompressAttrs, axis), 0, 0, {0}}};
-static const ParamSchema list158[] = {{"input", PARAM_SINGLE, 0, 24}, {"condition", PARAM_SINGLE, 1, 7}};
-static const TypeVariable list159[] = {{"T", 24}, {"T1", 7}};
-static const ParamSchema list160[] = {{"inputs", PARAM_VARIADIC, 0, 0}};
-static const ParamSchema list161[] = {{"concat_result", PARAM_SINGLE, 0, 0}};
-static const AttrSchema list162[] = {{"axis", ATTR_INT, FIELD(ConcatAttrs, axis), 0, 0, {0}}};
-static const ParamSchema list163[] = {{"inputs", PARAM_VARIADIC, 0, 25}};
-static const ParamSchema list164[] = {{"concat_result", PARAM_SINGLE, 0, 25}};
-static const TypeVariable list165[] = {{"T", 25}};
-static const AttrSchema list166[] = {{"axis", ATTR_INT, FIELD(ConcatAttrs, axis), 1, 0, {0}}};
-static const ParamSchema list167[] = {{"inputs", PARAM_VARIADIC, 0, 24}};
-static const ParamSchema list168[] = {{"concat_result", PARAM_SINGLE, 0, 24}};
-static const ParamSchema list169[] = {{"input_sequence", PARAM_SINGLE, 0, 26}};
-static const ParamSchema list170[] = {{"concat_result", PARAM_SINGLE, 1, 25}};
-static const TypeVariable list171[] = {{"S", 26}, {"T", 25}};
-static const AttrSchema list172[] = {{"axis", ATTR_INT, FIELD(ConcatFromSequenceAttrs, axis), 1, 0, {0}}, {"new_axis", ATTR_INT, FIELD(ConcatFromSequenceAttrs, new_axis), 0, 1, {.i = 0}}};
-static const AttrSchema list173[] = {{"value", ATTR_TENSOR, FIELD(ConstantAttrs, value), 1, 0, {0}}};
-static const AttrSchema list174[] = {{"sparse_value", ATTR_SPARSE_TENSOR, FIELD(ConstantAttrs, sparse_value), 0, 0, {0}}, {"value", ATTR_TENSOR, FIELD(ConstantAttrs, value), 0, 0, {0}}};
-static const AttrSchema list175[] = {{"sparse_value", ATTR_SPARSE_TENSOR, FIELD(ConstantAttrs, sparse_value), 0, 0, {0}}, {"value", ATTR_TENSOR, FIELD(ConstantAttrs, value), 0, 0, {0}}, {"value_float", ATTR_FLOAT, FIELD(ConstantAttrs, value_float), 0, 0, {0}}, {"value_floats", ATTR_FLOATS, FIELD(ConstantAttrs, value_floats), 0, 0, {0}}, {"value_int", ATTR_INT, FIELD(ConstantAttrs, value_int), 0, 0, {0}}, {"value_ints", ATTR_INTS, FIELD(ConstantAttrs, value_ints), 0, 0, {0}}, {"value_string", ATTR_STRING, FIELD(ConstantAttrs, value_string), 0, 0, {0}}, {"value_strings", ATTR_STRINGS, FIELD(ConstantAttrs, value_strings), 0, 0, {0}}};
-static const ParamSchema list176[] = {{"output", PARAM_SINGLE, 0, 27}};
-static const TypeVariable list177[] = {{"T", 27}};
-static const ParamSchema list178[] = {{"output", PARAM_SINGLE, 0, 28}};
-static const TypeVariable list179[] = {{"T", 28}};
-static const ParamSchema list180[] = {{"output", PARAM_SINGLE, 0, 29}};
-static const TypeVariable list181[] = {{"T", 29}};
-static const ParamSchema list182[] = {{"output", PARAM_SINGLE, 0, 30}};
-static const TypeVariable list183[] = {{"T", 30}};
-static const ParamSchema list184[] = {{"output", PARAM_SINGLE, 0, 31}};
-static const TypeVariable list185[] = {{"T", 31}};
-static const ParamSchema list186[] = {{"input", PARAM_SINGLE, 0, 6}};
-static const TypeVariable list187[] = {{"T1", 6}, {"T2", 13}};
-static const AttrSchema list188[] = {{"value", ATTR_TENSOR, FIELD(ConstantOfShapeAttrs, value), 0, 0, {0}}};
-static const ParamSchema list189[] = {{"output", PARAM_SINGLE, 1, 32}};
-static const TypeVariable list190[] = {{"T1", 6}, {"T2", 32}};
-static const ParamSchema list191[] = {{"output", PARAM_SINGLE, 1, 33}};
-static const TypeVariable list192[] = {{"T1", 6}, {"T2", 33}};
-static const ParamSchema list193[] = {{"output", PARAM_SINGLE, 1, 34}};
-static const TypeVariable list194[] = {{"T1", 6}, {"T2", 34}};
-static const ParamSchema list195[] = {{"output", PARAM_SINGLE, 1, 35}};
-static const TypeVariable list196[] = {{"T1", 6}, {"T2", 35}};
-static const ParamSchema list197[] = {{"output", PARAM_SINGLE, 1, 36}};
-static const TypeVariable list198[] = {{"T1", 6}, {"T2", 36}};
-static const ParamSchema list199[] = {{"X", PARAM_SINGLE, 0, 0}, {"W", PARAM_SINGLE, 0, 0}, {"B", PARAM_OPTIONAL, 0, 0}};
-static const AttrSchema list200[] = {{"auto_pad", ATTR_STRING, FIELD(ConvAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"dilations", ATTR_INTS, FIELD(ConvAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(ConvAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(ConvAttrs, kernel_shape), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(ConvAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(ConvAttrs, strides), 0, 0, {0}}};
-static const ParamSchema list201[] = {{"X", PARAM_SINGLE, 0, 3}, {"W", PARAM_SINGLE, 0, 3}, {"B", PARAM_OPTIONAL, 0, 3}};
-static const ParamSchema list202[] = {{"x", PARAM_SINGLE, 0, 37}, {"w", PARAM_SINGLE, 1, 37}, {"x_zero_point", PARAM_OPTIONAL, 0, 37}, {"w_zero_point", PARAM_OPTIONAL, 1, 37}};
-static const ParamSchema list203[] = {{"y", PARAM_SINGLE, 2, 38}};
-static const TypeVariable list204[] = {{"T1", 37}, {"T2", 37}, {"T3", 38}};
-static const AttrSchema list205[] = {{"auto_pad", ATTR_STRING, FIELD(ConvIntegerAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"dilations", ATTR_INTS, FIELD(ConvIntegerAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(ConvIntegerAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(ConvIntegerAttrs, kernel_shape), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(ConvIntegerAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(ConvIntegerAttrs, strides), 0, 0, {0}}};
-static const AttrSchema list206[] = {{"auto_pad", ATTR_STRING, FIELD(ConvTransposeAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"dilations", ATTR_INTS, FIELD(ConvTransposeAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(ConvTransposeAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(ConvTransposeAttrs, kernel_shape), 0, 0, {0}}, {"output_padding", ATTR_INTS, FIELD(ConvTransposeAttrs, output_padding), 0, 0, {0}}, {"output_shape", ATTR_INTS, FIELD(ConvTransposeAttrs, output_shape), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(ConvTransposeAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(ConvTransposeAttrs, strides), 0, 0, {0}}};
-static const ParamSchema list207[] = {{"x", PARAM_SINGLE, 0, 5}, {"axis", PARAM_SINGLE, 1, 12}};
-static const ParamSchema list208[] = {{"y", PARAM_SINGLE, 0, 5}};
-static const TypeVariable list209[] = {{"T", 5}, {"T2", 12}};
-static const AttrSchema list210[] = {{"exclusive", ATTR_INT, FIELD(CumProdAttrs, exclusive), 0, 1, {.i = 0}}, {"reverse", ATTR_INT, FIELD(CumProdAttrs, reverse), 0, 1, {.i = 0}}};
-static const ParamSchema list211[] = {{"x", PARAM_SINGLE, 0, 39}, {"axis", PARAM_SINGLE, 1, 12}};
-static const ParamSchema list212[] = {{"y", PARAM_SINGLE, 0, 39}};
-static const TypeVariable list213[] = {{"T", 39}, {"T2", 12}};
-static const AttrSchema list214[] = {{"exclusive", ATTR_INT, FIELD(CumSumAttrs, exclusive), 0, 1, {.i = 0}}, {"reverse", ATTR_INT, FIELD(CumSumAttrs, reverse), 0, 1, {.i = 0}}};
-static const ParamSchema list215[] = {{"input", PARAM_SINGLE, 0, 3}, {"dft_length", PARAM_OPTIONAL, 1, 12}};
-static const TypeVariable list216[] = {{"T1", 3}, {"T2", 12}};
-static const AttrSchema list217[] = {{"axis", ATTR_INT, FIELD(DFTAttrs, axis), 0, 1, {.i = 1}}, {"inverse", ATTR_INT, FIELD(DFTAttrs, inverse), 0, 1, {.i = 0}}, {"onesided", ATTR_INT, FIELD(DFTAttrs, onesided), 0, 1, {.i = 0}}};
-static const ParamSchema list218[] = {{"input", PARAM_SINGLE, 0, 3}, {"dft_length", PARAM_OPTIONAL, 1, 12}, {"axis", PARAM_OPTIONAL, -1, 6}};
-static const AttrSchema list219[] = {{"inverse", ATTR_INT, FIELD(DFTAttrs, inverse), 0, 1, {.i = 0}}, {"onesided", ATTR_INT, FIELD(DFTAttrs, onesided), 0, 1, {.i = 0}}};
-static const ParamSchema list220[] = {{"X", PARAM_SINGLE, 0, 0}, {"W", PARAM_SINGLE, 0, 0}, {"offset", PARAM_SINGLE, 0, 0}, {"B", PARAM_OPTIONAL, 0, 0}, {"mask", PARAM_OPTIONAL, 0, 0}};
-static const AttrSchema list221[] = {{"dilations", ATTR_INTS, FIELD(DeformConvAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(DeformConvAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(DeformConvAttrs, kernel_shape), 0, 0, {0}}, {"offset_group", ATTR_INT, FIELD(DeformConvAttrs, offset_group), 0, 1, {.i = 1}}, {"pads", ATTR_INTS, FIELD(DeformConvAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(DeformConvAttrs, strides), 0, 0, {0}}};
-static const ParamSchema list222[] = {{"X", PARAM_SINGLE, 0, 3}, {"W", PARAM_SINGLE, 0, 3}, {"offset", PARAM_SINGLE, 0, 3}, {"B", PARAM_OPTIONAL, 0, 3}, {"mask", PARAM_OPTIONAL, 0, 3}};
-static const ParamSchema list223[] = {{"input", PARAM_SINGLE, 0, 25}};
-static const AttrSchema list224[] = {{"blocksize", ATTR_INT, FIELD(DepthToSpaceAttrs, blocksize), 1, 0, {0}}};
-static const AttrSchema list225[] = {{"blocksize", ATTR_INT, FIELD(DepthToSpaceAttrs, blocksize), 1, 0, {0}}, {"mode", ATTR_STRING, FIELD(DepthToSpaceAttrs, mode), 0, 1, {.s = {"DCR", 3}}}};
-static const ParamSchema list226[] = {{"input", PARAM_SINGLE, 0, 24}};
-static const ParamSchema list227[] = {{"x", PARAM_SINGLE, 0, 40}, {"x_scale", PARAM_SINGLE, -1, 23}, {"x_zero_point", PARAM_OPTIONAL, 0, 40}};
-static const ParamSchema list228[] = {{"y", PARAM_SINGLE, -1, 23}};
-static const TypeVariable list229[] = {{"T", 40}};
-static const AttrSchema list230[] = {{"axis", ATTR_INT, FIELD(DequantizeLinearAttrs, axis), 0, 1, {.i = 1}}};
-static const ParamSchema list231[] = {{"x", PARAM_SINGLE, 0, 41}, {"x_scale", PARAM_SINGLE, 1, 22}, {"x_zero_point", PARAM_OPTIONAL, 0, 41}};
-static const ParamSchema list232[] = {{"y", PARAM_SINGLE, 1, 22}};
-static const TypeVariable list233[] = {{"T1", 41}, {"T2", 22}};
-static const ParamSchema list234[] = {{"x", PARAM_SINGLE, 0, 42}, {"x_scale", PARAM_SINGLE, 1, 22}, {"x_zero_point", PARAM_OPTIONAL, 0, 42}};
-static const TypeVariable list235[] = {{"T1", 42}, {"T2", 22}};
-static const AttrSchema list236[] = {{"axis", ATTR_INT, FIELD(DequantizeLinearAttrs, axis), 0, 1, {.i = 1}}, {"block_size", ATTR_INT, FIELD(DequantizeLinearAttrs, block_size), 0, 1, {.i = 0}}};
-static const ParamSchema list237[] = {{"x", PARAM_SINGLE, 0, 43}, {"x_scale", PARAM_SINGLE, 1, 22}, {"x_zero_point", PARAM_OPTIONAL, 0, 43}};
-static const ParamSchema list238[] = {{"y", PARAM_SINGLE, 2, 22}};
-static const TypeVariable list239[] = {{"T1", 43}, {"T2", 22}, {"T3", 22}};
-static const AttrSchema list240[] = {{"axis", ATTR_INT, FIELD(DequantizeLinearAttrs, axis), 0, 1, {.i = 1}}, {"block_size", ATTR_INT, FIELD(DequantizeLinearAttrs, block_size), 0, 1, {.i = 0}}, {"output_dtype", ATTR_INT, FIELD(DequantizeLinearAttrs, output_dtype), 0, 1, {.i = 0}, 1}};
-static const ParamSchema list241[] = {{"x", PARAM_SINGLE, 0, 43}, {"x_scale", PARAM_SINGLE, 1, 44}, {"x_zero_point", PARAM_OPTIONAL, 0, 43}};
-static const TypeVariable list242[] = {{"T1", 43}, {"T2", 44}, {"T3", 22}};
-static const ParamSchema list243[] = {{"x", PARAM_SINGLE, 0, 45}, {"x_scale", PARAM_SINGLE, 1, 44}, {"x_zero_point", PARAM_OPTIONAL, 0, 45}};
-static const TypeVariable list244[] = {{"T1", 45}, {"T2", 44}, {"T3", 22}};
-static const ParamSchema list245[] = {{"x", PARAM_SINGLE, 0, 46}, {"x_scale", PARAM_SINGLE, 1, 44}, {"x_zero_point", PARAM_OPTIONAL, 0, 46}};
-static const TypeVariable list246[] = {{"T1", 46}, {"T2", 44}, {"T3", 22}};
-static const ParamSchema list247[] = {{"x", PARAM_SINGLE, -1, 47}};
-static const ParamSchema list248[] = {{"y", PARAM_SINGLE, 0, 3}};
-static const AttrSchema list249[] = {{"format", ATTR_STRING, FIELD(DequantizePackedAttrs, format), 1, 0, {0}}, {"output_dtype", ATTR_INT, FIELD(DequantizePackedAttrs, output_dtype), 0, 1, {.i = 1}, 1}, {"shape", ATTR_INTS, FIELD(DequantizePackedAttrs, shape), 1, 0, {0}}};
-static const AttrSchema list250[] = {{"axis", ATTR_INT, FIELD(DivAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(DivAttrs, broadcast), 0, 1, {.i = 0}}, {"consumed_inputs", ATTR_INTS, FIELD(DivAttrs, consumed_inputs), 0, 0, {0}}};
-static const AttrSchema list251[] = {{"axis", ATTR_INT, FIELD(DivAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(DivAttrs, broadcast), 0, 1, {.i = 0}}};
-static const ParamSchema list252[] = {{"data", PARAM_SINGLE, 0, 0}};
-static const ParamSchema list253[] = {{"output", PARAM_SINGLE, 0, 0}, {"mask", PARAM_OPTIONAL, 0, 0}};
-static const AttrSchema list254[] = {{"consumed_inputs", ATTR_INTS, FIELD(DropoutAttrs, consumed_inputs), 0, 0, {0}}, {"is_test", ATTR_INT, FIELD(DropoutAttrs, is_test), 0, 1, {.i = 0}}, {"ratio", ATTR_FLOAT, FIELD(DropoutAttrs, ratio), 0, 1, {.f = 0x1p-1f}}};
-static const AttrSchema list255[] = {{"is_test", ATTR_INT, FIELD(DropoutAttrs, is_test), 0, 1, {.i = 0}}, {"ratio", ATTR_FLOAT, FIELD(DropoutAttrs, ratio), 0, 1, {.f = 0x1p-1f}}};
-static const AttrSchema list256[] = {{"ratio", ATTR_FLOAT, FIELD(DropoutAttrs, ratio), 0, 1, {.f = 0x1p-1f}}};
-static const ParamSchema list257[] = {{"output", PARAM_SINGLE, 0, 0}, {"mask", PARAM_OPTIONAL, 1, 7}};
-static const TypeVariable list258[] = {{"T", 0}, {"T1", 7}};
-static const ParamSchema list259[] = {{"data", PARAM_SINGLE, 0, 0}, {"ratio", PARAM_OPTIONAL, 1, 0}, {"training_mode", PARAM_OPTIONAL, 2, 7}};
-static const ParamSchema list260[] = {{"output", PARAM_SINGLE, 0, 0}, {"mask", PARAM_OPTIONAL, 2, 7}};
-static const TypeVariable list261[] = {{"T", 0}, {"T1", 0}, {"T2", 7}};
-static const AttrSchema list262[] = {{"seed", ATTR_INT, FIELD(DropoutAttrs, seed), 0, 0, {0}}};
-static const ParamSchema list263[] = {{"data", PARAM_SINGLE, 0, 3}, {"ratio", PARAM_OPTIONAL, 1, 0}, {"training_mode", PARAM_OPTIONAL, 2, 7}};
-static const ParamSchema list264[] = {{"output", PARAM_SINGLE, 0, 3}, {"mask", PARAM_OPTIONAL, 2, 7}};
-static const TypeVariable list265[] = {{"T", 3}, {"T1", 0}, {"T2", 7}};
-static const ParamSchema list266[] = {{"data", PARAM_SINGLE, 0, 48}, {"ratio", PARAM_OPTIONAL, 1, 48}, {"training_mode", PARAM_OPTIONAL, 2, 7}};
-static const ParamSchema list267[] = {{"output", PARAM_SINGLE, 0, 48}, {"mask", PARAM_OPTIONAL, 2, 7}};
-static const TypeVariable list268[] = {{"T", 48}, {"T1", 48}, {"T2", 7}};
-static const ParamSchema list269[] = {{"x", PARAM_SINGLE, 0, 23}};
-static const ParamSchema list270[] = {{"y", PARAM_SINGLE, 1, 47}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_SINGLE, 1, 47}};
-static const TypeVariable list271[] = {{"T1", 23}, {"T2", 47}};
-static const ParamSchema list272[] = {{"Inputs", PARAM_VARIADIC, 0, 1}};
-static const ParamSchema list273[] = {{"Output", PARAM_SINGLE, 0, 1}};
-static const AttrSchema list274[] = {{"equation", ATTR_STRING, FIELD(EinsumAttrs, equation), 1, 0, {0}}};
-static const ParamSchema list275[] = {{"Inputs", PARAM_VARIADIC, 0, 2}};
-static const ParamSchema list276[] = {{"Output", PARAM_SINGLE, 0, 2}};
-static const AttrSchema list277[] = {{"alpha", ATTR_FLOAT, FIELD(EluAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"consumed_inputs", ATTR_INTS, FIELD(EluAttrs, consumed_inputs), 0, 0, {0}}};
-static const AttrSchema list278[] = {{"alpha", ATTR_FLOAT, FIELD(EluAttrs, alpha), 0, 1, {.f = 0x1p+0f}}};
-static const ParamSchema list279[] = {{"A", PARAM_SINGLE, 0, 49}, {"B", PARAM_SINGLE, 0, 49}};
-static const TypeVariable list280[] = {{"T", 49}, {"T1", 7}};
-static const AttrSchema list281[] = {{"axis", ATTR_INT, FIELD(EqualAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(EqualAttrs, broadcast), 0, 1, {.i = 0}}};
-static const ParamSchema list282[] = {{"A", PARAM_SINGLE, 0, 13}, {"B", PARAM_SINGLE, 0, 13}};
-static const TypeVariable list283[] = {{"T", 13}, {"T1", 7}};
-static const ParamSchema list284[] = {{"A", PARAM_SINGLE, 0, 8}, {"B", PARAM_SINGLE, 0, 8}};
-static const TypeVariable list285[] = {{"T", 8}, {"T1", 7}};
-static const ParamSchema list286[] = {{"A", PARAM_SINGLE, 0, 15}, {"B", PARAM_SINGLE, 0, 15}};
-static const TypeVariable list287[] = {{"T", 15}, {"T1", 7}};
-static const ParamSchema list288[] = {{"input", PARAM_SINGLE, 0, 1}};
-static const AttrSchema list289[] = {{"consumed_inputs", ATTR_INTS, FIELD(ExpAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list290[] = {{"input", PARAM_SINGLE, 0, 25}, {"shape", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list291[] = {{"input", PARAM_SINGLE, 0, 24}, {"shape", PARAM_SINGLE, -1, 6}};
-static const AttrSchema list292[] = {{"dtype", ATTR_INT, FIELD(EyeLikeAttrs, dtype), 0, 0, {0}, 1}, {"k", ATTR_INT, FIELD(EyeLikeAttrs, k), 0, 1, {.i = 0}}};
-static const ParamSchema list293[] = {{"input", PARAM_SINGLE, 0, 8}};
-static const TypeVariable list294[] = {{"T1", 8}, {"T2", 8}};
-static const AttrSchema list295[] = {{"axis", ATTR_INT, FIELD(FlattenAttrs, axis), 0, 1, {.i = 1}}};
-static const ParamSchema list296[] = {{"input", PARAM_SINGLE, 0, 28}};
-static const ParamSchema list297[] = {{"input", PARAM_SINGLE, 0, 29}};
-static const ParamSchema list298[] = {{"input", PARAM_SINGLE, 0, 30}};
-static const ParamSchema list299[] = {{"input", PARAM_SINGLE, 0, 31}};
-static const AttrSchema list300[] = {{"consumed_inputs", ATTR_INTS, FIELD(FloorAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list301[] = {{"X", PARAM_SINGLE, 0, 0}, {"W", PARAM_SINGLE, 0, 0}, {"R", PARAM_SINGLE, 0, 0}, {"B", PARAM_OPTIONAL, 0, 0}, {"sequence_lens", PARAM_OPTIONAL, 1, 38}, {"initial_h", PARAM_OPTIONAL, 0, 0}};
-static const ParamSchema list302[] = {{"Y", PARAM_OPTIONAL, 0, 0}, {"Y_h", PARAM_SINGLE, 0, 0}};
-static const TypeVariable list303[] = {{"T", 0}, {"T1", 38}};
-static const AttrSchema list304[] = {{"activation_alpha", ATTR_FLOATS, FIELD(GRUAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(GRUAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(GRUAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(GRUAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(GRUAttrs, direction), 0, 1, {.s = {"foward", 6}}}, {"hidden_size", ATTR_INT, FIELD(GRUAttrs, hidden_size), 0, 0, {0}}, {"output_sequence", ATTR_INT, FIELD(GRUAttrs, output_sequence), 0, 1, {.i = 0}}};
-static const ParamSchema list305[] = {{"Y", PARAM_OPTIONAL, 0, 0}, {"Y_h", PARAM_OPTIONAL, 0, 0}};
-static const AttrSchema list306[] = {{"activation_alpha", ATTR_FLOATS, FIELD(GRUAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(GRUAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(GRUAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(GRUAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(GRUAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(GRUAttrs, hidden_size), 0, 0, {0}}, {"linear_before_reset", ATTR_INT, FIELD(GRUAttrs, linear_before_reset), 0, 1, {.i = 0}}, {"output_sequence", ATTR_INT, FIELD(GRUAttrs, output_sequence), 0, 1, {.i = 0}}};
-static const AttrSchema list307[] = {{"activation_alpha", ATTR_FLOATS, FIELD(GRUAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(GRUAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(GRUAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(GRUAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(GRUAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(GRUAttrs, hidden_size), 0, 0, {0}}, {"linear_before_reset", ATTR_INT, FIELD(GRUAttrs, linear_before_reset), 0, 1, {.i = 0}}};
-static const AttrSchema list308[] = {{"activation_alpha", ATTR_FLOATS, FIELD(GRUAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(GRUAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(GRUAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(GRUAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(GRUAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(GRUAttrs, hidden_size), 0, 0, {0}}, {"layout", ATTR_INT, FIELD(GRUAttrs, layout), 0, 1, {.i = 0}}, {"linear_before_reset", ATTR_INT, FIELD(GRUAttrs, linear_before_reset), 0, 1, {.i = 0}}};
-static const ParamSchema list309[] = {{"X", PARAM_SINGLE, 0, 3}, {"W", PARAM_SINGLE, 0, 3}, {"R", PARAM_SINGLE, 0, 3}, {"B", PARAM_OPTIONAL, 0, 3}, {"sequence_lens", PARAM_OPTIONAL, 1, 38}, {"initial_h", PARAM_OPTIONAL, 0, 3}};
-static const ParamSchema list310[] = {{"Y", PARAM_OPTIONAL, 0, 3}, {"Y_h", PARAM_OPTIONAL, 0, 3}};
-static const TypeVariable list311[] = {{"T", 3}, {"T1", 38}};
-static const ParamSchema list312[] = {{"data", PARAM_SINGLE, 0, 25}, {"indices", PARAM_SINGLE, 1, 12}};
-static const TypeVariable list313[] = {{"T", 25}, {"Tind", 12}};
-static const AttrSchema list314[] = {{"axis", ATTR_INT, FIELD(GatherAttrs, axis), 0, 1, {.i = 0}}};
-static const ParamSchema list315[] = {{"data", PARAM_SINGLE, 0, 24}, {"indices", PARAM_SINGLE, 1, 12}};
-static const AttrSchema list316[] = {{"axis", ATTR_INT, FIELD(GatherElementsAttrs, axis), 0, 1, {.i = 0}}};
-static const ParamSchema list317[] = {{"data", PARAM_SINGLE, 0, 25}, {"indices", PARAM_SINGLE, -1, 6}};
-static const AttrSchema list318[] = {{"batch_dims", ATTR_INT, FIELD(GatherNDAttrs, batch_dims), 0, 1, {.i = 0}}};
-static const ParamSchema list319[] = {{"data", PARAM_SINGLE, 0, 24}, {"indices", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list320[] = {{"A", PARAM_SINGLE, 0, 3}, {"B", PARAM_SINGLE, 0, 3}};
-static const AttrSchema list321[] = {{"approximate", ATTR_STRING, FIELD(GeGLUAttrs, approximate), 0, 1, {.s = {"none", 4}}}};
-static const AttrSchema list322[] = {{"approximate", ATTR_STRING, FIELD(GeluAttrs, approximate), 0, 1, {.s = {"none", 4}}}};
-static const ParamSchema list323[] = {{"A", PARAM_SINGLE, 0, 0}, {"B", PARAM_SINGLE, 0, 0}, {"C", PARAM_SINGLE, 0, 0}};
-static const AttrSchema list324[] = {{"alpha", ATTR_FLOAT, FIELD(GemmAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"beta", ATTR_FLOAT, FIELD(GemmAttrs, beta), 0, 1, {.f = 0x1p+0f}}, {"broadcast", ATTR_INT, FIELD(GemmAttrs, broadcast), 0, 1, {.i = 0}}, {"transA", ATTR_INT, FIELD(GemmAttrs, transA), 0, 1, {.i = 0}}, {"transB", ATTR_INT, FIELD(GemmAttrs, transB), 0, 1, {.i = 0}}};
-static const AttrSchema list325[] = {{"alpha", ATTR_FLOAT, FIELD(GemmAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"beta", ATTR_FLOAT, FIELD(GemmAttrs, beta), 0, 1, {.f = 0x1p+0f}}, {"transA", ATTR_INT, FIELD(GemmAttrs, transA), 0, 1, {.i = 0}}, {"transB", ATTR_INT, FIELD(GemmAttrs, transB), 0, 1, {.i = 0}}};
-static const ParamSchema list326[] = {{"A", PARAM_SINGLE, 0, 4}, {"B", PARAM_SINGLE, 0, 4}, {"C", PARAM_SINGLE, 0, 4}};
-static const ParamSchema list327[] = {{"Y", PARAM_SINGLE, 0, 4}};
-static const ParamSchema list328[] = {{"A", PARAM_SINGLE, 0, 4}, {"B", PARAM_SINGLE, 0, 4}, {"C", PARAM_OPTIONAL, 0, 4}};
-static const ParamSchema list329[] = {{"A", PARAM_SINGLE, 0, 5}, {"B", PARAM_SINGLE, 0, 5}, {"C", PARAM_OPTIONAL, 0, 5}};
-static const ParamSchema list330[] = {{"Y", PARAM_SINGLE, 0, 5}};
-static const AttrSchema list331[] = {{"p", ATTR_FLOAT, FIELD(GlobalLpPoolAttrs, p_float), 0, 1, {.f = 0x1p+1f}}};
-static const AttrSchema list332[] = {{"p", ATTR_INT, FIELD(GlobalLpPoolAttrs, p), 0, 1, {.i = 2}}};
-static const AttrSchema list333[] = {{"axis", ATTR_INT, FIELD(GreaterAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(GreaterAttrs, broadcast), 0, 1, {.i = 0}}};
-static const ParamSchema list334[] = {{"A", PARAM_SINGLE, 0, 1}, {"B", PARAM_SINGLE, 0, 1}};
-static const TypeVariable list335[] = {{"T", 1}, {"T1", 7}};
-static const TypeVariable list336[] = {{"T", 2}, {"T1", 7}};
-static const ParamSchema list337[] = {{"X", PARAM_SINGLE, 0, 25}, {"grid", PARAM_SINGLE, 1, 0}};
-static const ParamSchema list338[] = {{"Y", PARAM_SINGLE, 0, 25}};
-static const TypeVariable list339[] = {{"T1", 25}, {"T2", 0}};
-static const AttrSchema list340[] = {{"align_corners", ATTR_INT, FIELD(GridSampleAttrs, align_corners), 0, 1, {.i = 0}}, {"mode", ATTR_STRING, FIELD(GridSampleAttrs, mode), 0, 1, {.s = {"bilinear", 8}}}, {"padding_mode", ATTR_STRING, FIELD(GridSampleAttrs, padding_mode), 0, 1, {.s = {"zeros", 5}}}};
-static const AttrSchema list341[] = {{"align_corners", ATTR_INT, FIELD(GridSampleAttrs, align_corners), 0, 1, {.i = 0}}, {"mode", ATTR_STRING, FIELD(GridSampleAttrs, mode), 0, 1, {.s = {"linear", 6}}}, {"padding_mode", ATTR_STRING, FIELD(GridSampleAttrs, padding_mode), 0, 1, {.s = {"zeros", 5}}}};
-static const ParamSchema list342[] = {{"X", PARAM_SINGLE, 0, 24}, {"grid", PARAM_SINGLE, 1, 3}};
-static const ParamSchema list343[] = {{"Y", PARAM_SINGLE, 0, 24}};
-static const TypeVariable list344[] = {{"T1", 24}, {"T2", 3}};
-static const ParamSchema list345[] = {{"X", PARAM_SINGLE, 0, 3}, {"scale", PARAM_SINGLE, 0, 3}, {"bias", PARAM_SINGLE, 0, 3}};
-static const AttrSchema list346[] = {{"epsilon", ATTR_FLOAT, FIELD(GroupNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"num_groups", ATTR_INT, FIELD(GroupNormalizationAttrs, num_groups), 1, 0, {0}}};
-static const AttrSchema list347[] = {{"epsilon", ATTR_FLOAT, FIELD(GroupNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"num_groups", ATTR_INT, FIELD(GroupNormalizationAttrs, num_groups), 1, 0, {0}}, {"stash_type", ATTR_INT, FIELD(GroupNormalizationAttrs, stash_type), 0, 1, {.i = 1}, 1}};
-static const ParamSchema list348[] = {{"input", PARAM_SINGLE, 0, 3}, {"weights", PARAM_SINGLE, 0, 3}, {"group_indices", PARAM_SINGLE, 1, 12}, {"bias", PARAM_OPTIONAL, 0, 3}};
-static const TypeVariable list349[] = {{"T", 3}, {"Tind", 12}};
-static const AttrSchema list350[] = {{"transB", ATTR_INT, FIELD(GroupedMatMulAttrs, transB), 0, 1, {.i = 0}}};
-static const AttrSchema list351[] = {{"output_datatype", ATTR_INT, FIELD(HammingWindowAttrs, output_datatype), 0, 1, {.i = 1}, 1}, {"periodic", ATTR_INT, FIELD(HammingWindowAttrs, periodic), 0, 1, {.i = 1}}};
-static const AttrSchema list352[] = {{"alpha", ATTR_FLOAT, FIELD(HammingWindowAttrs, alpha), 0, 1, {.f = 0x1.147ae2p-1f}}, {"beta", ATTR_FLOAT, FIELD(HammingWindowAttrs, beta), 0, 1, {.f = 0x1.d70a3ep-2f}}, {"output_datatype", ATTR_INT, FIELD(HammingWindowAttrs, output_datatype), 0, 1, {.i = 1}, 1}, {"periodic", ATTR_INT, FIELD(HammingWindowAttrs, periodic), 0, 1, {.i = 1}}};
-static const AttrSchema list353[] = {{"output_datatype", ATTR_INT, FIELD(HannWindowAttrs, output_datatype), 0, 1, {.i = 1}, 1}, {"periodic", ATTR_INT, FIELD(HannWindowAttrs, periodic), 0, 1, {.i = 1}}};
-static const AttrSchema list354[] = {{"alpha", ATTR_FLOAT, FIELD(HardSigmoidAttrs, alpha), 0, 1, {.f = 0x1.99999ap-3f}}, {"beta", ATTR_FLOAT, FIELD(HardSigmoidAttrs, beta), 0, 1, {.f = 0x1p-1f}}, {"consumed_inputs", ATTR_INTS, FIELD(HardSigmoidAttrs, consumed_inputs), 0, 0, {0}}};
-static const AttrSchema list355[] = {{"alpha", ATTR_FLOAT, FIELD(HardSigmoidAttrs, alpha), 0, 1, {.f = 0x1.99999ap-3f}}, {"beta", ATTR_FLOAT, FIELD(HardSigmoidAttrs, beta), 0, 1, {.f = 0x1p-1f}}};
-static const AttrSchema list356[] = {{"axis", ATTR_INT, FIELD(HardmaxAttrs, axis), 0, 1, {.i = 1}}};
-static const AttrSchema list357[] = {{"axis", ATTR_INT, FIELD(HardmaxAttrs, axis), 0, 1, {.i = -1}}};
-static const ParamSchema list358[] = {{"input", PARAM_SINGLE, 0, 50}};
-static const ParamSchema list359[] = {{"output", PARAM_SINGLE, 0, 50}};
-static const TypeVariable list360[] = {{"V", 50}};
-static const ParamSchema list361[] = {{"input", PARAM_SINGLE, 0, 51}};
-static const ParamSchema list362[] = {{"output", PARAM_SINGLE, 0, 51}};
-static const TypeVariable list363[] = {{"V", 51}};
-static const ParamSchema list364[] = {{"input", PARAM_SINGLE, 0, 52}};
-static const ParamSchema list365[] = {{"output", PARAM_SINGLE, 0, 52}};
-static const TypeVariable list366[] = {{"V", 52}};
-static const ParamSchema list367[] = {{"input", PARAM_SINGLE, 0, 53}};
-static const ParamSchema list368[] = {{"output", PARAM_SINGLE, 0, 53}};
-static const TypeVariable list369[] = {{"V", 53}};
-static const ParamSchema list370[] = {{"input", PARAM_SINGLE, 0, 54}};
-static const ParamSchema list371[] = {{"output", PARAM_SINGLE, 0, 54}};
-static const TypeVariable list372[] = {{"V", 54}};
-static const ParamSchema list373[] = {{"input", PARAM_SINGLE, 0, 55}};
-static const ParamSchema list374[] = {{"output", PARAM_SINGLE, 0, 55}};
-static const TypeVariable list375[] = {{"V", 55}};
-static const ParamSchema list376[] = {{"input", PARAM_SINGLE, 0, 56}};
-static const ParamSchema list377[] = {{"output", PARAM_SINGLE, 0, 56}};
-static const TypeVariable list378[] = {{"V", 56}};
-static const ParamSchema list379[] = {{"cond", PARAM_SINGLE, 1, 7}};
-static const ParamSchema list380[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 25}};
-static const TypeVariable list381[] = {{"V", 25}, {"B", 7}};
-static const AttrSchema list382[] = {{"else_branch", ATTR_GRAPH, FIELD(IfAttrs, else_branch), 1, 0, {0}}, {"then_branch", ATTR_GRAPH, FIELD(IfAttrs, then_branch), 1, 0, {0}}};
-static const ParamSchema list383[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 57}};
-static const TypeVariable list384[] = {{"V", 57}, {"B", 7}};
-static const ParamSchema list385[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 58}};
-static const TypeVariable list386[] = {{"V", 58}, {"B", 7}};
-static const ParamSchema list387[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 59}};
-static const TypeVariable list388[] = {{"V", 59}, {"B", 7}};
-static const ParamSchema list389[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 60}};
-static const TypeVariable list390[] = {{"V", 60}, {"B", 7}};
-static const ParamSchema list391[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 61}};
-static const TypeVariable list392[] = {{"V", 61}, {"B", 7}};
-static const ParamSchema list393[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 62}};
-static const TypeVariable list394[] = {{"V", 62}, {"B", 7}};
-static const ParamSchema list395[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 63}};
-static const TypeVariable list396[] = {{"V", 63}, {"B", 7}};
-static const ParamSchema list397[] = {{"encoded_stream", PARAM_SINGLE, 0, 47}};
-static const ParamSchema list398[] = {{"image", PARAM_SINGLE, 1, 47}};
-static const TypeVariable list399[] = {{"T1", 47}, {"T2", 47}};
-static const AttrSchema list400[] = {{"pixel_format", ATTR_STRING, FIELD(ImageDecoderAttrs, pixel_format), 0, 1, {.s = {"RGB", 3}}}};
-static const ParamSchema list401[] = {{"input", PARAM_SINGLE, 0, 0}, {"scale", PARAM_SINGLE, 0, 0}, {"B", PARAM_SINGLE, 0, 0}};
-static const AttrSchema list402[] = {{"consumed_inputs", ATTR_INTS, FIELD(InstanceNormalizationAttrs, consumed_inputs), 0, 0, {0}}, {"epsilon", ATTR_FLOAT, FIELD(InstanceNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}};
-static const AttrSchema list403[] = {{"epsilon", ATTR_FLOAT, FIELD(InstanceNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}};
-static const ParamSchema list404[] = {{"input", PARAM_SINGLE, 0, 3}, {"scale", PARAM_SINGLE, 0, 3}, {"B", PARAM_SINGLE, 0, 3}};
-static const ParamSchema list405[] = {{"X", PARAM_SINGLE, 0, 64}};
-static const ParamSchema list406[] = {{"Y", PARAM_SINGLE, 1, 7}};
-static const TypeVariable list407[] = {{"T1", 64}, {"T2", 7}};
-static const AttrSchema list408[] = {{"detect_negative", ATTR_INT, FIELD(IsInfAttrs, detect_negative), 0, 1, {.i = 1}}, {"detect_positive", ATTR_INT, FIELD(IsInfAttrs, detect_positive), 0, 1, {.i = 1}}};
-static const ParamSchema list409[] = {{"X", PARAM_SINGLE, 0, 48}};
-static const TypeVariable list410[] = {{"T1", 48}, {"T2", 7}};
-static const TypeVariable list411[] = {{"T1", 0}, {"T2", 7}};
-static const TypeVariable list412[] = {{"T1", 3}, {"T2", 7}};
-static const AttrSchema list413[] = {{"alpha", ATTR_FLOAT, FIELD(LRNAttrs, alpha), 0, 1, {.f = 0x1.a36e2ep-14f}}, {"beta", ATTR_FLOAT, FIELD(LRNAttrs, beta), 0, 1, {.f = 0x1.8p-1f}}, {"bias", ATTR_FLOAT, FIELD(LRNAttrs, bias), 0, 1, {.f = 0x1p+0f}}, {"size", ATTR_INT, FIELD(LRNAttrs, size), 1, 0, {0}}};
-static const ParamSchema list414[] = {{"X", PARAM_SINGLE, 0, 0}, {"W", PARAM_SINGLE, 0, 0}, {"R", PARAM_SINGLE, 0, 0}, {"B", PARAM_OPTIONAL, 0, 0}, {"sequence_lens", PARAM_OPTIONAL, 1, 38}, {"initial_h", PARAM_OPTIONAL, 0, 0}, {"initial_c", PARAM_OPTIONAL, 0, 0}, {"P", PARAM_OPTIONAL, 0, 0}};
-static const ParamSchema list415[] = {{"Y", PARAM_OPTIONAL, 0, 0}, {"Y_h", PARAM_OPTIONAL, 0, 0}, {"Y_c", PARAM_OPTIONAL, 0, 0}};
-static const AttrSchema list416[] = {{"activation_alpha", ATTR_FLOATS, FIELD(LSTMAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(LSTMAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(LSTMAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(LSTMAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(LSTMAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(LSTMAttrs, hidden_size), 0, 0, {0}}, {"input_forget", ATTR_INT, FIELD(LSTMAttrs, input_forget), 0, 1, {.i = 0}}, {"output_sequence", ATTR_INT, FIELD(LSTMAttrs, output_sequence), 0, 1, {.i = 0}}};
-static const AttrSchema list417[] = {{"activation_alpha", ATTR_FLOATS, FIELD(LSTMAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(LSTMAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(LSTMAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(LSTMAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(LSTMAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(LSTMAttrs, hidden_size), 0, 0, {0}}, {"input_forget", ATTR_INT, FIELD(LSTMAttrs, input_forget), 0, 1, {.i = 0}}};
-static const AttrSchema list418[] = {{"activation_alpha", ATTR_FLOATS, FIELD(LSTMAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(LSTMAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(LSTMAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(LSTMAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(LSTMAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(LSTMAttrs, hidden_size), 0, 0, {0}}, {"input_forget", ATTR_INT, FIELD(LSTMAttrs, input_forget), 0, 1, {.i = 0}}, {"layout", ATTR_INT, FIELD(LSTMAttrs, layout), 0, 1, {.i = 0}}};
-static const ParamSchema list419[] = {{"X", PARAM_SINGLE, 0, 3}, {"W", PARAM_SINGLE, 0, 3}, {"R", PARAM_SINGLE, 0, 3}, {"B", PARAM_OPTIONAL, 0, 3}, {"sequence_lens", PARAM_OPTIONAL, 1, 38}, {"initial_h", PARAM_OPTIONAL, 0, 3}, {"initial_c", PARAM_OPTIONAL, 0, 3}, {"P", PARAM_OPTIONAL, 0, 3}};
-static const ParamSchema list420[] = {{"Y", PARAM_OPTIONAL, 0, 3}, {"Y_h", PARAM_OPTIONAL, 0, 3}, {"Y_c", PARAM_OPTIONAL, 0, 3}};
-static const ParamSchema list421[] = {{"X", PARAM_SINGLE, 0, 3}, {"Scale", PARAM_SINGLE, 2, 3}, {"B", PARAM_OPTIONAL, 2, 3}};
-static const ParamSchema list422[] = {{"Y", PARAM_SINGLE, 2, 3}, {"Mean", PARAM_OPTIONAL, 1, 64}, {"InvStdDev", PARAM_OPTIONAL, 1, 64}};
-static const TypeVariable list423[] = {{"T", 3}, {"U", 64}, {"V", 3}};
-static const AttrSchema list424[] = {{"axis", ATTR_INT, FIELD(LayerNormalizationAttrs, axis), 0, 1, {.i = -1}}, {"epsilon", ATTR_FLOAT, FIELD(LayerNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"stash_type", ATTR_INT, FIELD(LayerNormalizationAttrs, stash_type), 0, 1, {.i = 1}, 1}};
-static const ParamSchema list425[] = {{"X", PARAM_SINGLE, 0, 3}, {"Scale", PARAM_SINGLE, 0, 3}, {"B", PARAM_OPTIONAL, 0, 3}};
-static const ParamSchema list426[] = {{"Y", PARAM_SINGLE, 0, 3}, {"Mean", PARAM_OPTIONAL, 1, 65}, {"InvStdDev", PARAM_OPTIONAL, 1, 65}};
-static const TypeVariable list427[] = {{"T", 3}, {"U", 65}};
-static const AttrSchema list428[] = {{"alpha", ATTR_FLOAT, FIELD(LeakyReluAttrs, alpha), 0, 1, {.f = 0x1.47ae14p-7f}}, {"consumed_inputs", ATTR_INTS, FIELD(LeakyReluAttrs, consumed_inputs), 0, 0, {0}}};
-static const AttrSchema list429[] = {{"alpha", ATTR_FLOAT, FIELD(LeakyReluAttrs, alpha), 0, 1, {.f = 0x1.47ae14p-7f}}};
-static const AttrSchema list430[] = {{"axis", ATTR_INT, FIELD(LessAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(LessAttrs, broadcast), 0, 1, {.i = 0}}};
-static const ParamSchema list431[] = {{"query", PARAM_SINGLE, 0, 22}, {"key", PARAM_SINGLE, 0, 22}, {"value", PARAM_SINGLE, 0, 22}, {"past_state", PARAM_OPTIONAL, 1, 22}, {"decay", PARAM_OPTIONAL, 0, 22}, {"beta", PARAM_OPTIONAL, 0, 22}};
-static const ParamSchema list432[] = {{"output", PARAM_SINGLE, 0, 22}, {"present_state", PARAM_SINGLE, 1, 22}};
-static const TypeVariable list433[] = {{"T", 22}, {"S", 22}};
-static const AttrSchema list434[] = {{"chunk_size", ATTR_INT, FIELD(LinearAttentionAttrs, chunk_size), 0, 1, {.i = 64}}, {"kv_num_heads", ATTR_INT, FIELD(LinearAttentionAttrs, kv_num_heads), 1, 0, {0}}, {"q_num_heads", ATTR_INT, FIELD(LinearAttentionAttrs, q_num_heads), 1, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(LinearAttentionAttrs, scale), 0, 1, {.f = 0x0p+0f}}, {"update_rule", ATTR_STRING, FIELD(LinearAttentionAttrs, update_rule), 0, 1, {.s = {"gated_delta", 11}}}};
-static const ParamSchema list435[] = {{"output", PARAM_SINGLE, 0, 22}, {"present_state", PARAM_SINGLE, 1, 22}, {"states", PARAM_OPTIONAL, 1, 22}};
-static const AttrSchema list436[] = {{"chunk_size", ATTR_INT, FIELD(LinearAttentionAttrs, chunk_size), 0, 1, {.i = 64}}, {"kv_num_heads", ATTR_INT, FIELD(LinearAttentionAttrs, kv_num_heads), 1, 0, {0}}, {"q_num_heads", ATTR_INT, FIELD(LinearAttentionAttrs, q_num_heads), 1, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(LinearAttentionAttrs, scale), 0, 1, {.f = 0x0p+0f}}, {"update_rule", ATTR_STRING, FIELD(LinearAttentionAttrs, update_rule), 0, 1, {.s = {"gated_delta", 11}}}, {"v_num_heads", ATTR_INT, FIELD(LinearAttentionAttrs, v_num_heads), 0, 1, {.i = 0}}};
-static const AttrSchema list437[] = {{"consumed_inputs", ATTR_INTS, FIELD(LogAttrs, consumed_inputs), 0, 0, {0}}};
-static const AttrSchema list438[] = {{"axis", ATTR_INT, FIELD(LogCumSumExpAttrs, axis), 0, 1, {.i = 0}}};
-static const AttrSchema list439[] = {{"axis", ATTR_INT, FIELD(LogSoftmaxAttrs, axis), 0, 1, {.i = 1}}};
-static const AttrSchema list440[] = {{"axis", ATTR_INT, FIELD(LogSoftmaxAttrs, axis), 0, 1, {.i = -1}}};
-static const ParamSchema list441[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 25}};
-static const ParamSchema list442[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 25}};
-static const TypeVariable list443[] = {{"V", 25}, {"I", 6}, {"B", 7}};
-static const AttrSchema list444[] = {{"body", ATTR_GRAPH, FIELD(LoopAttrs, body), 1, 0, {0}}};
-static const ParamSchema list445[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 57}};
-static const ParamSchema list446[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 57}};
-static const TypeVariable list447[] = {{"V", 57}, {"I", 6}, {"B", 7}};
-static const ParamSchema list448[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 58}};
-static const ParamSchema list449[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 58}};
-static const TypeVariable list450[] = {{"V", 58}, {"I", 6}, {"B", 7}};
-static const ParamSchema list451[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 59}};
-static const ParamSchema list452[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 59}};
-static const TypeVariable list453[] = {{"V", 59}, {"I", 6}, {"B", 7}};
-static const ParamSchema list454[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 60}};
-static const ParamSchema list455[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 60}};
-static const TypeVariable list456[] = {{"V", 60}, {"I", 6}, {"B", 7}};
-static const ParamSchema list457[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 61}};
-static const ParamSchema list458[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 61}};
-static const TypeVariable list459[] = {{"V", 61}, {"I", 6}, {"B", 7}};
-static const ParamSchema list460[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 62}};
-static const ParamSchema list461[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 62}};
-static const TypeVariable list462[] = {{"V", 62}, {"I", 6}, {"B", 7}};
-static const ParamSchema list463[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 63}};
-static const ParamSchema list464[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 63}};
-static const TypeVariable list465[] = {{"V", 63}, {"I", 6}, {"B", 7}};
-static const AttrSchema list466[] = {{"axis", ATTR_INT, FIELD(LpNormalizationAttrs, axis), 0, 1, {.i = -1}}, {"p", ATTR_INT, FIELD(LpNormalizationAttrs, p), 0, 1, {.i = 2}}};
-static const AttrSchema list467[] = {{"auto_pad", ATTR_STRING, FIELD(LpPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"kernel_shape", ATTR_INTS, FIELD(LpPoolAttrs, kernel_shape), 0, 0, {0}}, {"p", ATTR_FLOAT, FIELD(LpPoolAttrs, p_float), 0, 1, {.f = 0x1p+1f}}, {"pads", ATTR_INTS, FIELD(LpPoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(LpPoolAttrs, strides), 0, 0, {0}}};
-static const AttrSchema list468[] = {{"auto_pad", ATTR_STRING, FIELD(LpPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"kernel_shape", ATTR_INTS, FIELD(LpPoolAttrs, kernel_shape), 1, 0, {0}}, {"p", ATTR_INT, FIELD(LpPoolAttrs, p), 0, 1, {.i = 2}}, {"pads", ATTR_INTS, FIELD(LpPoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(LpPoolAttrs, strides), 0, 0, {0}}};
-static const AttrSchema list469[] = {{"auto_pad", ATTR_STRING, FIELD(LpPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"ceil_mode", ATTR_INT, FIELD(LpPoolAttrs, ceil_mode), 0, 1, {.i = 0}}, {"dilations", ATTR_INTS, FIELD(LpPoolAttrs, dilations), 0, 0, {0}}, {"kernel_shape", ATTR_INTS, FIELD(LpPoolAttrs, kernel_shape), 1, 0, {0}}, {"p", ATTR_INT, FIELD(LpPoolAttrs, p), 0, 1, {.i = 2}}, {"pads", ATTR_INTS, FIELD(LpPoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(LpPoolAttrs, strides), 0, 0, {0}}};
-static const ParamSchema list470[] = {{"A", PARAM_SINGLE, 0, 37}, {"B", PARAM_SINGLE, 1, 37}, {"a_zero_point", PARAM_OPTIONAL, 0, 37}, {"b_zero_point", PARAM_OPTIONAL, 1, 37}};
-static const ParamSchema list471[] = {{"Y", PARAM_SINGLE, 2, 38}};
-static const ParamSchema list472[] = {{"data_0", PARAM_VARIADIC, 0, 0}};
-static const ParamSchema list473[] = {{"max", PARAM_SINGLE, 0, 0}};
-static const AttrSchema list474[] = {{"consumed_inputs", ATTR_INTS, FIELD(MaxAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list475[] = {{"data_0", PARAM_VARIADIC, 0, 1}};
-static const ParamSchema list476[] = {{"max", PARAM_SINGLE, 0, 1}};
-static const ParamSchema list477[] = {{"data_0", PARAM_VARIADIC, 0, 2}};
-static const ParamSchema list478[] = {{"max", PARAM_SINGLE, 0, 2}};
-static const AttrSchema list479[] = {{"auto_pad", ATTR_STRING, FIELD(MaxPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"kernel_shape", ATTR_INTS, FIELD(MaxPoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(MaxPoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(MaxPoolAttrs, strides), 0, 0, {0}}};
-static const ParamSchema list480[] = {{"Y", PARAM_SINGLE, 0, 0}, {"Indices", PARAM_OPTIONAL, 1, 6}};
-static const TypeVariable list481[] = {{"T", 0}, {"I", 6}};
-static const AttrSchema list482[] = {{"auto_pad", ATTR_STRING, FIELD(MaxPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"kernel_shape", ATTR_INTS, FIELD(MaxPoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(MaxPoolAttrs, pads), 0, 0, {0}}, {"storage_order", ATTR_INT, FIELD(MaxPoolAttrs, storage_order), 0, 1, {.i = 0}}, {"strides", ATTR_INTS, FIELD(MaxPoolAttrs, strides), 0, 0, {0}}};
-static const AttrSchema list483[] = {{"auto_pad", ATTR_STRING, FIELD(MaxPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"ceil_mode", ATTR_INT, FIELD(MaxPoolAttrs, ceil_mode), 0, 1, {.i = 0}}, {"dilations", ATTR_INTS, FIELD(MaxPoolAttrs, dilations), 0, 0, {0}}, {"kernel_shape", ATTR_INTS, FIELD(MaxPoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(MaxPoolAttrs, pads), 0, 0, {0}}, {"storage_order", ATTR_INT, FIELD(MaxPoolAttrs, storage_order), 0, 1, {.i = 0}}, {"strides", ATTR_INTS, FIELD(MaxPoolAttrs, strides), 0, 0, {0}}};
-static const ParamSchema list484[] = {{"X", PARAM_SINGLE, 0, 66}};
-static const ParamSchema list485[] = {{"Y", PARAM_SINGLE, 0, 66}, {"Indices", PARAM_OPTIONAL, 1, 6}};
-static const TypeVariable list486[] = {{"T", 66}, {"I", 6}};
-static const ParamSchema list487[] = {{"X", PARAM_SINGLE, 0, 67}};
-static const ParamSchema list488[] = {{"Y", PARAM_SINGLE, 0, 67}, {"Indices", PARAM_OPTIONAL, 1, 6}};
-static const TypeVariable list489[] = {{"T", 67}, {"I", 6}};
-static const ParamSchema list490[] = {{"X", PARAM_SINGLE, 0, 0}, {"rois", PARAM_SINGLE, 0, 0}};
-static const AttrSchema list491[] = {{"pooled_shape", ATTR_INTS, FIELD(MaxRoiPoolAttrs, pooled_shape), 1, 0, {0}}, {"spatial_scale", ATTR_FLOAT, FIELD(MaxRoiPoolAttrs, spatial_scale), 0, 1, {.f = 0x1p+0f}}};
-static const ParamSchema list492[] = {{"X", PARAM_SINGLE, 0, 3}, {"rois", PARAM_SINGLE, 0, 3}};
-static const ParamSchema list493[] = {{"X", PARAM_SINGLE, 0, 0}, {"I", PARAM_SINGLE, 1, 6}, {"output_shape", PARAM_OPTIONAL, 1, 6}};
-static const TypeVariable list494[] = {{"T1", 0}, {"T2", 6}};
-static const AttrSchema list495[] = {{"kernel_shape", ATTR_INTS, FIELD(MaxUnpoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(MaxUnpoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(MaxUnpoolAttrs, strides), 0, 0, {0}}};
-static const ParamSchema list496[] = {{"X", PARAM_SINGLE, 0, 3}, {"I", PARAM_SINGLE, 1, 6}, {"output_shape", PARAM_OPTIONAL, 1, 6}};
-static const ParamSchema list497[] = {{"mean", PARAM_SINGLE, 0, 0}};
-static const AttrSchema list498[] = {{"consumed_inputs", ATTR_INTS, FIELD(MeanAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list499[] = {{"data_0", PARAM_VARIADIC, 0, 3}};
-static const ParamSchema list500[] = {{"mean", PARAM_SINGLE, 0, 3}};
-static const AttrSchema list501[] = {{"axes", ATTR_INTS, FIELD(MeanVarianceNormalizationAttrs, axes), 0, 1, {.ints = {(const int64_t []){0, 2, 3}, 3}}}};
-static const AttrSchema list502[] = {{"axes", ATTR_INTS, FIELD(MeanVarianceNormalizationAttrs, axes), 0, 1, {.ints = {(const int64_t []){0, 2, 3}, 3}}}, {"epsilon", ATTR_FLOAT, FIELD(MeanVarianceNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.12e0bep-30f}}};
-static const ParamSchema list503[] = {{"num_mel_bins", PARAM_SINGLE, 0, 12}, {"dft_length", PARAM_SINGLE, 0, 12}, {"sample_rate", PARAM_SINGLE, 0, 12}, {"lower_edge_hertz", PARAM_SINGLE, 1, 3}, {"upper_edge_hertz", PARAM_SINGLE, 1, 3}};
-static const ParamSchema list504[] = {{"output", PARAM_SINGLE, 2, 2}};
-static const TypeVariable list505[] = {{"T1", 12}, {"T2", 3}, {"T3", 2}};
-static const AttrSchema list506[] = {{"output_datatype", ATTR_INT, FIELD(MelWeightMatrixAttrs, output_datatype), 0, 1, {.i = 1}, 1}};
-static const ParamSchema list507[] = {{"min", PARAM_SINGLE, 0, 0}};
-static const AttrSchema list508[] = {{"consumed_inputs", ATTR_INTS, FIELD(MinAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list509[] = {{"min", PARAM_SINGLE, 0, 1}};
-static const ParamSchema list510[] = {{"min", PARAM_SINGLE, 0, 2}};
-static const ParamSchema list511[] = {{"C", PARAM_SINGLE, 0, 1}};
-static const AttrSchema list512[] = {{"fmod", ATTR_INT, FIELD(ModAttrs, fmod), 0, 1, {.i = 0}}};
-static const AttrSchema list513[] = {{"axis", ATTR_INT, FIELD(MulAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(MulAttrs, broadcast), 0, 1, {.i = 0}}, {"consumed_inputs", ATTR_INTS, FIELD(MulAttrs, consumed_inputs), 0, 0, {0}}};
-static const AttrSchema list514[] = {{"axis", ATTR_INT, FIELD(MulAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(MulAttrs, broadcast), 0, 1, {.i = 0}}};
-static const ParamSchema list515[] = {{"output", PARAM_SINGLE, 1, 12}};
-static const TypeVariable list516[] = {{"T1", 0}, {"T2", 12}};
-static const AttrSchema list517[] = {{"dtype", ATTR_INT, FIELD(MultinomialAttrs, dtype), 0, 1, {.i = 6}, 1}, {"sample_size", ATTR_INT, FIELD(MultinomialAttrs, sample_size), 0, 1, {.i = 1}}, {"seed", ATTR_FLOAT, FIELD(MultinomialAttrs, seed), 0, 0, {0}}};
-static const AttrSchema list518[] = {{"consumed_inputs", ATTR_INTS, FIELD(NegAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list519[] = {{"X", PARAM_SINGLE, 0, 68}};
-static const ParamSchema list520[] = {{"Y", PARAM_SINGLE, 0, 68}};
-static const TypeVariable list521[] = {{"T", 68}};
-static const ParamSchema list522[] = {{"X", PARAM_SINGLE, 0, 69}};
-static const ParamSchema list523[] = {{"Y", PARAM_SINGLE, 0, 69}};
-static const TypeVariable list524[] = {{"T", 69}};
-static const ParamSchema list525[] = {{"input", PARAM_SINGLE, 0, 0}, {"target", PARAM_SINGLE, 1, 12}, {"weight", PARAM_OPTIONAL, 0, 0}};
-static const ParamSchema list526[] = {{"loss", PARAM_SINGLE, 0, 0}};
-static const TypeVariable list527[] = {{"T", 0}, {"Tind", 12}};
-static const AttrSchema list528[] = {{"ignore_index", ATTR_INT, FIELD(NegativeLogLikelihoodLossAttrs, ignore_index), 0, 0, {0}}, {"reduction", ATTR_STRING, FIELD(NegativeLogLikelihoodLossAttrs, reduction), 0, 1, {.s = {"mean", 4}}}};
-static const ParamSchema list529[] = {{"input", PARAM_SINGLE, 0, 3}, {"target", PARAM_SINGLE, 1, 12}, {"weight", PARAM_OPTIONAL, 0, 3}};
-static const ParamSchema list530[] = {{"loss", PARAM_SINGLE, 0, 3}};
-static const ParamSchema list531[] = {{"boxes", PARAM_SINGLE, -1, 23}, {"scores", PARAM_SINGLE, -1, 23}, {"max_output_boxes_per_class", PARAM_OPTIONAL, -1, 6}, {"iou_threshold", PARAM_OPTIONAL, -1, 23}, {"score_threshold", PARAM_OPTIONAL, -1, 23}};
-static const ParamSchema list532[] = {{"selected_indices", PARAM_SINGLE, -1, 6}};
-static const AttrSchema list533[] = {{"center_point_box", ATTR_INT, FIELD(NonMaxSuppressionAttrs, center_point_box), 0, 1, {.i = 0}}};
-static const ParamSchema list534[] = {{"X", PARAM_SINGLE, 0, 25}};
-static const ParamSchema list535[] = {{"Y", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list536[] = {{"X", PARAM_SINGLE, 0, 24}};
-static const ParamSchema list537[] = {{"X", PARAM_SINGLE, 0, 7}};
-static const ParamSchema list538[] = {{"Y", PARAM_SINGLE, 0, 7}};
-static const TypeVariable list539[] = {{"T", 7}};
-static const ParamSchema list540[] = {{"indices", PARAM_SINGLE, 0, 1}, {"depth", PARAM_SINGLE, 1, 1}, {"values", PARAM_SINGLE, 2, 25}};
-static const ParamSchema list541[] = {{"output", PARAM_SINGLE, 2, 25}};
-static const TypeVariable list542[] = {{"T1", 1}, {"T2", 1}, {"T3", 25}};
-static const AttrSchema list543[] = {{"axis", ATTR_INT, FIELD(OneHotAttrs, axis), 0, 1, {.i = -1}}};
-static const ParamSchema list544[] = {{"indices", PARAM_SINGLE, 0, 1}, {"depth", PARAM_SINGLE, 1, 1}, {"values", PARAM_SINGLE, 2, 24}};
-static const ParamSchema list545[] = {{"output", PARAM_SINGLE, 2, 24}};
-static const TypeVariable list546[] = {{"T1", 1}, {"T2", 1}, {"T3", 24}};
-static const ParamSchema list547[] = {{"input", PARAM_OPTIONAL, 0, 57}};
-static const ParamSchema list548[] = {{"output", PARAM_SINGLE, 1, 70}};
-static const TypeVariable list549[] = {{"V", 57}, {"O", 70}};
-static const AttrSchema list550[] = {{"type", ATTR_TYPE_PROTO, FIELD(OptionalAttrs, type), 0, 0, {0}}};
-static const ParamSchema list551[] = {{"input", PARAM_OPTIONAL, 0, 71}};
-static const ParamSchema list552[] = {{"output", PARAM_SINGLE, 1, 72}};
-static const TypeVariable list553[] = {{"V", 71}, {"O", 72}};
-static const ParamSchema list554[] = {{"input", PARAM_SINGLE, 0, 70}};
-static const ParamSchema list555[] = {{"output", PARAM_SINGLE, 1, 57}};
-static const TypeVariable list556[] = {{"O", 70}, {"V", 57}};
-static const ParamSchema list557[] = {{"input", PARAM_SINGLE, 0, 73}};
-static const TypeVariable list558[] = {{"O", 73}, {"V", 57}};
-static const ParamSchema list559[] = {{"input", PARAM_SINGLE, 0, 74}};
-static const ParamSchema list560[] = {{"output", PARAM_SINGLE, 1, 71}};
-static const TypeVariable list561[] = {{"O", 74}, {"V", 71}};
-static const ParamSchema list562[] = {{"output", PARAM_SINGLE, 1, 7}};
-static const TypeVariable list563[] = {{"O", 70}, {"B", 7}};
-static const ParamSchema list564[] = {{"input", PARAM_OPTIONAL, 0, 73}};
-static const TypeVariable list565[] = {{"O", 73}, {"B", 7}};
-static const ParamSchema list566[] = {{"input", PARAM_OPTIONAL, 0, 74}};
-static const TypeVariable list567[] = {{"O", 74}, {"B", 7}};
-static const AttrSchema list568[] = {{"axis", ATTR_INT, FIELD(OrAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(OrAttrs, broadcast), 0, 1, {.i = 0}}};
-static const ParamSchema list569[] = {{"X", PARAM_SINGLE, 0, 0}, {"slope", PARAM_SINGLE, 0, 0}};
-static const AttrSchema list570[] = {{"consumed_inputs", ATTR_INTS, FIELD(PReluAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list571[] = {{"X", PARAM_SINGLE, 0, 4}, {"slope", PARAM_SINGLE, 0, 4}};
-static const ParamSchema list572[] = {{"X", PARAM_SINGLE, 0, 5}, {"slope", PARAM_SINGLE, 0, 5}};
-static const ParamSchema list573[] = {{"X", PARAM_SINGLE, 0, 47}};
-static const ParamSchema list574[] = {{"Y", PARAM_SINGLE, 1, 75}};
-static const TypeVariable list575[] = {{"T", 47}, {"TStorage", 75}};
-static const AttrSchema list576[] = {{"axis", ATTR_INT, FIELD(PackAttrs, axis), 0, 1, {.i = -1}}, {"bits", ATTR_INT, FIELD(PackAttrs, bits), 0, 0, {0}}, {"group_size", ATTR_INT, FIELD(PackAttrs, group_size), 0, 0, {0}}, {"output_type", ATTR_INT, FIELD(PackAttrs, output_type), 0, 1, {.i = 2}, 1}, {"radix", ATTR_INT, FIELD(PackAttrs, radix), 0, 0, {0}}};
-static const AttrSchema list577[] = {{"mode", ATTR_STRING, FIELD(PadAttrs, mode), 0, 1, {.s = {"constant", 8}}}, {"paddings", ATTR_INTS, FIELD(PadAttrs, paddings), 1, 0, {0}}, {"value", ATTR_FLOAT, FIELD(PadAttrs, value), 0, 1, {.f = 0x0p+0f}}};
-static const AttrSchema list578[] = {{"mode", ATTR_STRING, FIELD(PadAttrs, mode), 0, 1, {.s = {"constant", 8}}}, {"pads", ATTR_INTS, FIELD(PadAttrs, pads), 1, 0, {0}}, {"value", ATTR_FLOAT, FIELD(PadAttrs, value), 0, 1, {.f = 0x0p+0f}}};
-static const ParamSchema list579[] = {{"data", PARAM_SINGLE, 0, 1}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 1}};
-static const AttrSchema list580[] = {{"mode", ATTR_STRING, FIELD(PadAttrs, mode), 0, 1, {.s = {"constant", 8}}}};
-static const ParamSchema list581[] = {{"data", PARAM_SINGLE, 0, 24}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 24}};
-static const ParamSchema list582[] = {{"data", PARAM_SINGLE, 0, 24}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 24}, {"axes", PARAM_OPTIONAL, 1, 12}};
-static const ParamSchema list583[] = {{"data", PARAM_SINGLE, 0, 28}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 28}, {"axes", PARAM_OPTIONAL, 1, 12}};
-static const TypeVariable list584[] = {{"T", 28}, {"Tind", 12}};
-static const ParamSchema list585[] = {{"data", PARAM_SINGLE, 0, 29}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 29}, {"axes", PARAM_OPTIONAL, 1, 12}};
-static const TypeVariable list586[] = {{"T", 29}, {"Tind", 12}};
-static const ParamSchema list587[] = {{"data", PARAM_SINGLE, 0, 30}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 30}, {"axes", PARAM_OPTIONAL, 1, 12}};
-static const TypeVariable list588[] = {{"T", 30}, {"Tind", 12}};
-static const ParamSchema list589[] = {{"data", PARAM_SINGLE, 0, 31}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 31}, {"axes", PARAM_OPTIONAL, 1, 12}};
-static const TypeVariable list590[] = {{"T", 31}, {"Tind", 12}};
-static const ParamSchema list591[] = {{"X", PARAM_SINGLE, 0, 0}, {"Y", PARAM_SINGLE, 0, 0}};
-static const ParamSchema list592[] = {{"Z", PARAM_SINGLE, 0, 0}};
-static const AttrSchema list593[] = {{"axis", ATTR_INT, FIELD(PowAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(PowAttrs, broadcast), 0, 1, {.i = 0}}};
-static const ParamSchema list594[] = {{"X", PARAM_SINGLE, 0, 76}, {"Y", PARAM_SINGLE, 1, 1}};
-static const ParamSchema list595[] = {{"Z", PARAM_SINGLE, 0, 76}};
-static const TypeVariable list596[] = {{"T", 76}, {"T1", 1}};
-static const ParamSchema list597[] = {{"X", PARAM_SINGLE, 0, 77}, {"Y", PARAM_SINGLE, 1, 1}};
-static const ParamSchema list598[] = {{"Z", PARAM_SINGLE, 0, 77}};
-static const TypeVariable list599[] = {{"T", 77}, {"T1", 1}};
-static const ParamSchema list600[] = {{"X", PARAM_SINGLE, 0, 77}, {"Y", PARAM_SINGLE, 1, 2}};
-static const TypeVariable list601[] = {{"T", 77}, {"T1", 2}};
-static const ParamSchema list602[] = {{"x", PARAM_SINGLE, 0, 37}, {"x_scale", PARAM_SINGLE, -1, 23}, {"x_zero_point", PARAM_SINGLE, 0, 37}, {"w", PARAM_SINGLE, 1, 37}, {"w_scale", PARAM_SINGLE, -1, 23}, {"w_zero_point", PARAM_SINGLE, 1, 37}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_SINGLE, 2, 37}, {"B", PARAM_OPTIONAL, 3, 38}};
-static const ParamSchema list603[] = {{"y", PARAM_SINGLE, 2, 37}};
-static const TypeVariable list604[] = {{"T1", 37}, {"T2", 37}, {"T3", 37}, {"T4", 38}};
-static const AttrSchema list605[] = {{"auto_pad", ATTR_STRING, FIELD(QLinearConvAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"dilations", ATTR_INTS, FIELD(QLinearConvAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(QLinearConvAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(QLinearConvAttrs, kernel_shape), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(QLinearConvAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(QLinearConvAttrs, strides), 0, 0, {0}}};
-static const ParamSchema list606[] = {{"a", PARAM_SINGLE, 0, 37}, {"a_scale", PARAM_SINGLE, -1, 23}, {"a_zero_point", PARAM_SINGLE, 0, 37}, {"b", PARAM_SINGLE, 1, 37}, {"b_scale", PARAM_SINGLE, -1, 23}, {"b_zero_point", PARAM_SINGLE, 1, 37}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_SINGLE, 2, 37}};
-static const TypeVariable list607[] = {{"T1", 37}, {"T2", 37}, {"T3", 37}};
-static const ParamSchema list608[] = {{"a", PARAM_SINGLE, 1, 78}, {"a_scale", PARAM_SINGLE, 0, 22}, {"a_zero_point", PARAM_SINGLE, 1, 78}, {"b", PARAM_SINGLE, 2, 78}, {"b_scale", PARAM_SINGLE, 0, 22}, {"b_zero_point", PARAM_SINGLE, 2, 78}, {"y_scale", PARAM_SINGLE, 0, 22}, {"y_zero_point", PARAM_SINGLE, 3, 78}};
-static const ParamSchema list609[] = {{"y", PARAM_SINGLE, 3, 78}};
-static const TypeVariable list610[] = {{"TS", 22}, {"T1", 78}, {"T2", 78}, {"T3", 78}};
-static const ParamSchema list611[] = {{"x", PARAM_SINGLE, 0, 79}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_OPTIONAL, 1, 37}};
-static const ParamSchema list612[] = {{"y", PARAM_SINGLE, 1, 37}};
-static const TypeVariable list613[] = {{"T1", 79}, {"T2", 37}};
-static const AttrSchema list614[] = {{"axis", ATTR_INT, FIELD(QuantizeLinearAttrs, axis), 0, 1, {.i = 1}}};
-static const ParamSchema list615[] = {{"x", PARAM_SINGLE, 0, 80}, {"y_scale", PARAM_SINGLE, 0, 80}, {"y_zero_point", PARAM_OPTIONAL, 1, 78}};
-static const ParamSchema list616[] = {{"y", PARAM_SINGLE, 1, 78}};
-static const TypeVariable list617[] = {{"T1", 80}, {"T2", 78}};
-static const AttrSchema list618[] = {{"axis", ATTR_INT, FIELD(QuantizeLinearAttrs, axis), 0, 1, {.i = 1}}, {"saturate", ATTR_INT, FIELD(QuantizeLinearAttrs, saturate), 0, 1, {.i = 1}}};
-static const ParamSchema list619[] = {{"x", PARAM_SINGLE, 0, 80}, {"y_scale", PARAM_SINGLE, 0, 80}, {"y_zero_point", PARAM_OPTIONAL, 1, 81}};
-static const ParamSchema list620[] = {{"y", PARAM_SINGLE, 1, 81}};
-static const TypeVariable list621[] = {{"T1", 80}, {"T2", 81}};
-static const AttrSchema list622[] = {{"axis", ATTR_INT, FIELD(QuantizeLinearAttrs, axis), 0, 1, {.i = 1}}, {"block_size", ATTR_INT, FIELD(QuantizeLinearAttrs, block_size), 0, 1, {.i = 0}}, {"output_dtype", ATTR_INT, FIELD(QuantizeLinearAttrs, output_dtype), 0, 1, {.i = 0}, 1}, {"saturate", ATTR_INT, FIELD(QuantizeLinearAttrs, saturate), 0, 1, {.i = 1}}};
-static const ParamSchema list623[] = {{"x", PARAM_SINGLE, 0, 80}, {"y_scale", PARAM_SINGLE, 1, 80}, {"y_zero_point", PARAM_OPTIONAL, 2, 82}};
-static const ParamSchema list624[] = {{"y", PARAM_SINGLE, 2, 82}};
-static const TypeVariable list625[] = {{"T1", 80}, {"T2", 80}, {"T3", 82}};
-static const AttrSchema list626[] = {{"axis", ATTR_INT, FIELD(QuantizeLinearAttrs, axis), 0, 1, {.i = 1}}, {"block_size", ATTR_INT, FIELD(QuantizeLinearAttrs, block_size), 0, 1, {.i = 0}}, {"output_dtype", ATTR_INT, FIELD(QuantizeLinearAttrs, output_dtype), 0, 1, {.i = 0}, 1}, {"precision", ATTR_INT, FIELD(QuantizeLinearAttrs, precision), 0, 1, {.i = 0}, 1}, {"saturate", ATTR_INT, FIELD(QuantizeLinearAttrs, saturate), 0, 1, {.i = 1}}};
-static const ParamSchema list627[] = {{"x", PARAM_SINGLE, 0, 80}, {"y_scale", PARAM_SINGLE, 1, 83}, {"y_zero_point", PARAM_OPTIONAL, 2, 82}};
-static const TypeVariable list628[] = {{"T1", 80}, {"T2", 83}, {"T3", 82}};
-static const ParamSchema list629[] = {{"x", PARAM_SINGLE, 0, 80}, {"y_scale", PARAM_SINGLE, 1, 83}, {"y_zero_point", PARAM_OPTIONAL, 2, 84}};
-static const ParamSchema list630[] = {{"y", PARAM_SINGLE, 2, 84}};
-static const TypeVariable list631[] = {{"T1", 80}, {"T2", 83}, {"T3", 84}};
-static const ParamSchema list632[] = {{"x", PARAM_SINGLE, 0, 80}, {"y_scale", PARAM_SINGLE, 1, 83}, {"y_zero_point", PARAM_OPTIONAL, 2, 85}};
-static const ParamSchema list633[] = {{"y", PARAM_SINGLE, 2, 85}};
-static const TypeVariable list634[] = {{"T1", 80}, {"T2", 83}, {"T3", 85}};
-static const ParamSchema list635[] = {{"X", PARAM_SINGLE, 0, 3}, {"scale", PARAM_SINGLE, 1, 3}};
-static const ParamSchema list636[] = {{"Y", PARAM_SINGLE, 1, 3}};
-static const TypeVariable list637[] = {{"T", 3}, {"V", 3}};
-static const AttrSchema list638[] = {{"axis", ATTR_INT, FIELD(RMSNormalizationAttrs, axis), 0, 1, {.i = -1}}, {"epsilon", ATTR_FLOAT, FIELD(RMSNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"stash_type", ATTR_INT, FIELD(RMSNormalizationAttrs, stash_type), 0, 1, {.i = 1}, 1}};
-static const AttrSchema list639[] = {{"activation_alpha", ATTR_FLOATS, FIELD(RNNAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(RNNAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(RNNAttrs, activations), 0, 1, {.strings = {(const String []){{"Tanh", 4}, {"Tanh", 4}}, 2}}}, {"clip", ATTR_FLOAT, FIELD(RNNAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(RNNAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(RNNAttrs, hidden_size), 0, 0, {0}}, {"output_sequence", ATTR_INT, FIELD(RNNAttrs, output_sequence), 0, 1, {.i = 0}}};
-static const AttrSchema list640[] = {{"activation_alpha", ATTR_FLOATS, FIELD(RNNAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(RNNAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(RNNAttrs, activations), 0, 1, {.strings = {(const String []){{"Tanh", 4}, {"Tanh", 4}}, 2}}}, {"clip", ATTR_FLOAT, FIELD(RNNAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(RNNAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(RNNAttrs, hidden_size), 0, 0, {0}}};
-static const AttrSchema list641[] = {{"activation_alpha", ATTR_FLOATS, FIELD(RNNAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(RNNAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(RNNAttrs, activations), 0, 1, {.strings = {(const String []){{"Tanh", 4}, {"Tanh", 4}}, 2}}}, {"clip", ATTR_FLOAT, FIELD(RNNAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(RNNAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(RNNAttrs, hidden_size), 0, 0, {0}}, {"layout", ATTR_INT, FIELD(RNNAttrs, layout), 0, 1, {.i = 0}}};
-static const AttrSchema list642[] = {{"dtype", ATTR_INT, FIELD(RandomNormalAttrs, dtype), 0, 1, {.i = 1}, 1}, {"mean", ATTR_FLOAT, FIELD(RandomNormalAttrs, mean), 0, 1, {.f = 0x0p+0f}}, {"scale", ATTR_FLOAT, FIELD(RandomNormalAttrs, scale), 0, 1, {.f = 0x1p+0f}}, {"seed", ATTR_FLOAT, FIELD(RandomNormalAttrs, seed), 0, 0, {0}}, {"shape", ATTR_INTS, FIELD(RandomNormalAttrs, shape), 1, 0, {0}}};
-static const ParamSchema list643[] = {{"output", PARAM_SINGLE, 1, 0}};
-static const AttrSchema list644[] = {{"dtype", ATTR_INT, FIELD(RandomNormalLikeAttrs, dtype), 0, 0, {0}, 1}, {"mean", ATTR_FLOAT, FIELD(RandomNormalLikeAttrs, mean), 0, 1, {.f = 0x0p+0f}}, {"scale", ATTR_FLOAT, FIELD(RandomNormalLikeAttrs, scale), 0, 1, {.f = 0x1p+0f}}, {"seed", ATTR_FLOAT, FIELD(RandomNormalLikeAttrs, seed), 0, 0, {0}}};
-static const ParamSchema list645[] = {{"output", PARAM_SINGLE, 1, 3}};
-static const AttrSchema list646[] = {{"dtype", ATTR_INT, FIELD(RandomUniformAttrs, dtype), 0, 1, {.i = 1}, 1}, {"high", ATTR_FLOAT, FIELD(RandomUniformAttrs, high), 0, 1, {.f = 0x1p+0f}}, {"low", ATTR_FLOAT, FIELD(RandomUniformAttrs, low), 0, 1, {.f = 0x0p+0f}}, {"seed", ATTR_FLOAT, FIELD(RandomUniformAttrs, seed), 0, 0, {0}}, {"shape", ATTR_INTS, FIELD(RandomUniformAttrs, shape), 1, 0, {0}}};
-static const AttrSchema list647[] = {{"dtype", ATTR_INT, FIELD(RandomUniformLikeAttrs, dtype), 0, 0, {0}, 1}, {"high", ATTR_FLOAT, FIELD(RandomUniformLikeAttrs, high), 0, 1, {.f = 0x1p+0f}}, {"low", ATTR_FLOAT, FIELD(RandomUniformLikeAttrs, low), 0, 1, {.f = 0x0p+0f}}, {"seed", ATTR_FLOAT, FIELD(RandomUniformLikeAttrs, seed), 0, 0, {0}}};
-static const ParamSchema list648[] = {{"start", PARAM_SINGLE, 0, 86}, {"limit", PARAM_SINGLE, 0, 86}, {"delta", PARAM_SINGLE, 0, 86}};
-static const ParamSchema list649[] = {{"output", PARAM_SINGLE, 0, 86}};
-static const TypeVariable list650[] = {{"T", 86}};
-static const ParamSchema list651[] = {{"start", PARAM_SINGLE, 0, 87}, {"limit", PARAM_SINGLE, 0, 87}, {"delta", PARAM_SINGLE, 0, 87}};
-static const ParamSchema list652[] = {{"output", PARAM_SINGLE, 0, 87}};
-static const TypeVariable list653[] = {{"T", 87}};
-static const AttrSchema list654[] = {{"stash_type", ATTR_INT, FIELD(RangeAttrs, stash_type), 0, 1, {.i = 1}, 1}};
-static const AttrSchema list655[] = {{"consumed_inputs", ATTR_INTS, FIELD(ReciprocalAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list656[] = {{"data", PARAM_SINGLE, 0, 4}};
-static const ParamSchema list657[] = {{"reduced", PARAM_SINGLE, 0, 4}};
-static const AttrSchema list658[] = {{"axes", ATTR_INTS, FIELD(ReduceL1Attrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceL1Attrs, keepdims), 0, 1, {.i = 1}}};
-static const ParamSchema list659[] = {{"data", PARAM_SINGLE, 0, 5}};
-static const ParamSchema list660[] = {{"reduced", PARAM_SINGLE, 0, 5}};
-static const ParamSchema list661[] = {{"data", PARAM_SINGLE, 0, 5}, {"axes", PARAM_OPTIONAL, -1, 6}};
-static const AttrSchema list662[] = {{"keepdims", ATTR_INT, FIELD(ReduceL1Attrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceL1Attrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
-static const AttrSchema list663[] = {{"axes", ATTR_INTS, FIELD(ReduceL2Attrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceL2Attrs, keepdims), 0, 1, {.i = 1}}};
-static const AttrSchema list664[] = {{"keepdims", ATTR_INT, FIELD(ReduceL2Attrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceL2Attrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
-static const AttrSchema list665[] = {{"axes", ATTR_INTS, FIELD(ReduceLogSumAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceLogSumAttrs, keepdims), 0, 1, {.i = 1}}};
-static const AttrSchema list666[] = {{"keepdims", ATTR_INT, FIELD(ReduceLogSumAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceLogSumAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
-static const ParamSchema list667[] = {{"data", PARAM_SINGLE, 0, 3}, {"axes", PARAM_OPTIONAL, -1, 6}};
-static const ParamSchema list668[] = {{"reduced", PARAM_SINGLE, 0, 3}};
-static const AttrSchema list669[] = {{"axes", ATTR_INTS, FIELD(ReduceLogSumExpAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceLogSumExpAttrs, keepdims), 0, 1, {.i = 1}}};
-static const AttrSchema list670[] = {{"keepdims", ATTR_INT, FIELD(ReduceLogSumExpAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceLogSumExpAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
-static const AttrSchema list671[] = {{"axes", ATTR_INTS, FIELD(ReduceMaxAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceMaxAttrs, keepdims), 0, 1, {.i = 1}}};
-static const ParamSchema list672[] = {{"data", PARAM_SINGLE, 0, 88}};
-static const ParamSchema list673[] = {{"reduced", PARAM_SINGLE, 0, 88}};
-static const TypeVariable list674[] = {{"T", 88}};
-static const ParamSchema list675[] = {{"data", PARAM_SINGLE, 0, 89}};
-static const ParamSchema list676[] = {{"reduced", PARAM_SINGLE, 0, 89}};
-static const TypeVariable list677[] = {{"T", 89}};
-static const ParamSchema list678[] = {{"data", PARAM_SINGLE, 0, 89}, {"axes", PARAM_OPTIONAL, -1, 6}};
-static const AttrSchema list679[] = {{"keepdims", ATTR_INT, FIELD(ReduceMaxAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceMaxAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
-static const ParamSchema list680[] = {{"data", PARAM_SINGLE, 0, 90}, {"axes", PARAM_OPTIONAL, -1, 6}};
-static const ParamSchema list681[] = {{"reduced", PARAM_SINGLE, 0, 90}};
-static const TypeVariable list682[] = {{"T", 90}};
-static const AttrSchema list683[] = {{"axes", ATTR_INTS, FIELD(ReduceMeanAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceMeanAttrs, keepdims), 0, 1, {.i = 1}}};
-static const AttrSchema list684[] = {{"keepdims", ATTR_INT, FIELD(ReduceMeanAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceMeanAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
-static const AttrSchema list685[] = {{"axes", ATTR_INTS, FIELD(ReduceMinAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceMinAttrs, keepdims), 0, 1, {.i = 1}}};
-static const AttrSchema list686[] = {{"keepdims", ATTR_INT, FIELD(ReduceMinAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceMinAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
-static const AttrSchema list687[] = {{"axes", ATTR_INTS, FIELD(ReduceProdAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceProdAttrs, keepdims), 0, 1, {.i = 1}}};
-static const AttrSchema list688[] = {{"keepdims", ATTR_INT, FIELD(ReduceProdAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceProdAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
-static const AttrSchema list689[] = {{"axes", ATTR_INTS, FIELD(ReduceSumAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceSumAttrs, keepdims), 0, 1, {.i = 1}}};
-static const AttrSchema list690[] = {{"keepdims", ATTR_INT, FIELD(ReduceSumAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceSumAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
-static const AttrSchema list691[] = {{"axes", ATTR_INTS, FIELD(ReduceSumSquareAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceSumSquareAttrs, keepdims), 0, 1, {.i = 1}}};
-static const AttrSchema list692[] = {{"keepdims", ATTR_INT, FIELD(ReduceSumSquareAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceSumSquareAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
-static const ParamSchema list693[] = {{"X", PARAM_SINGLE, 0, 91}};
-static const TypeVariable list694[] = {{"T1", 91}, {"T2", 7}};
-static const AttrSchema list695[] = {{"pattern", ATTR_STRING, FIELD(RegexFullMatchAttrs, pattern), 0, 0, {0}}};
-static const AttrSchema list696[] = {{"consumed_inputs", ATTR_INTS, FIELD(ReluAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list697[] = {{"reshaped", PARAM_SINGLE, 0, 0}};
-static const AttrSchema list698[] = {{"consumed_inputs", ATTR_INTS, FIELD(ReshapeAttrs, consumed_inputs), 0, 0, {0}}, {"shape", ATTR_INTS, FIELD(ReshapeAttrs, shape), 0, 0, {0}}};
-static const ParamSchema list699[] = {{"data", PARAM_SINGLE, 0, 25}, {"shape", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list700[] = {{"reshaped", PARAM_SINGLE, 0, 25}};
-static const ParamSchema list701[] = {{"data", PARAM_SINGLE, 0, 24}, {"shape", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list702[] = {{"reshaped", PARAM_SINGLE, 0, 24}};
-static const AttrSchema list703[] = {{"allowzero", ATTR_INT, FIELD(ReshapeAttrs, allowzero), 0, 1, {.i = 0}}};
-static const ParamSchema list704[] = {{"data", PARAM_SINGLE, 0, 27}, {"shape", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list705[] = {{"reshaped", PARAM_SINGLE, 0, 27}};
-static const ParamSchema list706[] = {{"data", PARAM_SINGLE, 0, 28}, {"shape", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list707[] = {{"reshaped", PARAM_SINGLE, 0, 28}};
-static const ParamSchema list708[] = {{"data", PARAM_SINGLE, 0, 29}, {"shape", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list709[] = {{"reshaped", PARAM_SINGLE, 0, 29}};
-static const ParamSchema list710[] = {{"data", PARAM_SINGLE, 0, 30}, {"shape", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list711[] = {{"reshaped", PARAM_SINGLE, 0, 30}};
-static const ParamSchema list712[] = {{"data", PARAM_SINGLE, 0, 31}, {"shape", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list713[] = {{"reshaped", PARAM_SINGLE, 0, 31}};
-static const ParamSchema list714[] = {{"X", PARAM_SINGLE, 0, 25}, {"scales", PARAM_SINGLE, -1, 23}};
-static const AttrSchema list715[] = {{"mode", ATTR_STRING, FIELD(ResizeAttrs, mode), 0, 1, {.s = {"nearest", 7}}}};
-static const ParamSchema list716[] = {{"X", PARAM_SINGLE, 0, 25}, {"roi", PARAM_SINGLE, 1, 0}, {"scales", PARAM_SINGLE, -1, 23}, {"sizes", PARAM_OPTIONAL, -1, 6}};
-static const AttrSchema list717[] = {{"coordinate_transformation_mode", ATTR_STRING, FIELD(ResizeAttrs, coordinate_transformation_mode), 0, 1, {.s = {"half_pixel", 10}}}, {"cubic_coeff_a", ATTR_FLOAT, FIELD(ResizeAttrs, cubic_coeff_a), 0, 1, {.f = -0x1.8p-1f}}, {"exclude_outside", ATTR_INT, FIELD(ResizeAttrs, exclude_outside), 0, 1, {.i = 0}}, {"extrapolation_value", ATTR_FLOAT, FIELD(ResizeAttrs, extrapolation_value), 0, 1, {.f = 0x0p+0f}}, {"mode", ATTR_STRING, FIELD(ResizeAttrs, mode), 0, 1, {.s = {"nearest", 7}}}, {"nearest_mode", ATTR_STRING, FIELD(ResizeAttrs, nearest_mode), 0, 1, {.s = {"round_prefer_floor", 18}}}};
-static const ParamSchema list718[] = {{"X", PARAM_SINGLE, 0, 24}, {"roi", PARAM_OPTIONAL, 1, 0}, {"scales", PARAM_OPTIONAL, -1, 23}, {"sizes", PARAM_OPTIONAL, -1, 6}};
-static const TypeVariable list719[] = {{"T1", 24}, {"T2", 0}};
-static const AttrSchema list720[] = {{"antialias", ATTR_INT, FIELD(ResizeAttrs, antialias), 0, 1, {.i = 0}}, {"axes", ATTR_INTS, FIELD(ResizeAttrs, axes), 0, 0, {0}}, {"coordinate_transformation_mode", ATTR_STRING, FIELD(ResizeAttrs, coordinate_transformation_mode), 0, 1, {.s = {"half_pixel", 10}}}, {"cubic_coeff_a", ATTR_FLOAT, FIELD(ResizeAttrs, cubic_coeff_a), 0, 1, {.f = -0x1.8p-1f}}, {"exclude_outside", ATTR_INT, FIELD(ResizeAttrs, exclude_outside), 0, 1, {.i = 0}}, {"extrapolation_value", ATTR_FLOAT, FIELD(ResizeAttrs, extrapolation_value), 0, 1, {.f = 0x0p+0f}}, {"keep_aspect_ratio_policy", ATTR_STRING, FIELD(ResizeAttrs, keep_aspect_ratio_policy), 0, 1, {.s = {"stretch", 7}}}, {"mode", ATTR_STRING, FIELD(ResizeAttrs, mode), 0, 1, {.s = {"nearest", 7}}}, {"nearest_mode", ATTR_STRING, FIELD(ResizeAttrs, nearest_mode), 0, 1, {.s = {"round_prefer_floor", 18}}}};
-static const ParamSchema list721[] = {{"input", PARAM_SINGLE, 0, 25}, {"sequence_lens", PARAM_SINGLE, -1, 6}};
-static const AttrSchema list722[] = {{"batch_axis", ATTR_INT, FIELD(ReverseSequenceAttrs, batch_axis), 0, 1, {.i = 1}}, {"time_axis", ATTR_INT, FIELD(ReverseSequenceAttrs, time_axis), 0, 1, {.i = 0}}};
-static const ParamSchema list723[] = {{"input", PARAM_SINGLE, 0, 24}, {"sequence_lens", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list724[] = {{"X", PARAM_SINGLE, 0, 0}, {"rois", PARAM_SINGLE, 0, 0}, {"batch_indices", PARAM_SINGLE, 1, 6}};
-static const AttrSchema list725[] = {{"mode", ATTR_STRING, FIELD(RoiAlignAttrs, mode), 0, 1, {.s = {"avg", 3}}}, {"output_height", ATTR_INT, FIELD(RoiAlignAttrs, output_height), 0, 1, {.i = 1}}, {"output_width", ATTR_INT, FIELD(RoiAlignAttrs, output_width), 0, 1, {.i = 1}}, {"sampling_ratio", ATTR_INT, FIELD(RoiAlignAttrs, sampling_ratio), 0, 1, {.i = 0}}, {"spatial_scale", ATTR_FLOAT, FIELD(RoiAlignAttrs, spatial_scale), 0, 1, {.f = 0x1p+0f}}};
-static const AttrSchema list726[] = {{"coordinate_transformation_mode", ATTR_STRING, FIELD(RoiAlignAttrs, coordinate_transformation_mode), 0, 1, {.s = {"half_pixel", 10}}}, {"mode", ATTR_STRING, FIELD(RoiAlignAttrs, mode), 0, 1, {.s = {"avg", 3}}}, {"output_height", ATTR_INT, FIELD(RoiAlignAttrs, output_height), 0, 1, {.i = 1}}, {"output_width", ATTR_INT, FIELD(RoiAlignAttrs, output_width), 0, 1, {.i = 1}}, {"sampling_ratio", ATTR_INT, FIELD(RoiAlignAttrs, sampling_ratio), 0, 1, {.i = 0}}, {"spatial_scale", ATTR_FLOAT, FIELD(RoiAlignAttrs, spatial_scale), 0, 1, {.f = 0x1p+0f}}};
-static const ParamSchema list727[] = {{"X", PARAM_SINGLE, 0, 3}, {"rois", PARAM_SINGLE, 0, 3}, {"batch_indices", PARAM_SINGLE, 1, 6}};
-static const ParamSchema list728[] = {{"X", PARAM_SINGLE, 0, 22}, {"cos_cache", PARAM_SINGLE, 0, 22}, {"sin_cache", PARAM_SINGLE, 0, 22}, {"position_ids", PARAM_OPTIONAL, 1, 6}};
-static const ParamSchema list729[] = {{"Y", PARAM_SINGLE, 0, 22}};
-static const TypeVariable list730[] = {{"T", 22}, {"M", 6}};
-static const AttrSchema list731[] = {{"interleaved", ATTR_INT, FIELD(RotaryEmbeddingAttrs, interleaved), 0, 1, {.i = 0}}, {"num_heads", ATTR_INT, FIELD(RotaryEmbeddingAttrs, num_heads), 0, 0, {0}}, {"rotary_embedding_dim", ATTR_INT, FIELD(RotaryEmbeddingAttrs, rotary_embedding_dim), 0, 1, {.i = 0}}};
-static const ParamSchema list732[] = {{"signal", PARAM_SINGLE, 0, 3}, {"frame_step", PARAM_SINGLE, 1, 12}, {"window", PARAM_OPTIONAL, 0, 3}, {"frame_length", PARAM_OPTIONAL, 1, 12}};
-static const AttrSchema list733[] = {{"onesided", ATTR_INT, FIELD(STFTAttrs, onesided), 0, 1, {.i = 1}}};
-static const ParamSchema list734[] = {{"sequence_lens", PARAM_OPTIONAL, 0, 6}, {"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 1, 25}};
-static const ParamSchema list735[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 1, 25}};
-static const TypeVariable list736[] = {{"I", 6}, {"V", 25}};
-static const AttrSchema list737[] = {{"body", ATTR_GRAPH, FIELD(ScanAttrs, body), 1, 0, {0}}, {"directions", ATTR_INTS, FIELD(ScanAttrs, directions), 0, 0, {0}}, {"num_scan_inputs", ATTR_INT, FIELD(ScanAttrs, num_scan_inputs), 1, 0, {0}}};
-static const ParamSchema list738[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 25}};
-static const ParamSchema list739[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 25}};
-static const TypeVariable list740[] = {{"V", 25}};
-static const AttrSchema list741[] = {{"body", ATTR_GRAPH, FIELD(ScanAttrs, body), 1, 0, {0}}, {"num_scan_inputs", ATTR_INT, FIELD(ScanAttrs, num_scan_inputs), 1, 0, {0}}, {"scan_input_axes", ATTR_INTS, FIELD(ScanAttrs, scan_input_axes), 0, 0, {0}}, {"scan_input_directions", ATTR_INTS, FIELD(ScanAttrs, scan_input_directions), 0, 0, {0}}, {"scan_output_axes", ATTR_INTS, FIELD(ScanAttrs, scan_output_axes), 0, 0, {0}}, {"scan_output_directions", ATTR_INTS, FIELD(ScanAttrs, scan_output_directions), 0, 0, {0}}};
-static const ParamSchema list742[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 24}};
-static const ParamSchema list743[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 24}};
-static const TypeVariable list744[] = {{"V", 24}};
-static const ParamSchema list745[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 27}};
-static const ParamSchema list746[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 27}};
-static const TypeVariable list747[] = {{"V", 27}};
-static const ParamSchema list748[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 28}};
-static const ParamSchema list749[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 28}};
-static const TypeVariable list750[] = {{"V", 28}};
-static const ParamSchema list751[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 29}};
-static const ParamSchema list752[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 29}};
-static const TypeVariable list753[] = {{"V", 29}};
-static const ParamSchema list754[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 30}};
-static const ParamSchema list755[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 30}};
-static const TypeVariable list756[] = {{"V", 30}};
-static const ParamSchema list757[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 31}};
-static const ParamSchema list758[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 31}};
-static const TypeVariable list759[] = {{"V", 31}};
-static const ParamSchema list760[] = {{"data", PARAM_SINGLE, 0, 25}, {"indices", PARAM_SINGLE, 1, 12}, {"updates", PARAM_SINGLE, 0, 25}};
-static const AttrSchema list761[] = {{"axis", ATTR_INT, FIELD(ScatterAttrs, axis), 0, 1, {.i = 0}}};
-static const AttrSchema list762[] = {{"axis", ATTR_INT, FIELD(ScatterElementsAttrs, axis), 0, 1, {.i = 0}}};
-static const ParamSchema list763[] = {{"data", PARAM_SINGLE, 0, 24}, {"indices", PARAM_SINGLE, 1, 12}, {"updates", PARAM_SINGLE, 0, 24}};
-static const AttrSchema list764[] = {{"axis", ATTR_INT, FIELD(ScatterElementsAttrs, axis), 0, 1, {.i = 0}}, {"reduction", ATTR_STRING, FIELD(ScatterElementsAttrs, reduction), 0, 1, {.s = {"none", 4}}}};
-static const ParamSchema list765[] = {{"data", PARAM_SINGLE, 0, 25}, {"indices", PARAM_SINGLE, -1, 6}, {"updates", PARAM_SINGLE, 0, 25}};
-static const ParamSchema list766[] = {{"data", PARAM_SINGLE, 0, 24}, {"indices", PARAM_SINGLE, -1, 6}, {"updates", PARAM_SINGLE, 0, 24}};
-static const AttrSchema list767[] = {{"reduction", ATTR_STRING, FIELD(ScatterNDAttrs, reduction), 0, 1, {.s = {"none", 4}}}};
-static const AttrSchema list768[] = {{"alpha", ATTR_FLOAT, FIELD(SeluAttrs, alpha), 0, 1, {.f = 0x1.ac56d6p+0f}}, {"consumed_inputs", ATTR_INTS, FIELD(SeluAttrs, consumed_inputs), 0, 0, {0}}, {"gamma", ATTR_FLOAT, FIELD(SeluAttrs, gamma), 0, 1, {.f = 0x1.0cfaacp+0f}}};
-static const AttrSchema list769[] = {{"alpha", ATTR_FLOAT, FIELD(SeluAttrs, alpha), 0, 1, {.f = 0x1.ac5afap+0f}}, {"gamma", ATTR_FLOAT, FIELD(SeluAttrs, gamma), 0, 1, {.f = 0x1.0cfabep+0f}}};
-static const ParamSchema list770[] = {{"input_sequence", PARAM_SINGLE, 0, 26}, {"position", PARAM_SINGLE, 2, 12}};
-static const ParamSchema list771[] = {{"tensor", PARAM_SINGLE, 1, 25}};
-static const TypeVariable list772[] = {{"S", 26}, {"T", 25}, {"I", 12}};
-static const ParamSchema list773[] = {{"output_sequence", PARAM_SINGLE, 1, 26}};
-static const TypeVariable list774[] = {{"T", 25}, {"S", 26}};
-static const ParamSchema list775[] = {{"output", PARAM_SINGLE, 0, 26}};
-static const TypeVariable list776[] = {{"S", 26}};
-static const AttrSchema list777[] = {{"dtype", ATTR_INT, FIELD(SequenceEmptyAttrs, dtype), 0, 0, {0}, 1}};
-static const ParamSchema list778[] = {{"input_sequence", PARAM_SINGLE, 0, 26}, {"position", PARAM_OPTIONAL, 1, 12}};
-static const ParamSchema list779[] = {{"output_sequence", PARAM_SINGLE, 0, 26}};
-static const TypeVariable list780[] = {{"S", 26}, {"I", 12}};
-static const ParamSchema list781[] = {{"input_sequence", PARAM_SINGLE, 1, 26}, {"tensor", PARAM_SINGLE, 0, 25}, {"position", PARAM_OPTIONAL, 2, 12}};
-static const TypeVariable list782[] = {{"T", 25}, {"S", 26}, {"I", 12}};
-static const ParamSchema list783[] = {{"length", PARAM_SINGLE, 1, 6}};
-static const TypeVariable list784[] = {{"S", 26}, {"I", 6}};
-static const ParamSchema list785[] = {{"input_sequence", PARAM_SINGLE, 0, 26}, {"additional_inputs", PARAM_VARIADIC_MIXED, 1, 57}};
-static const ParamSchema list786[] = {{"out_sequence", PARAM_VARIADIC_MIXED, 0, 26}};
-static const TypeVariable list787[] = {{"S", 26}, {"V", 57}};
-static const AttrSchema list788[] = {{"body", ATTR_GRAPH, FIELD(SequenceMapAttrs, body), 1, 0, {0}}};
-static const ParamSchema list789[] = {{"data", PARAM_SINGLE, 0, 25}};
-static const ParamSchema list790[] = {{"shape", PARAM_SINGLE, 1, 6}};
-static const TypeVariable list791[] = {{"T", 25}, {"T1", 6}};
-static const ParamSchema list792[] = {{"data", PARAM_SINGLE, 0, 24}};
-static const TypeVariable list793[] = {{"T", 24}, {"T1", 6}};
-static const AttrSchema list794[] = {{"end", ATTR_INT, FIELD(ShapeAttrs, end), 0, 0, {0}}, {"start", ATTR_INT, FIELD(ShapeAttrs, start), 0, 1, {.i = 0}}};
-static const ParamSchema list795[] = {{"data", PARAM_SINGLE, 0, 27}};
-static const TypeVariable list796[] = {{"T", 27}, {"T1", 6}};
-static const ParamSchema list797[] = {{"data", PARAM_SINGLE, 0, 28}};
-static const TypeVariable list798[] = {{"T", 28}, {"T1", 6}};
-static const ParamSchema list799[] = {{"data", PARAM_SINGLE, 0, 29}};
-static const TypeVariable list800[] = {{"T", 29}, {"T1", 6}};
-static const ParamSchema list801[] = {{"data", PARAM_SINGLE, 0, 30}};
-static const TypeVariable list802[] = {{"T", 30}, {"T1", 6}};
-static const ParamSchema list803[] = {{"data", PARAM_SINGLE, 0, 31}};
-static const TypeVariable list804[] = {{"T", 31}, {"T1", 6}};
-static const AttrSchema list805[] = {{"bias", ATTR_FLOAT, FIELD(ShrinkAttrs, bias), 0, 1, {.f = 0x0p+0f}}, {"lambd", ATTR_FLOAT, FIELD(ShrinkAttrs, lambd), 0, 1, {.f = 0x1p-1f}}};
-static const AttrSchema list806[] = {{"consumed_inputs", ATTR_INTS, FIELD(SigmoidAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list807[] = {{"input", PARAM_SINGLE, 0, 2}};
-static const ParamSchema list808[] = {{"X", PARAM_SINGLE, 0, 3}, {"scale", PARAM_SINGLE, 2, 3}};
-static const ParamSchema list809[] = {{"Y", PARAM_SINGLE, 2, 3}, {"inv_std_var", PARAM_OPTIONAL, 1, 64}};
-static const AttrSchema list810[] = {{"axis", ATTR_INT, FIELD(SimplifiedLayerNormalizationAttrs, axis), 0, 1, {.i = -1}}, {"epsilon", ATTR_FLOAT, FIELD(SimplifiedLayerNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"stash_type", ATTR_INT, FIELD(SimplifiedLayerNormalizationAttrs, stash_type), 0, 1, {.i = 1}, 1}};
-static const ParamSchema list811[] = {{"size", PARAM_SINGLE, 1, 6}};
-static const AttrSchema list812[] = {{"axes", ATTR_INTS, FIELD(SliceAttrs, axes), 0, 0, {0}}, {"ends", ATTR_INTS, FIELD(SliceAttrs, ends), 1, 0, {0}}, {"starts", ATTR_INTS, FIELD(SliceAttrs, starts), 1, 0, {0}}};
-static const ParamSchema list813[] = {{"data", PARAM_SINGLE, 0, 25}, {"starts", PARAM_SINGLE, 1, 12}, {"ends", PARAM_SINGLE, 1, 12}, {"axes", PARAM_OPTIONAL, 1, 12}, {"steps", PARAM_OPTIONAL, 1, 12}};
-static const ParamSchema list814[] = {{"data", PARAM_SINGLE, 0, 24}, {"starts", PARAM_SINGLE, 1, 12}, {"ends", PARAM_SINGLE, 1, 12}, {"axes", PARAM_OPTIONAL, 1, 12}, {"steps", PARAM_OPTIONAL, 1, 12}};
-static const AttrSchema list815[] = {{"axis", ATTR_INT, FIELD(SoftmaxAttrs, axis), 0, 1, {.i = 1}}};
-static const AttrSchema list816[] = {{"axis", ATTR_INT, FIELD(SoftmaxAttrs, axis), 0, 1, {.i = -1}}};
-static const ParamSchema list817[] = {{"scores", PARAM_SINGLE, 0, 0}, {"labels", PARAM_SINGLE, 1, 12}, {"weights", PARAM_OPTIONAL, 0, 0}};
-static const ParamSchema list818[] = {{"output", PARAM_SINGLE, 0, 0}, {"log_prob", PARAM_OPTIONAL, 0, 0}};
-static const AttrSchema list819[] = {{"ignore_index", ATTR_INT, FIELD(SoftmaxCrossEntropyLossAttrs, ignore_index), 0, 0, {0}}, {"reduction", ATTR_STRING, FIELD(SoftmaxCrossEntropyLossAttrs, reduction), 0, 1, {.s = {"mean", 4}}}};
-static const ParamSchema list820[] = {{"scores", PARAM_SINGLE, 0, 3}, {"labels", PARAM_SINGLE, 1, 12}, {"weights", PARAM_OPTIONAL, 0, 3}};
-static const ParamSchema list821[] = {{"output", PARAM_SINGLE, 0, 3}, {"log_prob", PARAM_OPTIONAL, 0, 3}};
-static const AttrSchema list822[] = {{"blocksize", ATTR_INT, FIELD(SpaceToDepthAttrs, blocksize), 1, 0, {0}}};
-static const AttrSchema list823[] = {{"blocksize", ATTR_INT, FIELD(SpaceToDepthAttrs, blocksize), 1, 0, {0}}, {"mode", ATTR_STRING, FIELD(SpaceToDepthAttrs, mode), 0, 1, {.s = {"DCR", 3}}}};
-static const ParamSchema list824[] = {{"input", PARAM_SINGLE, 0, 0}, {"split", PARAM_OPTIONAL, 0, 0}};
-static const ParamSchema list825[] = {{"outputs...", PARAM_VARIADIC, 0, 0}};
-static const AttrSchema list826[] = {{"axis", ATTR_INT, FIELD(SplitAttrs, axis), 0, 0, {0}}, {"split", ATTR_INTS, FIELD(SplitAttrs, split), 0, 0, {0}}};
-static const ParamSchema list827[] = {{"outputs", PARAM_VARIADIC, 0, 25}};
-static const AttrSchema list828[] = {{"axis", ATTR_INT, FIELD(SplitAttrs, axis), 0, 1, {.i = 0}}, {"split", ATTR_INTS, FIELD(SplitAttrs, split), 0, 0, {0}}};
-static const ParamSchema list829[] = {{"input", PARAM_SINGLE, 0, 24}, {"split", PARAM_OPTIONAL, -1, 6}};
-static const ParamSchema list830[] = {{"outputs", PARAM_VARIADIC, 0, 24}};
-static const AttrSchema list831[] = {{"axis", ATTR_INT, FIELD(SplitAttrs, axis), 0, 1, {.i = 0}}};
-static const AttrSchema list832[] = {{"axis", ATTR_INT, FIELD(SplitAttrs, axis), 0, 1, {.i = 0}}, {"num_outputs", ATTR_INT, FIELD(SplitAttrs, num_outputs), 0, 0, {0}}};
-static const ParamSchema list833[] = {{"input", PARAM_SINGLE, 0, 25}, {"split", PARAM_OPTIONAL, 1, 12}};
-static const ParamSchema list834[] = {{"output_sequence", PARAM_SINGLE, 2, 26}};
-static const TypeVariable list835[] = {{"T", 25}, {"I", 12}, {"S", 26}};
-static const AttrSchema list836[] = {{"axis", ATTR_INT, FIELD(SplitToSequenceAttrs, axis), 0, 1, {.i = 0}}, {"keepdims", ATTR_INT, FIELD(SplitToSequenceAttrs, keepdims), 0, 1, {.i = 1}}};
-static const ParamSchema list837[] = {{"input", PARAM_SINGLE, 0, 24}, {"split", PARAM_OPTIONAL, 1, 12}};
-static const ParamSchema list838[] = {{"output_sequence", PARAM_SINGLE, 2, 92}};
-static const TypeVariable list839[] = {{"T", 24}, {"I", 12}, {"S", 92}};
-static const AttrSchema list840[] = {{"consumed_inputs", ATTR_INTS, FIELD(SqrtAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list841[] = {{"squeezed", PARAM_SINGLE, 0, 25}};
-static const AttrSchema list842[] = {{"axes", ATTR_INTS, FIELD(SqueezeAttrs, axes), 0, 0, {0}}};
-static const ParamSchema list843[] = {{"data", PARAM_SINGLE, 0, 24}, {"axes", PARAM_OPTIONAL, -1, 6}};
-static const ParamSchema list844[] = {{"squeezed", PARAM_SINGLE, 0, 24}};
-static const ParamSchema list845[] = {{"data", PARAM_SINGLE, 0, 28}, {"axes", PARAM_OPTIONAL, -1, 6}};
-static const ParamSchema list846[] = {{"squeezed", PARAM_SINGLE, 0, 28}};
-static const ParamSchema list847[] = {{"data", PARAM_SINGLE, 0, 29}, {"axes", PARAM_OPTIONAL, -1, 6}};
-static const ParamSchema list848[] = {{"squeezed", PARAM_SINGLE, 0, 29}};
-static const ParamSchema list849[] = {{"data", PARAM_SINGLE, 0, 30}, {"axes", PARAM_OPTIONAL, -1, 6}};
-static const ParamSchema list850[] = {{"squeezed", PARAM_SINGLE, 0, 30}};
-static const ParamSchema list851[] = {{"data", PARAM_SINGLE, 0, 31}, {"axes", PARAM_OPTIONAL, -1, 6}};
-static const ParamSchema list852[] = {{"squeezed", PARAM_SINGLE, 0, 31}};
-static const ParamSchema list853[] = {{"X", PARAM_SINGLE, 0, 91}, {"Y", PARAM_SINGLE, 0, 91}};
-static const ParamSchema list854[] = {{"Z", PARAM_SINGLE, 0, 91}};
-static const TypeVariable list855[] = {{"T", 91}};
-static const ParamSchema list856[] = {{"X", PARAM_SINGLE, -1, 91}};
-static const ParamSchema list857[] = {{"Y", PARAM_SINGLE, -1, 91}};
-static const AttrSchema list858[] = {{"case_change_action", ATTR_STRING, FIELD(StringNormalizerAttrs, case_change_action), 0, 1, {.s = {"NONE", 4}}}, {"is_case_sensitive", ATTR_INT, FIELD(StringNormalizerAttrs, is_case_sensitive), 0, 1, {.i = 0}}, {"locale", ATTR_STRING, FIELD(StringNormalizerAttrs, locale), 0, 0, {0}}, {"stopwords", ATTR_STRINGS, FIELD(StringNormalizerAttrs, stopwords), 0, 0, {0}}};
-static const ParamSchema list859[] = {{"Y", PARAM_SINGLE, 1, 91}, {"Z", PARAM_SINGLE, 2, 6}};
-static const TypeVariable list860[] = {{"T1", 91}, {"T2", 91}, {"T3", 6}};
-static const AttrSchema list861[] = {{"delimiter", ATTR_STRING, FIELD(StringSplitAttrs, delimiter), 0, 0, {0}}, {"maxsplit", ATTR_INT, FIELD(StringSplitAttrs, maxsplit), 0, 0, {0}}};
-static const AttrSchema list862[] = {{"axis", ATTR_INT, FIELD(SubAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(SubAttrs, broadcast), 0, 1, {.i = 0}}, {"consumed_inputs", ATTR_INTS, FIELD(SubAttrs, consumed_inputs), 0, 0, {0}}};
-static const AttrSchema list863[] = {{"axis", ATTR_INT, FIELD(SubAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(SubAttrs, broadcast), 0, 1, {.i = 0}}};
-static const ParamSchema list864[] = {{"sum", PARAM_SINGLE, 0, 0}};
-static const AttrSchema list865[] = {{"consumed_inputs", ATTR_INTS, FIELD(SumAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list866[] = {{"sum", PARAM_SINGLE, 0, 3}};
-static const AttrSchema list867[] = {{"alpha", ATTR_FLOAT, FIELD(SwiGLUAttrs, alpha), 0, 1, {.f = 0x1p+0f}}};
-static const AttrSchema list868[] = {{"alpha", ATTR_FLOAT, FIELD(SwishAttrs, alpha), 0, 1, {.f = 0x1p+0f}}};
-static const AttrSchema list869[] = {{"consumed_inputs", ATTR_INTS, FIELD(TanhAttrs, consumed_inputs), 0, 0, {0}}};
-static const ParamSchema list870[] = {{"past_cache", PARAM_SINGLE, 0, 30}, {"update", PARAM_SINGLE, 0, 30}, {"write_indices", PARAM_OPTIONAL, -1, 6}};
-static const ParamSchema list871[] = {{"present_cache", PARAM_SINGLE, 0, 30}};
-static const AttrSchema list872[] = {{"axis", ATTR_INT, FIELD(TensorScatterAttrs, axis), 0, 1, {.i = -2}}, {"mode", ATTR_STRING, FIELD(TensorScatterAttrs, mode), 0, 1, {.s = {"linear", 6}}}};
-static const ParamSchema list873[] = {{"X", PARAM_SINGLE, 0, 93}};
-static const ParamSchema list874[] = {{"Y", PARAM_SINGLE, 1, 23}};
-static const TypeVariable list875[] = {{"T", 93}, {"T1", 23}};
-static const AttrSchema list876[] = {{"max_gram_length", ATTR_INT, FIELD(TfIdfVectorizerAttrs, max_gram_length), 1, 0, {0}}, {"max_skip_count", ATTR_INT, FIELD(TfIdfVectorizerAttrs, max_skip_count), 1, 0, {0}}, {"min_gram_length", ATTR_INT, FIELD(TfIdfVectorizerAttrs, min_gram_length), 1, 0, {0}}, {"mode", ATTR_STRING, FIELD(TfIdfVectorizerAttrs, mode), 1, 0, {0}}, {"ngram_counts", ATTR_INTS, FIELD(TfIdfVectorizerAttrs, ngram_counts), 1, 0, {0}}, {"ngram_indexes", ATTR_INTS, FIELD(TfIdfVectorizerAttrs, ngram_indexes), 1, 0, {0}}, {"pool_int64s", ATTR_INTS, FIELD(TfIdfVectorizerAttrs, pool_int64s), 0, 0, {0}}, {"pool_strings", ATTR_STRINGS, FIELD(TfIdfVectorizerAttrs, pool_strings), 0, 0, {0}}, {"weights", ATTR_FLOATS, FIELD(TfIdfVectorizerAttrs, weights), 0, 0, {0}}};
-static const AttrSchema list877[] = {{"alpha", ATTR_FLOAT, FIELD(ThresholdedReluAttrs, alpha), 0, 1, {.f = 0x1p+0f}}};
-static const ParamSchema list878[] = {{"input", PARAM_SINGLE, 0, 0}, {"tiles", PARAM_SINGLE, 0, 0}, {"axis", PARAM_SINGLE, 0, 0}};
-static const TypeVariable list879[] = {{"T", 0}, {"T1", 6}};
-static const ParamSchema list880[] = {{"input", PARAM_SINGLE, 0, 25}, {"repeats", PARAM_SINGLE, 1, 6}};
-static const ParamSchema list881[] = {{"input", PARAM_SINGLE, 0, 24}, {"repeats", PARAM_SINGLE, 1, 6}};
-static const ParamSchema list882[] = {{"Values", PARAM_SINGLE, 0, 0}, {"Indices", PARAM_SINGLE, 1, 6}};
-static const AttrSchema list883[] = {{"axis", ATTR_INT, FIELD(TopKAttrs, axis), 0, 1, {.i = -1}}, {"k", ATTR_INT, FIELD(TopKAttrs, k), 1, 0, {0}}};
-static const ParamSchema list884[] = {{"X", PARAM_SINGLE, 0, 0}, {"K", PARAM_SINGLE, -1, 6}};
-static const AttrSchema list885[] = {{"axis", ATTR_INT, FIELD(TopKAttrs, axis), 0, 1, {.i = -1}}};
-static const ParamSchema list886[] = {{"X", PARAM_SINGLE, 0, 1}, {"K", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list887[] = {{"Values", PARAM_SINGLE, 0, 1}, {"Indices", PARAM_SINGLE, 1, 6}};
-static const TypeVariable list888[] = {{"T", 1}, {"I", 6}};
-static const AttrSchema list889[] = {{"axis", ATTR_INT, FIELD(TopKAttrs, axis), 0, 1, {.i = -1}}, {"largest", ATTR_INT, FIELD(TopKAttrs, largest), 0, 1, {.i = 1}}, {"sorted", ATTR_INT, FIELD(TopKAttrs, sorted), 0, 1, {.i = 1}}};
-static const ParamSchema list890[] = {{"X", PARAM_SINGLE, 0, 2}, {"K", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list891[] = {{"Values", PARAM_SINGLE, 0, 2}, {"Indices", PARAM_SINGLE, 1, 6}};
-static const TypeVariable list892[] = {{"T", 2}, {"I", 6}};
-static const ParamSchema list893[] = {{"transposed", PARAM_SINGLE, 0, 25}};
-static const AttrSchema list894[] = {{"perm", ATTR_INTS, FIELD(TransposeAttrs, perm), 0, 0, {0}}};
-static const ParamSchema list895[] = {{"transposed", PARAM_SINGLE, 0, 24}};
-static const ParamSchema list896[] = {{"transposed", PARAM_SINGLE, 0, 28}};
-static const ParamSchema list897[] = {{"transposed", PARAM_SINGLE, 0, 29}};
-static const ParamSchema list898[] = {{"transposed", PARAM_SINGLE, 0, 30}};
-static const ParamSchema list899[] = {{"transposed", PARAM_SINGLE, 0, 31}};
-static const ParamSchema list900[] = {{"input", PARAM_SINGLE, 0, 24}, {"k", PARAM_OPTIONAL, -1, 6}};
-static const AttrSchema list901[] = {{"upper", ATTR_INT, FIELD(TriluAttrs, upper), 0, 1, {.i = 1}}};
-static const ParamSchema list902[] = {{"Y", PARAM_SINGLE, 0, 25}, {"indices", PARAM_OPTIONAL, -1, 6}, {"inverse_indices", PARAM_OPTIONAL, -1, 6}, {"counts", PARAM_OPTIONAL, -1, 6}};
-static const AttrSchema list903[] = {{"axis", ATTR_INT, FIELD(UniqueAttrs, axis), 0, 0, {0}}, {"sorted", ATTR_INT, FIELD(UniqueAttrs, sorted), 0, 1, {.i = 1}}};
-static const ParamSchema list904[] = {{"Y", PARAM_SINGLE, 0, 24}, {"indices", PARAM_OPTIONAL, -1, 6}, {"inverse_indices", PARAM_OPTIONAL, -1, 6}, {"counts", PARAM_OPTIONAL, -1, 6}};
-static const ParamSchema list905[] = {{"X", PARAM_SINGLE, 1, 75}, {"count", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list906[] = {{"Y", PARAM_SINGLE, 0, 47}};
-static const AttrSchema list907[] = {{"axis", ATTR_INT, FIELD(UnpackAttrs, axis), 0, 1, {.i = -1}}, {"bits", ATTR_INT, FIELD(UnpackAttrs, bits), 0, 0, {0}}, {"group_size", ATTR_INT, FIELD(UnpackAttrs, group_size), 0, 0, {0}}, {"radix", ATTR_INT, FIELD(UnpackAttrs, radix), 0, 0, {0}}};
-static const ParamSchema list908[] = {{"expanded", PARAM_SINGLE, 0, 25}};
-static const AttrSchema list909[] = {{"axes", ATTR_INTS, FIELD(UnsqueezeAttrs, axes), 1, 0, {0}}};
-static const ParamSchema list910[] = {{"data", PARAM_SINGLE, 0, 24}, {"axes", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list911[] = {{"expanded", PARAM_SINGLE, 0, 24}};
-static const ParamSchema list912[] = {{"data", PARAM_SINGLE, 0, 28}, {"axes", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list913[] = {{"expanded", PARAM_SINGLE, 0, 28}};
-static const ParamSchema list914[] = {{"data", PARAM_SINGLE, 0, 29}, {"axes", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list915[] = {{"expanded", PARAM_SINGLE, 0, 29}};
-static const ParamSchema list916[] = {{"data", PARAM_SINGLE, 0, 30}, {"axes", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list917[] = {{"expanded", PARAM_SINGLE, 0, 30}};
-static const ParamSchema list918[] = {{"data", PARAM_SINGLE, 0, 31}, {"axes", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list919[] = {{"expanded", PARAM_SINGLE, 0, 31}};
-static const ParamSchema list920[] = {{"X", PARAM_SINGLE, 0, 94}};
-static const ParamSchema list921[] = {{"Y", PARAM_SINGLE, 0, 94}};
-static const TypeVariable list922[] = {{"T", 94}};
-static const AttrSchema list923[] = {{"height_scale", ATTR_FLOAT, FIELD(UpsampleAttrs, height_scale), 1, 0, {0}}, {"mode", ATTR_STRING, FIELD(UpsampleAttrs, mode), 0, 1, {.s = {"nearest", 7}}}, {"width_scale", ATTR_FLOAT, FIELD(UpsampleAttrs, width_scale), 1, 0, {0}}};
-static const AttrSchema list924[] = {{"mode", ATTR_STRING, FIELD(UpsampleAttrs, mode), 0, 1, {.s = {"nearest", 7}}}, {"scales", ATTR_FLOATS, FIELD(UpsampleAttrs, scales), 1, 0, {0}}};
-static const AttrSchema list925[] = {{"mode", ATTR_STRING, FIELD(UpsampleAttrs, mode), 0, 1, {.s = {"nearest", 7}}}};
-static const ParamSchema list926[] = {{"condition", PARAM_SINGLE, 0, 7}, {"X", PARAM_SINGLE, 1, 25}, {"Y", PARAM_SINGLE, 1, 25}};
-static const ParamSchema list927[] = {{"output", PARAM_SINGLE, 1, 25}};
-static const TypeVariable list928[] = {{"B", 7}, {"T", 25}};
-static const ParamSchema list929[] = {{"condition", PARAM_SINGLE, 0, 7}, {"X", PARAM_SINGLE, 1, 24}, {"Y", PARAM_SINGLE, 1, 24}};
-static const ParamSchema list930[] = {{"output", PARAM_SINGLE, 1, 24}};
-static const TypeVariable list931[] = {{"B", 7}, {"T", 24}};
-static const AttrSchema list932[] = {{"axis", ATTR_INT, FIELD(XorAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(XorAttrs, broadcast), 0, 1, {.i = 0}}};
-static const ParamSchema list933[] = {{"X", PARAM_SINGLE, 0, 95}, {"Y", PARAM_SINGLE, -1, 6}};
-static const ParamSchema list934[] = {{"Z", PARAM_SINGLE, 0, 95}};
-static const TypeVariable list935[] = {{"T", 95}};
-static const ParamSchema list936[] = {{"X", PARAM_SINGLE, 0, 96}};
-static const ParamSchema list937[] = {{"Y", PARAM_SINGLE, 0, 96}};
-static const TypeVariable list938[] = {{"T", 96}};
-static const AttrSchema list939[] = {{"threshold", ATTR_FLOAT, FIELD(BinarizerAttrs, threshold), 0, 1, {.f = 0x0p+0f}}};
-static const ParamSchema list940[] = {{"X", PARAM_SINGLE, 0, 97}};
-static const ParamSchema list941[] = {{"Y", PARAM_SINGLE, 1, 98}};
-static const TypeVariable list942[] = {{"T1", 97}, {"T2", 98}};
-static const AttrSchema list943[] = {{"cast_to", ATTR_STRING, FIELD(CastMapAttrs, cast_to), 0, 1, {.s = {"TO_FLOAT", 8}}}, {"map_form", ATTR_STRING, FIELD(CastMapAttrs, map_form), 0, 1, {.s = {"DENSE", 5}}}, {"max_map", ATTR_INT, FIELD(CastMapAttrs, max_map), 0, 1, {.i = 1}}};
-static const ParamSchema list944[] = {{"X", PARAM_SINGLE, 0, 99}};
-static const ParamSchema list945[] = {{"Y", PARAM_SINGLE, 1, 99}};
-static const TypeVariable list946[] = {{"T1", 99}, {"T2", 99}};
-static const AttrSchema list947[] = {{"cats_int64s", ATTR_INTS, FIELD(CategoryMapperAttrs, cats_int64s), 0, 0, {0}}, {"cats_strings", ATTR_STRINGS, FIELD(CategoryMapperAttrs, cats_strings), 0, 0, {0}}, {"default_int64", ATTR_INT, FIELD(CategoryMapperAttrs, default_int64), 0, 1, {.i = -1}}, {"default_string", ATTR_STRING, FIELD(CategoryMapperAttrs, default_string), 0, 1, {.s = {"_Unused", 7}}}};
-static const ParamSchema list948[] = {{"X", PARAM_SINGLE, 0, 100}};
-static const ParamSchema list949[] = {{"Y", PARAM_SINGLE, 1, 101}};
-static const TypeVariable list950[] = {{"T1", 100}, {"T2", 101}};
-static const AttrSchema list951[] = {{"int64_vocabulary", ATTR_INTS, FIELD(DictVectorizerAttrs, int64_vocabulary), 0, 0, {0}}, {"string_vocabulary", ATTR_STRINGS, FIELD(DictVectorizerAttrs, string_vocabulary), 0, 0, {0}}};
-static const ParamSchema list952[] = {{"X", PARAM_VARIADIC, 0, 96}};
-static const ParamSchema list953[] = {{"Y", PARAM_SINGLE, -1, 23}};
-static const TypeVariable list954[] = {{"T1", 96}};
-static const AttrSchema list955[] = {{"inputdimensions", ATTR_INTS, FIELD(FeatureVectorizerAttrs, inputdimensions), 0, 0, {0}}};
-static const AttrSchema list956[] = {{"imputed_value_floats", ATTR_FLOATS, FIELD(ImputerAttrs, imputed_value_floats), 0, 0, {0}}, {"imputed_value_int64s", ATTR_INTS, FIELD(ImputerAttrs, imputed_value_int64s), 0, 0, {0}}, {"replaced_value_float", ATTR_FLOAT, FIELD(ImputerAttrs, replaced_value_float), 0, 1, {.f = 0x0p+0f}}, {"replaced_value_int64", ATTR_INT, FIELD(ImputerAttrs, replaced_value_int64), 0, 1, {.i = 0}}};
-static const AttrSchema list957[] = {{"classes_strings", ATTR_STRINGS, FIELD(LabelEncoderAttrs, classes_strings), 0, 0, {0}}, {"default_int64", ATTR_INT, FIELD(LabelEncoderAttrs, default_int64), 0, 1, {.i = -1}}, {"default_string", ATTR_STRING, FIELD(LabelEncoderAttrs, default_string), 0, 1, {.s = {"_Unused", 7}}}};
-static const ParamSchema list958[] = {{"X", PARAM_SINGLE, 0, 98}};
-static const TypeVariable list959[] = {{"T1", 98}, {"T2", 98}};
-static const AttrSchema list960[] = {{"default_float", ATTR_FLOAT, FIELD(LabelEncoderAttrs, default_float), 0, 1, {.f = -0x0p+0f}}, {"default_int64", ATTR_INT, FIELD(LabelEncoderAttrs, default_int64), 0, 1, {.i = -1}}, {"default_string", ATTR_STRING, FIELD(LabelEncoderAttrs, default_string), 0, 1, {.s = {"_Unused", 7}}}, {"keys_floats", ATTR_FLOATS, FIELD(LabelEncoderAttrs, keys_floats), 0, 0, {0}}, {"keys_int64s", ATTR_INTS, FIELD(LabelEncoderAttrs, keys_int64s), 0, 0, {0}}, {"keys_strings", ATTR_STRINGS, FIELD(LabelEncoderAttrs, keys_strings), 0, 0, {0}}, {"values_floats", ATTR_FLOATS, FIELD(LabelEncoderAttrs, values_floats), 0, 0, {0}}, {"values_int64s", ATTR_INTS, FIELD(LabelEncoderAttrs, values_int64s), 0, 0, {0}}, {"values_strings", ATTR_STRINGS, FIELD(LabelEncoderAttrs, values_strings), 0, 0, {0}}};
-static const ParamSchema list961[] = {{"X", PARAM_SINGLE, 0, 102}};
-static const ParamSchema list962[] = {{"Y", PARAM_SINGLE, 1, 102}};
-static const TypeVariable list963[] = {{"T1", 102}, {"T2", 102}};
-static const AttrSchema list964[] = {{"default_float", ATTR_FLOAT, FIELD(LabelEncoderAttrs, default_float), 0, 1, {.f = -0x0p+0f}}, {"default_int64", ATTR_INT, FIELD(LabelEncoderAttrs, default_int64), 0, 1, {.i = -1}}, {"default_string", ATTR_STRING, FIELD(LabelEncoderAttrs, default_string), 0, 1, {.s = {"_Unused", 7}}}, {"default_tensor", ATTR_TENSOR, FIELD(LabelEncoderAttrs, default_tensor), 0, 0, {0}}, {"keys_floats", ATTR_FLOATS, FIELD(LabelEncoderAttrs, keys_floats), 0, 0, {0}}, {"keys_int64s", ATTR_INTS, FIELD(LabelEncoderAttrs, keys_int64s), 0, 0, {0}}, {"keys_strings", ATTR_STRINGS, FIELD(LabelEncoderAttrs, keys_strings), 0, 0, {0}}, {"keys_tensor", ATTR_TENSOR, FIELD(LabelEncoderAttrs, keys_tensor), 0, 0, {0}}, {"values_floats", ATTR_FLOATS, FIELD(LabelEncoderAttrs, values_floats), 0, 0, {0}}, {"values_int64s", ATTR_INTS, FIELD(LabelEncoderAttrs, values_int64s), 0, 0, {0}}, {"values_strings", ATTR_STRINGS, FIELD(LabelEncoderAttrs, values_strings), 0, 0, {0}}, {"values_tensor", ATTR_TENSOR, FIELD(LabelEncoderAttrs, values_tensor), 0, 0, {0}}};
-static const ParamSchema list965[] = {{"Y", PARAM_SINGLE, 1, 99}, {"Z", PARAM_SINGLE, -1, 23}};
-static const TypeVariable list966[] = {{"T1", 96}, {"T2", 99}};
-static const AttrSchema list967[] = {{"classlabels_ints", ATTR_INTS, FIELD(LinearClassifierAttrs, classlabels_ints), 0, 0, {0}}, {"classlabels_strings", ATTR_STRINGS, FIELD(LinearClassifierAttrs, classlabels_strings), 0, 0, {0}}, {"coefficients", ATTR_FLOATS, FIELD(LinearClassifierAttrs, coefficients), 1, 0, {0}}, {"intercepts", ATTR_FLOATS, FIELD(LinearClassifierAttrs, intercepts), 0, 0, {0}}, {"multi_class", ATTR_INT, FIELD(LinearClassifierAttrs, multi_class), 0, 1, {.i = 0}}, {"post_transform", ATTR_STRING, FIELD(LinearClassifierAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}};
-static const AttrSchema list968[] = {{"coefficients", ATTR_FLOATS, FIELD(LinearRegressorAttrs, coefficients), 0, 0, {0}}, {"intercepts", ATTR_FLOATS, FIELD(LinearRegressorAttrs, intercepts), 0, 0, {0}}, {"post_transform", ATTR_STRING, FIELD(LinearRegressorAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}, {"targets", ATTR_INT, FIELD(LinearRegressorAttrs, targets), 0, 1, {.i = 1}}};
-static const AttrSchema list969[] = {{"norm", ATTR_STRING, FIELD(NormalizerAttrs, norm), 0, 1, {.s = {"MAX", 3}}}};
-static const ParamSchema list970[] = {{"X", PARAM_SINGLE, 0, 95}};
-static const AttrSchema list971[] = {{"cats_int64s", ATTR_INTS, FIELD(OneHotEncoderAttrs, cats_int64s), 0, 0, {0}}, {"cats_strings", ATTR_STRINGS, FIELD(OneHotEncoderAttrs, cats_strings), 0, 0, {0}}, {"zeros", ATTR_INT, FIELD(OneHotEncoderAttrs, zeros), 0, 1, {.i = 1}}};
-static const AttrSchema list972[] = {{"classlabels_ints", ATTR_INTS, FIELD(SVMClassifierAttrs, classlabels_ints), 0, 0, {0}}, {"classlabels_strings", ATTR_STRINGS, FIELD(SVMClassifierAttrs, classlabels_strings), 0, 0, {0}}, {"coefficients", ATTR_FLOATS, FIELD(SVMClassifierAttrs, coefficients), 0, 0, {0}}, {"kernel_params", ATTR_FLOATS, FIELD(SVMClassifierAttrs, kernel_params), 0, 0, {0}}, {"kernel_type", ATTR_STRING, FIELD(SVMClassifierAttrs, kernel_type), 0, 1, {.s = {"LINEAR", 6}}}, {"post_transform", ATTR_STRING, FIELD(SVMClassifierAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}, {"prob_a", ATTR_FLOATS, FIELD(SVMClassifierAttrs, prob_a), 0, 0, {0}}, {"prob_b", ATTR_FLOATS, FIELD(SVMClassifierAttrs, prob_b), 0, 0, {0}}, {"rho", ATTR_FLOATS, FIELD(SVMClassifierAttrs, rho), 0, 0, {0}}, {"support_vectors", ATTR_FLOATS, FIELD(SVMClassifierAttrs, support_vectors), 0, 0, {0}}, {"vectors_per_class", ATTR_INTS, FIELD(SVMClassifierAttrs, vectors_per_class), 0, 0, {0}}};
-static const AttrSchema list973[] = {{"coefficients", ATTR_FLOATS, FIELD(SVMRegressorAttrs, coefficients), 0, 0, {0}}, {"kernel_params", ATTR_FLOATS, FIELD(SVMRegressorAttrs, kernel_params), 0, 0, {0}}, {"kernel_type", ATTR_STRING, FIELD(SVMRegressorAttrs, kernel_type), 0, 1, {.s = {"LINEAR", 6}}}, {"n_supports", ATTR_INT, FIELD(SVMRegressorAttrs, n_supports), 0, 1, {.i = 0}}, {"one_class", ATTR_INT, FIELD(SVMRegressorAttrs, one_class), 0, 1, {.i = 0}}, {"post_transform", ATTR_STRING, FIELD(SVMRegressorAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}, {"rho", ATTR_FLOATS, FIELD(SVMRegressorAttrs, rho), 0, 0, {0}}, {"support_vectors", ATTR_FLOATS, FIELD(SVMRegressorAttrs, support_vectors), 0, 0, {0}}};
-static const AttrSchema list974[] = {{"offset", ATTR_FLOATS, FIELD(ScalerAttrs, offset), 0, 0, {0}}, {"scale", ATTR_FLOATS, FIELD(ScalerAttrs, scale), 0, 0, {0}}};
-static const AttrSchema list975[] = {{"aggregate_function", ATTR_INT, FIELD(TreeEnsembleAttrs, aggregate_function), 0, 1, {.i = 1}}, {"leaf_targetids", ATTR_INTS, FIELD(TreeEnsembleAttrs, leaf_targetids), 1, 0, {0}}, {"leaf_weights", ATTR_TENSOR, FIELD(TreeEnsembleAttrs, leaf_weights), 1, 0, {0}}, {"membership_values", ATTR_TENSOR, FIELD(TreeEnsembleAttrs, membership_values), 0, 0, {0}}, {"n_targets", ATTR_INT, FIELD(TreeEnsembleAttrs, n_targets), 0, 0, {0}}, {"nodes_falseleafs", ATTR_INTS, FIELD(TreeEnsembleAttrs, nodes_falseleafs), 1, 0, {0}}, {"nodes_falsenodeids", ATTR_INTS, FIELD(TreeEnsembleAttrs, nodes_falsenodeids), 1, 0, {0}}, {"nodes_featureids", ATTR_INTS, FIELD(TreeEnsembleAttrs, nodes_featureids), 1, 0, {0}}, {"nodes_hitrates", ATTR_TENSOR, FIELD(TreeEnsembleAttrs, nodes_hitrates), 0, 0, {0}}, {"nodes_missing_value_tracks_true", ATTR_INTS, FIELD(TreeEnsembleAttrs, nodes_missing_value_tracks_true), 0, 0, {0}}, {"nodes_modes", ATTR_TENSOR, FIELD(TreeEnsembleAttrs, nodes_modes), 1, 0, {0}}, {"nodes_splits", ATTR_TENSOR, FIELD(TreeEnsembleAttrs, nodes_splits), 1, 0, {0}}, {"nodes_trueleafs", ATTR_INTS, FIELD(TreeEnsembleAttrs, nodes_trueleafs), 1, 0, {0}}, {"nodes_truenodeids", ATTR_INTS, FIELD(TreeEnsembleAttrs, nodes_truenodeids), 1, 0, {0}}, {"post_transform", ATTR_INT, FIELD(TreeEnsembleAttrs, post_transform), 0, 1, {.i = 0}}, {"tree_roots", ATTR_INTS, FIELD(TreeEnsembleAttrs, tree_roots), 1, 0, {0}}};
-static const AttrSchema list976[] = {{"base_values", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, base_values), 0, 0, {0}}, {"class_ids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, class_ids), 0, 0, {0}}, {"class_nodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, class_nodeids), 0, 0, {0}}, {"class_treeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, class_treeids), 0, 0, {0}}, {"class_weights", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, class_weights), 0, 0, {0}}, {"classlabels_int64s", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, classlabels_int64s), 0, 0, {0}}, {"classlabels_strings", ATTR_STRINGS, FIELD(TreeEnsembleClassifierAttrs, classlabels_strings), 0, 0, {0}}, {"nodes_falsenodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_falsenodeids), 0, 0, {0}}, {"nodes_featureids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_featureids), 0, 0, {0}}, {"nodes_hitrates", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, nodes_hitrates), 0, 0, {0}}, {"nodes_missing_value_tracks_true", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_missing_value_tracks_true), 0, 0, {0}}, {"nodes_modes", ATTR_STRINGS, FIELD(TreeEnsembleClassifierAttrs, nodes_modes), 0, 0, {0}}, {"nodes_nodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_nodeids), 0, 0, {0}}, {"nodes_treeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_treeids), 0, 0, {0}}, {"nodes_truenodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_truenodeids), 0, 0, {0}}, {"nodes_values", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, nodes_values), 0, 0, {0}}, {"post_transform", ATTR_STRING, FIELD(TreeEnsembleClassifierAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}};
-static const AttrSchema list977[] = {{"base_values", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, base_values), 0, 0, {0}}, {"base_values_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleClassifierAttrs, base_values_as_tensor), 0, 0, {0}}, {"class_ids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, class_ids), 0, 0, {0}}, {"class_nodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, class_nodeids), 0, 0, {0}}, {"class_treeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, class_treeids), 0, 0, {0}}, {"class_weights", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, class_weights), 0, 0, {0}}, {"class_weights_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleClassifierAttrs, class_weights_as_tensor), 0, 0, {0}}, {"classlabels_int64s", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, classlabels_int64s), 0, 0, {0}}, {"classlabels_strings", ATTR_STRINGS, FIELD(TreeEnsembleClassifierAttrs, classlabels_strings), 0, 0, {0}}, {"nodes_falsenodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_falsenodeids), 0, 0, {0}}, {"nodes_featureids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_featureids), 0, 0, {0}}, {"nodes_hitrates", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, nodes_hitrates), 0, 0, {0}}, {"nodes_hitrates_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleClassifierAttrs, nodes_hitrates_as_tensor), 0, 0, {0}}, {"nodes_missing_value_tracks_true", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_missing_value_tracks_true), 0, 0, {0}}, {"nodes_modes", ATTR_STRINGS, FIELD(TreeEnsembleClassifierAttrs, nodes_modes), 0, 0, {0}}, {"nodes_nodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_nodeids), 0, 0, {0}}, {"nodes_treeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_treeids), 0, 0, {0}}, {"nodes_truenodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_truenodeids), 0, 0, {0}}, {"nodes_values", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, nodes_values), 0, 0, {0}}, {"nodes_values_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleClassifierAttrs, nodes_values_as_tensor), 0, 0, {0}}, {"post_transform", ATTR_STRING, FIELD(TreeEnsembleClassifierAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}};
-static const AttrSchema list978[] = {{"aggregate_function", ATTR_STRING, FIELD(TreeEnsembleRegressorAttrs, aggregate_function), 0, 1, {.s = {"SUM", 3}}}, {"base_values", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, base_values), 0, 0, {0}}, {"n_targets", ATTR_INT, FIELD(TreeEnsembleRegressorAttrs, n_targets), 0, 0, {0}}, {"nodes_falsenodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_falsenodeids), 0, 0, {0}}, {"nodes_featureids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_featureids), 0, 0, {0}}, {"nodes_hitrates", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, nodes_hitrates), 0, 0, {0}}, {"nodes_missing_value_tracks_true", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_missing_value_tracks_true), 0, 0, {0}}, {"nodes_modes", ATTR_STRINGS, FIELD(TreeEnsembleRegressorAttrs, nodes_modes), 0, 0, {0}}, {"nodes_nodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_nodeids), 0, 0, {0}}, {"nodes_treeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_treeids), 0, 0, {0}}, {"nodes_truenodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_truenodeids), 0, 0, {0}}, {"nodes_values", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, nodes_values), 0, 0, {0}}, {"post_transform", ATTR_STRING, FIELD(TreeEnsembleRegressorAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}, {"target_ids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, target_ids), 0, 0, {0}}, {"target_nodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, target_nodeids), 0, 0, {0}}, {"target_treeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, target_treeids), 0, 0, {0}}, {"target_weights", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, target_weights), 0, 0, {0}}};
-static const AttrSchema list979[] = {{"aggregate_function", ATTR_STRING, FIELD(TreeEnsembleRegressorAttrs, aggregate_function), 0, 1, {.s = {"SUM", 3}}}, {"base_values", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, base_values), 0, 0, {0}}, {"base_values_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleRegressorAttrs, base_values_as_tensor), 0, 0, {0}}, {"n_targets", ATTR_INT, FIELD(TreeEnsembleRegressorAttrs, n_targets), 0, 0, {0}}, {"nodes_falsenodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_falsenodeids), 0, 0, {0}}, {"nodes_featureids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_featureids), 0, 0, {0}}, {"nodes_hitrates", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, nodes_hitrates), 0, 0, {0}}, {"nodes_hitrates_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleRegressorAttrs, nodes_hitrates_as_tensor), 0, 0, {0}}, {"nodes_missing_value_tracks_true", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_missing_value_tracks_true), 0, 0, {0}}, {"nodes_modes", ATTR_STRINGS, FIELD(TreeEnsembleRegressorAttrs, nodes_modes), 0, 0, {0}}, {"nodes_nodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_nodeids), 0, 0, {0}}, {"nodes_treeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_treeids), 0, 0, {0}}, {"nodes_truenodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_truenodeids), 0, 0, {0}}, {"nodes_values", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, nodes_values), 0, 0, {0}}, {"nodes_values_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleRegressorAttrs, nodes_values_as_tensor), 0, 0, {0}}, {"post_transform", ATTR_STRING, FIELD(TreeEnsembleRegressorAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}, {"target_ids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, target_ids), 0, 0, {0}}, {"target_nodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, target_nodeids), 0, 0, {0}}, {"target_treeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, target_treeids), 0, 0, {0}}, {"target_weights", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, target_weights), 0, 0, {0}}, {"target_weights_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleRegressorAttrs, target_weights_as_tensor), 0, 0, {0}}};
-static const ParamSchema list980[] = {{"X", PARAM_SINGLE, -1, 23}};
-static const ParamSchema list981[] = {{"Z", PARAM_SINGLE, 0, 103}};
-static const TypeVariable list982[] = {{"T", 103}};
-static const AttrSchema list983[] = {{"classlabels_int64s", ATTR_INTS, FIELD(ZipMapAttrs, classlabels_int64s), 0, 0, {0}}, {"classlabels_strings", ATTR_STRINGS, FIELD(ZipMapAttrs, classlabels_strings), 0, 0, {0}}};
-static const ParamSchema list984[] = {{"Q", PARAM_SINGLE, 0, 3}, {"K", PARAM_SINGLE, 0, 3}, {"V", PARAM_SINGLE, 0, 3}};
-static const TypeVariable list985[] = {{"T1", 3}};
-static const AttrSchema list986[] = {{"prob_mod", ATTR_GRAPH, FIELD(FlexAttentionAttrs, prob_mod), 0, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(FlexAttentionAttrs, scale), 0, 0, {0}}, {"score_mod", ATTR_GRAPH, FIELD(FlexAttentionAttrs, score_mod), 0, 0, {0}}, {"softmax_precision", ATTR_INT, FIELD(FlexAttentionAttrs, softmax_precision), 0, 0, {0}, 1}};
-static const ParamSchema list987[] = {{"input", PARAM_SINGLE, 0, 22}, {"weights", PARAM_SINGLE, 0, 22}, {"bias", PARAM_OPTIONAL, 0, 22}, {"mask_index", PARAM_OPTIONAL, 1, 38}, {"past", PARAM_OPTIONAL, 0, 22}, {"attention_bias", PARAM_OPTIONAL, 0, 22}, {"past_sequence_length", PARAM_OPTIONAL, 1, 38}};
-static const ParamSchema list988[] = {{"output", PARAM_SINGLE, 0, 22}, {"present", PARAM_OPTIONAL, 0, 22}};
-static const TypeVariable list989[] = {{"T", 22}, {"M", 38}};
-static const AttrSchema list990[] = {{"do_rotary", ATTR_INT, FIELD(MsAttentionAttrs, do_rotary), 0, 0, {0}}, {"mask_filter_value", ATTR_FLOAT, FIELD(MsAttentionAttrs, mask_filter_value), 0, 0, {0}}, {"num_heads", ATTR_INT, FIELD(MsAttentionAttrs, num_heads), 1, 0, {0}}, {"past_present_share_buffer", ATTR_INT, FIELD(MsAttentionAttrs, past_present_share_buffer), 0, 0, {0}}, {"qkv_hidden_sizes", ATTR_INTS, FIELD(MsAttentionAttrs, qkv_hidden_sizes), 0, 0, {0}}, {"rotary_embedding_dim", ATTR_INT, FIELD(MsAttentionAttrs, rotary_embedding_dim), 0, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(MsAttentionAttrs, scale), 0, 0, {0}}, {"unidirectional", ATTR_INT, FIELD(MsAttentionAttrs, unidirectional), 0, 1, {.i = 0}}};
-static const ParamSchema list991[] = {{"C", PARAM_SINGLE, 0, 3}};
-static const ParamSchema list992[] = {{"data", PARAM_SINGLE, 0, 0}, {"bias", PARAM_SINGLE, 0, 0}};
-static const AttrSchema list993[] = {{"axis", ATTR_INT, FIELD(MsBiasSoftmaxAttrs, axis), 0, 1, {.i = 1}}, {"is_inner_broadcast", ATTR_INT, FIELD(MsBiasSoftmaxAttrs, is_inner_broadcast), 1, 0, {0}}};
-static const ParamSchema list994[] = {{"A", PARAM_SINGLE, 0, 64}, {"B", PARAM_SINGLE, 0, 64}};
-static const ParamSchema list995[] = {{"C", PARAM_SINGLE, 0, 64}};
-static const TypeVariable list996[] = {{"T", 64}};
-static const AttrSchema list997[] = {{"metric", ATTR_STRING, FIELD(MsCDistAttrs, metric), 0, 1, {.s = {"sqeuclidean", 11}}}};
-static const ParamSchema list998[] = {{"x", PARAM_SINGLE, 0, 104}, {"x_scale", PARAM_SINGLE, 1, 105}, {"x_zero_point", PARAM_OPTIONAL, 0, 104}};
-static const ParamSchema list999[] = {{"y", PARAM_SINGLE, 1, 105}};
-static const TypeVariable list1000[] = {{"T1", 104}, {"T2", 105}};
-static const AttrSchema list1001[] = {{"axis", ATTR_INT, FIELD(MsDequantizeLinearAttrs, axis), 0, 0, {0}}};
-static const ParamSchema list1002[] = {{"X", PARAM_SINGLE, 0, 23}, {"W", PARAM_SINGLE, 2, 37}, {"R", PARAM_SINGLE, 2, 37}, {"B", PARAM_OPTIONAL, 0, 23}, {"sequence_lens", PARAM_OPTIONAL, 1, 38}, {"initial_h", PARAM_OPTIONAL, 0, 23}, {"initial_c", PARAM_OPTIONAL, 0, 23}, {"P", PARAM_OPTIONAL, 0, 23}, {"W_scale", PARAM_SINGLE, 0, 23}, {"W_zero_point", PARAM_SINGLE, 2, 37}, {"R_scale", PARAM_SINGLE, 0, 23}, {"R_zero_point", PARAM_SINGLE, 2, 37}};
-static const ParamSchema list1003[] = {{"Y", PARAM_OPTIONAL, 0, 23}, {"Y_h", PARAM_OPTIONAL, 0, 23}, {"Y_c", PARAM_OPTIONAL, 0, 23}};
-static const TypeVariable list1004[] = {{"T", 23}, {"T1", 38}, {"T2", 37}};
-static const AttrSchema list1005[] = {{"activation_alpha", ATTR_FLOATS, FIELD(MsDynamicQuantizeLSTMAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(MsDynamicQuantizeLSTMAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(MsDynamicQuantizeLSTMAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(MsDynamicQuantizeLSTMAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(MsDynamicQuantizeLSTMAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(MsDynamicQuantizeLSTMAttrs, hidden_size), 0, 0, {0}}, {"input_forget", ATTR_INT, FIELD(MsDynamicQuantizeLSTMAttrs, input_forget), 0, 1, {.i = 0}}};
-static const ParamSchema list1006[] = {{"A", PARAM_SINGLE, 0, 23}, {"B", PARAM_SINGLE, 1, 37}, {"b_scale", PARAM_SINGLE, 0, 23}, {"b_zero_point", PARAM_OPTIONAL, 1, 37}, {"bias", PARAM_OPTIONAL, 0, 23}};
-static const TypeVariable list1007[] = {{"T1", 23}, {"T2", 37}};
-static const ParamSchema list1008[] = {{"input_ids", PARAM_SINGLE, 0, 38}, {"segment_ids", PARAM_OPTIONAL, 0, 38}, {"word_embedding", PARAM_SINGLE, 1, 105}, {"position_embedding", PARAM_SINGLE, 1, 105}, {"segment_embedding", PARAM_OPTIONAL, 1, 105}, {"gamma", PARAM_SINGLE, 1, 105}, {"beta", PARAM_SINGLE, 1, 105}, {"mask", PARAM_OPTIONAL, 0, 38}, {"position_ids", PARAM_OPTIONAL, 0, 38}};
-static const ParamSchema list1009[] = {{"output", PARAM_SINGLE, 1, 105}, {"mask_index", PARAM_OPTIONAL, 0, 38}, {"embedding_sum", PARAM_OPTIONAL, 1, 105}};
-static const TypeVariable list1010[] = {{"T1", 38}, {"T", 105}};
-static const AttrSchema list1011[] = {{"epsilon", ATTR_FLOAT, FIELD(MsEmbedLayerNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.197998p-40f}}, {"mask_index_type", ATTR_INT, FIELD(MsEmbedLayerNormalizationAttrs, mask_index_type), 0, 0, {0}}};
-static const ParamSchema list1012[] = {{"X", PARAM_SINGLE, 0, 3}, {"bias", PARAM_OPTIONAL, 0, 3}};
-static const ParamSchema list1013[] = {{"X", PARAM_SINGLE, 0, 0}, {"W", PARAM_SINGLE, 0, 0}, {"B", PARAM_OPTIONAL, 0, 0}, {"Z", PARAM_OPTIONAL, 0, 0}};
-static const AttrSchema list1014[] = {{"activation", ATTR_STRING, FIELD(MsFusedConvAttrs, activation), 0, 0, {0}}, {"activation_params", ATTR_FLOATS, FIELD(MsFusedConvAttrs, activation_params), 0, 0, {0}}, {"auto_pad", ATTR_STRING, FIELD(MsFusedConvAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"dilations", ATTR_INTS, FIELD(MsFusedConvAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(MsFusedConvAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(MsFusedConvAttrs, kernel_shape), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(MsFusedConvAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(MsFusedConvAttrs, strides), 0, 0, {0}}};
-static const AttrSchema list1015[] = {{"activation", ATTR_STRING, FIELD(MsFusedGemmAttrs, activation), 0, 0, {0}}, {"activation_alpha", ATTR_FLOAT, FIELD(MsFusedGemmAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOAT, FIELD(MsFusedGemmAttrs, activation_beta), 0, 0, {0}}, {"activation_gamma", ATTR_FLOAT, FIELD(MsFusedGemmAttrs, activation_gamma), 0, 0, {0}}, {"alpha", ATTR_FLOAT, FIELD(MsFusedGemmAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"beta", ATTR_FLOAT, FIELD(MsFusedGemmAttrs, beta), 0, 1, {.f = 0x1p+0f}}, {"transA", ATTR_INT, FIELD(MsFusedGemmAttrs, transA), 0, 1, {.i = 0}}, {"transB", ATTR_INT, FIELD(MsFusedGemmAttrs, transB), 0, 1, {.i = 0}}};
-static const AttrSchema list1016[] = {{"alpha", ATTR_FLOAT, FIELD(MsFusedMatMulAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"transA", ATTR_INT, FIELD(MsFusedMatMulAttrs, transA), 0, 1, {.i = 0}}, {"transB", ATTR_INT, FIELD(MsFusedMatMulAttrs, transB), 0, 1, {.i = 0}}, {"transBatchA", ATTR_INT, FIELD(MsFusedMatMulAttrs, transBatchA), 0, 1, {.i = 0}}, {"transBatchB", ATTR_INT, FIELD(MsFusedMatMulAttrs, transBatchB), 0, 1, {.i = 0}}};
-static const ParamSchema list1017[] = {{"data", PARAM_SINGLE, 0, 106}, {"indices", PARAM_SINGLE, 2, 12}, {"scales", PARAM_SINGLE, 1, 22}, {"zero_points", PARAM_OPTIONAL, 0, 106}};
-static const ParamSchema list1018[] = {{"output", PARAM_SINGLE, 1, 22}};
-static const TypeVariable list1019[] = {{"T1", 106}, {"T2", 22}, {"Tind", 12}};
-static const AttrSchema list1020[] = {{"bits", ATTR_INT, FIELD(MsGatherBlockQuantizedAttrs, bits), 0, 1, {.i = 4}}, {"block_size", ATTR_INT, FIELD(MsGatherBlockQuantizedAttrs, block_size), 0, 1, {.i = 128}}, {"gather_axis", ATTR_INT, FIELD(MsGatherBlockQuantizedAttrs, gather_axis), 0, 1, {.i = 0}}, {"quantize_axis", ATTR_INT, FIELD(MsGatherBlockQuantizedAttrs, quantize_axis), 0, 1, {.i = 1}}};
-static const ParamSchema list1021[] = {{"X", PARAM_SINGLE, 0, 22}, {"W", PARAM_SINGLE, 0, 22}, {"bias", PARAM_OPTIONAL, 0, 22}};
-static const ParamSchema list1022[] = {{"query", PARAM_SINGLE, 0, 22}, {"key", PARAM_OPTIONAL, 0, 22}, {"value", PARAM_OPTIONAL, 0, 22}, {"past_key", PARAM_OPTIONAL, 1, 107}, {"past_value", PARAM_OPTIONAL, 1, 107}, {"seqlens_k", PARAM_SINGLE, 3, 38}, {"total_sequence_length", PARAM_SINGLE, 3, 38}, {"cos_cache", PARAM_OPTIONAL, 0, 22}, {"sin_cache", PARAM_OPTIONAL, 0, 22}, {"position_ids", PARAM_OPTIONAL, -1, 6}, {"attention_bias", PARAM_OPTIONAL, 0, 22}, {"head_sink", PARAM_OPTIONAL, 0, 22}, {"k_scale", PARAM_OPTIONAL, 2, 23}, {"v_scale", PARAM_OPTIONAL, 2, 23}, {"q_norm_weight", PARAM_OPTIONAL, 0, 22}, {"k_norm_weight", PARAM_OPTIONAL, 0, 22}, {"query_seqlens", PARAM_OPTIONAL, 3, 38}};
-static const ParamSchema list1023[] = {{"output", PARAM_SINGLE, 0, 22}, {"present_key", PARAM_OPTIONAL, 1, 107}, {"present_value", PARAM_OPTIONAL, 1, 107}, {"output_qk", PARAM_OPTIONAL, 0, 22}};
-static const TypeVariable list1024[] = {{"T", 22}, {"T_CACHE", 107}, {"T_KV_SCALE", 23}, {"M", 38}};
-static const AttrSchema list1025[] = {{"causal", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, causal), 0, 1, {.i = 1}}, {"do_rotary", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, do_rotary), 0, 0, {0}}, {"k_norm_epsilon", ATTR_FLOAT, FIELD(MsGroupQueryAttentionAttrs, k_norm_epsilon), 0, 0, {0}}, {"k_quant_type", ATTR_STRING, FIELD(MsGroupQueryAttentionAttrs, k_quant_type), 0, 1, {.s = {"NONE", 4}}}, {"kv_cache_bit_width", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, kv_cache_bit_width), 0, 0, {0}}, {"kv_num_heads", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, kv_num_heads), 1, 0, {0}}, {"local_window_size", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, local_window_size), 0, 1, {.i = -1}}, {"num_heads", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, num_heads), 1, 0, {0}}, {"q_norm_epsilon", ATTR_FLOAT, FIELD(MsGroupQueryAttentionAttrs, q_norm_epsilon), 0, 0, {0}}, {"qk_norm_epsilon", ATTR_FLOAT, FIELD(MsGroupQueryAttentionAttrs, qk_norm_epsilon), 0, 1, {.f = 0x1.0c6f7ap-20f}}, {"qk_output", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, qk_output), 0, 1, {.i = 0}}, {"rotary_interleaved", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, rotary_interleaved), 0, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(MsGroupQueryAttentionAttrs, scale), 0, 0, {0}}, {"sliding_window_cache", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, sliding_window_cache), 0, 1, {.i = 0}}, {"smooth_softmax", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, smooth_softmax), 0, 1, {.i = -1}}, {"softcap", ATTR_FLOAT, FIELD(MsGroupQueryAttentionAttrs, softcap), 0, 0, {0}}, {"v_quant_type", ATTR_STRING, FIELD(MsGroupQueryAttentionAttrs, v_quant_type), 0, 1, {.s = {"NONE", 4}}}};
-static const ParamSchema list1026[] = {{"A", PARAM_SINGLE, 0, 37}, {"B", PARAM_SINGLE, 1, 37}, {"a_scale", PARAM_SINGLE, 2, 105}, {"b_scale", PARAM_SINGLE, 2, 105}, {"a_zero_point", PARAM_OPTIONAL, 0, 37}, {"b_zero_point", PARAM_OPTIONAL, 1, 37}, {"bias", PARAM_OPTIONAL, 2, 105}};
-static const ParamSchema list1027[] = {{"Y", PARAM_SINGLE, 2, 105}};
-static const TypeVariable list1028[] = {{"T1", 37}, {"T2", 37}, {"T3", 105}};
-static const ParamSchema list1029[] = {{"A", PARAM_SINGLE, 0, 22}, {"B", PARAM_SINGLE, 1, 47}, {"scales", PARAM_SINGLE, 0, 22}, {"zero_points", PARAM_OPTIONAL, 2, 108}, {"g_idx", PARAM_OPTIONAL, 3, 38}, {"bias", PARAM_OPTIONAL, 0, 22}};
-static const TypeVariable list1030[] = {{"T1", 22}, {"T2", 47}, {"T3", 108}, {"T4", 38}};
-static const AttrSchema list1031[] = {{"K", ATTR_INT, FIELD(MsMatMulNBitsAttrs, K), 1, 0, {0}}, {"N", ATTR_INT, FIELD(MsMatMulNBitsAttrs, N), 1, 0, {0}}, {"accuracy_level", ATTR_INT, FIELD(MsMatMulNBitsAttrs, accuracy_level), 0, 1, {.i = 0}}, {"bits", ATTR_INT, FIELD(MsMatMulNBitsAttrs, bits), 0, 1, {.i = 4}}, {"block_size", ATTR_INT, FIELD(MsMatMulNBitsAttrs, block_size), 1, 0, {0}}, {"weight_prepacked", ATTR_INT, FIELD(MsMatMulNBitsAttrs, weight_prepacked), 0, 1, {.i = 0}}};
-static const ParamSchema list1032[] = {{"query", PARAM_SINGLE, 0, 22}, {"key", PARAM_OPTIONAL, 0, 22}, {"value", PARAM_OPTIONAL, 0, 22}, {"bias", PARAM_OPTIONAL, 0, 22}, {"key_padding_mask", PARAM_OPTIONAL, 2, 38}, {"attention_bias", PARAM_OPTIONAL, 0, 22}, {"past_key", PARAM_OPTIONAL, 0, 22}, {"past_value", PARAM_OPTIONAL, 0, 22}, {"past_sequence_length", PARAM_OPTIONAL, 2, 38}, {"cache_indirection", PARAM_OPTIONAL, 2, 38}};
-static const ParamSchema list1033[] = {{"output", PARAM_SINGLE, 0, 22}, {"present_key", PARAM_OPTIONAL, 0, 22}, {"present_value", PARAM_OPTIONAL, 0, 22}, {"qk", PARAM_OPTIONAL, 1, 22}};
-static const TypeVariable list1034[] = {{"T", 22}, {"QK", 22}, {"M", 38}};
-static const AttrSchema list1035[] = {{"mask_filter_value", ATTR_FLOAT, FIELD(MsMultiHeadAttentionAttrs, mask_filter_value), 0, 0, {0}}, {"num_heads", ATTR_INT, FIELD(MsMultiHeadAttentionAttrs, num_heads), 1, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(MsMultiHeadAttentionAttrs, scale), 0, 0, {0}}, {"unidirectional", ATTR_INT, FIELD(MsMultiHeadAttentionAttrs, unidirectional), 0, 1, {.i = 0}}};
-static const ParamSchema list1036[] = {{"X", PARAM_SINGLE, 0, 109}};
-static const ParamSchema list1037[] = {{"Y", PARAM_SINGLE, 1, 110}};
-static const TypeVariable list1038[] = {{"T1", 109}, {"T2", 110}};
-static const AttrSchema list1039[] = {{"positive", ATTR_INT, FIELD(MsMurmurHash3Attrs, positive), 0, 1, {.i = 1}}, {"seed", ATTR_INT, FIELD(MsMurmurHash3Attrs, seed), 0, 1, {.i = 0}}};
-static const ParamSchema list1040[] = {{"x", PARAM_SINGLE, 0, 37}};
-static const ParamSchema list1041[] = {{"y", PARAM_SINGLE, 0, 37}};
-static const TypeVariable list1042[] = {{"T", 37}};
-static const AttrSchema list1043[] = {{"auto_pad", ATTR_STRING, FIELD(MsNhwcMaxPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"ceil_mode", ATTR_INT, FIELD(MsNhwcMaxPoolAttrs, ceil_mode), 0, 1, {.i = 0}}, {"dilations", ATTR_INTS, FIELD(MsNhwcMaxPoolAttrs, dilations), 0, 0, {0}}, {"kernel_shape", ATTR_INTS, FIELD(MsNhwcMaxPoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(MsNhwcMaxPoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(MsNhwcMaxPoolAttrs, strides), 0, 0, {0}}};
-static const ParamSchema list1044[] = {{"input", PARAM_SINGLE, 0, 37}, {"weight", PARAM_SINGLE, 1, 37}, {"bias", PARAM_SINGLE, 2, 105}, {"input_scale", PARAM_SINGLE, 2, 105}, {"weight_scale", PARAM_SINGLE, 2, 105}, {"mask_index", PARAM_OPTIONAL, 3, 38}, {"input_zero_point", PARAM_OPTIONAL, 0, 37}, {"weight_zero_point", PARAM_OPTIONAL, 1, 37}, {"past", PARAM_OPTIONAL, 2, 105}};
-static const ParamSchema list1045[] = {{"output", PARAM_SINGLE, 2, 105}, {"present", PARAM_OPTIONAL, 2, 105}};
-static const TypeVariable list1046[] = {{"T1", 37}, {"T2", 37}, {"T3", 105}, {"T4", 38}};
-static const AttrSchema list1047[] = {{"do_rotary", ATTR_INT, FIELD(MsQAttentionAttrs, do_rotary), 0, 0, {0}}, {"mask_filter_value", ATTR_FLOAT, FIELD(MsQAttentionAttrs, mask_filter_value), 0, 0, {0}}, {"num_heads", ATTR_INT, FIELD(MsQAttentionAttrs, num_heads), 1, 0, {0}}, {"past_present_share_buffer", ATTR_INT, FIELD(MsQAttentionAttrs, past_present_share_buffer), 0, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(MsQAttentionAttrs, scale), 0, 0, {0}}, {"unidirectional", ATTR_INT, FIELD(MsQAttentionAttrs, unidirectional), 0, 1, {.i = 0}}};
-static const ParamSchema list1048[] = {{"input_ids", PARAM_SINGLE, 0, 38}, {"segment_ids", PARAM_OPTIONAL, 0, 38}, {"word_embedding_quant", PARAM_SINGLE, 1, 37}, {"position_embedding_quant", PARAM_SINGLE, 1, 37}, {"segment_embedding", PARAM_OPTIONAL, 1, 37}, {"gamma_quant", PARAM_SINGLE, 1, 37}, {"beta_quant", PARAM_SINGLE, 1, 37}, {"mask", PARAM_OPTIONAL, 0, 38}, {"word_embedding_scale", PARAM_SINGLE, 2, 23}, {"position_embedding_scale", PARAM_SINGLE, 2, 23}, {"segment_embedding_scale", PARAM_OPTIONAL, 2, 23}, {"gamma_scale", PARAM_SINGLE, 2, 23}, {"beta_scale", PARAM_SINGLE, 2, 23}, {"word_embedding_zero_point", PARAM_SINGLE, 1, 37}, {"position_embedding_zero_point", PARAM_SINGLE, 1, 37}, {"segment_embedding_zero_point", PARAM_OPTIONAL, 1, 37}, {"gamma_zero_point", PARAM_SINGLE, 1, 37}, {"beta_zero_point", PARAM_SINGLE, 1, 37}};
-static const ParamSchema list1049[] = {{"layernorm_out", PARAM_SINGLE, 2, 23}, {"mask_index_out", PARAM_SINGLE, 0, 38}};
-static const TypeVariable list1050[] = {{"T1", 38}, {"T2", 37}, {"T", 23}};
-static const AttrSchema list1051[] = {{"epsilon", ATTR_FLOAT, FIELD(MsQEmbedLayerNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.197998p-40f}}};
-static const ParamSchema list1052[] = {{"A", PARAM_SINGLE, 1, 37}, {"a_scale", PARAM_SINGLE, 0, 23}, {"a_zero_point", PARAM_SINGLE, 1, 37}, {"B", PARAM_SINGLE, 2, 37}, {"b_scale", PARAM_SINGLE, 0, 23}, {"b_zero_point", PARAM_SINGLE, 2, 37}, {"C", PARAM_OPTIONAL, 3, 38}, {"y_scale", PARAM_OPTIONAL, 0, 23}, {"y_zero_point", PARAM_OPTIONAL, 4, 37}};
-static const ParamSchema list1053[] = {{"Y", PARAM_SINGLE, 5, 111}};
-static const TypeVariable list1054[] = {{"T", 23}, {"TA", 37}, {"TB", 37}, {"TC", 38}, {"TYZ", 37}, {"TY", 111}};
-static const AttrSchema list1055[] = {{"alpha", ATTR_FLOAT, FIELD(MsQGemmAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"transA", ATTR_INT, FIELD(MsQGemmAttrs, transA), 0, 1, {.i = 0}}, {"transB", ATTR_INT, FIELD(MsQGemmAttrs, transB), 0, 1, {.i = 0}}};
-static const ParamSchema list1056[] = {{"A", PARAM_SINGLE, 0, 37}, {"A_scale", PARAM_SINGLE, -1, 23}, {"A_zero_point", PARAM_OPTIONAL, 0, 37}, {"B", PARAM_SINGLE, 0, 37}, {"B_scale", PARAM_SINGLE, -1, 23}, {"B_zero_point", PARAM_OPTIONAL, 0, 37}, {"C_scale", PARAM_SINGLE, -1, 23}, {"C_zero_point", PARAM_OPTIONAL, 0, 37}};
-static const ParamSchema list1057[] = {{"C", PARAM_SINGLE, 0, 37}};
-static const ParamSchema list1058[] = {{"X", PARAM_SINGLE, 0, 37}, {"x_scale", PARAM_SINGLE, -1, 23}, {"x_zero_point", PARAM_OPTIONAL, 0, 37}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_OPTIONAL, 0, 37}};
-static const ParamSchema list1059[] = {{"Y", PARAM_SINGLE, 0, 37}};
-static const AttrSchema list1060[] = {{"auto_pad", ATTR_STRING, FIELD(MsQLinearAveragePoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"ceil_mode", ATTR_INT, FIELD(MsQLinearAveragePoolAttrs, ceil_mode), 0, 1, {.i = 0}}, {"channels_last", ATTR_INT, FIELD(MsQLinearAveragePoolAttrs, channels_last), 0, 1, {.i = 0}}, {"count_include_pad", ATTR_INT, FIELD(MsQLinearAveragePoolAttrs, count_include_pad), 0, 1, {.i = 0}}, {"kernel_shape", ATTR_INTS, FIELD(MsQLinearAveragePoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(MsQLinearAveragePoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(MsQLinearAveragePoolAttrs, strides), 0, 0, {0}}};
-static const ParamSchema list1061[] = {{"Y_scale", PARAM_SINGLE, 1, 23}, {"Y_zero_point", PARAM_SINGLE, 0, 37}, {"inputs", PARAM_VARIADIC_MIXED, 2, 111}};
-static const TypeVariable list1062[] = {{"T8", 37}, {"TF", 23}, {"TV", 111}};
-static const AttrSchema list1063[] = {{"axis", ATTR_INT, FIELD(MsQLinearConcatAttrs, axis), 1, 0, {0}}};
-static const AttrSchema list1064[] = {{"auto_pad", ATTR_STRING, FIELD(MsQLinearConvAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"channels_last", ATTR_INT, FIELD(MsQLinearConvAttrs, channels_last), 0, 1, {.i = 0}}, {"dilations", ATTR_INTS, FIELD(MsQLinearConvAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(MsQLinearConvAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(MsQLinearConvAttrs, kernel_shape), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(MsQLinearConvAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(MsQLinearConvAttrs, strides), 0, 0, {0}}};
-static const ParamSchema list1065[] = {{"X", PARAM_SINGLE, 0, 37}, {"x_scale", PARAM_SINGLE, -1, 23}, {"x_zero_point", PARAM_SINGLE, 0, 37}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_SINGLE, 0, 37}};
-static const AttrSchema list1066[] = {{"channels_last", ATTR_INT, FIELD(MsQLinearGlobalAveragePoolAttrs, channels_last), 0, 1, {.i = 0}}};
-static const ParamSchema list1067[] = {{"X", PARAM_SINGLE, 0, 37}, {"X_scale", PARAM_SINGLE, -1, 23}, {"X_zero_point", PARAM_OPTIONAL, 0, 37}, {"Y_scale", PARAM_SINGLE, -1, 23}, {"Y_zero_point", PARAM_OPTIONAL, 0, 37}};
-static const AttrSchema list1068[] = {{"alpha", ATTR_FLOAT, FIELD(MsQLinearLeakyReluAttrs, alpha), 0, 1, {.f = 0x1.47ae14p-7f}}};
-static const ParamSchema list1069[] = {{"X", PARAM_SINGLE, 0, 37}, {"X_scale", PARAM_SINGLE, -1, 23}, {"x_zero_point", PARAM_OPTIONAL, 0, 37}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_SINGLE, 0, 37}};
-static const AttrSchema list1070[] = {{"axis", ATTR_INT, FIELD(MsQLinearSoftmaxAttrs, axis), 0, 1, {.i = -1}}, {"opset", ATTR_INT, FIELD(MsQLinearSoftmaxAttrs, opset), 1, 0, {0}}};
-static const ParamSchema list1071[] = {{"condition", PARAM_SINGLE, 0, 7}, {"X", PARAM_SINGLE, 2, 37}, {"x_scale", PARAM_SINGLE, 1, 23}, {"x_zero_point", PARAM_SINGLE, 2, 37}, {"Y", PARAM_SINGLE, 2, 37}, {"y_scale", PARAM_SINGLE, 1, 23}, {"y_zero_point", PARAM_SINGLE, 2, 37}, {"z_scale", PARAM_SINGLE, 1, 23}, {"z_zero_point", PARAM_SINGLE, 2, 37}};
-static const ParamSchema list1072[] = {{"Z", PARAM_SINGLE, 2, 37}};
-static const TypeVariable list1073[] = {{"B", 7}, {"TF", 23}, {"T", 37}};
-static const ParamSchema list1074[] = {{"x", PARAM_SINGLE, 0, 105}, {"y_scale", PARAM_SINGLE, 0, 105}, {"y_zero_point", PARAM_OPTIONAL, 1, 112}};
-static const ParamSchema list1075[] = {{"y", PARAM_SINGLE, 1, 112}};
-static const TypeVariable list1076[] = {{"T1", 105}, {"T2", 112}};
-static const AttrSchema list1077[] = {{"axis", ATTR_INT, FIELD(MsQuantizeLinearAttrs, axis), 0, 0, {0}}};
-static const AttrSchema list1078[] = {{"alpha", ATTR_FLOAT, FIELD(MsQuickGeluAttrs, alpha), 0, 1, {.f = 0x1.b3b646p+0f}}};
-static const ParamSchema list1079[] = {{"input", PARAM_SINGLE, 0, 22}, {"position_ids", PARAM_SINGLE, 1, 6}, {"cos_cache", PARAM_SINGLE, 0, 22}, {"sin_cache", PARAM_SINGLE, 0, 22}};
-static const ParamSchema list1080[] = {{"output", PARAM_SINGLE, 0, 22}};
-static const AttrSchema list1081[] = {{"interleaved", ATTR_INT, FIELD(MsRotaryEmbeddingAttrs, interleaved), 0, 0, {0}}, {"is_packed_batching", ATTR_INT, FIELD(MsRotaryEmbeddingAttrs, is_packed_batching), 0, 0, {0}}, {"num_heads", ATTR_INT, FIELD(MsRotaryEmbeddingAttrs, num_heads), 0, 0, {0}}, {"rotary_embedding_dim", ATTR_INT, FIELD(MsRotaryEmbeddingAttrs, rotary_embedding_dim), 0, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(MsRotaryEmbeddingAttrs, scale), 0, 0, {0}}};
-static const ParamSchema list1082[] = {{"input", PARAM_SINGLE, 0, 22}, {"skip", PARAM_SINGLE, 0, 22}, {"gamma", PARAM_SINGLE, 0, 22}, {"beta", PARAM_OPTIONAL, 0, 22}, {"bias", PARAM_OPTIONAL, 0, 22}};
-static const ParamSchema list1083[] = {{"output", PARAM_SINGLE, 0, 22}, {"mean", PARAM_OPTIONAL, 1, 23}, {"inv_std_var", PARAM_OPTIONAL, 1, 23}, {"input_skip_bias_sum", PARAM_OPTIONAL, 0, 22}};
-static const TypeVariable list1084[] = {{"T", 22}, {"U", 23}};
-static const AttrSchema list1085[] = {{"epsilon", ATTR_FLOAT, FIELD(MsSkipLayerNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.197998p-40f}}};
-static const ParamSchema list1086[] = {{"input", PARAM_SINGLE, 0, 22}, {"skip", PARAM_SINGLE, 0, 22}, {"gamma", PARAM_SINGLE, 0, 22}, {"bias", PARAM_OPTIONAL, 0, 22}};
-static const AttrSchema list1087[] = {{"epsilon", ATTR_FLOAT, FIELD(MsSkipSimplifiedLayerNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.197998p-40f}}};
-static const ParamSchema list1088[] = {{"Y", PARAM_SINGLE, 0, 91}};
-static const AttrSchema list1089[] = {{"mark", ATTR_INT, FIELD(MsTokenizerAttrs, mark), 1, 0, {0}}, {"mincharnum", ATTR_INT, FIELD(MsTokenizerAttrs, mincharnum), 1, 0, {0}}, {"pad_value", ATTR_STRING, FIELD(MsTokenizerAttrs, pad_value), 1, 0, {0}}, {"separators", ATTR_STRINGS, FIELD(MsTokenizerAttrs, separators), 0, 0, {0}}, {"tokenexp", ATTR_STRING, FIELD(MsTokenizerAttrs, tokenexp), 0, 0, {0}}};
-static const AttrSchema list1090[] = {{"alpha", ATTR_FLOAT, FIELD(MsTransposeMatMulAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"transA", ATTR_INT, FIELD(MsTransposeMatMulAttrs, transA), 0, 1, {.i = 0}}, {"transB", ATTR_INT, FIELD(MsTransposeMatMulAttrs, transB), 0, 1, {.i = 0}}};
+static const AttrSchema list27[] = {{"alpha", ATTR_FLOAT, FIELD(AffineAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"beta", ATTR_FLOAT, FIELD(AffineAttrs, beta), 0, 1, {.f = 0x0p+0f}}};
+static const ParamSchema list28[] = {{"theta", PARAM_SINGLE, 0, 3}, {"size", PARAM_SINGLE, 1, 6}};
+static const ParamSchema list29[] = {{"grid", PARAM_SINGLE, 0, 3}};
+static const TypeVariable list30[] = {{"T1", 3}, {"T2", 6}};
+static const AttrSchema list31[] = {{"align_corners", ATTR_INT, FIELD(AffineGridAttrs, align_corners), 0, 1, {.i = 0}}};
+static const ParamSchema list32[] = {{"A", PARAM_SINGLE, 0, 7}, {"B", PARAM_SINGLE, 0, 7}};
+static const ParamSchema list33[] = {{"C", PARAM_SINGLE, 1, 7}};
+static const TypeVariable list34[] = {{"T", 7}, {"T1", 7}};
+static const AttrSchema list35[] = {{"axis", ATTR_INT, FIELD(AndAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(AndAttrs, broadcast), 0, 1, {.i = 0}}};
+static const ParamSchema list36[] = {{"data", PARAM_SINGLE, 0, 1}};
+static const ParamSchema list37[] = {{"reduced", PARAM_SINGLE, -1, 6}};
+static const AttrSchema list38[] = {{"axis", ATTR_INT, FIELD(ArgMaxAttrs, axis), 0, 1, {.i = 0}}, {"keepdims", ATTR_INT, FIELD(ArgMaxAttrs, keepdims), 0, 1, {.i = 1}}};
+static const AttrSchema list39[] = {{"axis", ATTR_INT, FIELD(ArgMaxAttrs, axis), 0, 1, {.i = 0}}, {"keepdims", ATTR_INT, FIELD(ArgMaxAttrs, keepdims), 0, 1, {.i = 1}}, {"select_last_index", ATTR_INT, FIELD(ArgMaxAttrs, select_last_index), 0, 1, {.i = 0}}};
+static const ParamSchema list40[] = {{"data", PARAM_SINGLE, 0, 2}};
+static const AttrSchema list41[] = {{"axis", ATTR_INT, FIELD(ArgMinAttrs, axis), 0, 1, {.i = 0}}, {"keepdims", ATTR_INT, FIELD(ArgMinAttrs, keepdims), 0, 1, {.i = 1}}};
+static const AttrSchema list42[] = {{"axis", ATTR_INT, FIELD(ArgMinAttrs, axis), 0, 1, {.i = 0}}, {"keepdims", ATTR_INT, FIELD(ArgMinAttrs, keepdims), 0, 1, {.i = 1}}, {"select_last_index", ATTR_INT, FIELD(ArgMinAttrs, select_last_index), 0, 1, {.i = 0}}};
+static const ParamSchema list43[] = {{"Q", PARAM_SINGLE, 0, 3}, {"K", PARAM_SINGLE, 0, 3}, {"V", PARAM_SINGLE, 1, 3}, {"attn_mask", PARAM_OPTIONAL, 2, 8}, {"past_key", PARAM_OPTIONAL, 0, 3}, {"past_value", PARAM_OPTIONAL, 1, 3}};
+static const ParamSchema list44[] = {{"Y", PARAM_SINGLE, 0, 3}, {"present_key", PARAM_OPTIONAL, 0, 3}, {"present_value", PARAM_OPTIONAL, 1, 3}, {"qk_matmul_output", PARAM_OPTIONAL, 0, 3}};
+static const TypeVariable list45[] = {{"T1", 3}, {"T2", 3}, {"U", 8}};
+static const AttrSchema list46[] = {{"is_causal", ATTR_INT, FIELD(AttentionAttrs, is_causal), 0, 1, {.i = 0}}, {"kv_num_heads", ATTR_INT, FIELD(AttentionAttrs, kv_num_heads), 0, 0, {0}}, {"q_num_heads", ATTR_INT, FIELD(AttentionAttrs, q_num_heads), 0, 0, {0}}, {"qk_matmul_output_mode", ATTR_INT, FIELD(AttentionAttrs, qk_matmul_output_mode), 0, 1, {.i = 0}}, {"scale", ATTR_FLOAT, FIELD(AttentionAttrs, scale), 0, 0, {0}}, {"softcap", ATTR_FLOAT, FIELD(AttentionAttrs, softcap), 0, 1, {.f = 0x0p+0f}}, {"softmax_precision", ATTR_INT, FIELD(AttentionAttrs, softmax_precision), 0, 0, {0}, 1}};
+static const ParamSchema list47[] = {{"Q", PARAM_SINGLE, 0, 3}, {"K", PARAM_SINGLE, 0, 3}, {"V", PARAM_SINGLE, 1, 3}, {"attn_mask", PARAM_OPTIONAL, 2, 8}, {"past_key", PARAM_OPTIONAL, 0, 3}, {"past_value", PARAM_OPTIONAL, 1, 3}, {"nonpad_kv_seqlen", PARAM_OPTIONAL, -1, 6}};
+static const AttrSchema list48[] = {{"is_causal", ATTR_INT, FIELD(AttentionAttrs, is_causal), 0, 1, {.i = 0}}, {"kv_num_heads", ATTR_INT, FIELD(AttentionAttrs, kv_num_heads), 0, 0, {0}}, {"left_window_size", ATTR_INT, FIELD(AttentionAttrs, left_window_size), 0, 1, {.i = -1}}, {"q_num_heads", ATTR_INT, FIELD(AttentionAttrs, q_num_heads), 0, 0, {0}}, {"qk_matmul_output_mode", ATTR_INT, FIELD(AttentionAttrs, qk_matmul_output_mode), 0, 1, {.i = 0}}, {"right_window_size", ATTR_INT, FIELD(AttentionAttrs, right_window_size), 0, 1, {.i = -1}}, {"scale", ATTR_FLOAT, FIELD(AttentionAttrs, scale), 0, 0, {0}}, {"softcap", ATTR_FLOAT, FIELD(AttentionAttrs, softcap), 0, 1, {.f = 0x0p+0f}}, {"softmax_precision", ATTR_INT, FIELD(AttentionAttrs, softmax_precision), 0, 0, {0}, 1}};
+static const AttrSchema list49[] = {{"auto_pad", ATTR_STRING, FIELD(AveragePoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"kernel_shape", ATTR_INTS, FIELD(AveragePoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(AveragePoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(AveragePoolAttrs, strides), 0, 0, {0}}};
+static const AttrSchema list50[] = {{"auto_pad", ATTR_STRING, FIELD(AveragePoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"count_include_pad", ATTR_INT, FIELD(AveragePoolAttrs, count_include_pad), 0, 1, {.i = 0}}, {"kernel_shape", ATTR_INTS, FIELD(AveragePoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(AveragePoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(AveragePoolAttrs, strides), 0, 0, {0}}};
+static const AttrSchema list51[] = {{"auto_pad", ATTR_STRING, FIELD(AveragePoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"ceil_mode", ATTR_INT, FIELD(AveragePoolAttrs, ceil_mode), 0, 1, {.i = 0}}, {"count_include_pad", ATTR_INT, FIELD(AveragePoolAttrs, count_include_pad), 0, 1, {.i = 0}}, {"kernel_shape", ATTR_INTS, FIELD(AveragePoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(AveragePoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(AveragePoolAttrs, strides), 0, 0, {0}}};
+static const AttrSchema list52[] = {{"auto_pad", ATTR_STRING, FIELD(AveragePoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"ceil_mode", ATTR_INT, FIELD(AveragePoolAttrs, ceil_mode), 0, 1, {.i = 0}}, {"count_include_pad", ATTR_INT, FIELD(AveragePoolAttrs, count_include_pad), 0, 1, {.i = 0}}, {"dilations", ATTR_INTS, FIELD(AveragePoolAttrs, dilations), 0, 0, {0}}, {"kernel_shape", ATTR_INTS, FIELD(AveragePoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(AveragePoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(AveragePoolAttrs, strides), 0, 0, {0}}};
+static const ParamSchema list53[] = {{"X", PARAM_SINGLE, 0, 3}};
+static const ParamSchema list54[] = {{"Y", PARAM_SINGLE, 0, 3}};
+static const ParamSchema list55[] = {{"X", PARAM_SINGLE, 0, 0}, {"scale", PARAM_SINGLE, 0, 0}, {"B", PARAM_SINGLE, 0, 0}, {"mean", PARAM_SINGLE, 0, 0}, {"var", PARAM_SINGLE, 0, 0}};
+static const ParamSchema list56[] = {{"Y", PARAM_SINGLE, 0, 0}, {"mean", PARAM_OPTIONAL, 0, 0}, {"var", PARAM_OPTIONAL, 0, 0}, {"saved_mean", PARAM_OPTIONAL, 0, 0}, {"saved_var", PARAM_OPTIONAL, 0, 0}};
+static const AttrSchema list57[] = {{"consumed_inputs", ATTR_INTS, FIELD(BatchNormalizationAttrs, consumed_inputs), 1, 0, {0}}, {"epsilon", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"is_test", ATTR_INT, FIELD(BatchNormalizationAttrs, is_test), 0, 1, {.i = 0}}, {"momentum", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, momentum), 0, 1, {.f = 0x1.ccccccp-1f}}, {"spatial", ATTR_INT, FIELD(BatchNormalizationAttrs, spatial), 0, 1, {.i = 1}}};
+static const AttrSchema list58[] = {{"epsilon", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"is_test", ATTR_INT, FIELD(BatchNormalizationAttrs, is_test), 0, 1, {.i = 0}}, {"momentum", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, momentum), 0, 1, {.f = 0x1.ccccccp-1f}}, {"spatial", ATTR_INT, FIELD(BatchNormalizationAttrs, spatial), 0, 1, {.i = 1}}};
+static const AttrSchema list59[] = {{"epsilon", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"momentum", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, momentum), 0, 1, {.f = 0x1.ccccccp-1f}}, {"spatial", ATTR_INT, FIELD(BatchNormalizationAttrs, spatial), 0, 1, {.i = 1}}};
+static const AttrSchema list60[] = {{"epsilon", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"momentum", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, momentum), 0, 1, {.f = 0x1.ccccccp-1f}}};
+static const ParamSchema list61[] = {{"X", PARAM_SINGLE, 0, 3}, {"scale", PARAM_SINGLE, 0, 3}, {"B", PARAM_SINGLE, 0, 3}, {"input_mean", PARAM_SINGLE, 1, 3}, {"input_var", PARAM_SINGLE, 1, 3}};
+static const ParamSchema list62[] = {{"Y", PARAM_SINGLE, 0, 3}, {"running_mean", PARAM_OPTIONAL, 1, 3}, {"running_var", PARAM_OPTIONAL, 1, 3}};
+static const TypeVariable list63[] = {{"T", 3}, {"U", 3}};
+static const AttrSchema list64[] = {{"epsilon", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"momentum", ATTR_FLOAT, FIELD(BatchNormalizationAttrs, momentum), 0, 1, {.f = 0x1.ccccccp-1f}}, {"training_mode", ATTR_INT, FIELD(BatchNormalizationAttrs, training_mode), 0, 1, {.i = 0}}};
+static const ParamSchema list65[] = {{"X", PARAM_SINGLE, 0, 3}, {"scale", PARAM_SINGLE, 1, 3}, {"B", PARAM_SINGLE, 1, 3}, {"input_mean", PARAM_SINGLE, 2, 3}, {"input_var", PARAM_SINGLE, 2, 3}};
+static const ParamSchema list66[] = {{"Y", PARAM_SINGLE, 0, 3}, {"running_mean", PARAM_OPTIONAL, 2, 3}, {"running_var", PARAM_OPTIONAL, 2, 3}};
+static const TypeVariable list67[] = {{"T", 3}, {"T1", 3}, {"T2", 3}};
+static const ParamSchema list68[] = {{"output", PARAM_SINGLE, 1, 8}};
+static const TypeVariable list69[] = {{"T1", 0}, {"T2", 8}};
+static const AttrSchema list70[] = {{"dtype", ATTR_INT, FIELD(BernoulliAttrs, dtype), 0, 0, {0}, 1}, {"seed", ATTR_FLOAT, FIELD(BernoulliAttrs, seed), 0, 0, {0}}};
+static const TypeVariable list71[] = {{"T1", 3}, {"T2", 8}};
+static const ParamSchema list72[] = {{"input", PARAM_SINGLE, 0, 9}};
+static const ParamSchema list73[] = {{"output", PARAM_SINGLE, 1, 9}};
+static const TypeVariable list74[] = {{"T1", 9}, {"T2", 9}};
+static const AttrSchema list75[] = {{"to", ATTR_INT, FIELD(BitCastAttrs, to), 1, 0, {0}, 1}};
+static const ParamSchema list76[] = {{"X", PARAM_SINGLE, 0, 10}, {"Y", PARAM_SINGLE, 0, 10}};
+static const ParamSchema list77[] = {{"Z", PARAM_SINGLE, 0, 10}};
+static const TypeVariable list78[] = {{"T", 10}};
+static const AttrSchema list79[] = {{"direction", ATTR_STRING, FIELD(BitShiftAttrs, direction), 1, 0, {0}}};
+static const ParamSchema list80[] = {{"X", PARAM_SINGLE, 0, 11}, {"Y", PARAM_SINGLE, 0, 11}};
+static const ParamSchema list81[] = {{"Z", PARAM_SINGLE, 0, 11}};
+static const TypeVariable list82[] = {{"T", 11}};
+static const ParamSchema list83[] = {{"A", PARAM_SINGLE, 0, 11}, {"B", PARAM_SINGLE, 0, 11}};
+static const ParamSchema list84[] = {{"C", PARAM_SINGLE, 0, 11}};
+static const ParamSchema list85[] = {{"X", PARAM_SINGLE, 0, 11}};
+static const ParamSchema list86[] = {{"Y", PARAM_SINGLE, 0, 11}};
+static const ParamSchema list87[] = {{"size", PARAM_SINGLE, 0, 12}};
+static const ParamSchema list88[] = {{"output", PARAM_SINGLE, 1, 2}};
+static const TypeVariable list89[] = {{"T1", 12}, {"T2", 2}};
+static const AttrSchema list90[] = {{"output_datatype", ATTR_INT, FIELD(BlackmanWindowAttrs, output_datatype), 0, 1, {.i = 1}, 1}, {"periodic", ATTR_INT, FIELD(BlackmanWindowAttrs, periodic), 0, 1, {.i = 1}}};
+static const ParamSchema list91[] = {{"input", PARAM_SINGLE, 0, 13}};
+static const ParamSchema list92[] = {{"output", PARAM_SINGLE, 1, 13}};
+static const TypeVariable list93[] = {{"T1", 13}, {"T2", 13}};
+static const AttrSchema list94[] = {{"to", ATTR_STRING, FIELD(CastAttrs, to_string), 1, 0, {0}}};
+static const AttrSchema list95[] = {{"to", ATTR_INT, FIELD(CastAttrs, to), 1, 0, {0}, 1}};
+static const ParamSchema list96[] = {{"input", PARAM_SINGLE, 0, 14}};
+static const ParamSchema list97[] = {{"output", PARAM_SINGLE, 1, 14}};
+static const TypeVariable list98[] = {{"T1", 14}, {"T2", 14}};
+static const ParamSchema list99[] = {{"input", PARAM_SINGLE, 0, 15}};
+static const ParamSchema list100[] = {{"output", PARAM_SINGLE, 1, 15}};
+static const TypeVariable list101[] = {{"T1", 15}, {"T2", 15}};
+static const ParamSchema list102[] = {{"input", PARAM_SINGLE, 0, 16}};
+static const ParamSchema list103[] = {{"output", PARAM_SINGLE, 1, 16}};
+static const TypeVariable list104[] = {{"T1", 16}, {"T2", 16}};
+static const AttrSchema list105[] = {{"saturate", ATTR_INT, FIELD(CastAttrs, saturate), 0, 1, {.i = 1}}, {"to", ATTR_INT, FIELD(CastAttrs, to), 1, 0, {0}, 1}};
+static const ParamSchema list106[] = {{"input", PARAM_SINGLE, 0, 17}};
+static const ParamSchema list107[] = {{"output", PARAM_SINGLE, 1, 17}};
+static const TypeVariable list108[] = {{"T1", 17}, {"T2", 17}};
+static const ParamSchema list109[] = {{"input", PARAM_SINGLE, 0, 18}};
+static const ParamSchema list110[] = {{"output", PARAM_SINGLE, 1, 18}};
+static const TypeVariable list111[] = {{"T1", 18}, {"T2", 18}};
+static const ParamSchema list112[] = {{"input", PARAM_SINGLE, 0, 19}};
+static const ParamSchema list113[] = {{"output", PARAM_SINGLE, 1, 19}};
+static const TypeVariable list114[] = {{"T1", 19}, {"T2", 19}};
+static const AttrSchema list115[] = {{"round_mode", ATTR_STRING, FIELD(CastAttrs, round_mode), 0, 1, {.s = {"up", 2}}}, {"saturate", ATTR_INT, FIELD(CastAttrs, saturate), 0, 1, {.i = 1}}, {"to", ATTR_INT, FIELD(CastAttrs, to), 1, 0, {0}, 1}};
+static const ParamSchema list116[] = {{"input", PARAM_SINGLE, 0, 20}};
+static const ParamSchema list117[] = {{"output", PARAM_SINGLE, 1, 20}};
+static const TypeVariable list118[] = {{"T1", 20}, {"T2", 20}};
+static const ParamSchema list119[] = {{"input", PARAM_SINGLE, 0, 21}};
+static const ParamSchema list120[] = {{"output", PARAM_SINGLE, 1, 21}};
+static const TypeVariable list121[] = {{"T1", 21}, {"T2", 21}};
+static const ParamSchema list122[] = {{"input", PARAM_SINGLE, 0, 15}, {"target_type", PARAM_SINGLE, 1, 15}};
+static const ParamSchema list123[] = {{"input", PARAM_SINGLE, 0, 16}, {"target_type", PARAM_SINGLE, 1, 16}};
+static const AttrSchema list124[] = {{"saturate", ATTR_INT, FIELD(CastLikeAttrs, saturate), 0, 1, {.i = 1}}};
+static const ParamSchema list125[] = {{"input", PARAM_SINGLE, 0, 17}, {"target_type", PARAM_SINGLE, 1, 17}};
+static const ParamSchema list126[] = {{"input", PARAM_SINGLE, 0, 18}, {"target_type", PARAM_SINGLE, 1, 18}};
+static const ParamSchema list127[] = {{"input", PARAM_SINGLE, 0, 19}, {"target_type", PARAM_SINGLE, 1, 19}};
+static const AttrSchema list128[] = {{"round_mode", ATTR_STRING, FIELD(CastLikeAttrs, round_mode), 0, 1, {.s = {"up", 2}}}, {"saturate", ATTR_INT, FIELD(CastLikeAttrs, saturate), 0, 1, {.i = 1}}};
+static const ParamSchema list129[] = {{"input", PARAM_SINGLE, 0, 20}, {"target_type", PARAM_SINGLE, 1, 20}};
+static const ParamSchema list130[] = {{"input", PARAM_SINGLE, 0, 22}, {"weight", PARAM_SINGLE, 0, 22}, {"bias", PARAM_OPTIONAL, 0, 22}, {"past_state", PARAM_OPTIONAL, 0, 22}};
+static const ParamSchema list131[] = {{"output", PARAM_SINGLE, 0, 22}, {"present_state", PARAM_SINGLE, 0, 22}};
+static const TypeVariable list132[] = {{"T", 22}};
+static const AttrSchema list133[] = {{"activation", ATTR_STRING, FIELD(CausalConvWithStateAttrs, activation), 0, 1, {.s = {"none", 4}}}};
+static const AttrSchema list134[] = {{"activation", ATTR_STRING, FIELD(CausalConvWithStateAttrs, activation), 0, 1, {.s = {"none", 4}}}, {"dilation", ATTR_INT, FIELD(CausalConvWithStateAttrs, dilation), 0, 1, {.i = 1}}};
+static const AttrSchema list135[] = {{"consumed_inputs", ATTR_INTS, FIELD(CeilAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list136[] = {{"X", PARAM_SINGLE, 0, 23}};
+static const ParamSchema list137[] = {{"Y", PARAM_SINGLE, 0, 23}};
+static const TypeVariable list138[] = {{"T", 23}};
+static const AttrSchema list139[] = {{"alpha", ATTR_FLOAT, FIELD(CeluAttrs, alpha), 0, 1, {.f = 0x1p+0f}}};
+static const ParamSchema list140[] = {{"input_data", PARAM_SINGLE, 0, 24}, {"shape", PARAM_SINGLE, 1, 12}};
+static const ParamSchema list141[] = {{"output_data", PARAM_SINGLE, 0, 24}};
+static const TypeVariable list142[] = {{"T", 24}, {"Tind", 12}};
+static const AttrSchema list143[] = {{"axes", ATTR_INTS, FIELD(CenterCropPadAttrs, axes), 0, 0, {0}}};
+static const AttrSchema list144[] = {{"consumed_inputs", ATTR_INTS, FIELD(ClipAttrs, consumed_inputs), 0, 0, {0}}, {"max", ATTR_FLOAT, FIELD(ClipAttrs, max), 0, 0, {0}}, {"min", ATTR_FLOAT, FIELD(ClipAttrs, min), 0, 0, {0}}};
+static const AttrSchema list145[] = {{"max", ATTR_FLOAT, FIELD(ClipAttrs, max), 0, 1, {.f = 0x1.fffffep+127f}}, {"min", ATTR_FLOAT, FIELD(ClipAttrs, min), 0, 1, {.f = -0x1.fffffep+127f}}};
+static const ParamSchema list146[] = {{"input", PARAM_SINGLE, 0, 0}, {"min", PARAM_OPTIONAL, 0, 0}, {"max", PARAM_OPTIONAL, 0, 0}};
+static const ParamSchema list147[] = {{"input", PARAM_SINGLE, 0, 1}, {"min", PARAM_OPTIONAL, 0, 1}, {"max", PARAM_OPTIONAL, 0, 1}};
+static const ParamSchema list148[] = {{"output", PARAM_SINGLE, 0, 1}};
+static const ParamSchema list149[] = {{"input", PARAM_SINGLE, 0, 2}, {"min", PARAM_OPTIONAL, 0, 2}, {"max", PARAM_OPTIONAL, 0, 2}};
+static const ParamSchema list150[] = {{"output", PARAM_SINGLE, 0, 2}};
+static const ParamSchema list151[] = {{"input", PARAM_SINGLE, 0, 24}, {"image_shape", PARAM_SINGLE, -1, 6}, {"block_shape", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list152[] = {{"output", PARAM_SINGLE, 0, 24}};
+static const TypeVariable list153[] = {{"T", 24}};
+static const AttrSchema list154[] = {{"dilations", ATTR_INTS, FIELD(Col2ImAttrs, dilations), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(Col2ImAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(Col2ImAttrs, strides), 0, 0, {0}}};
+static const ParamSchema list155[] = {{"input", PARAM_SINGLE, 0, 25}, {"condition", PARAM_SINGLE, 1, 7}};
+static const ParamSchema list156[] = {{"output", PARAM_SINGLE, 0, 25}};
+static const TypeVariable list157[] = {{"T", 25}, {"T1", 7}};
+static const AttrSchema list158[] = {{"axis", ATTR_INT, FIELD(CompressAttrs, axis), 0, 0, {0}}};
+static const ParamSchema list159[] = {{"input", PARAM_SINGLE, 0, 24}, {"condition", PARAM_SINGLE, 1, 7}};
+static const TypeVariable list160[] = {{"T", 24}, {"T1", 7}};
+static const ParamSchema list161[] = {{"inputs", PARAM_VARIADIC, 0, 0}};
+static const ParamSchema list162[] = {{"concat_result", PARAM_SINGLE, 0, 0}};
+static const AttrSchema list163[] = {{"axis", ATTR_INT, FIELD(ConcatAttrs, axis), 0, 0, {0}}};
+static const ParamSchema list164[] = {{"inputs", PARAM_VARIADIC, 0, 25}};
+static const ParamSchema list165[] = {{"concat_result", PARAM_SINGLE, 0, 25}};
+static const TypeVariable list166[] = {{"T", 25}};
+static const AttrSchema list167[] = {{"axis", ATTR_INT, FIELD(ConcatAttrs, axis), 1, 0, {0}}};
+static const ParamSchema list168[] = {{"inputs", PARAM_VARIADIC, 0, 24}};
+static const ParamSchema list169[] = {{"concat_result", PARAM_SINGLE, 0, 24}};
+static const ParamSchema list170[] = {{"input_sequence", PARAM_SINGLE, 0, 26}};
+static const ParamSchema list171[] = {{"concat_result", PARAM_SINGLE, 1, 25}};
+static const TypeVariable list172[] = {{"S", 26}, {"T", 25}};
+static const AttrSchema list173[] = {{"axis", ATTR_INT, FIELD(ConcatFromSequenceAttrs, axis), 1, 0, {0}}, {"new_axis", ATTR_INT, FIELD(ConcatFromSequenceAttrs, new_axis), 0, 1, {.i = 0}}};
+static const AttrSchema list174[] = {{"value", ATTR_TENSOR, FIELD(ConstantAttrs, value), 1, 0, {0}}};
+static const AttrSchema list175[] = {{"sparse_value", ATTR_SPARSE_TENSOR, FIELD(ConstantAttrs, sparse_value), 0, 0, {0}}, {"value", ATTR_TENSOR, FIELD(ConstantAttrs, value), 0, 0, {0}}};
+static const AttrSchema list176[] = {{"sparse_value", ATTR_SPARSE_TENSOR, FIELD(ConstantAttrs, sparse_value), 0, 0, {0}}, {"value", ATTR_TENSOR, FIELD(ConstantAttrs, value), 0, 0, {0}}, {"value_float", ATTR_FLOAT, FIELD(ConstantAttrs, value_float), 0, 0, {0}}, {"value_floats", ATTR_FLOATS, FIELD(ConstantAttrs, value_floats), 0, 0, {0}}, {"value_int", ATTR_INT, FIELD(ConstantAttrs, value_int), 0, 0, {0}}, {"value_ints", ATTR_INTS, FIELD(ConstantAttrs, value_ints), 0, 0, {0}}, {"value_string", ATTR_STRING, FIELD(ConstantAttrs, value_string), 0, 0, {0}}, {"value_strings", ATTR_STRINGS, FIELD(ConstantAttrs, value_strings), 0, 0, {0}}};
+static const ParamSchema list177[] = {{"output", PARAM_SINGLE, 0, 27}};
+static const TypeVariable list178[] = {{"T", 27}};
+static const ParamSchema list179[] = {{"output", PARAM_SINGLE, 0, 28}};
+static const TypeVariable list180[] = {{"T", 28}};
+static const ParamSchema list181[] = {{"output", PARAM_SINGLE, 0, 29}};
+static const TypeVariable list182[] = {{"T", 29}};
+static const ParamSchema list183[] = {{"output", PARAM_SINGLE, 0, 30}};
+static const TypeVariable list184[] = {{"T", 30}};
+static const ParamSchema list185[] = {{"output", PARAM_SINGLE, 0, 31}};
+static const TypeVariable list186[] = {{"T", 31}};
+static const ParamSchema list187[] = {{"input", PARAM_SINGLE, 0, 6}};
+static const TypeVariable list188[] = {{"T1", 6}, {"T2", 13}};
+static const AttrSchema list189[] = {{"value", ATTR_TENSOR, FIELD(ConstantOfShapeAttrs, value), 0, 0, {0}}};
+static const ParamSchema list190[] = {{"output", PARAM_SINGLE, 1, 32}};
+static const TypeVariable list191[] = {{"T1", 6}, {"T2", 32}};
+static const ParamSchema list192[] = {{"output", PARAM_SINGLE, 1, 33}};
+static const TypeVariable list193[] = {{"T1", 6}, {"T2", 33}};
+static const ParamSchema list194[] = {{"output", PARAM_SINGLE, 1, 34}};
+static const TypeVariable list195[] = {{"T1", 6}, {"T2", 34}};
+static const ParamSchema list196[] = {{"output", PARAM_SINGLE, 1, 35}};
+static const TypeVariable list197[] = {{"T1", 6}, {"T2", 35}};
+static const ParamSchema list198[] = {{"output", PARAM_SINGLE, 1, 36}};
+static const TypeVariable list199[] = {{"T1", 6}, {"T2", 36}};
+static const ParamSchema list200[] = {{"X", PARAM_SINGLE, 0, 0}, {"W", PARAM_SINGLE, 0, 0}, {"B", PARAM_OPTIONAL, 0, 0}};
+static const AttrSchema list201[] = {{"auto_pad", ATTR_STRING, FIELD(ConvAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"dilations", ATTR_INTS, FIELD(ConvAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(ConvAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(ConvAttrs, kernel_shape), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(ConvAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(ConvAttrs, strides), 0, 0, {0}}};
+static const ParamSchema list202[] = {{"X", PARAM_SINGLE, 0, 3}, {"W", PARAM_SINGLE, 0, 3}, {"B", PARAM_OPTIONAL, 0, 3}};
+static const ParamSchema list203[] = {{"x", PARAM_SINGLE, 0, 37}, {"w", PARAM_SINGLE, 1, 37}, {"x_zero_point", PARAM_OPTIONAL, 0, 37}, {"w_zero_point", PARAM_OPTIONAL, 1, 37}};
+static const ParamSchema list204[] = {{"y", PARAM_SINGLE, 2, 38}};
+static const TypeVariable list205[] = {{"T1", 37}, {"T2", 37}, {"T3", 38}};
+static const AttrSchema list206[] = {{"auto_pad", ATTR_STRING, FIELD(ConvIntegerAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"dilations", ATTR_INTS, FIELD(ConvIntegerAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(ConvIntegerAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(ConvIntegerAttrs, kernel_shape), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(ConvIntegerAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(ConvIntegerAttrs, strides), 0, 0, {0}}};
+static const AttrSchema list207[] = {{"auto_pad", ATTR_STRING, FIELD(ConvTransposeAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"dilations", ATTR_INTS, FIELD(ConvTransposeAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(ConvTransposeAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(ConvTransposeAttrs, kernel_shape), 0, 0, {0}}, {"output_padding", ATTR_INTS, FIELD(ConvTransposeAttrs, output_padding), 0, 0, {0}}, {"output_shape", ATTR_INTS, FIELD(ConvTransposeAttrs, output_shape), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(ConvTransposeAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(ConvTransposeAttrs, strides), 0, 0, {0}}};
+static const AttrSchema list208[] = {{"border", ATTR_INTS, FIELD(CropAttrs, border), 0, 0, {0}}, {"scale", ATTR_INTS, FIELD(CropAttrs, scale), 0, 0, {0}}};
+static const AttrSchema list209[] = {{"border", ATTR_INTS, FIELD(CropAttrs, border), 1, 0, {0}}, {"scale", ATTR_INTS, FIELD(CropAttrs, scale), 0, 0, {0}}};
+static const ParamSchema list210[] = {{"x", PARAM_SINGLE, 0, 5}, {"axis", PARAM_SINGLE, 1, 12}};
+static const ParamSchema list211[] = {{"y", PARAM_SINGLE, 0, 5}};
+static const TypeVariable list212[] = {{"T", 5}, {"T2", 12}};
+static const AttrSchema list213[] = {{"exclusive", ATTR_INT, FIELD(CumProdAttrs, exclusive), 0, 1, {.i = 0}}, {"reverse", ATTR_INT, FIELD(CumProdAttrs, reverse), 0, 1, {.i = 0}}};
+static const ParamSchema list214[] = {{"x", PARAM_SINGLE, 0, 39}, {"axis", PARAM_SINGLE, 1, 12}};
+static const ParamSchema list215[] = {{"y", PARAM_SINGLE, 0, 39}};
+static const TypeVariable list216[] = {{"T", 39}, {"T2", 12}};
+static const AttrSchema list217[] = {{"exclusive", ATTR_INT, FIELD(CumSumAttrs, exclusive), 0, 1, {.i = 0}}, {"reverse", ATTR_INT, FIELD(CumSumAttrs, reverse), 0, 1, {.i = 0}}};
+static const ParamSchema list218[] = {{"input", PARAM_SINGLE, 0, 3}, {"dft_length", PARAM_OPTIONAL, 1, 12}};
+static const TypeVariable list219[] = {{"T1", 3}, {"T2", 12}};
+static const AttrSchema list220[] = {{"axis", ATTR_INT, FIELD(DFTAttrs, axis), 0, 1, {.i = 1}}, {"inverse", ATTR_INT, FIELD(DFTAttrs, inverse), 0, 1, {.i = 0}}, {"onesided", ATTR_INT, FIELD(DFTAttrs, onesided), 0, 1, {.i = 0}}};
+static const ParamSchema list221[] = {{"input", PARAM_SINGLE, 0, 3}, {"dft_length", PARAM_OPTIONAL, 1, 12}, {"axis", PARAM_OPTIONAL, -1, 6}};
+static const AttrSchema list222[] = {{"inverse", ATTR_INT, FIELD(DFTAttrs, inverse), 0, 1, {.i = 0}}, {"onesided", ATTR_INT, FIELD(DFTAttrs, onesided), 0, 1, {.i = 0}}};
+static const ParamSchema list223[] = {{"X", PARAM_SINGLE, 0, 0}, {"W", PARAM_SINGLE, 0, 0}, {"offset", PARAM_SINGLE, 0, 0}, {"B", PARAM_OPTIONAL, 0, 0}, {"mask", PARAM_OPTIONAL, 0, 0}};
+static const AttrSchema list224[] = {{"dilations", ATTR_INTS, FIELD(DeformConvAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(DeformConvAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(DeformConvAttrs, kernel_shape), 0, 0, {0}}, {"offset_group", ATTR_INT, FIELD(DeformConvAttrs, offset_group), 0, 1, {.i = 1}}, {"pads", ATTR_INTS, FIELD(DeformConvAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(DeformConvAttrs, strides), 0, 0, {0}}};
+static const ParamSchema list225[] = {{"X", PARAM_SINGLE, 0, 3}, {"W", PARAM_SINGLE, 0, 3}, {"offset", PARAM_SINGLE, 0, 3}, {"B", PARAM_OPTIONAL, 0, 3}, {"mask", PARAM_OPTIONAL, 0, 3}};
+static const ParamSchema list226[] = {{"input", PARAM_SINGLE, 0, 25}};
+static const AttrSchema list227[] = {{"blocksize", ATTR_INT, FIELD(DepthToSpaceAttrs, blocksize), 1, 0, {0}}};
+static const AttrSchema list228[] = {{"blocksize", ATTR_INT, FIELD(DepthToSpaceAttrs, blocksize), 1, 0, {0}}, {"mode", ATTR_STRING, FIELD(DepthToSpaceAttrs, mode), 0, 1, {.s = {"DCR", 3}}}};
+static const ParamSchema list229[] = {{"input", PARAM_SINGLE, 0, 24}};
+static const ParamSchema list230[] = {{"x", PARAM_SINGLE, 0, 40}, {"x_scale", PARAM_SINGLE, -1, 23}, {"x_zero_point", PARAM_OPTIONAL, 0, 40}};
+static const ParamSchema list231[] = {{"y", PARAM_SINGLE, -1, 23}};
+static const TypeVariable list232[] = {{"T", 40}};
+static const AttrSchema list233[] = {{"axis", ATTR_INT, FIELD(DequantizeLinearAttrs, axis), 0, 1, {.i = 1}}};
+static const ParamSchema list234[] = {{"x", PARAM_SINGLE, 0, 41}, {"x_scale", PARAM_SINGLE, 1, 22}, {"x_zero_point", PARAM_OPTIONAL, 0, 41}};
+static const ParamSchema list235[] = {{"y", PARAM_SINGLE, 1, 22}};
+static const TypeVariable list236[] = {{"T1", 41}, {"T2", 22}};
+static const ParamSchema list237[] = {{"x", PARAM_SINGLE, 0, 42}, {"x_scale", PARAM_SINGLE, 1, 22}, {"x_zero_point", PARAM_OPTIONAL, 0, 42}};
+static const TypeVariable list238[] = {{"T1", 42}, {"T2", 22}};
+static const AttrSchema list239[] = {{"axis", ATTR_INT, FIELD(DequantizeLinearAttrs, axis), 0, 1, {.i = 1}}, {"block_size", ATTR_INT, FIELD(DequantizeLinearAttrs, block_size), 0, 1, {.i = 0}}};
+static const ParamSchema list240[] = {{"x", PARAM_SINGLE, 0, 43}, {"x_scale", PARAM_SINGLE, 1, 22}, {"x_zero_point", PARAM_OPTIONAL, 0, 43}};
+static const ParamSchema list241[] = {{"y", PARAM_SINGLE, 2, 22}};
+static const TypeVariable list242[] = {{"T1", 43}, {"T2", 22}, {"T3", 22}};
+static const AttrSchema list243[] = {{"axis", ATTR_INT, FIELD(DequantizeLinearAttrs, axis), 0, 1, {.i = 1}}, {"block_size", ATTR_INT, FIELD(DequantizeLinearAttrs, block_size), 0, 1, {.i = 0}}, {"output_dtype", ATTR_INT, FIELD(DequantizeLinearAttrs, output_dtype), 0, 1, {.i = 0}, 1}};
+static const ParamSchema list244[] = {{"x", PARAM_SINGLE, 0, 43}, {"x_scale", PARAM_SINGLE, 1, 44}, {"x_zero_point", PARAM_OPTIONAL, 0, 43}};
+static const TypeVariable list245[] = {{"T1", 43}, {"T2", 44}, {"T3", 22}};
+static const ParamSchema list246[] = {{"x", PARAM_SINGLE, 0, 45}, {"x_scale", PARAM_SINGLE, 1, 44}, {"x_zero_point", PARAM_OPTIONAL, 0, 45}};
+static const TypeVariable list247[] = {{"T1", 45}, {"T2", 44}, {"T3", 22}};
+static const ParamSchema list248[] = {{"x", PARAM_SINGLE, 0, 46}, {"x_scale", PARAM_SINGLE, 1, 44}, {"x_zero_point", PARAM_OPTIONAL, 0, 46}};
+static const TypeVariable list249[] = {{"T1", 46}, {"T2", 44}, {"T3", 22}};
+static const ParamSchema list250[] = {{"x", PARAM_SINGLE, -1, 47}};
+static const ParamSchema list251[] = {{"y", PARAM_SINGLE, 0, 3}};
+static const AttrSchema list252[] = {{"format", ATTR_STRING, FIELD(DequantizePackedAttrs, format), 1, 0, {0}}, {"output_dtype", ATTR_INT, FIELD(DequantizePackedAttrs, output_dtype), 0, 1, {.i = 1}, 1}, {"shape", ATTR_INTS, FIELD(DequantizePackedAttrs, shape), 1, 0, {0}}};
+static const AttrSchema list253[] = {{"axis", ATTR_INT, FIELD(DivAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(DivAttrs, broadcast), 0, 1, {.i = 0}}, {"consumed_inputs", ATTR_INTS, FIELD(DivAttrs, consumed_inputs), 0, 0, {0}}};
+static const AttrSchema list254[] = {{"axis", ATTR_INT, FIELD(DivAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(DivAttrs, broadcast), 0, 1, {.i = 0}}};
+static const ParamSchema list255[] = {{"data", PARAM_SINGLE, 0, 0}};
+static const ParamSchema list256[] = {{"output", PARAM_SINGLE, 0, 0}, {"mask", PARAM_OPTIONAL, 0, 0}};
+static const AttrSchema list257[] = {{"consumed_inputs", ATTR_INTS, FIELD(DropoutAttrs, consumed_inputs), 0, 0, {0}}, {"is_test", ATTR_INT, FIELD(DropoutAttrs, is_test), 0, 1, {.i = 0}}, {"ratio", ATTR_FLOAT, FIELD(DropoutAttrs, ratio), 0, 1, {.f = 0x1p-1f}}};
+static const AttrSchema list258[] = {{"is_test", ATTR_INT, FIELD(DropoutAttrs, is_test), 0, 1, {.i = 0}}, {"ratio", ATTR_FLOAT, FIELD(DropoutAttrs, ratio), 0, 1, {.f = 0x1p-1f}}};
+static const AttrSchema list259[] = {{"ratio", ATTR_FLOAT, FIELD(DropoutAttrs, ratio), 0, 1, {.f = 0x1p-1f}}};
+static const ParamSchema list260[] = {{"output", PARAM_SINGLE, 0, 0}, {"mask", PARAM_OPTIONAL, 1, 7}};
+static const TypeVariable list261[] = {{"T", 0}, {"T1", 7}};
+static const ParamSchema list262[] = {{"data", PARAM_SINGLE, 0, 0}, {"ratio", PARAM_OPTIONAL, 1, 0}, {"training_mode", PARAM_OPTIONAL, 2, 7}};
+static const ParamSchema list263[] = {{"output", PARAM_SINGLE, 0, 0}, {"mask", PARAM_OPTIONAL, 2, 7}};
+static const TypeVariable list264[] = {{"T", 0}, {"T1", 0}, {"T2", 7}};
+static const AttrSchema list265[] = {{"seed", ATTR_INT, FIELD(DropoutAttrs, seed), 0, 0, {0}}};
+static const ParamSchema list266[] = {{"data", PARAM_SINGLE, 0, 3}, {"ratio", PARAM_OPTIONAL, 1, 0}, {"training_mode", PARAM_OPTIONAL, 2, 7}};
+static const ParamSchema list267[] = {{"output", PARAM_SINGLE, 0, 3}, {"mask", PARAM_OPTIONAL, 2, 7}};
+static const TypeVariable list268[] = {{"T", 3}, {"T1", 0}, {"T2", 7}};
+static const ParamSchema list269[] = {{"data", PARAM_SINGLE, 0, 48}, {"ratio", PARAM_OPTIONAL, 1, 48}, {"training_mode", PARAM_OPTIONAL, 2, 7}};
+static const ParamSchema list270[] = {{"output", PARAM_SINGLE, 0, 48}, {"mask", PARAM_OPTIONAL, 2, 7}};
+static const TypeVariable list271[] = {{"T", 48}, {"T1", 48}, {"T2", 7}};
+static const ParamSchema list272[] = {{"x", PARAM_SINGLE, 0, 23}};
+static const ParamSchema list273[] = {{"y", PARAM_SINGLE, 1, 47}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_SINGLE, 1, 47}};
+static const TypeVariable list274[] = {{"T1", 23}, {"T2", 47}};
+static const ParamSchema list275[] = {{"data", PARAM_SINGLE, 0, 25}, {"starts", PARAM_SINGLE, 1, 12}, {"ends", PARAM_SINGLE, 1, 12}, {"axes", PARAM_OPTIONAL, 1, 12}};
+static const TypeVariable list276[] = {{"T", 25}, {"Tind", 12}};
+static const ParamSchema list277[] = {{"Inputs", PARAM_VARIADIC, 0, 1}};
+static const ParamSchema list278[] = {{"Output", PARAM_SINGLE, 0, 1}};
+static const AttrSchema list279[] = {{"equation", ATTR_STRING, FIELD(EinsumAttrs, equation), 1, 0, {0}}};
+static const ParamSchema list280[] = {{"Inputs", PARAM_VARIADIC, 0, 2}};
+static const ParamSchema list281[] = {{"Output", PARAM_SINGLE, 0, 2}};
+static const AttrSchema list282[] = {{"alpha", ATTR_FLOAT, FIELD(EluAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"consumed_inputs", ATTR_INTS, FIELD(EluAttrs, consumed_inputs), 0, 0, {0}}};
+static const AttrSchema list283[] = {{"alpha", ATTR_FLOAT, FIELD(EluAttrs, alpha), 0, 1, {.f = 0x1p+0f}}};
+static const ParamSchema list284[] = {{"A", PARAM_SINGLE, 0, 49}, {"B", PARAM_SINGLE, 0, 49}};
+static const TypeVariable list285[] = {{"T", 49}, {"T1", 7}};
+static const AttrSchema list286[] = {{"axis", ATTR_INT, FIELD(EqualAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(EqualAttrs, broadcast), 0, 1, {.i = 0}}};
+static const ParamSchema list287[] = {{"A", PARAM_SINGLE, 0, 13}, {"B", PARAM_SINGLE, 0, 13}};
+static const TypeVariable list288[] = {{"T", 13}, {"T1", 7}};
+static const ParamSchema list289[] = {{"A", PARAM_SINGLE, 0, 8}, {"B", PARAM_SINGLE, 0, 8}};
+static const TypeVariable list290[] = {{"T", 8}, {"T1", 7}};
+static const ParamSchema list291[] = {{"A", PARAM_SINGLE, 0, 15}, {"B", PARAM_SINGLE, 0, 15}};
+static const TypeVariable list292[] = {{"T", 15}, {"T1", 7}};
+static const ParamSchema list293[] = {{"input", PARAM_SINGLE, 0, 1}};
+static const AttrSchema list294[] = {{"consumed_inputs", ATTR_INTS, FIELD(ExpAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list295[] = {{"input", PARAM_SINGLE, 0, 25}, {"shape", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list296[] = {{"input", PARAM_SINGLE, 0, 24}, {"shape", PARAM_SINGLE, -1, 6}};
+static const AttrSchema list297[] = {{"dtype", ATTR_INT, FIELD(EyeLikeAttrs, dtype), 0, 0, {0}, 1}, {"k", ATTR_INT, FIELD(EyeLikeAttrs, k), 0, 1, {.i = 0}}};
+static const ParamSchema list298[] = {{"input", PARAM_SINGLE, 0, 8}};
+static const TypeVariable list299[] = {{"T1", 8}, {"T2", 8}};
+static const AttrSchema list300[] = {{"axis", ATTR_INT, FIELD(FlattenAttrs, axis), 0, 1, {.i = 1}}};
+static const ParamSchema list301[] = {{"input", PARAM_SINGLE, 0, 28}};
+static const ParamSchema list302[] = {{"input", PARAM_SINGLE, 0, 29}};
+static const ParamSchema list303[] = {{"input", PARAM_SINGLE, 0, 30}};
+static const ParamSchema list304[] = {{"input", PARAM_SINGLE, 0, 31}};
+static const AttrSchema list305[] = {{"consumed_inputs", ATTR_INTS, FIELD(FloorAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list306[] = {{"X", PARAM_SINGLE, 0, 0}, {"W", PARAM_SINGLE, 0, 0}, {"R", PARAM_SINGLE, 0, 0}, {"B", PARAM_OPTIONAL, 0, 0}, {"sequence_lens", PARAM_OPTIONAL, 1, 38}, {"initial_h", PARAM_OPTIONAL, 0, 0}};
+static const ParamSchema list307[] = {{"Y", PARAM_OPTIONAL, 0, 0}, {"Y_h", PARAM_SINGLE, 0, 0}};
+static const TypeVariable list308[] = {{"T", 0}, {"T1", 38}};
+static const AttrSchema list309[] = {{"activation_alpha", ATTR_FLOATS, FIELD(GRUAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(GRUAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(GRUAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(GRUAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(GRUAttrs, direction), 0, 1, {.s = {"foward", 6}}}, {"hidden_size", ATTR_INT, FIELD(GRUAttrs, hidden_size), 0, 0, {0}}, {"output_sequence", ATTR_INT, FIELD(GRUAttrs, output_sequence), 0, 1, {.i = 0}}};
+static const ParamSchema list310[] = {{"Y", PARAM_OPTIONAL, 0, 0}, {"Y_h", PARAM_OPTIONAL, 0, 0}};
+static const AttrSchema list311[] = {{"activation_alpha", ATTR_FLOATS, FIELD(GRUAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(GRUAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(GRUAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(GRUAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(GRUAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(GRUAttrs, hidden_size), 0, 0, {0}}, {"linear_before_reset", ATTR_INT, FIELD(GRUAttrs, linear_before_reset), 0, 1, {.i = 0}}, {"output_sequence", ATTR_INT, FIELD(GRUAttrs, output_sequence), 0, 1, {.i = 0}}};
+static const AttrSchema list312[] = {{"activation_alpha", ATTR_FLOATS, FIELD(GRUAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(GRUAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(GRUAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(GRUAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(GRUAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(GRUAttrs, hidden_size), 0, 0, {0}}, {"linear_before_reset", ATTR_INT, FIELD(GRUAttrs, linear_before_reset), 0, 1, {.i = 0}}};
+static const AttrSchema list313[] = {{"activation_alpha", ATTR_FLOATS, FIELD(GRUAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(GRUAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(GRUAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(GRUAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(GRUAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(GRUAttrs, hidden_size), 0, 0, {0}}, {"layout", ATTR_INT, FIELD(GRUAttrs, layout), 0, 1, {.i = 0}}, {"linear_before_reset", ATTR_INT, FIELD(GRUAttrs, linear_before_reset), 0, 1, {.i = 0}}};
+static const ParamSchema list314[] = {{"X", PARAM_SINGLE, 0, 3}, {"W", PARAM_SINGLE, 0, 3}, {"R", PARAM_SINGLE, 0, 3}, {"B", PARAM_OPTIONAL, 0, 3}, {"sequence_lens", PARAM_OPTIONAL, 1, 38}, {"initial_h", PARAM_OPTIONAL, 0, 3}};
+static const ParamSchema list315[] = {{"Y", PARAM_OPTIONAL, 0, 3}, {"Y_h", PARAM_OPTIONAL, 0, 3}};
+static const TypeVariable list316[] = {{"T", 3}, {"T1", 38}};
+static const ParamSchema list317[] = {{"data", PARAM_SINGLE, 0, 25}, {"indices", PARAM_SINGLE, 1, 12}};
+static const AttrSchema list318[] = {{"axis", ATTR_INT, FIELD(GatherAttrs, axis), 0, 1, {.i = 0}}};
+static const ParamSchema list319[] = {{"data", PARAM_SINGLE, 0, 24}, {"indices", PARAM_SINGLE, 1, 12}};
+static const AttrSchema list320[] = {{"axis", ATTR_INT, FIELD(GatherElementsAttrs, axis), 0, 1, {.i = 0}}};
+static const ParamSchema list321[] = {{"data", PARAM_SINGLE, 0, 25}, {"indices", PARAM_SINGLE, -1, 6}};
+static const AttrSchema list322[] = {{"batch_dims", ATTR_INT, FIELD(GatherNDAttrs, batch_dims), 0, 1, {.i = 0}}};
+static const ParamSchema list323[] = {{"data", PARAM_SINGLE, 0, 24}, {"indices", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list324[] = {{"A", PARAM_SINGLE, 0, 3}, {"B", PARAM_SINGLE, 0, 3}};
+static const AttrSchema list325[] = {{"approximate", ATTR_STRING, FIELD(GeGLUAttrs, approximate), 0, 1, {.s = {"none", 4}}}};
+static const AttrSchema list326[] = {{"approximate", ATTR_STRING, FIELD(GeluAttrs, approximate), 0, 1, {.s = {"none", 4}}}};
+static const ParamSchema list327[] = {{"A", PARAM_SINGLE, 0, 0}, {"B", PARAM_SINGLE, 0, 0}, {"C", PARAM_SINGLE, 0, 0}};
+static const AttrSchema list328[] = {{"alpha", ATTR_FLOAT, FIELD(GemmAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"beta", ATTR_FLOAT, FIELD(GemmAttrs, beta), 0, 1, {.f = 0x1p+0f}}, {"broadcast", ATTR_INT, FIELD(GemmAttrs, broadcast), 0, 1, {.i = 0}}, {"transA", ATTR_INT, FIELD(GemmAttrs, transA), 0, 1, {.i = 0}}, {"transB", ATTR_INT, FIELD(GemmAttrs, transB), 0, 1, {.i = 0}}};
+static const AttrSchema list329[] = {{"alpha", ATTR_FLOAT, FIELD(GemmAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"beta", ATTR_FLOAT, FIELD(GemmAttrs, beta), 0, 1, {.f = 0x1p+0f}}, {"transA", ATTR_INT, FIELD(GemmAttrs, transA), 0, 1, {.i = 0}}, {"transB", ATTR_INT, FIELD(GemmAttrs, transB), 0, 1, {.i = 0}}};
+static const ParamSchema list330[] = {{"A", PARAM_SINGLE, 0, 4}, {"B", PARAM_SINGLE, 0, 4}, {"C", PARAM_SINGLE, 0, 4}};
+static const ParamSchema list331[] = {{"Y", PARAM_SINGLE, 0, 4}};
+static const ParamSchema list332[] = {{"A", PARAM_SINGLE, 0, 4}, {"B", PARAM_SINGLE, 0, 4}, {"C", PARAM_OPTIONAL, 0, 4}};
+static const ParamSchema list333[] = {{"A", PARAM_SINGLE, 0, 5}, {"B", PARAM_SINGLE, 0, 5}, {"C", PARAM_OPTIONAL, 0, 5}};
+static const ParamSchema list334[] = {{"Y", PARAM_SINGLE, 0, 5}};
+static const AttrSchema list335[] = {{"p", ATTR_FLOAT, FIELD(GlobalLpPoolAttrs, p_float), 0, 1, {.f = 0x1p+1f}}};
+static const AttrSchema list336[] = {{"p", ATTR_INT, FIELD(GlobalLpPoolAttrs, p), 0, 1, {.i = 2}}};
+static const AttrSchema list337[] = {{"axis", ATTR_INT, FIELD(GreaterAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(GreaterAttrs, broadcast), 0, 1, {.i = 0}}};
+static const ParamSchema list338[] = {{"A", PARAM_SINGLE, 0, 1}, {"B", PARAM_SINGLE, 0, 1}};
+static const TypeVariable list339[] = {{"T", 1}, {"T1", 7}};
+static const TypeVariable list340[] = {{"T", 2}, {"T1", 7}};
+static const ParamSchema list341[] = {{"X", PARAM_SINGLE, 0, 25}, {"grid", PARAM_SINGLE, 1, 0}};
+static const ParamSchema list342[] = {{"Y", PARAM_SINGLE, 0, 25}};
+static const TypeVariable list343[] = {{"T1", 25}, {"T2", 0}};
+static const AttrSchema list344[] = {{"align_corners", ATTR_INT, FIELD(GridSampleAttrs, align_corners), 0, 1, {.i = 0}}, {"mode", ATTR_STRING, FIELD(GridSampleAttrs, mode), 0, 1, {.s = {"bilinear", 8}}}, {"padding_mode", ATTR_STRING, FIELD(GridSampleAttrs, padding_mode), 0, 1, {.s = {"zeros", 5}}}};
+static const AttrSchema list345[] = {{"align_corners", ATTR_INT, FIELD(GridSampleAttrs, align_corners), 0, 1, {.i = 0}}, {"mode", ATTR_STRING, FIELD(GridSampleAttrs, mode), 0, 1, {.s = {"linear", 6}}}, {"padding_mode", ATTR_STRING, FIELD(GridSampleAttrs, padding_mode), 0, 1, {.s = {"zeros", 5}}}};
+static const ParamSchema list346[] = {{"X", PARAM_SINGLE, 0, 24}, {"grid", PARAM_SINGLE, 1, 3}};
+static const ParamSchema list347[] = {{"Y", PARAM_SINGLE, 0, 24}};
+static const TypeVariable list348[] = {{"T1", 24}, {"T2", 3}};
+static const ParamSchema list349[] = {{"X", PARAM_SINGLE, 0, 3}, {"scale", PARAM_SINGLE, 0, 3}, {"bias", PARAM_SINGLE, 0, 3}};
+static const AttrSchema list350[] = {{"epsilon", ATTR_FLOAT, FIELD(GroupNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"num_groups", ATTR_INT, FIELD(GroupNormalizationAttrs, num_groups), 1, 0, {0}}};
+static const AttrSchema list351[] = {{"epsilon", ATTR_FLOAT, FIELD(GroupNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"num_groups", ATTR_INT, FIELD(GroupNormalizationAttrs, num_groups), 1, 0, {0}}, {"stash_type", ATTR_INT, FIELD(GroupNormalizationAttrs, stash_type), 0, 1, {.i = 1}, 1}};
+static const ParamSchema list352[] = {{"input", PARAM_SINGLE, 0, 3}, {"weights", PARAM_SINGLE, 0, 3}, {"group_indices", PARAM_SINGLE, 1, 12}, {"bias", PARAM_OPTIONAL, 0, 3}};
+static const TypeVariable list353[] = {{"T", 3}, {"Tind", 12}};
+static const AttrSchema list354[] = {{"transB", ATTR_INT, FIELD(GroupedMatMulAttrs, transB), 0, 1, {.i = 0}}};
+static const AttrSchema list355[] = {{"output_datatype", ATTR_INT, FIELD(HammingWindowAttrs, output_datatype), 0, 1, {.i = 1}, 1}, {"periodic", ATTR_INT, FIELD(HammingWindowAttrs, periodic), 0, 1, {.i = 1}}};
+static const AttrSchema list356[] = {{"alpha", ATTR_FLOAT, FIELD(HammingWindowAttrs, alpha), 0, 1, {.f = 0x1.147ae2p-1f}}, {"beta", ATTR_FLOAT, FIELD(HammingWindowAttrs, beta), 0, 1, {.f = 0x1.d70a3ep-2f}}, {"output_datatype", ATTR_INT, FIELD(HammingWindowAttrs, output_datatype), 0, 1, {.i = 1}, 1}, {"periodic", ATTR_INT, FIELD(HammingWindowAttrs, periodic), 0, 1, {.i = 1}}};
+static const AttrSchema list357[] = {{"output_datatype", ATTR_INT, FIELD(HannWindowAttrs, output_datatype), 0, 1, {.i = 1}, 1}, {"periodic", ATTR_INT, FIELD(HannWindowAttrs, periodic), 0, 1, {.i = 1}}};
+static const AttrSchema list358[] = {{"alpha", ATTR_FLOAT, FIELD(HardSigmoidAttrs, alpha), 0, 1, {.f = 0x1.99999ap-3f}}, {"beta", ATTR_FLOAT, FIELD(HardSigmoidAttrs, beta), 0, 1, {.f = 0x1p-1f}}, {"consumed_inputs", ATTR_INTS, FIELD(HardSigmoidAttrs, consumed_inputs), 0, 0, {0}}};
+static const AttrSchema list359[] = {{"alpha", ATTR_FLOAT, FIELD(HardSigmoidAttrs, alpha), 0, 1, {.f = 0x1.99999ap-3f}}, {"beta", ATTR_FLOAT, FIELD(HardSigmoidAttrs, beta), 0, 1, {.f = 0x1p-1f}}};
+static const AttrSchema list360[] = {{"axis", ATTR_INT, FIELD(HardmaxAttrs, axis), 0, 1, {.i = 1}}};
+static const AttrSchema list361[] = {{"axis", ATTR_INT, FIELD(HardmaxAttrs, axis), 0, 1, {.i = -1}}};
+static const ParamSchema list362[] = {{"input", PARAM_SINGLE, 0, 50}};
+static const ParamSchema list363[] = {{"output", PARAM_SINGLE, 0, 50}};
+static const TypeVariable list364[] = {{"V", 50}};
+static const ParamSchema list365[] = {{"input", PARAM_SINGLE, 0, 51}};
+static const ParamSchema list366[] = {{"output", PARAM_SINGLE, 0, 51}};
+static const TypeVariable list367[] = {{"V", 51}};
+static const ParamSchema list368[] = {{"input", PARAM_SINGLE, 0, 52}};
+static const ParamSchema list369[] = {{"output", PARAM_SINGLE, 0, 52}};
+static const TypeVariable list370[] = {{"V", 52}};
+static const ParamSchema list371[] = {{"input", PARAM_SINGLE, 0, 53}};
+static const ParamSchema list372[] = {{"output", PARAM_SINGLE, 0, 53}};
+static const TypeVariable list373[] = {{"V", 53}};
+static const ParamSchema list374[] = {{"input", PARAM_SINGLE, 0, 54}};
+static const ParamSchema list375[] = {{"output", PARAM_SINGLE, 0, 54}};
+static const TypeVariable list376[] = {{"V", 54}};
+static const ParamSchema list377[] = {{"input", PARAM_SINGLE, 0, 55}};
+static const ParamSchema list378[] = {{"output", PARAM_SINGLE, 0, 55}};
+static const TypeVariable list379[] = {{"V", 55}};
+static const ParamSchema list380[] = {{"input", PARAM_SINGLE, 0, 56}};
+static const ParamSchema list381[] = {{"output", PARAM_SINGLE, 0, 56}};
+static const TypeVariable list382[] = {{"V", 56}};
+static const ParamSchema list383[] = {{"cond", PARAM_SINGLE, 1, 7}};
+static const ParamSchema list384[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 25}};
+static const TypeVariable list385[] = {{"V", 25}, {"B", 7}};
+static const AttrSchema list386[] = {{"else_branch", ATTR_GRAPH, FIELD(IfAttrs, else_branch), 1, 0, {0}}, {"then_branch", ATTR_GRAPH, FIELD(IfAttrs, then_branch), 1, 0, {0}}};
+static const ParamSchema list387[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 57}};
+static const TypeVariable list388[] = {{"V", 57}, {"B", 7}};
+static const ParamSchema list389[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 58}};
+static const TypeVariable list390[] = {{"V", 58}, {"B", 7}};
+static const ParamSchema list391[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 59}};
+static const TypeVariable list392[] = {{"V", 59}, {"B", 7}};
+static const ParamSchema list393[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 60}};
+static const TypeVariable list394[] = {{"V", 60}, {"B", 7}};
+static const ParamSchema list395[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 61}};
+static const TypeVariable list396[] = {{"V", 61}, {"B", 7}};
+static const ParamSchema list397[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 62}};
+static const TypeVariable list398[] = {{"V", 62}, {"B", 7}};
+static const ParamSchema list399[] = {{"outputs", PARAM_VARIADIC_MIXED, 0, 63}};
+static const TypeVariable list400[] = {{"V", 63}, {"B", 7}};
+static const ParamSchema list401[] = {{"encoded_stream", PARAM_SINGLE, 0, 47}};
+static const ParamSchema list402[] = {{"image", PARAM_SINGLE, 1, 47}};
+static const TypeVariable list403[] = {{"T1", 47}, {"T2", 47}};
+static const AttrSchema list404[] = {{"pixel_format", ATTR_STRING, FIELD(ImageDecoderAttrs, pixel_format), 0, 1, {.s = {"RGB", 3}}}};
+static const AttrSchema list405[] = {{"bias", ATTR_FLOATS, FIELD(ImageScalerAttrs, bias), 0, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(ImageScalerAttrs, scale), 0, 1, {.f = 0x1p+0f}}};
+static const ParamSchema list406[] = {{"input", PARAM_SINGLE, 0, 0}, {"scale", PARAM_SINGLE, 0, 0}, {"B", PARAM_SINGLE, 0, 0}};
+static const AttrSchema list407[] = {{"consumed_inputs", ATTR_INTS, FIELD(InstanceNormalizationAttrs, consumed_inputs), 0, 0, {0}}, {"epsilon", ATTR_FLOAT, FIELD(InstanceNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}};
+static const AttrSchema list408[] = {{"epsilon", ATTR_FLOAT, FIELD(InstanceNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}};
+static const ParamSchema list409[] = {{"input", PARAM_SINGLE, 0, 3}, {"scale", PARAM_SINGLE, 0, 3}, {"B", PARAM_SINGLE, 0, 3}};
+static const ParamSchema list410[] = {{"X", PARAM_SINGLE, 0, 64}};
+static const ParamSchema list411[] = {{"Y", PARAM_SINGLE, 1, 7}};
+static const TypeVariable list412[] = {{"T1", 64}, {"T2", 7}};
+static const AttrSchema list413[] = {{"detect_negative", ATTR_INT, FIELD(IsInfAttrs, detect_negative), 0, 1, {.i = 1}}, {"detect_positive", ATTR_INT, FIELD(IsInfAttrs, detect_positive), 0, 1, {.i = 1}}};
+static const ParamSchema list414[] = {{"X", PARAM_SINGLE, 0, 48}};
+static const TypeVariable list415[] = {{"T1", 48}, {"T2", 7}};
+static const TypeVariable list416[] = {{"T1", 0}, {"T2", 7}};
+static const TypeVariable list417[] = {{"T1", 3}, {"T2", 7}};
+static const AttrSchema list418[] = {{"alpha", ATTR_FLOAT, FIELD(LRNAttrs, alpha), 0, 1, {.f = 0x1.a36e2ep-14f}}, {"beta", ATTR_FLOAT, FIELD(LRNAttrs, beta), 0, 1, {.f = 0x1.8p-1f}}, {"bias", ATTR_FLOAT, FIELD(LRNAttrs, bias), 0, 1, {.f = 0x1p+0f}}, {"size", ATTR_INT, FIELD(LRNAttrs, size), 1, 0, {0}}};
+static const ParamSchema list419[] = {{"X", PARAM_SINGLE, 0, 0}, {"W", PARAM_SINGLE, 0, 0}, {"R", PARAM_SINGLE, 0, 0}, {"B", PARAM_OPTIONAL, 0, 0}, {"sequence_lens", PARAM_OPTIONAL, 1, 38}, {"initial_h", PARAM_OPTIONAL, 0, 0}, {"initial_c", PARAM_OPTIONAL, 0, 0}, {"P", PARAM_OPTIONAL, 0, 0}};
+static const ParamSchema list420[] = {{"Y", PARAM_OPTIONAL, 0, 0}, {"Y_h", PARAM_OPTIONAL, 0, 0}, {"Y_c", PARAM_OPTIONAL, 0, 0}};
+static const AttrSchema list421[] = {{"activation_alpha", ATTR_FLOATS, FIELD(LSTMAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(LSTMAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(LSTMAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(LSTMAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(LSTMAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(LSTMAttrs, hidden_size), 0, 0, {0}}, {"input_forget", ATTR_INT, FIELD(LSTMAttrs, input_forget), 0, 1, {.i = 0}}, {"output_sequence", ATTR_INT, FIELD(LSTMAttrs, output_sequence), 0, 1, {.i = 0}}};
+static const AttrSchema list422[] = {{"activation_alpha", ATTR_FLOATS, FIELD(LSTMAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(LSTMAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(LSTMAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(LSTMAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(LSTMAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(LSTMAttrs, hidden_size), 0, 0, {0}}, {"input_forget", ATTR_INT, FIELD(LSTMAttrs, input_forget), 0, 1, {.i = 0}}};
+static const AttrSchema list423[] = {{"activation_alpha", ATTR_FLOATS, FIELD(LSTMAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(LSTMAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(LSTMAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(LSTMAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(LSTMAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(LSTMAttrs, hidden_size), 0, 0, {0}}, {"input_forget", ATTR_INT, FIELD(LSTMAttrs, input_forget), 0, 1, {.i = 0}}, {"layout", ATTR_INT, FIELD(LSTMAttrs, layout), 0, 1, {.i = 0}}};
+static const ParamSchema list424[] = {{"X", PARAM_SINGLE, 0, 3}, {"W", PARAM_SINGLE, 0, 3}, {"R", PARAM_SINGLE, 0, 3}, {"B", PARAM_OPTIONAL, 0, 3}, {"sequence_lens", PARAM_OPTIONAL, 1, 38}, {"initial_h", PARAM_OPTIONAL, 0, 3}, {"initial_c", PARAM_OPTIONAL, 0, 3}, {"P", PARAM_OPTIONAL, 0, 3}};
+static const ParamSchema list425[] = {{"Y", PARAM_OPTIONAL, 0, 3}, {"Y_h", PARAM_OPTIONAL, 0, 3}, {"Y_c", PARAM_OPTIONAL, 0, 3}};
+static const ParamSchema list426[] = {{"X", PARAM_SINGLE, 0, 3}, {"Scale", PARAM_SINGLE, 2, 3}, {"B", PARAM_OPTIONAL, 2, 3}};
+static const ParamSchema list427[] = {{"Y", PARAM_SINGLE, 2, 3}, {"Mean", PARAM_OPTIONAL, 1, 64}, {"InvStdDev", PARAM_OPTIONAL, 1, 64}};
+static const TypeVariable list428[] = {{"T", 3}, {"U", 64}, {"V", 3}};
+static const AttrSchema list429[] = {{"axis", ATTR_INT, FIELD(LayerNormalizationAttrs, axis), 0, 1, {.i = -1}}, {"epsilon", ATTR_FLOAT, FIELD(LayerNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"stash_type", ATTR_INT, FIELD(LayerNormalizationAttrs, stash_type), 0, 1, {.i = 1}, 1}};
+static const ParamSchema list430[] = {{"X", PARAM_SINGLE, 0, 3}, {"Scale", PARAM_SINGLE, 0, 3}, {"B", PARAM_OPTIONAL, 0, 3}};
+static const ParamSchema list431[] = {{"Y", PARAM_SINGLE, 0, 3}, {"Mean", PARAM_OPTIONAL, 1, 65}, {"InvStdDev", PARAM_OPTIONAL, 1, 65}};
+static const TypeVariable list432[] = {{"T", 3}, {"U", 65}};
+static const AttrSchema list433[] = {{"alpha", ATTR_FLOAT, FIELD(LeakyReluAttrs, alpha), 0, 1, {.f = 0x1.47ae14p-7f}}, {"consumed_inputs", ATTR_INTS, FIELD(LeakyReluAttrs, consumed_inputs), 0, 0, {0}}};
+static const AttrSchema list434[] = {{"alpha", ATTR_FLOAT, FIELD(LeakyReluAttrs, alpha), 0, 1, {.f = 0x1.47ae14p-7f}}};
+static const AttrSchema list435[] = {{"axis", ATTR_INT, FIELD(LessAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(LessAttrs, broadcast), 0, 1, {.i = 0}}};
+static const ParamSchema list436[] = {{"query", PARAM_SINGLE, 0, 22}, {"key", PARAM_SINGLE, 0, 22}, {"value", PARAM_SINGLE, 0, 22}, {"past_state", PARAM_OPTIONAL, 1, 22}, {"decay", PARAM_OPTIONAL, 0, 22}, {"beta", PARAM_OPTIONAL, 0, 22}};
+static const ParamSchema list437[] = {{"output", PARAM_SINGLE, 0, 22}, {"present_state", PARAM_SINGLE, 1, 22}};
+static const TypeVariable list438[] = {{"T", 22}, {"S", 22}};
+static const AttrSchema list439[] = {{"chunk_size", ATTR_INT, FIELD(LinearAttentionAttrs, chunk_size), 0, 1, {.i = 64}}, {"kv_num_heads", ATTR_INT, FIELD(LinearAttentionAttrs, kv_num_heads), 1, 0, {0}}, {"q_num_heads", ATTR_INT, FIELD(LinearAttentionAttrs, q_num_heads), 1, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(LinearAttentionAttrs, scale), 0, 1, {.f = 0x0p+0f}}, {"update_rule", ATTR_STRING, FIELD(LinearAttentionAttrs, update_rule), 0, 1, {.s = {"gated_delta", 11}}}};
+static const ParamSchema list440[] = {{"output", PARAM_SINGLE, 0, 22}, {"present_state", PARAM_SINGLE, 1, 22}, {"states", PARAM_OPTIONAL, 1, 22}};
+static const AttrSchema list441[] = {{"chunk_size", ATTR_INT, FIELD(LinearAttentionAttrs, chunk_size), 0, 1, {.i = 64}}, {"kv_num_heads", ATTR_INT, FIELD(LinearAttentionAttrs, kv_num_heads), 1, 0, {0}}, {"q_num_heads", ATTR_INT, FIELD(LinearAttentionAttrs, q_num_heads), 1, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(LinearAttentionAttrs, scale), 0, 1, {.f = 0x0p+0f}}, {"update_rule", ATTR_STRING, FIELD(LinearAttentionAttrs, update_rule), 0, 1, {.s = {"gated_delta", 11}}}, {"v_num_heads", ATTR_INT, FIELD(LinearAttentionAttrs, v_num_heads), 0, 1, {.i = 0}}};
+static const AttrSchema list442[] = {{"consumed_inputs", ATTR_INTS, FIELD(LogAttrs, consumed_inputs), 0, 0, {0}}};
+static const AttrSchema list443[] = {{"axis", ATTR_INT, FIELD(LogCumSumExpAttrs, axis), 0, 1, {.i = 0}}};
+static const AttrSchema list444[] = {{"axis", ATTR_INT, FIELD(LogSoftmaxAttrs, axis), 0, 1, {.i = 1}}};
+static const AttrSchema list445[] = {{"axis", ATTR_INT, FIELD(LogSoftmaxAttrs, axis), 0, 1, {.i = -1}}};
+static const ParamSchema list446[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 25}};
+static const ParamSchema list447[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 25}};
+static const TypeVariable list448[] = {{"V", 25}, {"I", 6}, {"B", 7}};
+static const AttrSchema list449[] = {{"body", ATTR_GRAPH, FIELD(LoopAttrs, body), 1, 0, {0}}};
+static const ParamSchema list450[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 57}};
+static const ParamSchema list451[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 57}};
+static const TypeVariable list452[] = {{"V", 57}, {"I", 6}, {"B", 7}};
+static const ParamSchema list453[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 58}};
+static const ParamSchema list454[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 58}};
+static const TypeVariable list455[] = {{"V", 58}, {"I", 6}, {"B", 7}};
+static const ParamSchema list456[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 59}};
+static const ParamSchema list457[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 59}};
+static const TypeVariable list458[] = {{"V", 59}, {"I", 6}, {"B", 7}};
+static const ParamSchema list459[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 60}};
+static const ParamSchema list460[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 60}};
+static const TypeVariable list461[] = {{"V", 60}, {"I", 6}, {"B", 7}};
+static const ParamSchema list462[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 61}};
+static const ParamSchema list463[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 61}};
+static const TypeVariable list464[] = {{"V", 61}, {"I", 6}, {"B", 7}};
+static const ParamSchema list465[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 62}};
+static const ParamSchema list466[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 62}};
+static const TypeVariable list467[] = {{"V", 62}, {"I", 6}, {"B", 7}};
+static const ParamSchema list468[] = {{"M", PARAM_OPTIONAL, 1, 6}, {"cond", PARAM_OPTIONAL, 2, 7}, {"v_initial", PARAM_VARIADIC_MIXED, 0, 63}};
+static const ParamSchema list469[] = {{"v_final_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 63}};
+static const TypeVariable list470[] = {{"V", 63}, {"I", 6}, {"B", 7}};
+static const AttrSchema list471[] = {{"axis", ATTR_INT, FIELD(LpNormalizationAttrs, axis), 0, 1, {.i = -1}}, {"p", ATTR_INT, FIELD(LpNormalizationAttrs, p), 0, 1, {.i = 2}}};
+static const AttrSchema list472[] = {{"auto_pad", ATTR_STRING, FIELD(LpPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"kernel_shape", ATTR_INTS, FIELD(LpPoolAttrs, kernel_shape), 0, 0, {0}}, {"p", ATTR_FLOAT, FIELD(LpPoolAttrs, p_float), 0, 1, {.f = 0x1p+1f}}, {"pads", ATTR_INTS, FIELD(LpPoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(LpPoolAttrs, strides), 0, 0, {0}}};
+static const AttrSchema list473[] = {{"auto_pad", ATTR_STRING, FIELD(LpPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"kernel_shape", ATTR_INTS, FIELD(LpPoolAttrs, kernel_shape), 1, 0, {0}}, {"p", ATTR_INT, FIELD(LpPoolAttrs, p), 0, 1, {.i = 2}}, {"pads", ATTR_INTS, FIELD(LpPoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(LpPoolAttrs, strides), 0, 0, {0}}};
+static const AttrSchema list474[] = {{"auto_pad", ATTR_STRING, FIELD(LpPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"ceil_mode", ATTR_INT, FIELD(LpPoolAttrs, ceil_mode), 0, 1, {.i = 0}}, {"dilations", ATTR_INTS, FIELD(LpPoolAttrs, dilations), 0, 0, {0}}, {"kernel_shape", ATTR_INTS, FIELD(LpPoolAttrs, kernel_shape), 1, 0, {0}}, {"p", ATTR_INT, FIELD(LpPoolAttrs, p), 0, 1, {.i = 2}}, {"pads", ATTR_INTS, FIELD(LpPoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(LpPoolAttrs, strides), 0, 0, {0}}};
+static const ParamSchema list475[] = {{"A", PARAM_SINGLE, 0, 37}, {"B", PARAM_SINGLE, 1, 37}, {"a_zero_point", PARAM_OPTIONAL, 0, 37}, {"b_zero_point", PARAM_OPTIONAL, 1, 37}};
+static const ParamSchema list476[] = {{"Y", PARAM_SINGLE, 2, 38}};
+static const ParamSchema list477[] = {{"data_0", PARAM_VARIADIC, 0, 0}};
+static const ParamSchema list478[] = {{"max", PARAM_SINGLE, 0, 0}};
+static const AttrSchema list479[] = {{"consumed_inputs", ATTR_INTS, FIELD(MaxAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list480[] = {{"data_0", PARAM_VARIADIC, 0, 1}};
+static const ParamSchema list481[] = {{"max", PARAM_SINGLE, 0, 1}};
+static const ParamSchema list482[] = {{"data_0", PARAM_VARIADIC, 0, 2}};
+static const ParamSchema list483[] = {{"max", PARAM_SINGLE, 0, 2}};
+static const AttrSchema list484[] = {{"auto_pad", ATTR_STRING, FIELD(MaxPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"kernel_shape", ATTR_INTS, FIELD(MaxPoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(MaxPoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(MaxPoolAttrs, strides), 0, 0, {0}}};
+static const ParamSchema list485[] = {{"Y", PARAM_SINGLE, 0, 0}, {"Indices", PARAM_OPTIONAL, 1, 6}};
+static const TypeVariable list486[] = {{"T", 0}, {"I", 6}};
+static const AttrSchema list487[] = {{"auto_pad", ATTR_STRING, FIELD(MaxPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"kernel_shape", ATTR_INTS, FIELD(MaxPoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(MaxPoolAttrs, pads), 0, 0, {0}}, {"storage_order", ATTR_INT, FIELD(MaxPoolAttrs, storage_order), 0, 1, {.i = 0}}, {"strides", ATTR_INTS, FIELD(MaxPoolAttrs, strides), 0, 0, {0}}};
+static const AttrSchema list488[] = {{"auto_pad", ATTR_STRING, FIELD(MaxPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"ceil_mode", ATTR_INT, FIELD(MaxPoolAttrs, ceil_mode), 0, 1, {.i = 0}}, {"dilations", ATTR_INTS, FIELD(MaxPoolAttrs, dilations), 0, 0, {0}}, {"kernel_shape", ATTR_INTS, FIELD(MaxPoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(MaxPoolAttrs, pads), 0, 0, {0}}, {"storage_order", ATTR_INT, FIELD(MaxPoolAttrs, storage_order), 0, 1, {.i = 0}}, {"strides", ATTR_INTS, FIELD(MaxPoolAttrs, strides), 0, 0, {0}}};
+static const ParamSchema list489[] = {{"X", PARAM_SINGLE, 0, 66}};
+static const ParamSchema list490[] = {{"Y", PARAM_SINGLE, 0, 66}, {"Indices", PARAM_OPTIONAL, 1, 6}};
+static const TypeVariable list491[] = {{"T", 66}, {"I", 6}};
+static const ParamSchema list492[] = {{"X", PARAM_SINGLE, 0, 67}};
+static const ParamSchema list493[] = {{"Y", PARAM_SINGLE, 0, 67}, {"Indices", PARAM_OPTIONAL, 1, 6}};
+static const TypeVariable list494[] = {{"T", 67}, {"I", 6}};
+static const ParamSchema list495[] = {{"X", PARAM_SINGLE, 0, 0}, {"rois", PARAM_SINGLE, 0, 0}};
+static const AttrSchema list496[] = {{"pooled_shape", ATTR_INTS, FIELD(MaxRoiPoolAttrs, pooled_shape), 1, 0, {0}}, {"spatial_scale", ATTR_FLOAT, FIELD(MaxRoiPoolAttrs, spatial_scale), 0, 1, {.f = 0x1p+0f}}};
+static const ParamSchema list497[] = {{"X", PARAM_SINGLE, 0, 3}, {"rois", PARAM_SINGLE, 0, 3}};
+static const ParamSchema list498[] = {{"X", PARAM_SINGLE, 0, 0}, {"I", PARAM_SINGLE, 1, 6}, {"output_shape", PARAM_OPTIONAL, 1, 6}};
+static const TypeVariable list499[] = {{"T1", 0}, {"T2", 6}};
+static const AttrSchema list500[] = {{"kernel_shape", ATTR_INTS, FIELD(MaxUnpoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(MaxUnpoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(MaxUnpoolAttrs, strides), 0, 0, {0}}};
+static const ParamSchema list501[] = {{"X", PARAM_SINGLE, 0, 3}, {"I", PARAM_SINGLE, 1, 6}, {"output_shape", PARAM_OPTIONAL, 1, 6}};
+static const ParamSchema list502[] = {{"mean", PARAM_SINGLE, 0, 0}};
+static const AttrSchema list503[] = {{"consumed_inputs", ATTR_INTS, FIELD(MeanAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list504[] = {{"data_0", PARAM_VARIADIC, 0, 3}};
+static const ParamSchema list505[] = {{"mean", PARAM_SINGLE, 0, 3}};
+static const AttrSchema list506[] = {{"axes", ATTR_INTS, FIELD(MeanVarianceNormalizationAttrs, axes), 0, 1, {.ints = {(const int64_t []){0, 2, 3}, 3}}}};
+static const AttrSchema list507[] = {{"axes", ATTR_INTS, FIELD(MeanVarianceNormalizationAttrs, axes), 0, 1, {.ints = {(const int64_t []){0, 2, 3}, 3}}}, {"epsilon", ATTR_FLOAT, FIELD(MeanVarianceNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.12e0bep-30f}}};
+static const ParamSchema list508[] = {{"num_mel_bins", PARAM_SINGLE, 0, 12}, {"dft_length", PARAM_SINGLE, 0, 12}, {"sample_rate", PARAM_SINGLE, 0, 12}, {"lower_edge_hertz", PARAM_SINGLE, 1, 3}, {"upper_edge_hertz", PARAM_SINGLE, 1, 3}};
+static const ParamSchema list509[] = {{"output", PARAM_SINGLE, 2, 2}};
+static const TypeVariable list510[] = {{"T1", 12}, {"T2", 3}, {"T3", 2}};
+static const AttrSchema list511[] = {{"output_datatype", ATTR_INT, FIELD(MelWeightMatrixAttrs, output_datatype), 0, 1, {.i = 1}, 1}};
+static const ParamSchema list512[] = {{"min", PARAM_SINGLE, 0, 0}};
+static const AttrSchema list513[] = {{"consumed_inputs", ATTR_INTS, FIELD(MinAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list514[] = {{"min", PARAM_SINGLE, 0, 1}};
+static const ParamSchema list515[] = {{"min", PARAM_SINGLE, 0, 2}};
+static const ParamSchema list516[] = {{"C", PARAM_SINGLE, 0, 1}};
+static const AttrSchema list517[] = {{"fmod", ATTR_INT, FIELD(ModAttrs, fmod), 0, 1, {.i = 0}}};
+static const AttrSchema list518[] = {{"axis", ATTR_INT, FIELD(MulAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(MulAttrs, broadcast), 0, 1, {.i = 0}}, {"consumed_inputs", ATTR_INTS, FIELD(MulAttrs, consumed_inputs), 0, 0, {0}}};
+static const AttrSchema list519[] = {{"axis", ATTR_INT, FIELD(MulAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(MulAttrs, broadcast), 0, 1, {.i = 0}}};
+static const ParamSchema list520[] = {{"output", PARAM_SINGLE, 1, 12}};
+static const TypeVariable list521[] = {{"T1", 0}, {"T2", 12}};
+static const AttrSchema list522[] = {{"dtype", ATTR_INT, FIELD(MultinomialAttrs, dtype), 0, 1, {.i = 6}, 1}, {"sample_size", ATTR_INT, FIELD(MultinomialAttrs, sample_size), 0, 1, {.i = 1}}, {"seed", ATTR_FLOAT, FIELD(MultinomialAttrs, seed), 0, 0, {0}}};
+static const AttrSchema list523[] = {{"consumed_inputs", ATTR_INTS, FIELD(NegAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list524[] = {{"X", PARAM_SINGLE, 0, 68}};
+static const ParamSchema list525[] = {{"Y", PARAM_SINGLE, 0, 68}};
+static const TypeVariable list526[] = {{"T", 68}};
+static const ParamSchema list527[] = {{"X", PARAM_SINGLE, 0, 69}};
+static const ParamSchema list528[] = {{"Y", PARAM_SINGLE, 0, 69}};
+static const TypeVariable list529[] = {{"T", 69}};
+static const ParamSchema list530[] = {{"input", PARAM_SINGLE, 0, 0}, {"target", PARAM_SINGLE, 1, 12}, {"weight", PARAM_OPTIONAL, 0, 0}};
+static const ParamSchema list531[] = {{"loss", PARAM_SINGLE, 0, 0}};
+static const TypeVariable list532[] = {{"T", 0}, {"Tind", 12}};
+static const AttrSchema list533[] = {{"ignore_index", ATTR_INT, FIELD(NegativeLogLikelihoodLossAttrs, ignore_index), 0, 0, {0}}, {"reduction", ATTR_STRING, FIELD(NegativeLogLikelihoodLossAttrs, reduction), 0, 1, {.s = {"mean", 4}}}};
+static const ParamSchema list534[] = {{"input", PARAM_SINGLE, 0, 3}, {"target", PARAM_SINGLE, 1, 12}, {"weight", PARAM_OPTIONAL, 0, 3}};
+static const ParamSchema list535[] = {{"loss", PARAM_SINGLE, 0, 3}};
+static const ParamSchema list536[] = {{"boxes", PARAM_SINGLE, -1, 23}, {"scores", PARAM_SINGLE, -1, 23}, {"max_output_boxes_per_class", PARAM_OPTIONAL, -1, 6}, {"iou_threshold", PARAM_OPTIONAL, -1, 23}, {"score_threshold", PARAM_OPTIONAL, -1, 23}};
+static const ParamSchema list537[] = {{"selected_indices", PARAM_SINGLE, -1, 6}};
+static const AttrSchema list538[] = {{"center_point_box", ATTR_INT, FIELD(NonMaxSuppressionAttrs, center_point_box), 0, 1, {.i = 0}}};
+static const ParamSchema list539[] = {{"X", PARAM_SINGLE, 0, 25}};
+static const ParamSchema list540[] = {{"Y", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list541[] = {{"X", PARAM_SINGLE, 0, 24}};
+static const ParamSchema list542[] = {{"X", PARAM_SINGLE, 0, 7}};
+static const ParamSchema list543[] = {{"Y", PARAM_SINGLE, 0, 7}};
+static const TypeVariable list544[] = {{"T", 7}};
+static const ParamSchema list545[] = {{"indices", PARAM_SINGLE, 0, 1}, {"depth", PARAM_SINGLE, 1, 1}, {"values", PARAM_SINGLE, 2, 25}};
+static const ParamSchema list546[] = {{"output", PARAM_SINGLE, 2, 25}};
+static const TypeVariable list547[] = {{"T1", 1}, {"T2", 1}, {"T3", 25}};
+static const AttrSchema list548[] = {{"axis", ATTR_INT, FIELD(OneHotAttrs, axis), 0, 1, {.i = -1}}};
+static const ParamSchema list549[] = {{"indices", PARAM_SINGLE, 0, 1}, {"depth", PARAM_SINGLE, 1, 1}, {"values", PARAM_SINGLE, 2, 24}};
+static const ParamSchema list550[] = {{"output", PARAM_SINGLE, 2, 24}};
+static const TypeVariable list551[] = {{"T1", 1}, {"T2", 1}, {"T3", 24}};
+static const ParamSchema list552[] = {{"input", PARAM_OPTIONAL, 0, 57}};
+static const ParamSchema list553[] = {{"output", PARAM_SINGLE, 1, 70}};
+static const TypeVariable list554[] = {{"V", 57}, {"O", 70}};
+static const AttrSchema list555[] = {{"type", ATTR_TYPE_PROTO, FIELD(OptionalAttrs, type), 0, 0, {0}}};
+static const ParamSchema list556[] = {{"input", PARAM_OPTIONAL, 0, 71}};
+static const ParamSchema list557[] = {{"output", PARAM_SINGLE, 1, 72}};
+static const TypeVariable list558[] = {{"V", 71}, {"O", 72}};
+static const ParamSchema list559[] = {{"input", PARAM_SINGLE, 0, 70}};
+static const ParamSchema list560[] = {{"output", PARAM_SINGLE, 1, 57}};
+static const TypeVariable list561[] = {{"O", 70}, {"V", 57}};
+static const ParamSchema list562[] = {{"input", PARAM_SINGLE, 0, 73}};
+static const TypeVariable list563[] = {{"O", 73}, {"V", 57}};
+static const ParamSchema list564[] = {{"input", PARAM_SINGLE, 0, 74}};
+static const ParamSchema list565[] = {{"output", PARAM_SINGLE, 1, 71}};
+static const TypeVariable list566[] = {{"O", 74}, {"V", 71}};
+static const ParamSchema list567[] = {{"output", PARAM_SINGLE, 1, 7}};
+static const TypeVariable list568[] = {{"O", 70}, {"B", 7}};
+static const ParamSchema list569[] = {{"input", PARAM_OPTIONAL, 0, 73}};
+static const TypeVariable list570[] = {{"O", 73}, {"B", 7}};
+static const ParamSchema list571[] = {{"input", PARAM_OPTIONAL, 0, 74}};
+static const TypeVariable list572[] = {{"O", 74}, {"B", 7}};
+static const AttrSchema list573[] = {{"axis", ATTR_INT, FIELD(OrAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(OrAttrs, broadcast), 0, 1, {.i = 0}}};
+static const ParamSchema list574[] = {{"X", PARAM_SINGLE, 0, 0}, {"slope", PARAM_SINGLE, 0, 0}};
+static const AttrSchema list575[] = {{"consumed_inputs", ATTR_INTS, FIELD(PReluAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list576[] = {{"X", PARAM_SINGLE, 0, 4}, {"slope", PARAM_SINGLE, 0, 4}};
+static const ParamSchema list577[] = {{"X", PARAM_SINGLE, 0, 5}, {"slope", PARAM_SINGLE, 0, 5}};
+static const ParamSchema list578[] = {{"X", PARAM_SINGLE, 0, 47}};
+static const ParamSchema list579[] = {{"Y", PARAM_SINGLE, 1, 75}};
+static const TypeVariable list580[] = {{"T", 47}, {"TStorage", 75}};
+static const AttrSchema list581[] = {{"axis", ATTR_INT, FIELD(PackAttrs, axis), 0, 1, {.i = -1}}, {"bits", ATTR_INT, FIELD(PackAttrs, bits), 0, 0, {0}}, {"group_size", ATTR_INT, FIELD(PackAttrs, group_size), 0, 0, {0}}, {"output_type", ATTR_INT, FIELD(PackAttrs, output_type), 0, 1, {.i = 2}, 1}, {"radix", ATTR_INT, FIELD(PackAttrs, radix), 0, 0, {0}}};
+static const AttrSchema list582[] = {{"mode", ATTR_STRING, FIELD(PadAttrs, mode), 0, 1, {.s = {"constant", 8}}}, {"paddings", ATTR_INTS, FIELD(PadAttrs, paddings), 1, 0, {0}}, {"value", ATTR_FLOAT, FIELD(PadAttrs, value), 0, 1, {.f = 0x0p+0f}}};
+static const AttrSchema list583[] = {{"mode", ATTR_STRING, FIELD(PadAttrs, mode), 0, 1, {.s = {"constant", 8}}}, {"pads", ATTR_INTS, FIELD(PadAttrs, pads), 1, 0, {0}}, {"value", ATTR_FLOAT, FIELD(PadAttrs, value), 0, 1, {.f = 0x0p+0f}}};
+static const ParamSchema list584[] = {{"data", PARAM_SINGLE, 0, 1}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 1}};
+static const AttrSchema list585[] = {{"mode", ATTR_STRING, FIELD(PadAttrs, mode), 0, 1, {.s = {"constant", 8}}}};
+static const ParamSchema list586[] = {{"data", PARAM_SINGLE, 0, 24}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 24}};
+static const ParamSchema list587[] = {{"data", PARAM_SINGLE, 0, 24}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 24}, {"axes", PARAM_OPTIONAL, 1, 12}};
+static const ParamSchema list588[] = {{"data", PARAM_SINGLE, 0, 28}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 28}, {"axes", PARAM_OPTIONAL, 1, 12}};
+static const TypeVariable list589[] = {{"T", 28}, {"Tind", 12}};
+static const ParamSchema list590[] = {{"data", PARAM_SINGLE, 0, 29}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 29}, {"axes", PARAM_OPTIONAL, 1, 12}};
+static const TypeVariable list591[] = {{"T", 29}, {"Tind", 12}};
+static const ParamSchema list592[] = {{"data", PARAM_SINGLE, 0, 30}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 30}, {"axes", PARAM_OPTIONAL, 1, 12}};
+static const TypeVariable list593[] = {{"T", 30}, {"Tind", 12}};
+static const ParamSchema list594[] = {{"data", PARAM_SINGLE, 0, 31}, {"pads", PARAM_SINGLE, -1, 6}, {"constant_value", PARAM_OPTIONAL, 0, 31}, {"axes", PARAM_OPTIONAL, 1, 12}};
+static const TypeVariable list595[] = {{"T", 31}, {"Tind", 12}};
+static const AttrSchema list596[] = {{"alpha", ATTR_FLOAT, FIELD(ParametricSoftplusAttrs, alpha), 0, 0, {0}}, {"beta", ATTR_FLOAT, FIELD(ParametricSoftplusAttrs, beta), 0, 0, {0}}};
+static const ParamSchema list597[] = {{"X", PARAM_SINGLE, 0, 0}, {"Y", PARAM_SINGLE, 0, 0}};
+static const ParamSchema list598[] = {{"Z", PARAM_SINGLE, 0, 0}};
+static const AttrSchema list599[] = {{"axis", ATTR_INT, FIELD(PowAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(PowAttrs, broadcast), 0, 1, {.i = 0}}};
+static const ParamSchema list600[] = {{"X", PARAM_SINGLE, 0, 76}, {"Y", PARAM_SINGLE, 1, 1}};
+static const ParamSchema list601[] = {{"Z", PARAM_SINGLE, 0, 76}};
+static const TypeVariable list602[] = {{"T", 76}, {"T1", 1}};
+static const ParamSchema list603[] = {{"X", PARAM_SINGLE, 0, 77}, {"Y", PARAM_SINGLE, 1, 1}};
+static const ParamSchema list604[] = {{"Z", PARAM_SINGLE, 0, 77}};
+static const TypeVariable list605[] = {{"T", 77}, {"T1", 1}};
+static const ParamSchema list606[] = {{"X", PARAM_SINGLE, 0, 77}, {"Y", PARAM_SINGLE, 1, 2}};
+static const TypeVariable list607[] = {{"T", 77}, {"T1", 2}};
+static const ParamSchema list608[] = {{"x", PARAM_SINGLE, 0, 37}, {"x_scale", PARAM_SINGLE, -1, 23}, {"x_zero_point", PARAM_SINGLE, 0, 37}, {"w", PARAM_SINGLE, 1, 37}, {"w_scale", PARAM_SINGLE, -1, 23}, {"w_zero_point", PARAM_SINGLE, 1, 37}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_SINGLE, 2, 37}, {"B", PARAM_OPTIONAL, 3, 38}};
+static const ParamSchema list609[] = {{"y", PARAM_SINGLE, 2, 37}};
+static const TypeVariable list610[] = {{"T1", 37}, {"T2", 37}, {"T3", 37}, {"T4", 38}};
+static const AttrSchema list611[] = {{"auto_pad", ATTR_STRING, FIELD(QLinearConvAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"dilations", ATTR_INTS, FIELD(QLinearConvAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(QLinearConvAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(QLinearConvAttrs, kernel_shape), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(QLinearConvAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(QLinearConvAttrs, strides), 0, 0, {0}}};
+static const ParamSchema list612[] = {{"a", PARAM_SINGLE, 0, 37}, {"a_scale", PARAM_SINGLE, -1, 23}, {"a_zero_point", PARAM_SINGLE, 0, 37}, {"b", PARAM_SINGLE, 1, 37}, {"b_scale", PARAM_SINGLE, -1, 23}, {"b_zero_point", PARAM_SINGLE, 1, 37}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_SINGLE, 2, 37}};
+static const TypeVariable list613[] = {{"T1", 37}, {"T2", 37}, {"T3", 37}};
+static const ParamSchema list614[] = {{"a", PARAM_SINGLE, 1, 78}, {"a_scale", PARAM_SINGLE, 0, 22}, {"a_zero_point", PARAM_SINGLE, 1, 78}, {"b", PARAM_SINGLE, 2, 78}, {"b_scale", PARAM_SINGLE, 0, 22}, {"b_zero_point", PARAM_SINGLE, 2, 78}, {"y_scale", PARAM_SINGLE, 0, 22}, {"y_zero_point", PARAM_SINGLE, 3, 78}};
+static const ParamSchema list615[] = {{"y", PARAM_SINGLE, 3, 78}};
+static const TypeVariable list616[] = {{"TS", 22}, {"T1", 78}, {"T2", 78}, {"T3", 78}};
+static const ParamSchema list617[] = {{"x", PARAM_SINGLE, 0, 79}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_OPTIONAL, 1, 37}};
+static const ParamSchema list618[] = {{"y", PARAM_SINGLE, 1, 37}};
+static const TypeVariable list619[] = {{"T1", 79}, {"T2", 37}};
+static const AttrSchema list620[] = {{"axis", ATTR_INT, FIELD(QuantizeLinearAttrs, axis), 0, 1, {.i = 1}}};
+static const ParamSchema list621[] = {{"x", PARAM_SINGLE, 0, 80}, {"y_scale", PARAM_SINGLE, 0, 80}, {"y_zero_point", PARAM_OPTIONAL, 1, 78}};
+static const ParamSchema list622[] = {{"y", PARAM_SINGLE, 1, 78}};
+static const TypeVariable list623[] = {{"T1", 80}, {"T2", 78}};
+static const AttrSchema list624[] = {{"axis", ATTR_INT, FIELD(QuantizeLinearAttrs, axis), 0, 1, {.i = 1}}, {"saturate", ATTR_INT, FIELD(QuantizeLinearAttrs, saturate), 0, 1, {.i = 1}}};
+static const ParamSchema list625[] = {{"x", PARAM_SINGLE, 0, 80}, {"y_scale", PARAM_SINGLE, 0, 80}, {"y_zero_point", PARAM_OPTIONAL, 1, 81}};
+static const ParamSchema list626[] = {{"y", PARAM_SINGLE, 1, 81}};
+static const TypeVariable list627[] = {{"T1", 80}, {"T2", 81}};
+static const AttrSchema list628[] = {{"axis", ATTR_INT, FIELD(QuantizeLinearAttrs, axis), 0, 1, {.i = 1}}, {"block_size", ATTR_INT, FIELD(QuantizeLinearAttrs, block_size), 0, 1, {.i = 0}}, {"output_dtype", ATTR_INT, FIELD(QuantizeLinearAttrs, output_dtype), 0, 1, {.i = 0}, 1}, {"saturate", ATTR_INT, FIELD(QuantizeLinearAttrs, saturate), 0, 1, {.i = 1}}};
+static const ParamSchema list629[] = {{"x", PARAM_SINGLE, 0, 80}, {"y_scale", PARAM_SINGLE, 1, 80}, {"y_zero_point", PARAM_OPTIONAL, 2, 82}};
+static const ParamSchema list630[] = {{"y", PARAM_SINGLE, 2, 82}};
+static const TypeVariable list631[] = {{"T1", 80}, {"T2", 80}, {"T3", 82}};
+static const AttrSchema list632[] = {{"axis", ATTR_INT, FIELD(QuantizeLinearAttrs, axis), 0, 1, {.i = 1}}, {"block_size", ATTR_INT, FIELD(QuantizeLinearAttrs, block_size), 0, 1, {.i = 0}}, {"output_dtype", ATTR_INT, FIELD(QuantizeLinearAttrs, output_dtype), 0, 1, {.i = 0}, 1}, {"precision", ATTR_INT, FIELD(QuantizeLinearAttrs, precision), 0, 1, {.i = 0}, 1}, {"saturate", ATTR_INT, FIELD(QuantizeLinearAttrs, saturate), 0, 1, {.i = 1}}};
+static const ParamSchema list633[] = {{"x", PARAM_SINGLE, 0, 80}, {"y_scale", PARAM_SINGLE, 1, 83}, {"y_zero_point", PARAM_OPTIONAL, 2, 82}};
+static const TypeVariable list634[] = {{"T1", 80}, {"T2", 83}, {"T3", 82}};
+static const ParamSchema list635[] = {{"x", PARAM_SINGLE, 0, 80}, {"y_scale", PARAM_SINGLE, 1, 83}, {"y_zero_point", PARAM_OPTIONAL, 2, 84}};
+static const ParamSchema list636[] = {{"y", PARAM_SINGLE, 2, 84}};
+static const TypeVariable list637[] = {{"T1", 80}, {"T2", 83}, {"T3", 84}};
+static const ParamSchema list638[] = {{"x", PARAM_SINGLE, 0, 80}, {"y_scale", PARAM_SINGLE, 1, 83}, {"y_zero_point", PARAM_OPTIONAL, 2, 85}};
+static const ParamSchema list639[] = {{"y", PARAM_SINGLE, 2, 85}};
+static const TypeVariable list640[] = {{"T1", 80}, {"T2", 83}, {"T3", 85}};
+static const ParamSchema list641[] = {{"X", PARAM_SINGLE, 0, 3}, {"scale", PARAM_SINGLE, 1, 3}};
+static const ParamSchema list642[] = {{"Y", PARAM_SINGLE, 1, 3}};
+static const TypeVariable list643[] = {{"T", 3}, {"V", 3}};
+static const AttrSchema list644[] = {{"axis", ATTR_INT, FIELD(RMSNormalizationAttrs, axis), 0, 1, {.i = -1}}, {"epsilon", ATTR_FLOAT, FIELD(RMSNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"stash_type", ATTR_INT, FIELD(RMSNormalizationAttrs, stash_type), 0, 1, {.i = 1}, 1}};
+static const AttrSchema list645[] = {{"activation_alpha", ATTR_FLOATS, FIELD(RNNAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(RNNAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(RNNAttrs, activations), 0, 1, {.strings = {(const String []){{"Tanh", 4}, {"Tanh", 4}}, 2}}}, {"clip", ATTR_FLOAT, FIELD(RNNAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(RNNAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(RNNAttrs, hidden_size), 0, 0, {0}}, {"output_sequence", ATTR_INT, FIELD(RNNAttrs, output_sequence), 0, 1, {.i = 0}}};
+static const AttrSchema list646[] = {{"activation_alpha", ATTR_FLOATS, FIELD(RNNAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(RNNAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(RNNAttrs, activations), 0, 1, {.strings = {(const String []){{"Tanh", 4}, {"Tanh", 4}}, 2}}}, {"clip", ATTR_FLOAT, FIELD(RNNAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(RNNAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(RNNAttrs, hidden_size), 0, 0, {0}}};
+static const AttrSchema list647[] = {{"activation_alpha", ATTR_FLOATS, FIELD(RNNAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(RNNAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(RNNAttrs, activations), 0, 1, {.strings = {(const String []){{"Tanh", 4}, {"Tanh", 4}}, 2}}}, {"clip", ATTR_FLOAT, FIELD(RNNAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(RNNAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(RNNAttrs, hidden_size), 0, 0, {0}}, {"layout", ATTR_INT, FIELD(RNNAttrs, layout), 0, 1, {.i = 0}}};
+static const AttrSchema list648[] = {{"dtype", ATTR_INT, FIELD(RandomNormalAttrs, dtype), 0, 1, {.i = 1}, 1}, {"mean", ATTR_FLOAT, FIELD(RandomNormalAttrs, mean), 0, 1, {.f = 0x0p+0f}}, {"scale", ATTR_FLOAT, FIELD(RandomNormalAttrs, scale), 0, 1, {.f = 0x1p+0f}}, {"seed", ATTR_FLOAT, FIELD(RandomNormalAttrs, seed), 0, 0, {0}}, {"shape", ATTR_INTS, FIELD(RandomNormalAttrs, shape), 1, 0, {0}}};
+static const ParamSchema list649[] = {{"output", PARAM_SINGLE, 1, 0}};
+static const AttrSchema list650[] = {{"dtype", ATTR_INT, FIELD(RandomNormalLikeAttrs, dtype), 0, 0, {0}, 1}, {"mean", ATTR_FLOAT, FIELD(RandomNormalLikeAttrs, mean), 0, 1, {.f = 0x0p+0f}}, {"scale", ATTR_FLOAT, FIELD(RandomNormalLikeAttrs, scale), 0, 1, {.f = 0x1p+0f}}, {"seed", ATTR_FLOAT, FIELD(RandomNormalLikeAttrs, seed), 0, 0, {0}}};
+static const ParamSchema list651[] = {{"output", PARAM_SINGLE, 1, 3}};
+static const AttrSchema list652[] = {{"dtype", ATTR_INT, FIELD(RandomUniformAttrs, dtype), 0, 1, {.i = 1}, 1}, {"high", ATTR_FLOAT, FIELD(RandomUniformAttrs, high), 0, 1, {.f = 0x1p+0f}}, {"low", ATTR_FLOAT, FIELD(RandomUniformAttrs, low), 0, 1, {.f = 0x0p+0f}}, {"seed", ATTR_FLOAT, FIELD(RandomUniformAttrs, seed), 0, 0, {0}}, {"shape", ATTR_INTS, FIELD(RandomUniformAttrs, shape), 1, 0, {0}}};
+static const AttrSchema list653[] = {{"dtype", ATTR_INT, FIELD(RandomUniformLikeAttrs, dtype), 0, 0, {0}, 1}, {"high", ATTR_FLOAT, FIELD(RandomUniformLikeAttrs, high), 0, 1, {.f = 0x1p+0f}}, {"low", ATTR_FLOAT, FIELD(RandomUniformLikeAttrs, low), 0, 1, {.f = 0x0p+0f}}, {"seed", ATTR_FLOAT, FIELD(RandomUniformLikeAttrs, seed), 0, 0, {0}}};
+static const ParamSchema list654[] = {{"start", PARAM_SINGLE, 0, 86}, {"limit", PARAM_SINGLE, 0, 86}, {"delta", PARAM_SINGLE, 0, 86}};
+static const ParamSchema list655[] = {{"output", PARAM_SINGLE, 0, 86}};
+static const TypeVariable list656[] = {{"T", 86}};
+static const ParamSchema list657[] = {{"start", PARAM_SINGLE, 0, 87}, {"limit", PARAM_SINGLE, 0, 87}, {"delta", PARAM_SINGLE, 0, 87}};
+static const ParamSchema list658[] = {{"output", PARAM_SINGLE, 0, 87}};
+static const TypeVariable list659[] = {{"T", 87}};
+static const AttrSchema list660[] = {{"stash_type", ATTR_INT, FIELD(RangeAttrs, stash_type), 0, 1, {.i = 1}, 1}};
+static const AttrSchema list661[] = {{"consumed_inputs", ATTR_INTS, FIELD(ReciprocalAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list662[] = {{"data", PARAM_SINGLE, 0, 4}};
+static const ParamSchema list663[] = {{"reduced", PARAM_SINGLE, 0, 4}};
+static const AttrSchema list664[] = {{"axes", ATTR_INTS, FIELD(ReduceL1Attrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceL1Attrs, keepdims), 0, 1, {.i = 1}}};
+static const ParamSchema list665[] = {{"data", PARAM_SINGLE, 0, 5}};
+static const ParamSchema list666[] = {{"reduced", PARAM_SINGLE, 0, 5}};
+static const ParamSchema list667[] = {{"data", PARAM_SINGLE, 0, 5}, {"axes", PARAM_OPTIONAL, -1, 6}};
+static const AttrSchema list668[] = {{"keepdims", ATTR_INT, FIELD(ReduceL1Attrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceL1Attrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
+static const AttrSchema list669[] = {{"axes", ATTR_INTS, FIELD(ReduceL2Attrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceL2Attrs, keepdims), 0, 1, {.i = 1}}};
+static const AttrSchema list670[] = {{"keepdims", ATTR_INT, FIELD(ReduceL2Attrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceL2Attrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
+static const AttrSchema list671[] = {{"axes", ATTR_INTS, FIELD(ReduceLogSumAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceLogSumAttrs, keepdims), 0, 1, {.i = 1}}};
+static const AttrSchema list672[] = {{"keepdims", ATTR_INT, FIELD(ReduceLogSumAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceLogSumAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
+static const ParamSchema list673[] = {{"data", PARAM_SINGLE, 0, 3}, {"axes", PARAM_OPTIONAL, -1, 6}};
+static const ParamSchema list674[] = {{"reduced", PARAM_SINGLE, 0, 3}};
+static const AttrSchema list675[] = {{"axes", ATTR_INTS, FIELD(ReduceLogSumExpAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceLogSumExpAttrs, keepdims), 0, 1, {.i = 1}}};
+static const AttrSchema list676[] = {{"keepdims", ATTR_INT, FIELD(ReduceLogSumExpAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceLogSumExpAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
+static const AttrSchema list677[] = {{"axes", ATTR_INTS, FIELD(ReduceMaxAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceMaxAttrs, keepdims), 0, 1, {.i = 1}}};
+static const ParamSchema list678[] = {{"data", PARAM_SINGLE, 0, 88}};
+static const ParamSchema list679[] = {{"reduced", PARAM_SINGLE, 0, 88}};
+static const TypeVariable list680[] = {{"T", 88}};
+static const ParamSchema list681[] = {{"data", PARAM_SINGLE, 0, 89}};
+static const ParamSchema list682[] = {{"reduced", PARAM_SINGLE, 0, 89}};
+static const TypeVariable list683[] = {{"T", 89}};
+static const ParamSchema list684[] = {{"data", PARAM_SINGLE, 0, 89}, {"axes", PARAM_OPTIONAL, -1, 6}};
+static const AttrSchema list685[] = {{"keepdims", ATTR_INT, FIELD(ReduceMaxAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceMaxAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
+static const ParamSchema list686[] = {{"data", PARAM_SINGLE, 0, 90}, {"axes", PARAM_OPTIONAL, -1, 6}};
+static const ParamSchema list687[] = {{"reduced", PARAM_SINGLE, 0, 90}};
+static const TypeVariable list688[] = {{"T", 90}};
+static const AttrSchema list689[] = {{"axes", ATTR_INTS, FIELD(ReduceMeanAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceMeanAttrs, keepdims), 0, 1, {.i = 1}}};
+static const AttrSchema list690[] = {{"keepdims", ATTR_INT, FIELD(ReduceMeanAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceMeanAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
+static const AttrSchema list691[] = {{"axes", ATTR_INTS, FIELD(ReduceMinAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceMinAttrs, keepdims), 0, 1, {.i = 1}}};
+static const AttrSchema list692[] = {{"keepdims", ATTR_INT, FIELD(ReduceMinAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceMinAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
+static const AttrSchema list693[] = {{"axes", ATTR_INTS, FIELD(ReduceProdAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceProdAttrs, keepdims), 0, 1, {.i = 1}}};
+static const AttrSchema list694[] = {{"keepdims", ATTR_INT, FIELD(ReduceProdAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceProdAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
+static const AttrSchema list695[] = {{"axes", ATTR_INTS, FIELD(ReduceSumAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceSumAttrs, keepdims), 0, 1, {.i = 1}}};
+static const AttrSchema list696[] = {{"keepdims", ATTR_INT, FIELD(ReduceSumAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceSumAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
+static const AttrSchema list697[] = {{"axes", ATTR_INTS, FIELD(ReduceSumSquareAttrs, axes), 0, 0, {0}}, {"keepdims", ATTR_INT, FIELD(ReduceSumSquareAttrs, keepdims), 0, 1, {.i = 1}}};
+static const AttrSchema list698[] = {{"keepdims", ATTR_INT, FIELD(ReduceSumSquareAttrs, keepdims), 0, 1, {.i = 1}}, {"noop_with_empty_axes", ATTR_INT, FIELD(ReduceSumSquareAttrs, noop_with_empty_axes), 0, 1, {.i = 0}}};
+static const ParamSchema list699[] = {{"X", PARAM_SINGLE, 0, 91}};
+static const TypeVariable list700[] = {{"T1", 91}, {"T2", 7}};
+static const AttrSchema list701[] = {{"pattern", ATTR_STRING, FIELD(RegexFullMatchAttrs, pattern), 0, 0, {0}}};
+static const AttrSchema list702[] = {{"consumed_inputs", ATTR_INTS, FIELD(ReluAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list703[] = {{"reshaped", PARAM_SINGLE, 0, 0}};
+static const AttrSchema list704[] = {{"consumed_inputs", ATTR_INTS, FIELD(ReshapeAttrs, consumed_inputs), 0, 0, {0}}, {"shape", ATTR_INTS, FIELD(ReshapeAttrs, shape), 0, 0, {0}}};
+static const ParamSchema list705[] = {{"data", PARAM_SINGLE, 0, 25}, {"shape", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list706[] = {{"reshaped", PARAM_SINGLE, 0, 25}};
+static const ParamSchema list707[] = {{"data", PARAM_SINGLE, 0, 24}, {"shape", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list708[] = {{"reshaped", PARAM_SINGLE, 0, 24}};
+static const AttrSchema list709[] = {{"allowzero", ATTR_INT, FIELD(ReshapeAttrs, allowzero), 0, 1, {.i = 0}}};
+static const ParamSchema list710[] = {{"data", PARAM_SINGLE, 0, 27}, {"shape", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list711[] = {{"reshaped", PARAM_SINGLE, 0, 27}};
+static const ParamSchema list712[] = {{"data", PARAM_SINGLE, 0, 28}, {"shape", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list713[] = {{"reshaped", PARAM_SINGLE, 0, 28}};
+static const ParamSchema list714[] = {{"data", PARAM_SINGLE, 0, 29}, {"shape", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list715[] = {{"reshaped", PARAM_SINGLE, 0, 29}};
+static const ParamSchema list716[] = {{"data", PARAM_SINGLE, 0, 30}, {"shape", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list717[] = {{"reshaped", PARAM_SINGLE, 0, 30}};
+static const ParamSchema list718[] = {{"data", PARAM_SINGLE, 0, 31}, {"shape", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list719[] = {{"reshaped", PARAM_SINGLE, 0, 31}};
+static const ParamSchema list720[] = {{"X", PARAM_SINGLE, 0, 25}, {"scales", PARAM_SINGLE, -1, 23}};
+static const AttrSchema list721[] = {{"mode", ATTR_STRING, FIELD(ResizeAttrs, mode), 0, 1, {.s = {"nearest", 7}}}};
+static const ParamSchema list722[] = {{"X", PARAM_SINGLE, 0, 25}, {"roi", PARAM_SINGLE, 1, 0}, {"scales", PARAM_SINGLE, -1, 23}, {"sizes", PARAM_OPTIONAL, -1, 6}};
+static const AttrSchema list723[] = {{"coordinate_transformation_mode", ATTR_STRING, FIELD(ResizeAttrs, coordinate_transformation_mode), 0, 1, {.s = {"half_pixel", 10}}}, {"cubic_coeff_a", ATTR_FLOAT, FIELD(ResizeAttrs, cubic_coeff_a), 0, 1, {.f = -0x1.8p-1f}}, {"exclude_outside", ATTR_INT, FIELD(ResizeAttrs, exclude_outside), 0, 1, {.i = 0}}, {"extrapolation_value", ATTR_FLOAT, FIELD(ResizeAttrs, extrapolation_value), 0, 1, {.f = 0x0p+0f}}, {"mode", ATTR_STRING, FIELD(ResizeAttrs, mode), 0, 1, {.s = {"nearest", 7}}}, {"nearest_mode", ATTR_STRING, FIELD(ResizeAttrs, nearest_mode), 0, 1, {.s = {"round_prefer_floor", 18}}}};
+static const ParamSchema list724[] = {{"X", PARAM_SINGLE, 0, 24}, {"roi", PARAM_OPTIONAL, 1, 0}, {"scales", PARAM_OPTIONAL, -1, 23}, {"sizes", PARAM_OPTIONAL, -1, 6}};
+static const TypeVariable list725[] = {{"T1", 24}, {"T2", 0}};
+static const AttrSchema list726[] = {{"antialias", ATTR_INT, FIELD(ResizeAttrs, antialias), 0, 1, {.i = 0}}, {"axes", ATTR_INTS, FIELD(ResizeAttrs, axes), 0, 0, {0}}, {"coordinate_transformation_mode", ATTR_STRING, FIELD(ResizeAttrs, coordinate_transformation_mode), 0, 1, {.s = {"half_pixel", 10}}}, {"cubic_coeff_a", ATTR_FLOAT, FIELD(ResizeAttrs, cubic_coeff_a), 0, 1, {.f = -0x1.8p-1f}}, {"exclude_outside", ATTR_INT, FIELD(ResizeAttrs, exclude_outside), 0, 1, {.i = 0}}, {"extrapolation_value", ATTR_FLOAT, FIELD(ResizeAttrs, extrapolation_value), 0, 1, {.f = 0x0p+0f}}, {"keep_aspect_ratio_policy", ATTR_STRING, FIELD(ResizeAttrs, keep_aspect_ratio_policy), 0, 1, {.s = {"stretch", 7}}}, {"mode", ATTR_STRING, FIELD(ResizeAttrs, mode), 0, 1, {.s = {"nearest", 7}}}, {"nearest_mode", ATTR_STRING, FIELD(ResizeAttrs, nearest_mode), 0, 1, {.s = {"round_prefer_floor", 18}}}};
+static const ParamSchema list727[] = {{"input", PARAM_SINGLE, 0, 25}, {"sequence_lens", PARAM_SINGLE, -1, 6}};
+static const AttrSchema list728[] = {{"batch_axis", ATTR_INT, FIELD(ReverseSequenceAttrs, batch_axis), 0, 1, {.i = 1}}, {"time_axis", ATTR_INT, FIELD(ReverseSequenceAttrs, time_axis), 0, 1, {.i = 0}}};
+static const ParamSchema list729[] = {{"input", PARAM_SINGLE, 0, 24}, {"sequence_lens", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list730[] = {{"X", PARAM_SINGLE, 0, 0}, {"rois", PARAM_SINGLE, 0, 0}, {"batch_indices", PARAM_SINGLE, 1, 6}};
+static const AttrSchema list731[] = {{"mode", ATTR_STRING, FIELD(RoiAlignAttrs, mode), 0, 1, {.s = {"avg", 3}}}, {"output_height", ATTR_INT, FIELD(RoiAlignAttrs, output_height), 0, 1, {.i = 1}}, {"output_width", ATTR_INT, FIELD(RoiAlignAttrs, output_width), 0, 1, {.i = 1}}, {"sampling_ratio", ATTR_INT, FIELD(RoiAlignAttrs, sampling_ratio), 0, 1, {.i = 0}}, {"spatial_scale", ATTR_FLOAT, FIELD(RoiAlignAttrs, spatial_scale), 0, 1, {.f = 0x1p+0f}}};
+static const AttrSchema list732[] = {{"coordinate_transformation_mode", ATTR_STRING, FIELD(RoiAlignAttrs, coordinate_transformation_mode), 0, 1, {.s = {"half_pixel", 10}}}, {"mode", ATTR_STRING, FIELD(RoiAlignAttrs, mode), 0, 1, {.s = {"avg", 3}}}, {"output_height", ATTR_INT, FIELD(RoiAlignAttrs, output_height), 0, 1, {.i = 1}}, {"output_width", ATTR_INT, FIELD(RoiAlignAttrs, output_width), 0, 1, {.i = 1}}, {"sampling_ratio", ATTR_INT, FIELD(RoiAlignAttrs, sampling_ratio), 0, 1, {.i = 0}}, {"spatial_scale", ATTR_FLOAT, FIELD(RoiAlignAttrs, spatial_scale), 0, 1, {.f = 0x1p+0f}}};
+static const ParamSchema list733[] = {{"X", PARAM_SINGLE, 0, 3}, {"rois", PARAM_SINGLE, 0, 3}, {"batch_indices", PARAM_SINGLE, 1, 6}};
+static const ParamSchema list734[] = {{"X", PARAM_SINGLE, 0, 22}, {"cos_cache", PARAM_SINGLE, 0, 22}, {"sin_cache", PARAM_SINGLE, 0, 22}, {"position_ids", PARAM_OPTIONAL, 1, 6}};
+static const ParamSchema list735[] = {{"Y", PARAM_SINGLE, 0, 22}};
+static const TypeVariable list736[] = {{"T", 22}, {"M", 6}};
+static const AttrSchema list737[] = {{"interleaved", ATTR_INT, FIELD(RotaryEmbeddingAttrs, interleaved), 0, 1, {.i = 0}}, {"num_heads", ATTR_INT, FIELD(RotaryEmbeddingAttrs, num_heads), 0, 0, {0}}, {"rotary_embedding_dim", ATTR_INT, FIELD(RotaryEmbeddingAttrs, rotary_embedding_dim), 0, 1, {.i = 0}}};
+static const ParamSchema list738[] = {{"signal", PARAM_SINGLE, 0, 3}, {"frame_step", PARAM_SINGLE, 1, 12}, {"window", PARAM_OPTIONAL, 0, 3}, {"frame_length", PARAM_OPTIONAL, 1, 12}};
+static const AttrSchema list739[] = {{"onesided", ATTR_INT, FIELD(STFTAttrs, onesided), 0, 1, {.i = 1}}};
+static const AttrSchema list740[] = {{"scale", ATTR_FLOAT, FIELD(ScaleAttrs, scale), 0, 1, {.f = 0x1p+0f}}};
+static const AttrSchema list741[] = {{"alpha", ATTR_FLOAT, FIELD(ScaledTanhAttrs, alpha), 0, 0, {0}}, {"beta", ATTR_FLOAT, FIELD(ScaledTanhAttrs, beta), 0, 0, {0}}};
+static const ParamSchema list742[] = {{"sequence_lens", PARAM_OPTIONAL, 0, 6}, {"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 1, 25}};
+static const ParamSchema list743[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 1, 25}};
+static const TypeVariable list744[] = {{"I", 6}, {"V", 25}};
+static const AttrSchema list745[] = {{"body", ATTR_GRAPH, FIELD(ScanAttrs, body), 1, 0, {0}}, {"directions", ATTR_INTS, FIELD(ScanAttrs, directions), 0, 0, {0}}, {"num_scan_inputs", ATTR_INT, FIELD(ScanAttrs, num_scan_inputs), 1, 0, {0}}};
+static const ParamSchema list746[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 25}};
+static const ParamSchema list747[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 25}};
+static const TypeVariable list748[] = {{"V", 25}};
+static const AttrSchema list749[] = {{"body", ATTR_GRAPH, FIELD(ScanAttrs, body), 1, 0, {0}}, {"num_scan_inputs", ATTR_INT, FIELD(ScanAttrs, num_scan_inputs), 1, 0, {0}}, {"scan_input_axes", ATTR_INTS, FIELD(ScanAttrs, scan_input_axes), 0, 0, {0}}, {"scan_input_directions", ATTR_INTS, FIELD(ScanAttrs, scan_input_directions), 0, 0, {0}}, {"scan_output_axes", ATTR_INTS, FIELD(ScanAttrs, scan_output_axes), 0, 0, {0}}, {"scan_output_directions", ATTR_INTS, FIELD(ScanAttrs, scan_output_directions), 0, 0, {0}}};
+static const ParamSchema list750[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 24}};
+static const ParamSchema list751[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 24}};
+static const TypeVariable list752[] = {{"V", 24}};
+static const ParamSchema list753[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 27}};
+static const ParamSchema list754[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 27}};
+static const TypeVariable list755[] = {{"V", 27}};
+static const ParamSchema list756[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 28}};
+static const ParamSchema list757[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 28}};
+static const TypeVariable list758[] = {{"V", 28}};
+static const ParamSchema list759[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 29}};
+static const ParamSchema list760[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 29}};
+static const TypeVariable list761[] = {{"V", 29}};
+static const ParamSchema list762[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 30}};
+static const ParamSchema list763[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 30}};
+static const TypeVariable list764[] = {{"V", 30}};
+static const ParamSchema list765[] = {{"initial_state_and_scan_inputs", PARAM_VARIADIC_MIXED, 0, 31}};
+static const ParamSchema list766[] = {{"final_state_and_scan_outputs", PARAM_VARIADIC_MIXED, 0, 31}};
+static const TypeVariable list767[] = {{"V", 31}};
+static const ParamSchema list768[] = {{"data", PARAM_SINGLE, 0, 25}, {"indices", PARAM_SINGLE, 1, 12}, {"updates", PARAM_SINGLE, 0, 25}};
+static const AttrSchema list769[] = {{"axis", ATTR_INT, FIELD(ScatterAttrs, axis), 0, 1, {.i = 0}}};
+static const AttrSchema list770[] = {{"axis", ATTR_INT, FIELD(ScatterElementsAttrs, axis), 0, 1, {.i = 0}}};
+static const ParamSchema list771[] = {{"data", PARAM_SINGLE, 0, 24}, {"indices", PARAM_SINGLE, 1, 12}, {"updates", PARAM_SINGLE, 0, 24}};
+static const AttrSchema list772[] = {{"axis", ATTR_INT, FIELD(ScatterElementsAttrs, axis), 0, 1, {.i = 0}}, {"reduction", ATTR_STRING, FIELD(ScatterElementsAttrs, reduction), 0, 1, {.s = {"none", 4}}}};
+static const ParamSchema list773[] = {{"data", PARAM_SINGLE, 0, 25}, {"indices", PARAM_SINGLE, -1, 6}, {"updates", PARAM_SINGLE, 0, 25}};
+static const ParamSchema list774[] = {{"data", PARAM_SINGLE, 0, 24}, {"indices", PARAM_SINGLE, -1, 6}, {"updates", PARAM_SINGLE, 0, 24}};
+static const AttrSchema list775[] = {{"reduction", ATTR_STRING, FIELD(ScatterNDAttrs, reduction), 0, 1, {.s = {"none", 4}}}};
+static const AttrSchema list776[] = {{"alpha", ATTR_FLOAT, FIELD(SeluAttrs, alpha), 0, 1, {.f = 0x1.ac56d6p+0f}}, {"consumed_inputs", ATTR_INTS, FIELD(SeluAttrs, consumed_inputs), 0, 0, {0}}, {"gamma", ATTR_FLOAT, FIELD(SeluAttrs, gamma), 0, 1, {.f = 0x1.0cfaacp+0f}}};
+static const AttrSchema list777[] = {{"alpha", ATTR_FLOAT, FIELD(SeluAttrs, alpha), 0, 1, {.f = 0x1.ac5afap+0f}}, {"gamma", ATTR_FLOAT, FIELD(SeluAttrs, gamma), 0, 1, {.f = 0x1.0cfabep+0f}}};
+static const ParamSchema list778[] = {{"input_sequence", PARAM_SINGLE, 0, 26}, {"position", PARAM_SINGLE, 2, 12}};
+static const ParamSchema list779[] = {{"tensor", PARAM_SINGLE, 1, 25}};
+static const TypeVariable list780[] = {{"S", 26}, {"T", 25}, {"I", 12}};
+static const ParamSchema list781[] = {{"output_sequence", PARAM_SINGLE, 1, 26}};
+static const TypeVariable list782[] = {{"T", 25}, {"S", 26}};
+static const ParamSchema list783[] = {{"output", PARAM_SINGLE, 0, 26}};
+static const TypeVariable list784[] = {{"S", 26}};
+static const AttrSchema list785[] = {{"dtype", ATTR_INT, FIELD(SequenceEmptyAttrs, dtype), 0, 0, {0}, 1}};
+static const ParamSchema list786[] = {{"input_sequence", PARAM_SINGLE, 0, 26}, {"position", PARAM_OPTIONAL, 1, 12}};
+static const ParamSchema list787[] = {{"output_sequence", PARAM_SINGLE, 0, 26}};
+static const TypeVariable list788[] = {{"S", 26}, {"I", 12}};
+static const ParamSchema list789[] = {{"input_sequence", PARAM_SINGLE, 1, 26}, {"tensor", PARAM_SINGLE, 0, 25}, {"position", PARAM_OPTIONAL, 2, 12}};
+static const TypeVariable list790[] = {{"T", 25}, {"S", 26}, {"I", 12}};
+static const ParamSchema list791[] = {{"length", PARAM_SINGLE, 1, 6}};
+static const TypeVariable list792[] = {{"S", 26}, {"I", 6}};
+static const ParamSchema list793[] = {{"input_sequence", PARAM_SINGLE, 0, 26}, {"additional_inputs", PARAM_VARIADIC_MIXED, 1, 57}};
+static const ParamSchema list794[] = {{"out_sequence", PARAM_VARIADIC_MIXED, 0, 26}};
+static const TypeVariable list795[] = {{"S", 26}, {"V", 57}};
+static const AttrSchema list796[] = {{"body", ATTR_GRAPH, FIELD(SequenceMapAttrs, body), 1, 0, {0}}};
+static const ParamSchema list797[] = {{"data", PARAM_SINGLE, 0, 25}};
+static const ParamSchema list798[] = {{"shape", PARAM_SINGLE, 1, 6}};
+static const TypeVariable list799[] = {{"T", 25}, {"T1", 6}};
+static const ParamSchema list800[] = {{"data", PARAM_SINGLE, 0, 24}};
+static const TypeVariable list801[] = {{"T", 24}, {"T1", 6}};
+static const AttrSchema list802[] = {{"end", ATTR_INT, FIELD(ShapeAttrs, end), 0, 0, {0}}, {"start", ATTR_INT, FIELD(ShapeAttrs, start), 0, 1, {.i = 0}}};
+static const ParamSchema list803[] = {{"data", PARAM_SINGLE, 0, 27}};
+static const TypeVariable list804[] = {{"T", 27}, {"T1", 6}};
+static const ParamSchema list805[] = {{"data", PARAM_SINGLE, 0, 28}};
+static const TypeVariable list806[] = {{"T", 28}, {"T1", 6}};
+static const ParamSchema list807[] = {{"data", PARAM_SINGLE, 0, 29}};
+static const TypeVariable list808[] = {{"T", 29}, {"T1", 6}};
+static const ParamSchema list809[] = {{"data", PARAM_SINGLE, 0, 30}};
+static const TypeVariable list810[] = {{"T", 30}, {"T1", 6}};
+static const ParamSchema list811[] = {{"data", PARAM_SINGLE, 0, 31}};
+static const TypeVariable list812[] = {{"T", 31}, {"T1", 6}};
+static const AttrSchema list813[] = {{"bias", ATTR_FLOAT, FIELD(ShrinkAttrs, bias), 0, 1, {.f = 0x0p+0f}}, {"lambd", ATTR_FLOAT, FIELD(ShrinkAttrs, lambd), 0, 1, {.f = 0x1p-1f}}};
+static const AttrSchema list814[] = {{"consumed_inputs", ATTR_INTS, FIELD(SigmoidAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list815[] = {{"input", PARAM_SINGLE, 0, 2}};
+static const ParamSchema list816[] = {{"X", PARAM_SINGLE, 0, 3}, {"scale", PARAM_SINGLE, 2, 3}};
+static const ParamSchema list817[] = {{"Y", PARAM_SINGLE, 2, 3}, {"inv_std_var", PARAM_OPTIONAL, 1, 64}};
+static const AttrSchema list818[] = {{"axis", ATTR_INT, FIELD(SimplifiedLayerNormalizationAttrs, axis), 0, 1, {.i = -1}}, {"epsilon", ATTR_FLOAT, FIELD(SimplifiedLayerNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}, {"stash_type", ATTR_INT, FIELD(SimplifiedLayerNormalizationAttrs, stash_type), 0, 1, {.i = 1}, 1}};
+static const ParamSchema list819[] = {{"size", PARAM_SINGLE, 1, 6}};
+static const AttrSchema list820[] = {{"axes", ATTR_INTS, FIELD(SliceAttrs, axes), 0, 0, {0}}, {"ends", ATTR_INTS, FIELD(SliceAttrs, ends), 1, 0, {0}}, {"starts", ATTR_INTS, FIELD(SliceAttrs, starts), 1, 0, {0}}};
+static const ParamSchema list821[] = {{"data", PARAM_SINGLE, 0, 25}, {"starts", PARAM_SINGLE, 1, 12}, {"ends", PARAM_SINGLE, 1, 12}, {"axes", PARAM_OPTIONAL, 1, 12}, {"steps", PARAM_OPTIONAL, 1, 12}};
+static const ParamSchema list822[] = {{"data", PARAM_SINGLE, 0, 24}, {"starts", PARAM_SINGLE, 1, 12}, {"ends", PARAM_SINGLE, 1, 12}, {"axes", PARAM_OPTIONAL, 1, 12}, {"steps", PARAM_OPTIONAL, 1, 12}};
+static const AttrSchema list823[] = {{"axis", ATTR_INT, FIELD(SoftmaxAttrs, axis), 0, 1, {.i = 1}}};
+static const AttrSchema list824[] = {{"axis", ATTR_INT, FIELD(SoftmaxAttrs, axis), 0, 1, {.i = -1}}};
+static const ParamSchema list825[] = {{"scores", PARAM_SINGLE, 0, 0}, {"labels", PARAM_SINGLE, 1, 12}, {"weights", PARAM_OPTIONAL, 0, 0}};
+static const ParamSchema list826[] = {{"output", PARAM_SINGLE, 0, 0}, {"log_prob", PARAM_OPTIONAL, 0, 0}};
+static const AttrSchema list827[] = {{"ignore_index", ATTR_INT, FIELD(SoftmaxCrossEntropyLossAttrs, ignore_index), 0, 0, {0}}, {"reduction", ATTR_STRING, FIELD(SoftmaxCrossEntropyLossAttrs, reduction), 0, 1, {.s = {"mean", 4}}}};
+static const ParamSchema list828[] = {{"scores", PARAM_SINGLE, 0, 3}, {"labels", PARAM_SINGLE, 1, 12}, {"weights", PARAM_OPTIONAL, 0, 3}};
+static const ParamSchema list829[] = {{"output", PARAM_SINGLE, 0, 3}, {"log_prob", PARAM_OPTIONAL, 0, 3}};
+static const AttrSchema list830[] = {{"blocksize", ATTR_INT, FIELD(SpaceToDepthAttrs, blocksize), 1, 0, {0}}};
+static const AttrSchema list831[] = {{"blocksize", ATTR_INT, FIELD(SpaceToDepthAttrs, blocksize), 1, 0, {0}}, {"mode", ATTR_STRING, FIELD(SpaceToDepthAttrs, mode), 0, 1, {.s = {"DCR", 3}}}};
+static const ParamSchema list832[] = {{"input", PARAM_SINGLE, 0, 0}, {"split", PARAM_OPTIONAL, 0, 0}};
+static const ParamSchema list833[] = {{"outputs...", PARAM_VARIADIC, 0, 0}};
+static const AttrSchema list834[] = {{"axis", ATTR_INT, FIELD(SplitAttrs, axis), 0, 0, {0}}, {"split", ATTR_INTS, FIELD(SplitAttrs, split), 0, 0, {0}}};
+static const ParamSchema list835[] = {{"outputs", PARAM_VARIADIC, 0, 25}};
+static const AttrSchema list836[] = {{"axis", ATTR_INT, FIELD(SplitAttrs, axis), 0, 1, {.i = 0}}, {"split", ATTR_INTS, FIELD(SplitAttrs, split), 0, 0, {0}}};
+static const ParamSchema list837[] = {{"input", PARAM_SINGLE, 0, 24}, {"split", PARAM_OPTIONAL, -1, 6}};
+static const ParamSchema list838[] = {{"outputs", PARAM_VARIADIC, 0, 24}};
+static const AttrSchema list839[] = {{"axis", ATTR_INT, FIELD(SplitAttrs, axis), 0, 1, {.i = 0}}};
+static const AttrSchema list840[] = {{"axis", ATTR_INT, FIELD(SplitAttrs, axis), 0, 1, {.i = 0}}, {"num_outputs", ATTR_INT, FIELD(SplitAttrs, num_outputs), 0, 0, {0}}};
+static const ParamSchema list841[] = {{"input", PARAM_SINGLE, 0, 25}, {"split", PARAM_OPTIONAL, 1, 12}};
+static const ParamSchema list842[] = {{"output_sequence", PARAM_SINGLE, 2, 26}};
+static const TypeVariable list843[] = {{"T", 25}, {"I", 12}, {"S", 26}};
+static const AttrSchema list844[] = {{"axis", ATTR_INT, FIELD(SplitToSequenceAttrs, axis), 0, 1, {.i = 0}}, {"keepdims", ATTR_INT, FIELD(SplitToSequenceAttrs, keepdims), 0, 1, {.i = 1}}};
+static const ParamSchema list845[] = {{"input", PARAM_SINGLE, 0, 24}, {"split", PARAM_OPTIONAL, 1, 12}};
+static const ParamSchema list846[] = {{"output_sequence", PARAM_SINGLE, 2, 92}};
+static const TypeVariable list847[] = {{"T", 24}, {"I", 12}, {"S", 92}};
+static const AttrSchema list848[] = {{"consumed_inputs", ATTR_INTS, FIELD(SqrtAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list849[] = {{"squeezed", PARAM_SINGLE, 0, 25}};
+static const AttrSchema list850[] = {{"axes", ATTR_INTS, FIELD(SqueezeAttrs, axes), 0, 0, {0}}};
+static const ParamSchema list851[] = {{"data", PARAM_SINGLE, 0, 24}, {"axes", PARAM_OPTIONAL, -1, 6}};
+static const ParamSchema list852[] = {{"squeezed", PARAM_SINGLE, 0, 24}};
+static const ParamSchema list853[] = {{"data", PARAM_SINGLE, 0, 28}, {"axes", PARAM_OPTIONAL, -1, 6}};
+static const ParamSchema list854[] = {{"squeezed", PARAM_SINGLE, 0, 28}};
+static const ParamSchema list855[] = {{"data", PARAM_SINGLE, 0, 29}, {"axes", PARAM_OPTIONAL, -1, 6}};
+static const ParamSchema list856[] = {{"squeezed", PARAM_SINGLE, 0, 29}};
+static const ParamSchema list857[] = {{"data", PARAM_SINGLE, 0, 30}, {"axes", PARAM_OPTIONAL, -1, 6}};
+static const ParamSchema list858[] = {{"squeezed", PARAM_SINGLE, 0, 30}};
+static const ParamSchema list859[] = {{"data", PARAM_SINGLE, 0, 31}, {"axes", PARAM_OPTIONAL, -1, 6}};
+static const ParamSchema list860[] = {{"squeezed", PARAM_SINGLE, 0, 31}};
+static const ParamSchema list861[] = {{"X", PARAM_SINGLE, 0, 91}, {"Y", PARAM_SINGLE, 0, 91}};
+static const ParamSchema list862[] = {{"Z", PARAM_SINGLE, 0, 91}};
+static const TypeVariable list863[] = {{"T", 91}};
+static const ParamSchema list864[] = {{"X", PARAM_SINGLE, -1, 91}};
+static const ParamSchema list865[] = {{"Y", PARAM_SINGLE, -1, 91}};
+static const AttrSchema list866[] = {{"case_change_action", ATTR_STRING, FIELD(StringNormalizerAttrs, case_change_action), 0, 1, {.s = {"NONE", 4}}}, {"is_case_sensitive", ATTR_INT, FIELD(StringNormalizerAttrs, is_case_sensitive), 0, 1, {.i = 0}}, {"locale", ATTR_STRING, FIELD(StringNormalizerAttrs, locale), 0, 0, {0}}, {"stopwords", ATTR_STRINGS, FIELD(StringNormalizerAttrs, stopwords), 0, 0, {0}}};
+static const ParamSchema list867[] = {{"Y", PARAM_SINGLE, 1, 91}, {"Z", PARAM_SINGLE, 2, 6}};
+static const TypeVariable list868[] = {{"T1", 91}, {"T2", 91}, {"T3", 6}};
+static const AttrSchema list869[] = {{"delimiter", ATTR_STRING, FIELD(StringSplitAttrs, delimiter), 0, 0, {0}}, {"maxsplit", ATTR_INT, FIELD(StringSplitAttrs, maxsplit), 0, 0, {0}}};
+static const AttrSchema list870[] = {{"axis", ATTR_INT, FIELD(SubAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(SubAttrs, broadcast), 0, 1, {.i = 0}}, {"consumed_inputs", ATTR_INTS, FIELD(SubAttrs, consumed_inputs), 0, 0, {0}}};
+static const AttrSchema list871[] = {{"axis", ATTR_INT, FIELD(SubAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(SubAttrs, broadcast), 0, 1, {.i = 0}}};
+static const ParamSchema list872[] = {{"sum", PARAM_SINGLE, 0, 0}};
+static const AttrSchema list873[] = {{"consumed_inputs", ATTR_INTS, FIELD(SumAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list874[] = {{"sum", PARAM_SINGLE, 0, 3}};
+static const AttrSchema list875[] = {{"alpha", ATTR_FLOAT, FIELD(SwiGLUAttrs, alpha), 0, 1, {.f = 0x1p+0f}}};
+static const AttrSchema list876[] = {{"alpha", ATTR_FLOAT, FIELD(SwishAttrs, alpha), 0, 1, {.f = 0x1p+0f}}};
+static const AttrSchema list877[] = {{"consumed_inputs", ATTR_INTS, FIELD(TanhAttrs, consumed_inputs), 0, 0, {0}}};
+static const ParamSchema list878[] = {{"past_cache", PARAM_SINGLE, 0, 30}, {"update", PARAM_SINGLE, 0, 30}, {"write_indices", PARAM_OPTIONAL, -1, 6}};
+static const ParamSchema list879[] = {{"present_cache", PARAM_SINGLE, 0, 30}};
+static const AttrSchema list880[] = {{"axis", ATTR_INT, FIELD(TensorScatterAttrs, axis), 0, 1, {.i = -2}}, {"mode", ATTR_STRING, FIELD(TensorScatterAttrs, mode), 0, 1, {.s = {"linear", 6}}}};
+static const ParamSchema list881[] = {{"X", PARAM_SINGLE, 0, 93}};
+static const ParamSchema list882[] = {{"Y", PARAM_SINGLE, 1, 23}};
+static const TypeVariable list883[] = {{"T", 93}, {"T1", 23}};
+static const AttrSchema list884[] = {{"max_gram_length", ATTR_INT, FIELD(TfIdfVectorizerAttrs, max_gram_length), 1, 0, {0}}, {"max_skip_count", ATTR_INT, FIELD(TfIdfVectorizerAttrs, max_skip_count), 1, 0, {0}}, {"min_gram_length", ATTR_INT, FIELD(TfIdfVectorizerAttrs, min_gram_length), 1, 0, {0}}, {"mode", ATTR_STRING, FIELD(TfIdfVectorizerAttrs, mode), 1, 0, {0}}, {"ngram_counts", ATTR_INTS, FIELD(TfIdfVectorizerAttrs, ngram_counts), 1, 0, {0}}, {"ngram_indexes", ATTR_INTS, FIELD(TfIdfVectorizerAttrs, ngram_indexes), 1, 0, {0}}, {"pool_int64s", ATTR_INTS, FIELD(TfIdfVectorizerAttrs, pool_int64s), 0, 0, {0}}, {"pool_strings", ATTR_STRINGS, FIELD(TfIdfVectorizerAttrs, pool_strings), 0, 0, {0}}, {"weights", ATTR_FLOATS, FIELD(TfIdfVectorizerAttrs, weights), 0, 0, {0}}};
+static const AttrSchema list885[] = {{"alpha", ATTR_FLOAT, FIELD(ThresholdedReluAttrs, alpha), 0, 1, {.f = 0x1p+0f}}};
+static const ParamSchema list886[] = {{"input", PARAM_SINGLE, 0, 0}, {"tiles", PARAM_SINGLE, 0, 0}, {"axis", PARAM_SINGLE, 0, 0}};
+static const TypeVariable list887[] = {{"T", 0}, {"T1", 6}};
+static const ParamSchema list888[] = {{"input", PARAM_SINGLE, 0, 25}, {"repeats", PARAM_SINGLE, 1, 6}};
+static const ParamSchema list889[] = {{"input", PARAM_SINGLE, 0, 24}, {"repeats", PARAM_SINGLE, 1, 6}};
+static const ParamSchema list890[] = {{"Values", PARAM_SINGLE, 0, 0}, {"Indices", PARAM_SINGLE, 1, 6}};
+static const AttrSchema list891[] = {{"axis", ATTR_INT, FIELD(TopKAttrs, axis), 0, 1, {.i = -1}}, {"k", ATTR_INT, FIELD(TopKAttrs, k), 1, 0, {0}}};
+static const ParamSchema list892[] = {{"X", PARAM_SINGLE, 0, 0}, {"K", PARAM_SINGLE, -1, 6}};
+static const AttrSchema list893[] = {{"axis", ATTR_INT, FIELD(TopKAttrs, axis), 0, 1, {.i = -1}}};
+static const ParamSchema list894[] = {{"X", PARAM_SINGLE, 0, 1}, {"K", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list895[] = {{"Values", PARAM_SINGLE, 0, 1}, {"Indices", PARAM_SINGLE, 1, 6}};
+static const TypeVariable list896[] = {{"T", 1}, {"I", 6}};
+static const AttrSchema list897[] = {{"axis", ATTR_INT, FIELD(TopKAttrs, axis), 0, 1, {.i = -1}}, {"largest", ATTR_INT, FIELD(TopKAttrs, largest), 0, 1, {.i = 1}}, {"sorted", ATTR_INT, FIELD(TopKAttrs, sorted), 0, 1, {.i = 1}}};
+static const ParamSchema list898[] = {{"X", PARAM_SINGLE, 0, 2}, {"K", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list899[] = {{"Values", PARAM_SINGLE, 0, 2}, {"Indices", PARAM_SINGLE, 1, 6}};
+static const TypeVariable list900[] = {{"T", 2}, {"I", 6}};
+static const ParamSchema list901[] = {{"transposed", PARAM_SINGLE, 0, 25}};
+static const AttrSchema list902[] = {{"perm", ATTR_INTS, FIELD(TransposeAttrs, perm), 0, 0, {0}}};
+static const ParamSchema list903[] = {{"transposed", PARAM_SINGLE, 0, 24}};
+static const ParamSchema list904[] = {{"transposed", PARAM_SINGLE, 0, 28}};
+static const ParamSchema list905[] = {{"transposed", PARAM_SINGLE, 0, 29}};
+static const ParamSchema list906[] = {{"transposed", PARAM_SINGLE, 0, 30}};
+static const ParamSchema list907[] = {{"transposed", PARAM_SINGLE, 0, 31}};
+static const ParamSchema list908[] = {{"input", PARAM_SINGLE, 0, 24}, {"k", PARAM_OPTIONAL, -1, 6}};
+static const AttrSchema list909[] = {{"upper", ATTR_INT, FIELD(TriluAttrs, upper), 0, 1, {.i = 1}}};
+static const ParamSchema list910[] = {{"Y", PARAM_SINGLE, 0, 25}, {"indices", PARAM_OPTIONAL, -1, 6}, {"inverse_indices", PARAM_OPTIONAL, -1, 6}, {"counts", PARAM_OPTIONAL, -1, 6}};
+static const AttrSchema list911[] = {{"axis", ATTR_INT, FIELD(UniqueAttrs, axis), 0, 0, {0}}, {"sorted", ATTR_INT, FIELD(UniqueAttrs, sorted), 0, 1, {.i = 1}}};
+static const ParamSchema list912[] = {{"Y", PARAM_SINGLE, 0, 24}, {"indices", PARAM_OPTIONAL, -1, 6}, {"inverse_indices", PARAM_OPTIONAL, -1, 6}, {"counts", PARAM_OPTIONAL, -1, 6}};
+static const ParamSchema list913[] = {{"X", PARAM_SINGLE, 1, 75}, {"count", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list914[] = {{"Y", PARAM_SINGLE, 0, 47}};
+static const AttrSchema list915[] = {{"axis", ATTR_INT, FIELD(UnpackAttrs, axis), 0, 1, {.i = -1}}, {"bits", ATTR_INT, FIELD(UnpackAttrs, bits), 0, 0, {0}}, {"group_size", ATTR_INT, FIELD(UnpackAttrs, group_size), 0, 0, {0}}, {"radix", ATTR_INT, FIELD(UnpackAttrs, radix), 0, 0, {0}}};
+static const ParamSchema list916[] = {{"expanded", PARAM_SINGLE, 0, 25}};
+static const AttrSchema list917[] = {{"axes", ATTR_INTS, FIELD(UnsqueezeAttrs, axes), 1, 0, {0}}};
+static const ParamSchema list918[] = {{"data", PARAM_SINGLE, 0, 24}, {"axes", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list919[] = {{"expanded", PARAM_SINGLE, 0, 24}};
+static const ParamSchema list920[] = {{"data", PARAM_SINGLE, 0, 28}, {"axes", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list921[] = {{"expanded", PARAM_SINGLE, 0, 28}};
+static const ParamSchema list922[] = {{"data", PARAM_SINGLE, 0, 29}, {"axes", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list923[] = {{"expanded", PARAM_SINGLE, 0, 29}};
+static const ParamSchema list924[] = {{"data", PARAM_SINGLE, 0, 30}, {"axes", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list925[] = {{"expanded", PARAM_SINGLE, 0, 30}};
+static const ParamSchema list926[] = {{"data", PARAM_SINGLE, 0, 31}, {"axes", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list927[] = {{"expanded", PARAM_SINGLE, 0, 31}};
+static const ParamSchema list928[] = {{"X", PARAM_SINGLE, 0, 94}};
+static const ParamSchema list929[] = {{"Y", PARAM_SINGLE, 0, 94}};
+static const TypeVariable list930[] = {{"T", 94}};
+static const AttrSchema list931[] = {{"height_scale", ATTR_FLOAT, FIELD(UpsampleAttrs, height_scale), 1, 0, {0}}, {"mode", ATTR_STRING, FIELD(UpsampleAttrs, mode), 0, 1, {.s = {"nearest", 7}}}, {"width_scale", ATTR_FLOAT, FIELD(UpsampleAttrs, width_scale), 1, 0, {0}}};
+static const AttrSchema list932[] = {{"mode", ATTR_STRING, FIELD(UpsampleAttrs, mode), 0, 1, {.s = {"nearest", 7}}}, {"scales", ATTR_FLOATS, FIELD(UpsampleAttrs, scales), 1, 0, {0}}};
+static const AttrSchema list933[] = {{"mode", ATTR_STRING, FIELD(UpsampleAttrs, mode), 0, 1, {.s = {"nearest", 7}}}};
+static const ParamSchema list934[] = {{"condition", PARAM_SINGLE, 0, 7}, {"X", PARAM_SINGLE, 1, 25}, {"Y", PARAM_SINGLE, 1, 25}};
+static const ParamSchema list935[] = {{"output", PARAM_SINGLE, 1, 25}};
+static const TypeVariable list936[] = {{"B", 7}, {"T", 25}};
+static const ParamSchema list937[] = {{"condition", PARAM_SINGLE, 0, 7}, {"X", PARAM_SINGLE, 1, 24}, {"Y", PARAM_SINGLE, 1, 24}};
+static const ParamSchema list938[] = {{"output", PARAM_SINGLE, 1, 24}};
+static const TypeVariable list939[] = {{"B", 7}, {"T", 24}};
+static const AttrSchema list940[] = {{"axis", ATTR_INT, FIELD(XorAttrs, axis), 0, 0, {0}}, {"broadcast", ATTR_INT, FIELD(XorAttrs, broadcast), 0, 1, {.i = 0}}};
+static const ParamSchema list941[] = {{"X", PARAM_SINGLE, 0, 95}, {"Y", PARAM_SINGLE, -1, 6}};
+static const ParamSchema list942[] = {{"Z", PARAM_SINGLE, 0, 95}};
+static const TypeVariable list943[] = {{"T", 95}};
+static const ParamSchema list944[] = {{"X", PARAM_SINGLE, 0, 96}};
+static const ParamSchema list945[] = {{"Y", PARAM_SINGLE, 0, 96}};
+static const TypeVariable list946[] = {{"T", 96}};
+static const AttrSchema list947[] = {{"threshold", ATTR_FLOAT, FIELD(BinarizerAttrs, threshold), 0, 1, {.f = 0x0p+0f}}};
+static const ParamSchema list948[] = {{"X", PARAM_SINGLE, 0, 97}};
+static const ParamSchema list949[] = {{"Y", PARAM_SINGLE, 1, 98}};
+static const TypeVariable list950[] = {{"T1", 97}, {"T2", 98}};
+static const AttrSchema list951[] = {{"cast_to", ATTR_STRING, FIELD(CastMapAttrs, cast_to), 0, 1, {.s = {"TO_FLOAT", 8}}}, {"map_form", ATTR_STRING, FIELD(CastMapAttrs, map_form), 0, 1, {.s = {"DENSE", 5}}}, {"max_map", ATTR_INT, FIELD(CastMapAttrs, max_map), 0, 1, {.i = 1}}};
+static const ParamSchema list952[] = {{"X", PARAM_SINGLE, 0, 99}};
+static const ParamSchema list953[] = {{"Y", PARAM_SINGLE, 1, 99}};
+static const TypeVariable list954[] = {{"T1", 99}, {"T2", 99}};
+static const AttrSchema list955[] = {{"cats_int64s", ATTR_INTS, FIELD(CategoryMapperAttrs, cats_int64s), 0, 0, {0}}, {"cats_strings", ATTR_STRINGS, FIELD(CategoryMapperAttrs, cats_strings), 0, 0, {0}}, {"default_int64", ATTR_INT, FIELD(CategoryMapperAttrs, default_int64), 0, 1, {.i = -1}}, {"default_string", ATTR_STRING, FIELD(CategoryMapperAttrs, default_string), 0, 1, {.s = {"_Unused", 7}}}};
+static const ParamSchema list956[] = {{"X", PARAM_SINGLE, 0, 100}};
+static const ParamSchema list957[] = {{"Y", PARAM_SINGLE, 1, 101}};
+static const TypeVariable list958[] = {{"T1", 100}, {"T2", 101}};
+static const AttrSchema list959[] = {{"int64_vocabulary", ATTR_INTS, FIELD(DictVectorizerAttrs, int64_vocabulary), 0, 0, {0}}, {"string_vocabulary", ATTR_STRINGS, FIELD(DictVectorizerAttrs, string_vocabulary), 0, 0, {0}}};
+static const ParamSchema list960[] = {{"X", PARAM_VARIADIC, 0, 96}};
+static const ParamSchema list961[] = {{"Y", PARAM_SINGLE, -1, 23}};
+static const TypeVariable list962[] = {{"T1", 96}};
+static const AttrSchema list963[] = {{"inputdimensions", ATTR_INTS, FIELD(FeatureVectorizerAttrs, inputdimensions), 0, 0, {0}}};
+static const AttrSchema list964[] = {{"imputed_value_floats", ATTR_FLOATS, FIELD(ImputerAttrs, imputed_value_floats), 0, 0, {0}}, {"imputed_value_int64s", ATTR_INTS, FIELD(ImputerAttrs, imputed_value_int64s), 0, 0, {0}}, {"replaced_value_float", ATTR_FLOAT, FIELD(ImputerAttrs, replaced_value_float), 0, 1, {.f = 0x0p+0f}}, {"replaced_value_int64", ATTR_INT, FIELD(ImputerAttrs, replaced_value_int64), 0, 1, {.i = 0}}};
+static const AttrSchema list965[] = {{"classes_strings", ATTR_STRINGS, FIELD(LabelEncoderAttrs, classes_strings), 0, 0, {0}}, {"default_int64", ATTR_INT, FIELD(LabelEncoderAttrs, default_int64), 0, 1, {.i = -1}}, {"default_string", ATTR_STRING, FIELD(LabelEncoderAttrs, default_string), 0, 1, {.s = {"_Unused", 7}}}};
+static const ParamSchema list966[] = {{"X", PARAM_SINGLE, 0, 98}};
+static const TypeVariable list967[] = {{"T1", 98}, {"T2", 98}};
+static const AttrSchema list968[] = {{"default_float", ATTR_FLOAT, FIELD(LabelEncoderAttrs, default_float), 0, 1, {.f = -0x0p+0f}}, {"default_int64", ATTR_INT, FIELD(LabelEncoderAttrs, default_int64), 0, 1, {.i = -1}}, {"default_string", ATTR_STRING, FIELD(LabelEncoderAttrs, default_string), 0, 1, {.s = {"_Unused", 7}}}, {"keys_floats", ATTR_FLOATS, FIELD(LabelEncoderAttrs, keys_floats), 0, 0, {0}}, {"keys_int64s", ATTR_INTS, FIELD(LabelEncoderAttrs, keys_int64s), 0, 0, {0}}, {"keys_strings", ATTR_STRINGS, FIELD(LabelEncoderAttrs, keys_strings), 0, 0, {0}}, {"values_floats", ATTR_FLOATS, FIELD(LabelEncoderAttrs, values_floats), 0, 0, {0}}, {"values_int64s", ATTR_INTS, FIELD(LabelEncoderAttrs, values_int64s), 0, 0, {0}}, {"values_strings", ATTR_STRINGS, FIELD(LabelEncoderAttrs, values_strings), 0, 0, {0}}};
+static const ParamSchema list969[] = {{"X", PARAM_SINGLE, 0, 102}};
+static const ParamSchema list970[] = {{"Y", PARAM_SINGLE, 1, 102}};
+static const TypeVariable list971[] = {{"T1", 102}, {"T2", 102}};
+static const AttrSchema list972[] = {{"default_float", ATTR_FLOAT, FIELD(LabelEncoderAttrs, default_float), 0, 1, {.f = -0x0p+0f}}, {"default_int64", ATTR_INT, FIELD(LabelEncoderAttrs, default_int64), 0, 1, {.i = -1}}, {"default_string", ATTR_STRING, FIELD(LabelEncoderAttrs, default_string), 0, 1, {.s = {"_Unused", 7}}}, {"default_tensor", ATTR_TENSOR, FIELD(LabelEncoderAttrs, default_tensor), 0, 0, {0}}, {"keys_floats", ATTR_FLOATS, FIELD(LabelEncoderAttrs, keys_floats), 0, 0, {0}}, {"keys_int64s", ATTR_INTS, FIELD(LabelEncoderAttrs, keys_int64s), 0, 0, {0}}, {"keys_strings", ATTR_STRINGS, FIELD(LabelEncoderAttrs, keys_strings), 0, 0, {0}}, {"keys_tensor", ATTR_TENSOR, FIELD(LabelEncoderAttrs, keys_tensor), 0, 0, {0}}, {"values_floats", ATTR_FLOATS, FIELD(LabelEncoderAttrs, values_floats), 0, 0, {0}}, {"values_int64s", ATTR_INTS, FIELD(LabelEncoderAttrs, values_int64s), 0, 0, {0}}, {"values_strings", ATTR_STRINGS, FIELD(LabelEncoderAttrs, values_strings), 0, 0, {0}}, {"values_tensor", ATTR_TENSOR, FIELD(LabelEncoderAttrs, values_tensor), 0, 0, {0}}};
+static const ParamSchema list973[] = {{"Y", PARAM_SINGLE, 1, 99}, {"Z", PARAM_SINGLE, -1, 23}};
+static const TypeVariable list974[] = {{"T1", 96}, {"T2", 99}};
+static const AttrSchema list975[] = {{"classlabels_ints", ATTR_INTS, FIELD(LinearClassifierAttrs, classlabels_ints), 0, 0, {0}}, {"classlabels_strings", ATTR_STRINGS, FIELD(LinearClassifierAttrs, classlabels_strings), 0, 0, {0}}, {"coefficients", ATTR_FLOATS, FIELD(LinearClassifierAttrs, coefficients), 1, 0, {0}}, {"intercepts", ATTR_FLOATS, FIELD(LinearClassifierAttrs, intercepts), 0, 0, {0}}, {"multi_class", ATTR_INT, FIELD(LinearClassifierAttrs, multi_class), 0, 1, {.i = 0}}, {"post_transform", ATTR_STRING, FIELD(LinearClassifierAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}};
+static const AttrSchema list976[] = {{"coefficients", ATTR_FLOATS, FIELD(LinearRegressorAttrs, coefficients), 0, 0, {0}}, {"intercepts", ATTR_FLOATS, FIELD(LinearRegressorAttrs, intercepts), 0, 0, {0}}, {"post_transform", ATTR_STRING, FIELD(LinearRegressorAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}, {"targets", ATTR_INT, FIELD(LinearRegressorAttrs, targets), 0, 1, {.i = 1}}};
+static const AttrSchema list977[] = {{"norm", ATTR_STRING, FIELD(NormalizerAttrs, norm), 0, 1, {.s = {"MAX", 3}}}};
+static const ParamSchema list978[] = {{"X", PARAM_SINGLE, 0, 95}};
+static const AttrSchema list979[] = {{"cats_int64s", ATTR_INTS, FIELD(OneHotEncoderAttrs, cats_int64s), 0, 0, {0}}, {"cats_strings", ATTR_STRINGS, FIELD(OneHotEncoderAttrs, cats_strings), 0, 0, {0}}, {"zeros", ATTR_INT, FIELD(OneHotEncoderAttrs, zeros), 0, 1, {.i = 1}}};
+static const AttrSchema list980[] = {{"classlabels_ints", ATTR_INTS, FIELD(SVMClassifierAttrs, classlabels_ints), 0, 0, {0}}, {"classlabels_strings", ATTR_STRINGS, FIELD(SVMClassifierAttrs, classlabels_strings), 0, 0, {0}}, {"coefficients", ATTR_FLOATS, FIELD(SVMClassifierAttrs, coefficients), 0, 0, {0}}, {"kernel_params", ATTR_FLOATS, FIELD(SVMClassifierAttrs, kernel_params), 0, 0, {0}}, {"kernel_type", ATTR_STRING, FIELD(SVMClassifierAttrs, kernel_type), 0, 1, {.s = {"LINEAR", 6}}}, {"post_transform", ATTR_STRING, FIELD(SVMClassifierAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}, {"prob_a", ATTR_FLOATS, FIELD(SVMClassifierAttrs, prob_a), 0, 0, {0}}, {"prob_b", ATTR_FLOATS, FIELD(SVMClassifierAttrs, prob_b), 0, 0, {0}}, {"rho", ATTR_FLOATS, FIELD(SVMClassifierAttrs, rho), 0, 0, {0}}, {"support_vectors", ATTR_FLOATS, FIELD(SVMClassifierAttrs, support_vectors), 0, 0, {0}}, {"vectors_per_class", ATTR_INTS, FIELD(SVMClassifierAttrs, vectors_per_class), 0, 0, {0}}};
+static const AttrSchema list981[] = {{"coefficients", ATTR_FLOATS, FIELD(SVMRegressorAttrs, coefficients), 0, 0, {0}}, {"kernel_params", ATTR_FLOATS, FIELD(SVMRegressorAttrs, kernel_params), 0, 0, {0}}, {"kernel_type", ATTR_STRING, FIELD(SVMRegressorAttrs, kernel_type), 0, 1, {.s = {"LINEAR", 6}}}, {"n_supports", ATTR_INT, FIELD(SVMRegressorAttrs, n_supports), 0, 1, {.i = 0}}, {"one_class", ATTR_INT, FIELD(SVMRegressorAttrs, one_class), 0, 1, {.i = 0}}, {"post_transform", ATTR_STRING, FIELD(SVMRegressorAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}, {"rho", ATTR_FLOATS, FIELD(SVMRegressorAttrs, rho), 0, 0, {0}}, {"support_vectors", ATTR_FLOATS, FIELD(SVMRegressorAttrs, support_vectors), 0, 0, {0}}};
+static const AttrSchema list982[] = {{"offset", ATTR_FLOATS, FIELD(ScalerAttrs, offset), 0, 0, {0}}, {"scale", ATTR_FLOATS, FIELD(ScalerAttrs, scale), 0, 0, {0}}};
+static const AttrSchema list983[] = {{"aggregate_function", ATTR_INT, FIELD(TreeEnsembleAttrs, aggregate_function), 0, 1, {.i = 1}}, {"leaf_targetids", ATTR_INTS, FIELD(TreeEnsembleAttrs, leaf_targetids), 1, 0, {0}}, {"leaf_weights", ATTR_TENSOR, FIELD(TreeEnsembleAttrs, leaf_weights), 1, 0, {0}}, {"membership_values", ATTR_TENSOR, FIELD(TreeEnsembleAttrs, membership_values), 0, 0, {0}}, {"n_targets", ATTR_INT, FIELD(TreeEnsembleAttrs, n_targets), 0, 0, {0}}, {"nodes_falseleafs", ATTR_INTS, FIELD(TreeEnsembleAttrs, nodes_falseleafs), 1, 0, {0}}, {"nodes_falsenodeids", ATTR_INTS, FIELD(TreeEnsembleAttrs, nodes_falsenodeids), 1, 0, {0}}, {"nodes_featureids", ATTR_INTS, FIELD(TreeEnsembleAttrs, nodes_featureids), 1, 0, {0}}, {"nodes_hitrates", ATTR_TENSOR, FIELD(TreeEnsembleAttrs, nodes_hitrates), 0, 0, {0}}, {"nodes_missing_value_tracks_true", ATTR_INTS, FIELD(TreeEnsembleAttrs, nodes_missing_value_tracks_true), 0, 0, {0}}, {"nodes_modes", ATTR_TENSOR, FIELD(TreeEnsembleAttrs, nodes_modes), 1, 0, {0}}, {"nodes_splits", ATTR_TENSOR, FIELD(TreeEnsembleAttrs, nodes_splits), 1, 0, {0}}, {"nodes_trueleafs", ATTR_INTS, FIELD(TreeEnsembleAttrs, nodes_trueleafs), 1, 0, {0}}, {"nodes_truenodeids", ATTR_INTS, FIELD(TreeEnsembleAttrs, nodes_truenodeids), 1, 0, {0}}, {"post_transform", ATTR_INT, FIELD(TreeEnsembleAttrs, post_transform), 0, 1, {.i = 0}}, {"tree_roots", ATTR_INTS, FIELD(TreeEnsembleAttrs, tree_roots), 1, 0, {0}}};
+static const AttrSchema list984[] = {{"base_values", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, base_values), 0, 0, {0}}, {"class_ids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, class_ids), 0, 0, {0}}, {"class_nodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, class_nodeids), 0, 0, {0}}, {"class_treeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, class_treeids), 0, 0, {0}}, {"class_weights", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, class_weights), 0, 0, {0}}, {"classlabels_int64s", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, classlabels_int64s), 0, 0, {0}}, {"classlabels_strings", ATTR_STRINGS, FIELD(TreeEnsembleClassifierAttrs, classlabels_strings), 0, 0, {0}}, {"nodes_falsenodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_falsenodeids), 0, 0, {0}}, {"nodes_featureids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_featureids), 0, 0, {0}}, {"nodes_hitrates", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, nodes_hitrates), 0, 0, {0}}, {"nodes_missing_value_tracks_true", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_missing_value_tracks_true), 0, 0, {0}}, {"nodes_modes", ATTR_STRINGS, FIELD(TreeEnsembleClassifierAttrs, nodes_modes), 0, 0, {0}}, {"nodes_nodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_nodeids), 0, 0, {0}}, {"nodes_treeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_treeids), 0, 0, {0}}, {"nodes_truenodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_truenodeids), 0, 0, {0}}, {"nodes_values", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, nodes_values), 0, 0, {0}}, {"post_transform", ATTR_STRING, FIELD(TreeEnsembleClassifierAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}};
+static const AttrSchema list985[] = {{"base_values", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, base_values), 0, 0, {0}}, {"base_values_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleClassifierAttrs, base_values_as_tensor), 0, 0, {0}}, {"class_ids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, class_ids), 0, 0, {0}}, {"class_nodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, class_nodeids), 0, 0, {0}}, {"class_treeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, class_treeids), 0, 0, {0}}, {"class_weights", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, class_weights), 0, 0, {0}}, {"class_weights_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleClassifierAttrs, class_weights_as_tensor), 0, 0, {0}}, {"classlabels_int64s", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, classlabels_int64s), 0, 0, {0}}, {"classlabels_strings", ATTR_STRINGS, FIELD(TreeEnsembleClassifierAttrs, classlabels_strings), 0, 0, {0}}, {"nodes_falsenodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_falsenodeids), 0, 0, {0}}, {"nodes_featureids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_featureids), 0, 0, {0}}, {"nodes_hitrates", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, nodes_hitrates), 0, 0, {0}}, {"nodes_hitrates_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleClassifierAttrs, nodes_hitrates_as_tensor), 0, 0, {0}}, {"nodes_missing_value_tracks_true", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_missing_value_tracks_true), 0, 0, {0}}, {"nodes_modes", ATTR_STRINGS, FIELD(TreeEnsembleClassifierAttrs, nodes_modes), 0, 0, {0}}, {"nodes_nodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_nodeids), 0, 0, {0}}, {"nodes_treeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_treeids), 0, 0, {0}}, {"nodes_truenodeids", ATTR_INTS, FIELD(TreeEnsembleClassifierAttrs, nodes_truenodeids), 0, 0, {0}}, {"nodes_values", ATTR_FLOATS, FIELD(TreeEnsembleClassifierAttrs, nodes_values), 0, 0, {0}}, {"nodes_values_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleClassifierAttrs, nodes_values_as_tensor), 0, 0, {0}}, {"post_transform", ATTR_STRING, FIELD(TreeEnsembleClassifierAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}};
+static const AttrSchema list986[] = {{"aggregate_function", ATTR_STRING, FIELD(TreeEnsembleRegressorAttrs, aggregate_function), 0, 1, {.s = {"SUM", 3}}}, {"base_values", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, base_values), 0, 0, {0}}, {"n_targets", ATTR_INT, FIELD(TreeEnsembleRegressorAttrs, n_targets), 0, 0, {0}}, {"nodes_falsenodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_falsenodeids), 0, 0, {0}}, {"nodes_featureids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_featureids), 0, 0, {0}}, {"nodes_hitrates", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, nodes_hitrates), 0, 0, {0}}, {"nodes_missing_value_tracks_true", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_missing_value_tracks_true), 0, 0, {0}}, {"nodes_modes", ATTR_STRINGS, FIELD(TreeEnsembleRegressorAttrs, nodes_modes), 0, 0, {0}}, {"nodes_nodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_nodeids), 0, 0, {0}}, {"nodes_treeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_treeids), 0, 0, {0}}, {"nodes_truenodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_truenodeids), 0, 0, {0}}, {"nodes_values", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, nodes_values), 0, 0, {0}}, {"post_transform", ATTR_STRING, FIELD(TreeEnsembleRegressorAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}, {"target_ids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, target_ids), 0, 0, {0}}, {"target_nodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, target_nodeids), 0, 0, {0}}, {"target_treeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, target_treeids), 0, 0, {0}}, {"target_weights", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, target_weights), 0, 0, {0}}};
+static const AttrSchema list987[] = {{"aggregate_function", ATTR_STRING, FIELD(TreeEnsembleRegressorAttrs, aggregate_function), 0, 1, {.s = {"SUM", 3}}}, {"base_values", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, base_values), 0, 0, {0}}, {"base_values_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleRegressorAttrs, base_values_as_tensor), 0, 0, {0}}, {"n_targets", ATTR_INT, FIELD(TreeEnsembleRegressorAttrs, n_targets), 0, 0, {0}}, {"nodes_falsenodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_falsenodeids), 0, 0, {0}}, {"nodes_featureids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_featureids), 0, 0, {0}}, {"nodes_hitrates", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, nodes_hitrates), 0, 0, {0}}, {"nodes_hitrates_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleRegressorAttrs, nodes_hitrates_as_tensor), 0, 0, {0}}, {"nodes_missing_value_tracks_true", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_missing_value_tracks_true), 0, 0, {0}}, {"nodes_modes", ATTR_STRINGS, FIELD(TreeEnsembleRegressorAttrs, nodes_modes), 0, 0, {0}}, {"nodes_nodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_nodeids), 0, 0, {0}}, {"nodes_treeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_treeids), 0, 0, {0}}, {"nodes_truenodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, nodes_truenodeids), 0, 0, {0}}, {"nodes_values", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, nodes_values), 0, 0, {0}}, {"nodes_values_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleRegressorAttrs, nodes_values_as_tensor), 0, 0, {0}}, {"post_transform", ATTR_STRING, FIELD(TreeEnsembleRegressorAttrs, post_transform), 0, 1, {.s = {"NONE", 4}}}, {"target_ids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, target_ids), 0, 0, {0}}, {"target_nodeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, target_nodeids), 0, 0, {0}}, {"target_treeids", ATTR_INTS, FIELD(TreeEnsembleRegressorAttrs, target_treeids), 0, 0, {0}}, {"target_weights", ATTR_FLOATS, FIELD(TreeEnsembleRegressorAttrs, target_weights), 0, 0, {0}}, {"target_weights_as_tensor", ATTR_TENSOR, FIELD(TreeEnsembleRegressorAttrs, target_weights_as_tensor), 0, 0, {0}}};
+static const ParamSchema list988[] = {{"X", PARAM_SINGLE, -1, 23}};
+static const ParamSchema list989[] = {{"Z", PARAM_SINGLE, 0, 103}};
+static const TypeVariable list990[] = {{"T", 103}};
+static const AttrSchema list991[] = {{"classlabels_int64s", ATTR_INTS, FIELD(ZipMapAttrs, classlabels_int64s), 0, 0, {0}}, {"classlabels_strings", ATTR_STRINGS, FIELD(ZipMapAttrs, classlabels_strings), 0, 0, {0}}};
+static const ParamSchema list992[] = {{"Q", PARAM_SINGLE, 0, 3}, {"K", PARAM_SINGLE, 0, 3}, {"V", PARAM_SINGLE, 0, 3}};
+static const TypeVariable list993[] = {{"T1", 3}};
+static const AttrSchema list994[] = {{"prob_mod", ATTR_GRAPH, FIELD(FlexAttentionAttrs, prob_mod), 0, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(FlexAttentionAttrs, scale), 0, 0, {0}}, {"score_mod", ATTR_GRAPH, FIELD(FlexAttentionAttrs, score_mod), 0, 0, {0}}, {"softmax_precision", ATTR_INT, FIELD(FlexAttentionAttrs, softmax_precision), 0, 0, {0}, 1}};
+static const ParamSchema list995[] = {{"input", PARAM_SINGLE, 0, 22}, {"weights", PARAM_SINGLE, 0, 22}, {"bias", PARAM_OPTIONAL, 0, 22}, {"mask_index", PARAM_OPTIONAL, 1, 38}, {"past", PARAM_OPTIONAL, 0, 22}, {"attention_bias", PARAM_OPTIONAL, 0, 22}, {"past_sequence_length", PARAM_OPTIONAL, 1, 38}};
+static const ParamSchema list996[] = {{"output", PARAM_SINGLE, 0, 22}, {"present", PARAM_OPTIONAL, 0, 22}};
+static const TypeVariable list997[] = {{"T", 22}, {"M", 38}};
+static const AttrSchema list998[] = {{"do_rotary", ATTR_INT, FIELD(MsAttentionAttrs, do_rotary), 0, 0, {0}}, {"mask_filter_value", ATTR_FLOAT, FIELD(MsAttentionAttrs, mask_filter_value), 0, 0, {0}}, {"num_heads", ATTR_INT, FIELD(MsAttentionAttrs, num_heads), 1, 0, {0}}, {"past_present_share_buffer", ATTR_INT, FIELD(MsAttentionAttrs, past_present_share_buffer), 0, 0, {0}}, {"qkv_hidden_sizes", ATTR_INTS, FIELD(MsAttentionAttrs, qkv_hidden_sizes), 0, 0, {0}}, {"rotary_embedding_dim", ATTR_INT, FIELD(MsAttentionAttrs, rotary_embedding_dim), 0, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(MsAttentionAttrs, scale), 0, 0, {0}}, {"unidirectional", ATTR_INT, FIELD(MsAttentionAttrs, unidirectional), 0, 1, {.i = 0}}};
+static const ParamSchema list999[] = {{"C", PARAM_SINGLE, 0, 3}};
+static const ParamSchema list1000[] = {{"data", PARAM_SINGLE, 0, 0}, {"bias", PARAM_SINGLE, 0, 0}};
+static const AttrSchema list1001[] = {{"axis", ATTR_INT, FIELD(MsBiasSoftmaxAttrs, axis), 0, 1, {.i = 1}}, {"is_inner_broadcast", ATTR_INT, FIELD(MsBiasSoftmaxAttrs, is_inner_broadcast), 1, 0, {0}}};
+static const ParamSchema list1002[] = {{"A", PARAM_SINGLE, 0, 64}, {"B", PARAM_SINGLE, 0, 64}};
+static const ParamSchema list1003[] = {{"C", PARAM_SINGLE, 0, 64}};
+static const TypeVariable list1004[] = {{"T", 64}};
+static const AttrSchema list1005[] = {{"metric", ATTR_STRING, FIELD(MsCDistAttrs, metric), 0, 1, {.s = {"sqeuclidean", 11}}}};
+static const ParamSchema list1006[] = {{"output", PARAM_SINGLE, 0, 22}, {"present_state", PARAM_SINGLE, 0, 22}, {"state_update", PARAM_OPTIONAL, 0, 22}};
+static const AttrSchema list1007[] = {{"activation", ATTR_STRING, FIELD(MsCausalConvWithStateAttrs, activation), 0, 1, {.s = {"none", 4}}}, {"channels_last", ATTR_INT, FIELD(MsCausalConvWithStateAttrs, channels_last), 0, 1, {.i = 0}}, {"dilation", ATTR_INT, FIELD(MsCausalConvWithStateAttrs, dilation), 0, 1, {.i = 1}}, {"input_channel_offset", ATTR_INT, FIELD(MsCausalConvWithStateAttrs, input_channel_offset), 0, 1, {.i = 0}}, {"input_channels", ATTR_INT, FIELD(MsCausalConvWithStateAttrs, input_channels), 0, 1, {.i = 0}}, {"ndim", ATTR_INT, FIELD(MsCausalConvWithStateAttrs, ndim), 0, 1, {.i = 1}}, {"state_channels_last", ATTR_INT, FIELD(MsCausalConvWithStateAttrs, state_channels_last), 0, 1, {.i = -1}}, {"state_length", ATTR_INT, FIELD(MsCausalConvWithStateAttrs, state_length), 0, 1, {.i = 0}}, {"state_update_capacity", ATTR_INT, FIELD(MsCausalConvWithStateAttrs, state_update_capacity), 0, 1, {.i = 0}}, {"state_window", ATTR_INT, FIELD(MsCausalConvWithStateAttrs, state_window), 0, 1, {.i = 0}}};
+static const ParamSchema list1008[] = {{"X", PARAM_SINGLE, 0, 0}, {"rois", PARAM_SINGLE, 0, 0}, {"batch_indices", PARAM_SINGLE, 1, 38}, {"crop_size", PARAM_SINGLE, 1, 38}};
+static const TypeVariable list1009[] = {{"T1", 0}, {"T2", 38}};
+static const AttrSchema list1010[] = {{"extrapolation_value", ATTR_FLOAT, FIELD(MsCropAndResizeAttrs, extrapolation_value), 0, 1, {.f = 0x0p+0f}}, {"mode", ATTR_STRING, FIELD(MsCropAndResizeAttrs, mode), 0, 1, {.s = {"bilinear", 8}}}};
+static const ParamSchema list1011[] = {{"x", PARAM_SINGLE, 0, 104}, {"x_scale", PARAM_SINGLE, 1, 105}, {"x_zero_point", PARAM_OPTIONAL, 0, 104}};
+static const ParamSchema list1012[] = {{"y", PARAM_SINGLE, 1, 105}};
+static const TypeVariable list1013[] = {{"T1", 104}, {"T2", 105}};
+static const AttrSchema list1014[] = {{"axis", ATTR_INT, FIELD(MsDequantizeLinearAttrs, axis), 0, 0, {0}}};
+static const ParamSchema list1015[] = {{"X", PARAM_SINGLE, 0, 23}, {"W", PARAM_SINGLE, 2, 37}, {"R", PARAM_SINGLE, 2, 37}, {"B", PARAM_OPTIONAL, 0, 23}, {"sequence_lens", PARAM_OPTIONAL, 1, 38}, {"initial_h", PARAM_OPTIONAL, 0, 23}, {"initial_c", PARAM_OPTIONAL, 0, 23}, {"P", PARAM_OPTIONAL, 0, 23}, {"W_scale", PARAM_SINGLE, 0, 23}, {"W_zero_point", PARAM_SINGLE, 2, 37}, {"R_scale", PARAM_SINGLE, 0, 23}, {"R_zero_point", PARAM_SINGLE, 2, 37}};
+static const ParamSchema list1016[] = {{"Y", PARAM_OPTIONAL, 0, 23}, {"Y_h", PARAM_OPTIONAL, 0, 23}, {"Y_c", PARAM_OPTIONAL, 0, 23}};
+static const TypeVariable list1017[] = {{"T", 23}, {"T1", 38}, {"T2", 37}};
+static const AttrSchema list1018[] = {{"activation_alpha", ATTR_FLOATS, FIELD(MsDynamicQuantizeLSTMAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOATS, FIELD(MsDynamicQuantizeLSTMAttrs, activation_beta), 0, 0, {0}}, {"activations", ATTR_STRINGS, FIELD(MsDynamicQuantizeLSTMAttrs, activations), 0, 0, {0}}, {"clip", ATTR_FLOAT, FIELD(MsDynamicQuantizeLSTMAttrs, clip), 0, 0, {0}}, {"direction", ATTR_STRING, FIELD(MsDynamicQuantizeLSTMAttrs, direction), 0, 1, {.s = {"forward", 7}}}, {"hidden_size", ATTR_INT, FIELD(MsDynamicQuantizeLSTMAttrs, hidden_size), 0, 0, {0}}, {"input_forget", ATTR_INT, FIELD(MsDynamicQuantizeLSTMAttrs, input_forget), 0, 1, {.i = 0}}};
+static const ParamSchema list1019[] = {{"A", PARAM_SINGLE, 0, 23}, {"B", PARAM_SINGLE, 1, 37}, {"b_scale", PARAM_SINGLE, 0, 23}, {"b_zero_point", PARAM_OPTIONAL, 1, 37}, {"bias", PARAM_OPTIONAL, 0, 23}};
+static const TypeVariable list1020[] = {{"T1", 23}, {"T2", 37}};
+static const ParamSchema list1021[] = {{"input_ids", PARAM_SINGLE, 0, 38}, {"segment_ids", PARAM_OPTIONAL, 0, 38}, {"word_embedding", PARAM_SINGLE, 1, 105}, {"position_embedding", PARAM_SINGLE, 1, 105}, {"segment_embedding", PARAM_OPTIONAL, 1, 105}, {"gamma", PARAM_SINGLE, 1, 105}, {"beta", PARAM_SINGLE, 1, 105}, {"mask", PARAM_OPTIONAL, 0, 38}, {"position_ids", PARAM_OPTIONAL, 0, 38}};
+static const ParamSchema list1022[] = {{"output", PARAM_SINGLE, 1, 105}, {"mask_index", PARAM_OPTIONAL, 0, 38}, {"embedding_sum", PARAM_OPTIONAL, 1, 105}};
+static const TypeVariable list1023[] = {{"T1", 38}, {"T", 105}};
+static const AttrSchema list1024[] = {{"epsilon", ATTR_FLOAT, FIELD(MsEmbedLayerNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.197998p-40f}}, {"mask_index_type", ATTR_INT, FIELD(MsEmbedLayerNormalizationAttrs, mask_index_type), 0, 0, {0}}};
+static const ParamSchema list1025[] = {{"X", PARAM_SINGLE, 0, 25}, {"axis", PARAM_SINGLE, -1, 38}};
+static const ParamSchema list1026[] = {{"X", PARAM_SINGLE, 0, 3}, {"bias", PARAM_OPTIONAL, 0, 3}};
+static const ParamSchema list1027[] = {{"X", PARAM_SINGLE, 0, 0}, {"W", PARAM_SINGLE, 0, 0}, {"B", PARAM_OPTIONAL, 0, 0}, {"Z", PARAM_OPTIONAL, 0, 0}};
+static const AttrSchema list1028[] = {{"activation", ATTR_STRING, FIELD(MsFusedConvAttrs, activation), 0, 0, {0}}, {"activation_params", ATTR_FLOATS, FIELD(MsFusedConvAttrs, activation_params), 0, 0, {0}}, {"auto_pad", ATTR_STRING, FIELD(MsFusedConvAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"dilations", ATTR_INTS, FIELD(MsFusedConvAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(MsFusedConvAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(MsFusedConvAttrs, kernel_shape), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(MsFusedConvAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(MsFusedConvAttrs, strides), 0, 0, {0}}};
+static const AttrSchema list1029[] = {{"activation", ATTR_STRING, FIELD(MsFusedGemmAttrs, activation), 0, 0, {0}}, {"activation_alpha", ATTR_FLOAT, FIELD(MsFusedGemmAttrs, activation_alpha), 0, 0, {0}}, {"activation_beta", ATTR_FLOAT, FIELD(MsFusedGemmAttrs, activation_beta), 0, 0, {0}}, {"activation_gamma", ATTR_FLOAT, FIELD(MsFusedGemmAttrs, activation_gamma), 0, 0, {0}}, {"alpha", ATTR_FLOAT, FIELD(MsFusedGemmAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"beta", ATTR_FLOAT, FIELD(MsFusedGemmAttrs, beta), 0, 1, {.f = 0x1p+0f}}, {"transA", ATTR_INT, FIELD(MsFusedGemmAttrs, transA), 0, 1, {.i = 0}}, {"transB", ATTR_INT, FIELD(MsFusedGemmAttrs, transB), 0, 1, {.i = 0}}};
+static const AttrSchema list1030[] = {{"alpha", ATTR_FLOAT, FIELD(MsFusedMatMulAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"transA", ATTR_INT, FIELD(MsFusedMatMulAttrs, transA), 0, 1, {.i = 0}}, {"transB", ATTR_INT, FIELD(MsFusedMatMulAttrs, transB), 0, 1, {.i = 0}}, {"transBatchA", ATTR_INT, FIELD(MsFusedMatMulAttrs, transBatchA), 0, 1, {.i = 0}}, {"transBatchB", ATTR_INT, FIELD(MsFusedMatMulAttrs, transBatchB), 0, 1, {.i = 0}}};
+static const ParamSchema list1031[] = {{"X", PARAM_SINGLE, 0, 22}, {"Y", PARAM_SINGLE, 0, 22}, {"gate", PARAM_SINGLE, 0, 22}, {"gate_weight", PARAM_OPTIONAL, 0, 22}};
+static const ParamSchema list1032[] = {{"output", PARAM_SINGLE, 0, 22}};
+static const ParamSchema list1033[] = {{"X", PARAM_SINGLE, 0, 22}, {"scale", PARAM_SINGLE, 0, 22}, {"gate", PARAM_SINGLE, 0, 22}};
+static const AttrSchema list1034[] = {{"activation", ATTR_STRING, FIELD(MsGatedRMSNormAttrs, activation), 0, 1, {.s = {"silu", 4}}}, {"epsilon", ATTR_FLOAT, FIELD(MsGatedRMSNormAttrs, epsilon), 0, 1, {.f = 0x1.4f8b58p-17f}}};
+static const ParamSchema list1035[] = {{"data", PARAM_SINGLE, 0, 106}, {"indices", PARAM_SINGLE, 2, 12}, {"scales", PARAM_SINGLE, 1, 22}, {"zero_points", PARAM_OPTIONAL, 0, 106}};
+static const ParamSchema list1036[] = {{"output", PARAM_SINGLE, 1, 22}};
+static const TypeVariable list1037[] = {{"T1", 106}, {"T2", 22}, {"Tind", 12}};
+static const AttrSchema list1038[] = {{"bits", ATTR_INT, FIELD(MsGatherBlockQuantizedAttrs, bits), 0, 1, {.i = 4}}, {"block_size", ATTR_INT, FIELD(MsGatherBlockQuantizedAttrs, block_size), 0, 1, {.i = 128}}, {"gather_axis", ATTR_INT, FIELD(MsGatherBlockQuantizedAttrs, gather_axis), 0, 1, {.i = 0}}, {"quantize_axis", ATTR_INT, FIELD(MsGatherBlockQuantizedAttrs, quantize_axis), 0, 1, {.i = 1}}};
+static const ParamSchema list1039[] = {{"X", PARAM_SINGLE, 0, 22}, {"W", PARAM_SINGLE, 0, 22}, {"bias", PARAM_OPTIONAL, 0, 22}};
+static const ParamSchema list1040[] = {{"X", PARAM_SINGLE, 0, 25}, {"Grid", PARAM_SINGLE, 0, 25}};
+static const ParamSchema list1041[] = {{"Y", PARAM_SINGLE, 1, 0}};
+static const AttrSchema list1042[] = {{"align_corners", ATTR_INT, FIELD(MsGridSampleAttrs, align_corners), 0, 1, {.i = 0}}, {"mode", ATTR_STRING, FIELD(MsGridSampleAttrs, mode), 0, 1, {.s = {"bilinear", 8}}}, {"padding_mode", ATTR_STRING, FIELD(MsGridSampleAttrs, padding_mode), 0, 1, {.s = {"zeros", 5}}}};
+static const ParamSchema list1043[] = {{"query", PARAM_SINGLE, 0, 22}, {"key", PARAM_OPTIONAL, 0, 22}, {"value", PARAM_OPTIONAL, 0, 22}, {"past_key", PARAM_OPTIONAL, 1, 107}, {"past_value", PARAM_OPTIONAL, 1, 107}, {"seqlens_k", PARAM_SINGLE, 3, 38}, {"total_sequence_length", PARAM_SINGLE, 3, 38}, {"cos_cache", PARAM_OPTIONAL, 0, 22}, {"sin_cache", PARAM_OPTIONAL, 0, 22}, {"position_ids", PARAM_OPTIONAL, -1, 6}, {"attention_bias", PARAM_OPTIONAL, 0, 22}, {"head_sink", PARAM_OPTIONAL, 0, 22}, {"k_scale", PARAM_OPTIONAL, 2, 23}, {"v_scale", PARAM_OPTIONAL, 2, 23}, {"q_norm_weight", PARAM_OPTIONAL, 0, 22}, {"k_norm_weight", PARAM_OPTIONAL, 0, 22}, {"query_seqlens", PARAM_OPTIONAL, 3, 38}};
+static const ParamSchema list1044[] = {{"output", PARAM_SINGLE, 0, 22}, {"present_key", PARAM_OPTIONAL, 1, 107}, {"present_value", PARAM_OPTIONAL, 1, 107}, {"output_qk", PARAM_OPTIONAL, 0, 22}};
+static const TypeVariable list1045[] = {{"T", 22}, {"T_CACHE", 107}, {"T_KV_SCALE", 23}, {"M", 38}};
+static const AttrSchema list1046[] = {{"causal", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, causal), 0, 1, {.i = 1}}, {"do_rotary", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, do_rotary), 0, 0, {0}}, {"k_norm_epsilon", ATTR_FLOAT, FIELD(MsGroupQueryAttentionAttrs, k_norm_epsilon), 0, 0, {0}}, {"k_quant_type", ATTR_STRING, FIELD(MsGroupQueryAttentionAttrs, k_quant_type), 0, 1, {.s = {"NONE", 4}}}, {"kv_cache_bit_width", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, kv_cache_bit_width), 0, 0, {0}}, {"kv_num_heads", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, kv_num_heads), 1, 0, {0}}, {"local_window_size", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, local_window_size), 0, 1, {.i = -1}}, {"num_heads", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, num_heads), 1, 0, {0}}, {"q_norm_epsilon", ATTR_FLOAT, FIELD(MsGroupQueryAttentionAttrs, q_norm_epsilon), 0, 0, {0}}, {"qk_norm_epsilon", ATTR_FLOAT, FIELD(MsGroupQueryAttentionAttrs, qk_norm_epsilon), 0, 1, {.f = 0x1.0c6f7ap-20f}}, {"qk_output", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, qk_output), 0, 1, {.i = 0}}, {"rotary_interleaved", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, rotary_interleaved), 0, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(MsGroupQueryAttentionAttrs, scale), 0, 0, {0}}, {"sliding_window_cache", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, sliding_window_cache), 0, 1, {.i = 0}}, {"smooth_softmax", ATTR_INT, FIELD(MsGroupQueryAttentionAttrs, smooth_softmax), 0, 1, {.i = -1}}, {"softcap", ATTR_FLOAT, FIELD(MsGroupQueryAttentionAttrs, softcap), 0, 0, {0}}, {"v_quant_type", ATTR_STRING, FIELD(MsGroupQueryAttentionAttrs, v_quant_type), 0, 1, {.s = {"NONE", 4}}}};
+static const AttrSchema list1047[] = {{"chunk_size", ATTR_INT, FIELD(MsLinearAttentionAttrs, chunk_size), 0, 1, {.i = 64}}, {"kv_num_heads", ATTR_INT, FIELD(MsLinearAttentionAttrs, kv_num_heads), 1, 0, {0}}, {"q_num_heads", ATTR_INT, FIELD(MsLinearAttentionAttrs, q_num_heads), 1, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(MsLinearAttentionAttrs, scale), 0, 1, {.f = 0x0p+0f}}, {"state_window", ATTR_INT, FIELD(MsLinearAttentionAttrs, state_window), 0, 1, {.i = 0}}, {"update_rule", ATTR_STRING, FIELD(MsLinearAttentionAttrs, update_rule), 0, 1, {.s = {"gated_delta", 11}}}};
+static const ParamSchema list1048[] = {{"a", PARAM_SINGLE, 0, 22}, {"dt_bias", PARAM_SINGLE, 1, 23}, {"decay_scale", PARAM_SINGLE, 1, 23}, {"b", PARAM_OPTIONAL, 0, 22}};
+static const ParamSchema list1049[] = {{"decay", PARAM_SINGLE, 0, 22}, {"beta", PARAM_OPTIONAL, 0, 22}};
+static const TypeVariable list1050[] = {{"T", 22}, {"TF", 23}};
+static const ParamSchema list1051[] = {{"input", PARAM_SINGLE, 0, 22}, {"position_ids", PARAM_SINGLE, 1, 6}, {"cos_cache", PARAM_SINGLE, 0, 22}, {"sin_cache", PARAM_SINGLE, 0, 22}};
+static const AttrSchema list1052[] = {{"interleaved", ATTR_INT, FIELD(MsMRotaryEmbeddingAttrs, interleaved), 0, 0, {0}}, {"is_packed_batching", ATTR_INT, FIELD(MsMRotaryEmbeddingAttrs, is_packed_batching), 0, 0, {0}}, {"mrope_layout", ATTR_INT, FIELD(MsMRotaryEmbeddingAttrs, mrope_layout), 0, 0, {0}}, {"mrope_section", ATTR_INTS, FIELD(MsMRotaryEmbeddingAttrs, mrope_section), 1, 0, {0}}, {"num_heads", ATTR_INT, FIELD(MsMRotaryEmbeddingAttrs, num_heads), 0, 0, {0}}, {"rotary_embedding_dim", ATTR_INT, FIELD(MsMRotaryEmbeddingAttrs, rotary_embedding_dim), 0, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(MsMRotaryEmbeddingAttrs, scale), 0, 0, {0}}};
+static const ParamSchema list1053[] = {{"A", PARAM_SINGLE, 0, 22}, {"B", PARAM_SINGLE, 1, 47}, {"absmax", PARAM_SINGLE, 0, 22}};
+static const TypeVariable list1054[] = {{"T1", 22}, {"T2", 47}};
+static const AttrSchema list1055[] = {{"K", ATTR_INT, FIELD(MsMatMulBnb4Attrs, K), 1, 0, {0}}, {"N", ATTR_INT, FIELD(MsMatMulBnb4Attrs, N), 1, 0, {0}}, {"block_size", ATTR_INT, FIELD(MsMatMulBnb4Attrs, block_size), 1, 0, {0}}, {"quant_type", ATTR_INT, FIELD(MsMatMulBnb4Attrs, quant_type), 1, 0, {0}}, {"training_mode", ATTR_INT, FIELD(MsMatMulBnb4Attrs, training_mode), 0, 1, {.i = 0}}, {"transB", ATTR_INT, FIELD(MsMatMulBnb4Attrs, transB), 0, 1, {.i = 1}}};
+static const ParamSchema list1056[] = {{"A", PARAM_SINGLE, 0, 37}, {"B", PARAM_SINGLE, 1, 37}, {"a_scale", PARAM_SINGLE, 2, 105}, {"b_scale", PARAM_SINGLE, 2, 105}, {"a_zero_point", PARAM_OPTIONAL, 0, 37}, {"b_zero_point", PARAM_OPTIONAL, 1, 37}, {"bias", PARAM_OPTIONAL, 2, 105}};
+static const ParamSchema list1057[] = {{"Y", PARAM_SINGLE, 2, 105}};
+static const TypeVariable list1058[] = {{"T1", 37}, {"T2", 37}, {"T3", 105}};
+static const ParamSchema list1059[] = {{"A", PARAM_SINGLE, 0, 22}, {"B", PARAM_SINGLE, 1, 47}, {"scales", PARAM_SINGLE, 0, 22}, {"zero_points", PARAM_OPTIONAL, 2, 108}, {"g_idx", PARAM_OPTIONAL, 3, 38}, {"bias", PARAM_OPTIONAL, 0, 22}};
+static const TypeVariable list1060[] = {{"T1", 22}, {"T2", 47}, {"T3", 108}, {"T4", 38}};
+static const AttrSchema list1061[] = {{"K", ATTR_INT, FIELD(MsMatMulNBitsAttrs, K), 1, 0, {0}}, {"N", ATTR_INT, FIELD(MsMatMulNBitsAttrs, N), 1, 0, {0}}, {"accuracy_level", ATTR_INT, FIELD(MsMatMulNBitsAttrs, accuracy_level), 0, 1, {.i = 0}}, {"bits", ATTR_INT, FIELD(MsMatMulNBitsAttrs, bits), 0, 1, {.i = 4}}, {"block_size", ATTR_INT, FIELD(MsMatMulNBitsAttrs, block_size), 1, 0, {0}}, {"weight_prepacked", ATTR_INT, FIELD(MsMatMulNBitsAttrs, weight_prepacked), 0, 1, {.i = 0}}};
+static const ParamSchema list1062[] = {{"input", PARAM_SINGLE, 0, 22}, {"router_probs", PARAM_SINGLE, 0, 22}, {"fc1_experts_weights", PARAM_SINGLE, 0, 22}, {"fc1_experts_bias", PARAM_OPTIONAL, 0, 22}, {"fc2_experts_weights", PARAM_SINGLE, 0, 22}, {"fc2_experts_bias", PARAM_OPTIONAL, 0, 22}, {"fc3_experts_weights", PARAM_OPTIONAL, 0, 22}, {"fc3_experts_bias", PARAM_OPTIONAL, 0, 22}};
+static const AttrSchema list1063[] = {{"activation_alpha", ATTR_FLOAT, FIELD(MsMoEAttrs, activation_alpha), 0, 1, {.f = 0x1p+0f}}, {"activation_beta", ATTR_FLOAT, FIELD(MsMoEAttrs, activation_beta), 0, 1, {.f = 0x0p+0f}}, {"activation_type", ATTR_STRING, FIELD(MsMoEAttrs, activation_type), 0, 1, {.s = {"relu", 4}}}, {"k", ATTR_INT, FIELD(MsMoEAttrs, k), 0, 1, {.i = 1}}, {"normalize_routing_weights", ATTR_INT, FIELD(MsMoEAttrs, normalize_routing_weights), 0, 1, {.i = 0}}, {"swiglu_fusion", ATTR_INT, FIELD(MsMoEAttrs, swiglu_fusion), 0, 1, {.i = 0}}, {"swiglu_limit", ATTR_FLOAT, FIELD(MsMoEAttrs, swiglu_limit), 0, 0, {0}}, {"swiglu_limit_after_activation", ATTR_INT, FIELD(MsMoEAttrs, swiglu_limit_after_activation), 0, 1, {.i = 0}}, {"use_sparse_mixer", ATTR_INT, FIELD(MsMoEAttrs, use_sparse_mixer), 0, 1, {.i = 0}}};
+static const ParamSchema list1064[] = {{"query", PARAM_SINGLE, 0, 22}, {"key", PARAM_OPTIONAL, 0, 22}, {"value", PARAM_OPTIONAL, 0, 22}, {"bias", PARAM_OPTIONAL, 0, 22}, {"key_padding_mask", PARAM_OPTIONAL, 2, 38}, {"attention_bias", PARAM_OPTIONAL, 0, 22}, {"past_key", PARAM_OPTIONAL, 0, 22}, {"past_value", PARAM_OPTIONAL, 0, 22}, {"past_sequence_length", PARAM_OPTIONAL, 2, 38}, {"cache_indirection", PARAM_OPTIONAL, 2, 38}};
+static const ParamSchema list1065[] = {{"output", PARAM_SINGLE, 0, 22}, {"present_key", PARAM_OPTIONAL, 0, 22}, {"present_value", PARAM_OPTIONAL, 0, 22}, {"qk", PARAM_OPTIONAL, 1, 22}};
+static const TypeVariable list1066[] = {{"T", 22}, {"QK", 22}, {"M", 38}};
+static const AttrSchema list1067[] = {{"mask_filter_value", ATTR_FLOAT, FIELD(MsMultiHeadAttentionAttrs, mask_filter_value), 0, 0, {0}}, {"num_heads", ATTR_INT, FIELD(MsMultiHeadAttentionAttrs, num_heads), 1, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(MsMultiHeadAttentionAttrs, scale), 0, 0, {0}}, {"unidirectional", ATTR_INT, FIELD(MsMultiHeadAttentionAttrs, unidirectional), 0, 1, {.i = 0}}};
+static const ParamSchema list1068[] = {{"X", PARAM_SINGLE, 0, 109}};
+static const ParamSchema list1069[] = {{"Y", PARAM_SINGLE, 1, 110}};
+static const TypeVariable list1070[] = {{"T1", 109}, {"T2", 110}};
+static const AttrSchema list1071[] = {{"positive", ATTR_INT, FIELD(MsMurmurHash3Attrs, positive), 0, 1, {.i = 1}}, {"seed", ATTR_INT, FIELD(MsMurmurHash3Attrs, seed), 0, 1, {.i = 0}}};
+static const ParamSchema list1072[] = {{"x", PARAM_SINGLE, 0, 37}};
+static const ParamSchema list1073[] = {{"y", PARAM_SINGLE, 0, 37}};
+static const TypeVariable list1074[] = {{"T", 37}};
+static const AttrSchema list1075[] = {{"auto_pad", ATTR_STRING, FIELD(MsNhwcMaxPoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"ceil_mode", ATTR_INT, FIELD(MsNhwcMaxPoolAttrs, ceil_mode), 0, 1, {.i = 0}}, {"dilations", ATTR_INTS, FIELD(MsNhwcMaxPoolAttrs, dilations), 0, 0, {0}}, {"kernel_shape", ATTR_INTS, FIELD(MsNhwcMaxPoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(MsNhwcMaxPoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(MsNhwcMaxPoolAttrs, strides), 0, 0, {0}}};
+static const ParamSchema list1076[] = {{"data", PARAM_SINGLE, 0, 0}, {"pads", PARAM_SINGLE, -1, 6}, {"value", PARAM_OPTIONAL, 0, 0}};
+static const AttrSchema list1077[] = {{"mode", ATTR_STRING, FIELD(MsPadAttrs, mode), 0, 1, {.s = {"constant", 8}}}};
+static const ParamSchema list1078[] = {{"input", PARAM_SINGLE, 0, 37}, {"weight", PARAM_SINGLE, 1, 37}, {"bias", PARAM_SINGLE, 2, 105}, {"input_scale", PARAM_SINGLE, 2, 105}, {"weight_scale", PARAM_SINGLE, 2, 105}, {"mask_index", PARAM_OPTIONAL, 3, 38}, {"input_zero_point", PARAM_OPTIONAL, 0, 37}, {"weight_zero_point", PARAM_OPTIONAL, 1, 37}, {"past", PARAM_OPTIONAL, 2, 105}};
+static const ParamSchema list1079[] = {{"output", PARAM_SINGLE, 2, 105}, {"present", PARAM_OPTIONAL, 2, 105}};
+static const TypeVariable list1080[] = {{"T1", 37}, {"T2", 37}, {"T3", 105}, {"T4", 38}};
+static const AttrSchema list1081[] = {{"do_rotary", ATTR_INT, FIELD(MsQAttentionAttrs, do_rotary), 0, 0, {0}}, {"mask_filter_value", ATTR_FLOAT, FIELD(MsQAttentionAttrs, mask_filter_value), 0, 0, {0}}, {"num_heads", ATTR_INT, FIELD(MsQAttentionAttrs, num_heads), 1, 0, {0}}, {"past_present_share_buffer", ATTR_INT, FIELD(MsQAttentionAttrs, past_present_share_buffer), 0, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(MsQAttentionAttrs, scale), 0, 0, {0}}, {"unidirectional", ATTR_INT, FIELD(MsQAttentionAttrs, unidirectional), 0, 1, {.i = 0}}};
+static const ParamSchema list1082[] = {{"input_ids", PARAM_SINGLE, 0, 38}, {"segment_ids", PARAM_OPTIONAL, 0, 38}, {"word_embedding_quant", PARAM_SINGLE, 1, 37}, {"position_embedding_quant", PARAM_SINGLE, 1, 37}, {"segment_embedding", PARAM_OPTIONAL, 1, 37}, {"gamma_quant", PARAM_SINGLE, 1, 37}, {"beta_quant", PARAM_SINGLE, 1, 37}, {"mask", PARAM_OPTIONAL, 0, 38}, {"word_embedding_scale", PARAM_SINGLE, 2, 23}, {"position_embedding_scale", PARAM_SINGLE, 2, 23}, {"segment_embedding_scale", PARAM_OPTIONAL, 2, 23}, {"gamma_scale", PARAM_SINGLE, 2, 23}, {"beta_scale", PARAM_SINGLE, 2, 23}, {"word_embedding_zero_point", PARAM_SINGLE, 1, 37}, {"position_embedding_zero_point", PARAM_SINGLE, 1, 37}, {"segment_embedding_zero_point", PARAM_OPTIONAL, 1, 37}, {"gamma_zero_point", PARAM_SINGLE, 1, 37}, {"beta_zero_point", PARAM_SINGLE, 1, 37}};
+static const ParamSchema list1083[] = {{"layernorm_out", PARAM_SINGLE, 2, 23}, {"mask_index_out", PARAM_SINGLE, 0, 38}};
+static const TypeVariable list1084[] = {{"T1", 38}, {"T2", 37}, {"T", 23}};
+static const AttrSchema list1085[] = {{"epsilon", ATTR_FLOAT, FIELD(MsQEmbedLayerNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.197998p-40f}}};
+static const ParamSchema list1086[] = {{"A", PARAM_SINGLE, 1, 37}, {"a_scale", PARAM_SINGLE, 0, 23}, {"a_zero_point", PARAM_SINGLE, 1, 37}, {"B", PARAM_SINGLE, 2, 37}, {"b_scale", PARAM_SINGLE, 0, 23}, {"b_zero_point", PARAM_SINGLE, 2, 37}, {"C", PARAM_OPTIONAL, 3, 38}, {"y_scale", PARAM_OPTIONAL, 0, 23}, {"y_zero_point", PARAM_OPTIONAL, 4, 37}};
+static const ParamSchema list1087[] = {{"Y", PARAM_SINGLE, 5, 111}};
+static const TypeVariable list1088[] = {{"T", 23}, {"TA", 37}, {"TB", 37}, {"TC", 38}, {"TYZ", 37}, {"TY", 111}};
+static const AttrSchema list1089[] = {{"alpha", ATTR_FLOAT, FIELD(MsQGemmAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"transA", ATTR_INT, FIELD(MsQGemmAttrs, transA), 0, 1, {.i = 0}}, {"transB", ATTR_INT, FIELD(MsQGemmAttrs, transB), 0, 1, {.i = 0}}};
+static const ParamSchema list1090[] = {{"A", PARAM_SINGLE, 0, 37}, {"A_scale", PARAM_SINGLE, -1, 23}, {"A_zero_point", PARAM_OPTIONAL, 0, 37}, {"B", PARAM_SINGLE, 0, 37}, {"B_scale", PARAM_SINGLE, -1, 23}, {"B_zero_point", PARAM_OPTIONAL, 0, 37}, {"C_scale", PARAM_SINGLE, -1, 23}, {"C_zero_point", PARAM_OPTIONAL, 0, 37}};
+static const ParamSchema list1091[] = {{"C", PARAM_SINGLE, 0, 37}};
+static const ParamSchema list1092[] = {{"X", PARAM_SINGLE, 0, 37}, {"x_scale", PARAM_SINGLE, -1, 23}, {"x_zero_point", PARAM_OPTIONAL, 0, 37}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_OPTIONAL, 0, 37}};
+static const ParamSchema list1093[] = {{"Y", PARAM_SINGLE, 0, 37}};
+static const AttrSchema list1094[] = {{"auto_pad", ATTR_STRING, FIELD(MsQLinearAveragePoolAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"ceil_mode", ATTR_INT, FIELD(MsQLinearAveragePoolAttrs, ceil_mode), 0, 1, {.i = 0}}, {"channels_last", ATTR_INT, FIELD(MsQLinearAveragePoolAttrs, channels_last), 0, 1, {.i = 0}}, {"count_include_pad", ATTR_INT, FIELD(MsQLinearAveragePoolAttrs, count_include_pad), 0, 1, {.i = 0}}, {"kernel_shape", ATTR_INTS, FIELD(MsQLinearAveragePoolAttrs, kernel_shape), 1, 0, {0}}, {"pads", ATTR_INTS, FIELD(MsQLinearAveragePoolAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(MsQLinearAveragePoolAttrs, strides), 0, 0, {0}}};
+static const ParamSchema list1095[] = {{"Y_scale", PARAM_SINGLE, 1, 23}, {"Y_zero_point", PARAM_SINGLE, 0, 37}, {"inputs", PARAM_VARIADIC_MIXED, 2, 111}};
+static const TypeVariable list1096[] = {{"T8", 37}, {"TF", 23}, {"TV", 111}};
+static const AttrSchema list1097[] = {{"axis", ATTR_INT, FIELD(MsQLinearConcatAttrs, axis), 1, 0, {0}}};
+static const AttrSchema list1098[] = {{"auto_pad", ATTR_STRING, FIELD(MsQLinearConvAttrs, auto_pad), 0, 1, {.s = {"NOTSET", 6}}}, {"channels_last", ATTR_INT, FIELD(MsQLinearConvAttrs, channels_last), 0, 1, {.i = 0}}, {"dilations", ATTR_INTS, FIELD(MsQLinearConvAttrs, dilations), 0, 0, {0}}, {"group", ATTR_INT, FIELD(MsQLinearConvAttrs, group), 0, 1, {.i = 1}}, {"kernel_shape", ATTR_INTS, FIELD(MsQLinearConvAttrs, kernel_shape), 0, 0, {0}}, {"pads", ATTR_INTS, FIELD(MsQLinearConvAttrs, pads), 0, 0, {0}}, {"strides", ATTR_INTS, FIELD(MsQLinearConvAttrs, strides), 0, 0, {0}}};
+static const ParamSchema list1099[] = {{"X", PARAM_SINGLE, 0, 37}, {"x_scale", PARAM_SINGLE, -1, 23}, {"x_zero_point", PARAM_SINGLE, 0, 37}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_SINGLE, 0, 37}};
+static const AttrSchema list1100[] = {{"channels_last", ATTR_INT, FIELD(MsQLinearGlobalAveragePoolAttrs, channels_last), 0, 1, {.i = 0}}};
+static const ParamSchema list1101[] = {{"X", PARAM_SINGLE, 0, 37}, {"X_scale", PARAM_SINGLE, -1, 23}, {"X_zero_point", PARAM_OPTIONAL, 0, 37}, {"Y_scale", PARAM_SINGLE, -1, 23}, {"Y_zero_point", PARAM_OPTIONAL, 0, 37}};
+static const AttrSchema list1102[] = {{"alpha", ATTR_FLOAT, FIELD(MsQLinearLeakyReluAttrs, alpha), 0, 1, {.f = 0x1.47ae14p-7f}}};
+static const ParamSchema list1103[] = {{"X", PARAM_SINGLE, 0, 37}, {"X_scale", PARAM_SINGLE, -1, 23}, {"x_zero_point", PARAM_OPTIONAL, 0, 37}, {"y_scale", PARAM_SINGLE, -1, 23}, {"y_zero_point", PARAM_SINGLE, 0, 37}};
+static const AttrSchema list1104[] = {{"axis", ATTR_INT, FIELD(MsQLinearSoftmaxAttrs, axis), 0, 1, {.i = -1}}, {"opset", ATTR_INT, FIELD(MsQLinearSoftmaxAttrs, opset), 1, 0, {0}}};
+static const ParamSchema list1105[] = {{"condition", PARAM_SINGLE, 0, 7}, {"X", PARAM_SINGLE, 2, 37}, {"x_scale", PARAM_SINGLE, 1, 23}, {"x_zero_point", PARAM_SINGLE, 2, 37}, {"Y", PARAM_SINGLE, 2, 37}, {"y_scale", PARAM_SINGLE, 1, 23}, {"y_zero_point", PARAM_SINGLE, 2, 37}, {"z_scale", PARAM_SINGLE, 1, 23}, {"z_zero_point", PARAM_SINGLE, 2, 37}};
+static const ParamSchema list1106[] = {{"Z", PARAM_SINGLE, 2, 37}};
+static const TypeVariable list1107[] = {{"B", 7}, {"TF", 23}, {"T", 37}};
+static const ParamSchema list1108[] = {{"x", PARAM_SINGLE, 0, 105}, {"y_scale", PARAM_SINGLE, 0, 105}, {"y_zero_point", PARAM_OPTIONAL, 1, 112}};
+static const ParamSchema list1109[] = {{"y", PARAM_SINGLE, 1, 112}};
+static const TypeVariable list1110[] = {{"T1", 105}, {"T2", 112}};
+static const AttrSchema list1111[] = {{"axis", ATTR_INT, FIELD(MsQuantizeLinearAttrs, axis), 0, 0, {0}}};
+static const AttrSchema list1112[] = {{"alpha", ATTR_FLOAT, FIELD(MsQuickGeluAttrs, alpha), 0, 1, {.f = 0x1.b3b646p+0f}}};
+static const ParamSchema list1113[] = {{"start", PARAM_SINGLE, 0, 86}, {"limit", PARAM_SINGLE, 0, 86}, {"delta", PARAM_OPTIONAL, 0, 86}};
+static const ParamSchema list1114[] = {{"Y", PARAM_SINGLE, 0, 86}};
+static const AttrSchema list1115[] = {{"interleaved", ATTR_INT, FIELD(MsRotaryEmbeddingAttrs, interleaved), 0, 0, {0}}, {"is_packed_batching", ATTR_INT, FIELD(MsRotaryEmbeddingAttrs, is_packed_batching), 0, 0, {0}}, {"num_heads", ATTR_INT, FIELD(MsRotaryEmbeddingAttrs, num_heads), 0, 0, {0}}, {"rotary_embedding_dim", ATTR_INT, FIELD(MsRotaryEmbeddingAttrs, rotary_embedding_dim), 0, 0, {0}}, {"scale", ATTR_FLOAT, FIELD(MsRotaryEmbeddingAttrs, scale), 0, 0, {0}}};
+static const ParamSchema list1116[] = {{"input", PARAM_SINGLE, 0, 22}, {"skip", PARAM_SINGLE, 0, 22}, {"gamma", PARAM_SINGLE, 0, 22}, {"beta", PARAM_OPTIONAL, 0, 22}, {"bias", PARAM_OPTIONAL, 0, 22}};
+static const ParamSchema list1117[] = {{"output", PARAM_SINGLE, 0, 22}, {"mean", PARAM_OPTIONAL, 1, 23}, {"inv_std_var", PARAM_OPTIONAL, 1, 23}, {"input_skip_bias_sum", PARAM_OPTIONAL, 0, 22}};
+static const TypeVariable list1118[] = {{"T", 22}, {"U", 23}};
+static const AttrSchema list1119[] = {{"epsilon", ATTR_FLOAT, FIELD(MsSkipLayerNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.197998p-40f}}};
+static const ParamSchema list1120[] = {{"input", PARAM_SINGLE, 0, 22}, {"skip", PARAM_SINGLE, 0, 22}, {"gamma", PARAM_SINGLE, 0, 22}, {"bias", PARAM_OPTIONAL, 0, 22}};
+static const AttrSchema list1121[] = {{"epsilon", ATTR_FLOAT, FIELD(MsSkipSimplifiedLayerNormalizationAttrs, epsilon), 0, 1, {.f = 0x1.197998p-40f}}};
+static const ParamSchema list1122[] = {{"Y", PARAM_SINGLE, 0, 91}};
+static const AttrSchema list1123[] = {{"mark", ATTR_INT, FIELD(MsTokenizerAttrs, mark), 1, 0, {0}}, {"mincharnum", ATTR_INT, FIELD(MsTokenizerAttrs, mincharnum), 1, 0, {0}}, {"pad_value", ATTR_STRING, FIELD(MsTokenizerAttrs, pad_value), 1, 0, {0}}, {"separators", ATTR_STRINGS, FIELD(MsTokenizerAttrs, separators), 0, 0, {0}}, {"tokenexp", ATTR_STRING, FIELD(MsTokenizerAttrs, tokenexp), 0, 0, {0}}};
+static const AttrSchema list1124[] = {{"alpha", ATTR_FLOAT, FIELD(MsTransposeMatMulAttrs, alpha), 0, 1, {.f = 0x1p+0f}}, {"transA", ATTR_INT, FIELD(MsTransposeMatMulAttrs, transA), 0, 1, {.i = 0}}, {"transB", ATTR_INT, FIELD(MsTransposeMatMulAttrs, transB), 0, 1, {.i = 0}}};
+static const ParamSchema list1125[] = {{"X", PARAM_SINGLE, 0, 8}, {"k", PARAM_OPTIONAL, -1, 6}};
+static const ParamSchema list1126[] = {{"Y", PARAM_SINGLE, 0, 8}};
+static const TypeVariable list1127[] = {{"T", 8}};
+static const AttrSchema list1128[] = {{"upper", ATTR_INT, FIELD(MsTriluAttrs, upper), 0, 1, {.i = 1}}};
+static const ParamSchema list1129[] = {{"x", PARAM_SINGLE, 0, 25}};
+static const ParamSchema list1130[] = {{"y", PARAM_SINGLE, 0, 25}, {"idx", PARAM_SINGLE, -1, 6}, {"counts", PARAM_SINGLE, -1, 6}};
 
 static const Schema schemas[] = {
     {OP_Abs, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list3, 1},
@@ -1225,17 +1265,19 @@ static const Schema schemas[] = {
     {OP_Add, 7, 0, 0, 2, 2, 1, 1, list18, 2, list19, 1, list20, 1, NULL, 0},
     {OP_Add, 13, 0, 0, 2, 2, 1, 1, list22, 2, list23, 1, list24, 1, NULL, 0},
     {OP_Add, 14, 0, 0, 2, 2, 1, 1, list25, 2, list26, 1, list9, 1, NULL, 0},
-    {OP_AffineGrid, 20, 0, 0, 2, 2, 1, 1, list27, 2, list28, 1, list29, 2, list30, 1},
-    {OP_And, 1, 0, 0, 2, 2, 1, 1, list31, 2, list32, 1, list33, 2, list34, 2},
-    {OP_And, 7, 0, 0, 2, 2, 1, 1, list31, 2, list32, 1, list33, 2, NULL, 0},
-    {OP_ArgMax, 1, 0, 0, 1, 1, 1, 1, list35, 1, list36, 1, list6, 1, list37, 2},
-    {OP_ArgMax, 11, 0, 0, 1, 1, 1, 1, list35, 1, list36, 1, list6, 1, list37, 2},
-    {OP_ArgMax, 12, 0, 0, 1, 1, 1, 1, list35, 1, list36, 1, list6, 1, list38, 3},
-    {OP_ArgMax, 13, 0, 0, 1, 1, 1, 1, list39, 1, list36, 1, list9, 1, list38, 3},
-    {OP_ArgMin, 1, 0, 0, 1, 1, 1, 1, list35, 1, list36, 1, list6, 1, list40, 2},
-    {OP_ArgMin, 11, 0, 0, 1, 1, 1, 1, list35, 1, list36, 1, list6, 1, list40, 2},
-    {OP_ArgMin, 12, 0, 0, 1, 1, 1, 1, list35, 1, list36, 1, list6, 1, list41, 3},
-    {OP_ArgMin, 13, 0, 0, 1, 1, 1, 1, list39, 1, list36, 1, list9, 1, list41, 3},
+    {OP_Affine, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list27, 2},
+    {OP_Affine, 10, 1, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list27, 2},
+    {OP_AffineGrid, 20, 0, 0, 2, 2, 1, 1, list28, 2, list29, 1, list30, 2, list31, 1},
+    {OP_And, 1, 0, 0, 2, 2, 1, 1, list32, 2, list33, 1, list34, 2, list35, 2},
+    {OP_And, 7, 0, 0, 2, 2, 1, 1, list32, 2, list33, 1, list34, 2, NULL, 0},
+    {OP_ArgMax, 1, 0, 0, 1, 1, 1, 1, list36, 1, list37, 1, list6, 1, list38, 2},
+    {OP_ArgMax, 11, 0, 0, 1, 1, 1, 1, list36, 1, list37, 1, list6, 1, list38, 2},
+    {OP_ArgMax, 12, 0, 0, 1, 1, 1, 1, list36, 1, list37, 1, list6, 1, list39, 3},
+    {OP_ArgMax, 13, 0, 0, 1, 1, 1, 1, list40, 1, list37, 1, list9, 1, list39, 3},
+    {OP_ArgMin, 1, 0, 0, 1, 1, 1, 1, list36, 1, list37, 1, list6, 1, list41, 2},
+    {OP_ArgMin, 11, 0, 0, 1, 1, 1, 1, list36, 1, list37, 1, list6, 1, list41, 2},
+    {OP_ArgMin, 12, 0, 0, 1, 1, 1, 1, list36, 1, list37, 1, list6, 1, list42, 3},
+    {OP_ArgMin, 13, 0, 0, 1, 1, 1, 1, list40, 1, list37, 1, list9, 1, list42, 3},
     {OP_Asin, 7, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, NULL, 0},
     {OP_Asin, 22, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
     {OP_Asinh, 9, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, NULL, 0},
@@ -1244,689 +1286,718 @@ static const Schema schemas[] = {
     {OP_Atan, 22, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
     {OP_Atanh, 9, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, NULL, 0},
     {OP_Atanh, 22, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
-    {OP_Attention, 23, 0, 0, 3, 6, 1, 4, list42, 6, list43, 4, list44, 3, list45, 7},
-    {OP_Attention, 24, 0, 0, 3, 7, 1, 4, list46, 7, list43, 4, list44, 3, list45, 7},
-    {OP_Attention, 25, 0, 0, 3, 7, 1, 4, list46, 7, list43, 4, list44, 3, list47, 9},
-    {OP_AveragePool, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list48, 4},
-    {OP_AveragePool, 7, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list49, 5},
-    {OP_AveragePool, 10, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list50, 6},
-    {OP_AveragePool, 11, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list50, 6},
-    {OP_AveragePool, 19, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list51, 7},
-    {OP_AveragePool, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list51, 7},
-    {OP_BatchNormalization, 1, 0, 0, 5, 5, 1, 5, list54, 5, list55, 5, list2, 1, list56, 5},
-    {OP_BatchNormalization, 6, 0, 0, 5, 5, 1, 5, list54, 5, list55, 5, list2, 1, list57, 4},
-    {OP_BatchNormalization, 7, 0, 0, 5, 5, 1, 5, list54, 5, list55, 5, list2, 1, list58, 3},
-    {OP_BatchNormalization, 9, 0, 0, 5, 5, 1, 5, list54, 5, list55, 5, list2, 1, list59, 2},
-    {OP_BatchNormalization, 14, 0, 0, 5, 5, 1, 3, list60, 5, list61, 3, list62, 2, list63, 3},
-    {OP_BatchNormalization, 15, 0, 0, 5, 5, 1, 3, list64, 5, list65, 3, list66, 3, list63, 3},
-    {OP_Bernoulli, 15, 0, 0, 1, 1, 1, 1, list10, 1, list67, 1, list68, 2, list69, 2},
-    {OP_Bernoulli, 22, 0, 0, 1, 1, 1, 1, list12, 1, list67, 1, list70, 2, list69, 2},
-    {OP_BitCast, 26, 0, 0, 1, 1, 1, 1, list71, 1, list72, 1, list73, 2, list74, 1},
-    {OP_BitShift, 11, 0, 0, 2, 2, 1, 1, list75, 2, list76, 1, list77, 1, list78, 1},
-    {OP_BitShift, 28, 0, 0, 2, 2, 1, 1, list79, 2, list80, 1, list81, 1, list78, 1},
-    {OP_BitwiseAnd, 18, 0, 0, 2, 2, 1, 1, list82, 2, list83, 1, list81, 1, NULL, 0},
-    {OP_BitwiseNot, 18, 0, 0, 1, 1, 1, 1, list84, 1, list85, 1, list81, 1, NULL, 0},
-    {OP_BitwiseOr, 18, 0, 0, 2, 2, 1, 1, list82, 2, list83, 1, list81, 1, NULL, 0},
-    {OP_BitwiseXor, 18, 0, 0, 2, 2, 1, 1, list82, 2, list83, 1, list81, 1, NULL, 0},
-    {OP_BlackmanWindow, 17, 0, 0, 1, 1, 1, 1, list86, 1, list87, 1, list88, 2, list89, 2},
-    {OP_Cast, 1, 0, 0, 1, 1, 1, 1, list90, 1, list91, 1, list92, 2, list93, 1},
-    {OP_Cast, 6, 0, 0, 1, 1, 1, 1, list90, 1, list91, 1, list92, 2, list94, 1},
-    {OP_Cast, 9, 0, 0, 1, 1, 1, 1, list95, 1, list96, 1, list97, 2, list94, 1},
-    {OP_Cast, 13, 0, 0, 1, 1, 1, 1, list98, 1, list99, 1, list100, 2, list94, 1},
-    {OP_Cast, 19, 0, 0, 1, 1, 1, 1, list101, 1, list102, 1, list103, 2, list104, 2},
-    {OP_Cast, 21, 0, 0, 1, 1, 1, 1, list105, 1, list106, 1, list107, 2, list104, 2},
-    {OP_Cast, 23, 0, 0, 1, 1, 1, 1, list108, 1, list109, 1, list110, 2, list104, 2},
-    {OP_Cast, 24, 0, 0, 1, 1, 1, 1, list111, 1, list112, 1, list113, 2, list114, 3},
-    {OP_Cast, 25, 0, 0, 1, 1, 1, 1, list115, 1, list116, 1, list117, 2, list114, 3},
-    {OP_Cast, 28, 0, 0, 1, 1, 1, 1, list118, 1, list119, 1, list120, 2, list114, 3},
-    {OP_CastLike, 15, 0, 0, 2, 2, 1, 1, list121, 2, list99, 1, list100, 2, NULL, 0},
-    {OP_CastLike, 19, 0, 0, 2, 2, 1, 1, list122, 2, list102, 1, list103, 2, list123, 1},
-    {OP_CastLike, 21, 0, 0, 2, 2, 1, 1, list124, 2, list106, 1, list107, 2, list123, 1},
-    {OP_CastLike, 23, 0, 0, 2, 2, 1, 1, list125, 2, list109, 1, list110, 2, list123, 1},
-    {OP_CastLike, 24, 0, 0, 2, 2, 1, 1, list126, 2, list112, 1, list113, 2, list127, 2},
-    {OP_CastLike, 25, 0, 0, 2, 2, 1, 1, list128, 2, list116, 1, list117, 2, list127, 2},
-    {OP_CausalConvWithState, 27, 0, 0, 2, 4, 2, 2, list129, 4, list130, 2, list131, 1, list132, 1},
-    {OP_CausalConvWithState, 29, 0, 0, 2, 4, 2, 2, list129, 4, list130, 2, list131, 1, list133, 2},
-    {OP_Ceil, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list134, 1},
+    {OP_Attention, 23, 0, 0, 3, 6, 1, 4, list43, 6, list44, 4, list45, 3, list46, 7},
+    {OP_Attention, 24, 0, 0, 3, 7, 1, 4, list47, 7, list44, 4, list45, 3, list46, 7},
+    {OP_Attention, 25, 0, 0, 3, 7, 1, 4, list47, 7, list44, 4, list45, 3, list48, 9},
+    {OP_AveragePool, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list49, 4},
+    {OP_AveragePool, 7, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list50, 5},
+    {OP_AveragePool, 10, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list51, 6},
+    {OP_AveragePool, 11, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list51, 6},
+    {OP_AveragePool, 19, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list52, 7},
+    {OP_AveragePool, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list52, 7},
+    {OP_BatchNormalization, 1, 0, 0, 5, 5, 1, 5, list55, 5, list56, 5, list2, 1, list57, 5},
+    {OP_BatchNormalization, 6, 0, 0, 5, 5, 1, 5, list55, 5, list56, 5, list2, 1, list58, 4},
+    {OP_BatchNormalization, 7, 0, 0, 5, 5, 1, 5, list55, 5, list56, 5, list2, 1, list59, 3},
+    {OP_BatchNormalization, 9, 0, 0, 5, 5, 1, 5, list55, 5, list56, 5, list2, 1, list60, 2},
+    {OP_BatchNormalization, 14, 0, 0, 5, 5, 1, 3, list61, 5, list62, 3, list63, 2, list64, 3},
+    {OP_BatchNormalization, 15, 0, 0, 5, 5, 1, 3, list65, 5, list66, 3, list67, 3, list64, 3},
+    {OP_Bernoulli, 15, 0, 0, 1, 1, 1, 1, list10, 1, list68, 1, list69, 2, list70, 2},
+    {OP_Bernoulli, 22, 0, 0, 1, 1, 1, 1, list12, 1, list68, 1, list71, 2, list70, 2},
+    {OP_BitCast, 26, 0, 0, 1, 1, 1, 1, list72, 1, list73, 1, list74, 2, list75, 1},
+    {OP_BitShift, 11, 0, 0, 2, 2, 1, 1, list76, 2, list77, 1, list78, 1, list79, 1},
+    {OP_BitShift, 28, 0, 0, 2, 2, 1, 1, list80, 2, list81, 1, list82, 1, list79, 1},
+    {OP_BitwiseAnd, 18, 0, 0, 2, 2, 1, 1, list83, 2, list84, 1, list82, 1, NULL, 0},
+    {OP_BitwiseNot, 18, 0, 0, 1, 1, 1, 1, list85, 1, list86, 1, list82, 1, NULL, 0},
+    {OP_BitwiseOr, 18, 0, 0, 2, 2, 1, 1, list83, 2, list84, 1, list82, 1, NULL, 0},
+    {OP_BitwiseXor, 18, 0, 0, 2, 2, 1, 1, list83, 2, list84, 1, list82, 1, NULL, 0},
+    {OP_BlackmanWindow, 17, 0, 0, 1, 1, 1, 1, list87, 1, list88, 1, list89, 2, list90, 2},
+    {OP_Cast, 1, 0, 0, 1, 1, 1, 1, list91, 1, list92, 1, list93, 2, list94, 1},
+    {OP_Cast, 6, 0, 0, 1, 1, 1, 1, list91, 1, list92, 1, list93, 2, list95, 1},
+    {OP_Cast, 9, 0, 0, 1, 1, 1, 1, list96, 1, list97, 1, list98, 2, list95, 1},
+    {OP_Cast, 13, 0, 0, 1, 1, 1, 1, list99, 1, list100, 1, list101, 2, list95, 1},
+    {OP_Cast, 19, 0, 0, 1, 1, 1, 1, list102, 1, list103, 1, list104, 2, list105, 2},
+    {OP_Cast, 21, 0, 0, 1, 1, 1, 1, list106, 1, list107, 1, list108, 2, list105, 2},
+    {OP_Cast, 23, 0, 0, 1, 1, 1, 1, list109, 1, list110, 1, list111, 2, list105, 2},
+    {OP_Cast, 24, 0, 0, 1, 1, 1, 1, list112, 1, list113, 1, list114, 2, list115, 3},
+    {OP_Cast, 25, 0, 0, 1, 1, 1, 1, list116, 1, list117, 1, list118, 2, list115, 3},
+    {OP_Cast, 28, 0, 0, 1, 1, 1, 1, list119, 1, list120, 1, list121, 2, list115, 3},
+    {OP_CastLike, 15, 0, 0, 2, 2, 1, 1, list122, 2, list100, 1, list101, 2, NULL, 0},
+    {OP_CastLike, 19, 0, 0, 2, 2, 1, 1, list123, 2, list103, 1, list104, 2, list124, 1},
+    {OP_CastLike, 21, 0, 0, 2, 2, 1, 1, list125, 2, list107, 1, list108, 2, list124, 1},
+    {OP_CastLike, 23, 0, 0, 2, 2, 1, 1, list126, 2, list110, 1, list111, 2, list124, 1},
+    {OP_CastLike, 24, 0, 0, 2, 2, 1, 1, list127, 2, list113, 1, list114, 2, list128, 2},
+    {OP_CastLike, 25, 0, 0, 2, 2, 1, 1, list129, 2, list117, 1, list118, 2, list128, 2},
+    {OP_CausalConvWithState, 27, 0, 0, 2, 4, 2, 2, list130, 4, list131, 2, list132, 1, list133, 1},
+    {OP_CausalConvWithState, 29, 0, 0, 2, 4, 2, 2, list130, 4, list131, 2, list132, 1, list134, 2},
+    {OP_Ceil, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list135, 1},
     {OP_Ceil, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
-    {OP_Ceil, 13, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
-    {OP_Celu, 12, 0, 0, 1, 1, 1, 1, list135, 1, list136, 1, list137, 1, list138, 1},
-    {OP_Celu, 28, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list138, 1},
-    {OP_CenterCropPad, 18, 0, 0, 2, 2, 1, 1, list139, 2, list140, 1, list141, 2, list142, 1},
-    {OP_Clip, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list143, 3},
-    {OP_Clip, 6, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list144, 2},
-    {OP_Clip, 11, 0, 0, 1, 3, 1, 1, list145, 3, list11, 1, list2, 1, NULL, 0},
-    {OP_Clip, 12, 0, 0, 1, 3, 1, 1, list146, 3, list147, 1, list6, 1, NULL, 0},
-    {OP_Clip, 13, 0, 0, 1, 3, 1, 1, list148, 3, list149, 1, list9, 1, NULL, 0},
-    {OP_Col2Im, 18, 0, 0, 3, 3, 1, 1, list150, 3, list151, 1, list152, 1, list153, 3},
-    {OP_Compress, 9, 0, 0, 2, 2, 1, 1, list154, 2, list155, 1, list156, 2, list157, 1},
-    {OP_Compress, 11, 0, 0, 2, 2, 1, 1, list154, 2, list155, 1, list156, 2, list157, 1},
-    {OP_Compress, 28, 0, 0, 2, 2, 1, 1, list158, 2, list151, 1, list159, 2, list157, 1},
-    {OP_Concat, 1, 0, 0, 1, 2147483647, 1, 1, list160, 1, list161, 1, list2, 1, list162, 1},
-    {OP_Concat, 4, 0, 0, 1, 2147483647, 1, 1, list163, 1, list164, 1, list165, 1, list166, 1},
-    {OP_Concat, 11, 0, 0, 1, 2147483647, 1, 1, list163, 1, list164, 1, list165, 1, list166, 1},
-    {OP_Concat, 13, 0, 0, 1, 2147483647, 1, 1, list167, 1, list168, 1, list152, 1, list166, 1},
-    {OP_ConcatFromSequence, 11, 0, 0, 1, 1, 1, 1, list169, 1, list170, 1, list171, 2, list172, 2},
-    {OP_Constant, 1, 0, 0, 0, 0, 1, 1, NULL, 0, list11, 1, list2, 1, list173, 1},
-    {OP_Constant, 9, 0, 0, 0, 0, 1, 1, NULL, 0, list155, 1, list165, 1, list173, 1},
-    {OP_Constant, 11, 0, 0, 0, 0, 1, 1, NULL, 0, list155, 1, list165, 1, list174, 2},
-    {OP_Constant, 12, 0, 0, 0, 0, 1, 1, NULL, 0, list155, 1, list165, 1, list175, 8},
-    {OP_Constant, 13, 0, 0, 0, 0, 1, 1, NULL, 0, list151, 1, list152, 1, list175, 8},
-    {OP_Constant, 19, 0, 0, 0, 0, 1, 1, NULL, 0, list176, 1, list177, 1, list175, 8},
-    {OP_Constant, 21, 0, 0, 0, 0, 1, 1, NULL, 0, list178, 1, list179, 1, list175, 8},
-    {OP_Constant, 23, 0, 0, 0, 0, 1, 1, NULL, 0, list180, 1, list181, 1, list175, 8},
-    {OP_Constant, 24, 0, 0, 0, 0, 1, 1, NULL, 0, list182, 1, list183, 1, list175, 8},
-    {OP_Constant, 25, 0, 0, 0, 0, 1, 1, NULL, 0, list184, 1, list185, 1, list175, 8},
-    {OP_ConstantOfShape, 9, 0, 0, 1, 1, 1, 1, list186, 1, list91, 1, list187, 2, list188, 1},
-    {OP_ConstantOfShape, 20, 0, 0, 1, 1, 1, 1, list186, 1, list189, 1, list190, 2, list188, 1},
-    {OP_ConstantOfShape, 21, 0, 0, 1, 1, 1, 1, list186, 1, list191, 1, list192, 2, list188, 1},
-    {OP_ConstantOfShape, 23, 0, 0, 1, 1, 1, 1, list186, 1, list193, 1, list194, 2, list188, 1},
-    {OP_ConstantOfShape, 24, 0, 0, 1, 1, 1, 1, list186, 1, list195, 1, list196, 2, list188, 1},
-    {OP_ConstantOfShape, 25, 0, 0, 1, 1, 1, 1, list186, 1, list197, 1, list198, 2, list188, 1},
-    {OP_Conv, 1, 0, 0, 2, 3, 1, 1, list199, 3, list1, 1, list2, 1, list200, 6},
-    {OP_Conv, 11, 0, 0, 2, 3, 1, 1, list199, 3, list1, 1, list2, 1, list200, 6},
-    {OP_Conv, 22, 0, 0, 2, 3, 1, 1, list201, 3, list53, 1, list14, 1, list200, 6},
-    {OP_ConvInteger, 10, 0, 0, 2, 4, 1, 1, list202, 4, list203, 1, list204, 3, list205, 6},
-    {OP_ConvTranspose, 1, 0, 0, 2, 3, 1, 1, list199, 3, list1, 1, list2, 1, list206, 8},
-    {OP_ConvTranspose, 11, 0, 0, 2, 3, 1, 1, list199, 3, list1, 1, list2, 1, list206, 8},
-    {OP_ConvTranspose, 22, 0, 0, 2, 3, 1, 1, list201, 3, list53, 1, list14, 1, list206, 8},
+    {OP_Ceil, 13, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
+    {OP_Celu, 12, 0, 0, 1, 1, 1, 1, list136, 1, list137, 1, list138, 1, list139, 1},
+    {OP_Celu, 28, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list139, 1},
+    {OP_CenterCropPad, 18, 0, 0, 2, 2, 1, 1, list140, 2, list141, 1, list142, 2, list143, 1},
+    {OP_Clip, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list144, 3},
+    {OP_Clip, 6, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list145, 2},
+    {OP_Clip, 11, 0, 0, 1, 3, 1, 1, list146, 3, list11, 1, list2, 1, NULL, 0},
+    {OP_Clip, 12, 0, 0, 1, 3, 1, 1, list147, 3, list148, 1, list6, 1, NULL, 0},
+    {OP_Clip, 13, 0, 0, 1, 3, 1, 1, list149, 3, list150, 1, list9, 1, NULL, 0},
+    {OP_Col2Im, 18, 0, 0, 3, 3, 1, 1, list151, 3, list152, 1, list153, 1, list154, 3},
+    {OP_Compress, 9, 0, 0, 2, 2, 1, 1, list155, 2, list156, 1, list157, 2, list158, 1},
+    {OP_Compress, 11, 0, 0, 2, 2, 1, 1, list155, 2, list156, 1, list157, 2, list158, 1},
+    {OP_Compress, 28, 0, 0, 2, 2, 1, 1, list159, 2, list152, 1, list160, 2, list158, 1},
+    {OP_Concat, 1, 0, 0, 1, 2147483647, 1, 1, list161, 1, list162, 1, list2, 1, list163, 1},
+    {OP_Concat, 4, 0, 0, 1, 2147483647, 1, 1, list164, 1, list165, 1, list166, 1, list167, 1},
+    {OP_Concat, 11, 0, 0, 1, 2147483647, 1, 1, list164, 1, list165, 1, list166, 1, list167, 1},
+    {OP_Concat, 13, 0, 0, 1, 2147483647, 1, 1, list168, 1, list169, 1, list153, 1, list167, 1},
+    {OP_ConcatFromSequence, 11, 0, 0, 1, 1, 1, 1, list170, 1, list171, 1, list172, 2, list173, 2},
+    {OP_Constant, 1, 0, 0, 0, 0, 1, 1, NULL, 0, list11, 1, list2, 1, list174, 1},
+    {OP_Constant, 9, 0, 0, 0, 0, 1, 1, NULL, 0, list156, 1, list166, 1, list174, 1},
+    {OP_Constant, 11, 0, 0, 0, 0, 1, 1, NULL, 0, list156, 1, list166, 1, list175, 2},
+    {OP_Constant, 12, 0, 0, 0, 0, 1, 1, NULL, 0, list156, 1, list166, 1, list176, 8},
+    {OP_Constant, 13, 0, 0, 0, 0, 1, 1, NULL, 0, list152, 1, list153, 1, list176, 8},
+    {OP_Constant, 19, 0, 0, 0, 0, 1, 1, NULL, 0, list177, 1, list178, 1, list176, 8},
+    {OP_Constant, 21, 0, 0, 0, 0, 1, 1, NULL, 0, list179, 1, list180, 1, list176, 8},
+    {OP_Constant, 23, 0, 0, 0, 0, 1, 1, NULL, 0, list181, 1, list182, 1, list176, 8},
+    {OP_Constant, 24, 0, 0, 0, 0, 1, 1, NULL, 0, list183, 1, list184, 1, list176, 8},
+    {OP_Constant, 25, 0, 0, 0, 0, 1, 1, NULL, 0, list185, 1, list186, 1, list176, 8},
+    {OP_ConstantOfShape, 9, 0, 0, 1, 1, 1, 1, list187, 1, list92, 1, list188, 2, list189, 1},
+    {OP_ConstantOfShape, 20, 0, 0, 1, 1, 1, 1, list187, 1, list190, 1, list191, 2, list189, 1},
+    {OP_ConstantOfShape, 21, 0, 0, 1, 1, 1, 1, list187, 1, list192, 1, list193, 2, list189, 1},
+    {OP_ConstantOfShape, 23, 0, 0, 1, 1, 1, 1, list187, 1, list194, 1, list195, 2, list189, 1},
+    {OP_ConstantOfShape, 24, 0, 0, 1, 1, 1, 1, list187, 1, list196, 1, list197, 2, list189, 1},
+    {OP_ConstantOfShape, 25, 0, 0, 1, 1, 1, 1, list187, 1, list198, 1, list199, 2, list189, 1},
+    {OP_Conv, 1, 0, 0, 2, 3, 1, 1, list200, 3, list1, 1, list2, 1, list201, 6},
+    {OP_Conv, 11, 0, 0, 2, 3, 1, 1, list200, 3, list1, 1, list2, 1, list201, 6},
+    {OP_Conv, 22, 0, 0, 2, 3, 1, 1, list202, 3, list54, 1, list14, 1, list201, 6},
+    {OP_ConvInteger, 10, 0, 0, 2, 4, 1, 1, list203, 4, list204, 1, list205, 3, list206, 6},
+    {OP_ConvTranspose, 1, 0, 0, 2, 3, 1, 1, list200, 3, list1, 1, list2, 1, list207, 8},
+    {OP_ConvTranspose, 11, 0, 0, 2, 3, 1, 1, list200, 3, list1, 1, list2, 1, list207, 8},
+    {OP_ConvTranspose, 22, 0, 0, 2, 3, 1, 1, list202, 3, list54, 1, list14, 1, list207, 8},
     {OP_Cos, 7, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, NULL, 0},
     {OP_Cos, 22, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
     {OP_Cosh, 9, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, NULL, 0},
     {OP_Cosh, 22, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
-    {OP_CumProd, 26, 0, 0, 2, 2, 1, 1, list207, 2, list208, 1, list209, 2, list210, 2},
-    {OP_CumSum, 11, 0, 0, 2, 2, 1, 1, list211, 2, list212, 1, list213, 2, list214, 2},
-    {OP_CumSum, 14, 0, 0, 2, 2, 1, 1, list207, 2, list208, 1, list209, 2, list214, 2},
-    {OP_DFT, 17, 0, 0, 1, 2, 1, 1, list215, 2, list13, 1, list216, 2, list217, 3},
-    {OP_DFT, 20, 0, 0, 1, 3, 1, 1, list218, 3, list13, 1, list216, 2, list219, 2},
-    {OP_DeformConv, 19, 0, 0, 3, 5, 1, 1, list220, 5, list1, 1, list2, 1, list221, 6},
-    {OP_DeformConv, 22, 0, 0, 3, 5, 1, 1, list222, 5, list53, 1, list14, 1, list221, 6},
-    {OP_DepthToSpace, 1, 0, 0, 1, 1, 1, 1, list223, 1, list155, 1, list165, 1, list224, 1},
-    {OP_DepthToSpace, 11, 0, 0, 1, 1, 1, 1, list223, 1, list155, 1, list165, 1, list225, 2},
-    {OP_DepthToSpace, 13, 0, 0, 1, 1, 1, 1, list226, 1, list151, 1, list152, 1, list225, 2},
-    {OP_DepthToSpace, 28, 0, 0, 1, 1, 1, 1, list226, 1, list151, 1, list152, 1, list225, 2},
-    {OP_DequantizeLinear, 10, 0, 0, 2, 3, 1, 1, list227, 3, list228, 1, list229, 1, NULL, 0},
-    {OP_DequantizeLinear, 13, 0, 0, 2, 3, 1, 1, list227, 3, list228, 1, list229, 1, list230, 1},
-    {OP_DequantizeLinear, 19, 0, 0, 2, 3, 1, 1, list231, 3, list232, 1, list233, 2, list230, 1},
-    {OP_DequantizeLinear, 21, 0, 0, 2, 3, 1, 1, list234, 3, list232, 1, list235, 2, list236, 2},
-    {OP_DequantizeLinear, 23, 0, 0, 2, 3, 1, 1, list237, 3, list238, 1, list239, 3, list240, 3},
-    {OP_DequantizeLinear, 24, 0, 0, 2, 3, 1, 1, list241, 3, list238, 1, list242, 3, list240, 3},
-    {OP_DequantizeLinear, 25, 0, 0, 2, 3, 1, 1, list243, 3, list238, 1, list244, 3, list240, 3},
-    {OP_DequantizeLinear, 28, 0, 0, 2, 3, 1, 1, list245, 3, list238, 1, list246, 3, list240, 3},
-    {OP_DequantizePacked, 29, 0, 0, 1, 1, 1, 1, list247, 1, list248, 1, list14, 1, list249, 3},
+    {OP_Crop, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list208, 2},
+    {OP_Crop, 10, 1, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list209, 2},
+    {OP_CumProd, 26, 0, 0, 2, 2, 1, 1, list210, 2, list211, 1, list212, 2, list213, 2},
+    {OP_CumSum, 11, 0, 0, 2, 2, 1, 1, list214, 2, list215, 1, list216, 2, list217, 2},
+    {OP_CumSum, 14, 0, 0, 2, 2, 1, 1, list210, 2, list211, 1, list212, 2, list217, 2},
+    {OP_DFT, 17, 0, 0, 1, 2, 1, 1, list218, 2, list13, 1, list219, 2, list220, 3},
+    {OP_DFT, 20, 0, 0, 1, 3, 1, 1, list221, 3, list13, 1, list219, 2, list222, 2},
+    {OP_DeformConv, 19, 0, 0, 3, 5, 1, 1, list223, 5, list1, 1, list2, 1, list224, 6},
+    {OP_DeformConv, 22, 0, 0, 3, 5, 1, 1, list225, 5, list54, 1, list14, 1, list224, 6},
+    {OP_DepthToSpace, 1, 0, 0, 1, 1, 1, 1, list226, 1, list156, 1, list166, 1, list227, 1},
+    {OP_DepthToSpace, 11, 0, 0, 1, 1, 1, 1, list226, 1, list156, 1, list166, 1, list228, 2},
+    {OP_DepthToSpace, 13, 0, 0, 1, 1, 1, 1, list229, 1, list152, 1, list153, 1, list228, 2},
+    {OP_DepthToSpace, 28, 0, 0, 1, 1, 1, 1, list229, 1, list152, 1, list153, 1, list228, 2},
+    {OP_DequantizeLinear, 10, 0, 0, 2, 3, 1, 1, list230, 3, list231, 1, list232, 1, NULL, 0},
+    {OP_DequantizeLinear, 13, 0, 0, 2, 3, 1, 1, list230, 3, list231, 1, list232, 1, list233, 1},
+    {OP_DequantizeLinear, 19, 0, 0, 2, 3, 1, 1, list234, 3, list235, 1, list236, 2, list233, 1},
+    {OP_DequantizeLinear, 21, 0, 0, 2, 3, 1, 1, list237, 3, list235, 1, list238, 2, list239, 2},
+    {OP_DequantizeLinear, 23, 0, 0, 2, 3, 1, 1, list240, 3, list241, 1, list242, 3, list243, 3},
+    {OP_DequantizeLinear, 24, 0, 0, 2, 3, 1, 1, list244, 3, list241, 1, list245, 3, list243, 3},
+    {OP_DequantizeLinear, 25, 0, 0, 2, 3, 1, 1, list246, 3, list241, 1, list247, 3, list243, 3},
+    {OP_DequantizeLinear, 28, 0, 0, 2, 3, 1, 1, list248, 3, list241, 1, list249, 3, list243, 3},
+    {OP_DequantizePacked, 29, 0, 0, 1, 1, 1, 1, list250, 1, list251, 1, list14, 1, list252, 3},
     {OP_Det, 11, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
-    {OP_Det, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
-    {OP_Div, 1, 0, 0, 2, 2, 1, 1, list15, 2, list16, 1, list2, 1, list250, 3},
-    {OP_Div, 6, 0, 0, 2, 2, 1, 1, list18, 2, list19, 1, list20, 1, list251, 2},
+    {OP_Det, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
+    {OP_Div, 1, 0, 0, 2, 2, 1, 1, list15, 2, list16, 1, list2, 1, list253, 3},
+    {OP_Div, 6, 0, 0, 2, 2, 1, 1, list18, 2, list19, 1, list20, 1, list254, 2},
     {OP_Div, 7, 0, 0, 2, 2, 1, 1, list18, 2, list19, 1, list20, 1, NULL, 0},
     {OP_Div, 13, 0, 0, 2, 2, 1, 1, list22, 2, list23, 1, list24, 1, NULL, 0},
     {OP_Div, 14, 0, 0, 2, 2, 1, 1, list25, 2, list26, 1, list9, 1, NULL, 0},
-    {OP_Dropout, 1, 0, 0, 1, 1, 1, 2, list252, 1, list253, 2, list2, 1, list254, 3},
-    {OP_Dropout, 6, 0, 0, 1, 1, 1, 2, list252, 1, list253, 2, list2, 1, list255, 2},
-    {OP_Dropout, 7, 0, 0, 1, 1, 1, 2, list252, 1, list253, 2, list2, 1, list256, 1},
-    {OP_Dropout, 10, 0, 0, 1, 1, 1, 2, list252, 1, list257, 2, list258, 2, list256, 1},
-    {OP_Dropout, 12, 0, 0, 1, 3, 1, 2, list259, 3, list260, 2, list261, 3, list262, 1},
-    {OP_Dropout, 13, 0, 0, 1, 3, 1, 2, list263, 3, list264, 2, list265, 3, list262, 1},
-    {OP_Dropout, 22, 0, 0, 1, 3, 1, 2, list266, 3, list267, 2, list268, 3, list262, 1},
-    {OP_DynamicQuantizeLinear, 11, 0, 0, 1, 1, 3, 3, list269, 1, list270, 3, list271, 2, NULL, 0},
-    {OP_Einsum, 12, 0, 0, 1, 2147483647, 1, 1, list272, 1, list273, 1, list6, 1, list274, 1},
-    {OP_Einsum, 28, 0, 0, 1, 2147483647, 1, 1, list275, 1, list276, 1, list9, 1, list274, 1},
-    {OP_Elu, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list277, 2},
-    {OP_Elu, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list278, 1},
-    {OP_Elu, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list278, 1},
-    {OP_Equal, 1, 0, 0, 2, 2, 1, 1, list279, 2, list32, 1, list280, 2, list281, 2},
-    {OP_Equal, 7, 0, 0, 2, 2, 1, 1, list279, 2, list32, 1, list280, 2, NULL, 0},
-    {OP_Equal, 11, 0, 0, 2, 2, 1, 1, list282, 2, list32, 1, list283, 2, NULL, 0},
-    {OP_Equal, 13, 0, 0, 2, 2, 1, 1, list284, 2, list32, 1, list285, 2, NULL, 0},
-    {OP_Equal, 19, 0, 0, 2, 2, 1, 1, list286, 2, list32, 1, list287, 2, NULL, 0},
-    {OP_Erf, 9, 0, 0, 1, 1, 1, 1, list288, 1, list147, 1, list6, 1, NULL, 0},
+    {OP_Dropout, 1, 0, 0, 1, 1, 1, 2, list255, 1, list256, 2, list2, 1, list257, 3},
+    {OP_Dropout, 6, 0, 0, 1, 1, 1, 2, list255, 1, list256, 2, list2, 1, list258, 2},
+    {OP_Dropout, 7, 0, 0, 1, 1, 1, 2, list255, 1, list256, 2, list2, 1, list259, 1},
+    {OP_Dropout, 10, 0, 0, 1, 1, 1, 2, list255, 1, list260, 2, list261, 2, list259, 1},
+    {OP_Dropout, 12, 0, 0, 1, 3, 1, 2, list262, 3, list263, 2, list264, 3, list265, 1},
+    {OP_Dropout, 13, 0, 0, 1, 3, 1, 2, list266, 3, list267, 2, list268, 3, list265, 1},
+    {OP_Dropout, 22, 0, 0, 1, 3, 1, 2, list269, 3, list270, 2, list271, 3, list265, 1},
+    {OP_DynamicQuantizeLinear, 11, 0, 0, 1, 1, 3, 3, list272, 1, list273, 3, list274, 2, NULL, 0},
+    {OP_DynamicSlice, 1, 0, 0, 3, 4, 1, 1, list275, 4, list156, 1, list276, 2, NULL, 0},
+    {OP_DynamicSlice, 10, 1, 0, 3, 4, 1, 1, list275, 4, list156, 1, list276, 2, NULL, 0},
+    {OP_Einsum, 12, 0, 0, 1, 2147483647, 1, 1, list277, 1, list278, 1, list6, 1, list279, 1},
+    {OP_Einsum, 28, 0, 0, 1, 2147483647, 1, 1, list280, 1, list281, 1, list9, 1, list279, 1},
+    {OP_Elu, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list282, 2},
+    {OP_Elu, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list283, 1},
+    {OP_Elu, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list283, 1},
+    {OP_Equal, 1, 0, 0, 2, 2, 1, 1, list284, 2, list33, 1, list285, 2, list286, 2},
+    {OP_Equal, 7, 0, 0, 2, 2, 1, 1, list284, 2, list33, 1, list285, 2, NULL, 0},
+    {OP_Equal, 11, 0, 0, 2, 2, 1, 1, list287, 2, list33, 1, list288, 2, NULL, 0},
+    {OP_Equal, 13, 0, 0, 2, 2, 1, 1, list289, 2, list33, 1, list290, 2, NULL, 0},
+    {OP_Equal, 19, 0, 0, 2, 2, 1, 1, list291, 2, list33, 1, list292, 2, NULL, 0},
+    {OP_Erf, 9, 0, 0, 1, 1, 1, 1, list293, 1, list148, 1, list6, 1, NULL, 0},
     {OP_Erf, 13, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
-    {OP_Exp, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list289, 1},
+    {OP_Exp, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list294, 1},
     {OP_Exp, 6, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, NULL, 0},
     {OP_Exp, 13, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
-    {OP_Expand, 8, 0, 0, 2, 2, 1, 1, list290, 2, list155, 1, list165, 1, NULL, 0},
-    {OP_Expand, 13, 0, 0, 2, 2, 1, 1, list291, 2, list151, 1, list152, 1, NULL, 0},
+    {OP_Expand, 8, 0, 0, 2, 2, 1, 1, list295, 2, list156, 1, list166, 1, NULL, 0},
+    {OP_Expand, 13, 0, 0, 2, 2, 1, 1, list296, 2, list152, 1, list153, 1, NULL, 0},
     {OP_Expm1, 29, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
-    {OP_EyeLike, 9, 0, 0, 1, 1, 1, 1, list90, 1, list91, 1, list92, 2, list292, 2},
-    {OP_EyeLike, 22, 0, 0, 1, 1, 1, 1, list293, 1, list67, 1, list294, 2, list292, 2},
-    {OP_Flatten, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list295, 1},
-    {OP_Flatten, 9, 0, 0, 1, 1, 1, 1, list223, 1, list155, 1, list165, 1, list295, 1},
-    {OP_Flatten, 11, 0, 0, 1, 1, 1, 1, list223, 1, list155, 1, list165, 1, list295, 1},
-    {OP_Flatten, 13, 0, 0, 1, 1, 1, 1, list226, 1, list151, 1, list152, 1, list295, 1},
-    {OP_Flatten, 21, 0, 0, 1, 1, 1, 1, list296, 1, list178, 1, list179, 1, list295, 1},
-    {OP_Flatten, 23, 0, 0, 1, 1, 1, 1, list297, 1, list180, 1, list181, 1, list295, 1},
-    {OP_Flatten, 24, 0, 0, 1, 1, 1, 1, list298, 1, list182, 1, list183, 1, list295, 1},
-    {OP_Flatten, 25, 0, 0, 1, 1, 1, 1, list299, 1, list184, 1, list185, 1, list295, 1},
-    {OP_Floor, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list300, 1},
+    {OP_EyeLike, 9, 0, 0, 1, 1, 1, 1, list91, 1, list92, 1, list93, 2, list297, 2},
+    {OP_EyeLike, 22, 0, 0, 1, 1, 1, 1, list298, 1, list68, 1, list299, 2, list297, 2},
+    {OP_Flatten, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list300, 1},
+    {OP_Flatten, 9, 0, 0, 1, 1, 1, 1, list226, 1, list156, 1, list166, 1, list300, 1},
+    {OP_Flatten, 11, 0, 0, 1, 1, 1, 1, list226, 1, list156, 1, list166, 1, list300, 1},
+    {OP_Flatten, 13, 0, 0, 1, 1, 1, 1, list229, 1, list152, 1, list153, 1, list300, 1},
+    {OP_Flatten, 21, 0, 0, 1, 1, 1, 1, list301, 1, list179, 1, list180, 1, list300, 1},
+    {OP_Flatten, 23, 0, 0, 1, 1, 1, 1, list302, 1, list181, 1, list182, 1, list300, 1},
+    {OP_Flatten, 24, 0, 0, 1, 1, 1, 1, list303, 1, list183, 1, list184, 1, list300, 1},
+    {OP_Flatten, 25, 0, 0, 1, 1, 1, 1, list304, 1, list185, 1, list186, 1, list300, 1},
+    {OP_Floor, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list305, 1},
     {OP_Floor, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
-    {OP_Floor, 13, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
-    {OP_GRU, 1, 0, 0, 3, 6, 2, 2, list301, 6, list302, 2, list303, 2, list304, 7},
-    {OP_GRU, 3, 0, 0, 3, 6, 0, 2, list301, 6, list305, 2, list303, 2, list306, 8},
-    {OP_GRU, 7, 0, 0, 3, 6, 0, 2, list301, 6, list305, 2, list303, 2, list307, 7},
-    {OP_GRU, 14, 0, 0, 3, 6, 0, 2, list301, 6, list305, 2, list303, 2, list308, 8},
-    {OP_GRU, 22, 0, 0, 3, 6, 0, 2, list309, 6, list310, 2, list311, 2, list308, 8},
-    {OP_Gather, 1, 0, 0, 2, 2, 1, 1, list312, 2, list155, 1, list313, 2, list314, 1},
-    {OP_Gather, 11, 0, 0, 2, 2, 1, 1, list312, 2, list155, 1, list313, 2, list314, 1},
-    {OP_Gather, 13, 0, 0, 2, 2, 1, 1, list315, 2, list151, 1, list141, 2, list314, 1},
-    {OP_GatherElements, 11, 0, 0, 2, 2, 1, 1, list312, 2, list155, 1, list313, 2, list316, 1},
-    {OP_GatherElements, 13, 0, 0, 2, 2, 1, 1, list315, 2, list151, 1, list141, 2, list316, 1},
-    {OP_GatherND, 11, 0, 0, 2, 2, 1, 1, list317, 2, list155, 1, list165, 1, NULL, 0},
-    {OP_GatherND, 12, 0, 0, 2, 2, 1, 1, list317, 2, list155, 1, list165, 1, list318, 1},
-    {OP_GatherND, 13, 0, 0, 2, 2, 1, 1, list319, 2, list151, 1, list152, 1, list318, 1},
-    {OP_GatherND, 29, 0, 0, 2, 2, 1, 1, list315, 2, list151, 1, list141, 2, list318, 1},
-    {OP_GeGLU, 29, 0, 0, 2, 2, 1, 1, list320, 2, list53, 1, list14, 1, list321, 1},
-    {OP_Gelu, 20, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list322, 1},
-    {OP_Gemm, 1, 0, 0, 3, 3, 1, 1, list323, 3, list1, 1, list2, 1, list324, 5},
-    {OP_Gemm, 6, 0, 0, 3, 3, 1, 1, list323, 3, list1, 1, list2, 1, list324, 5},
-    {OP_Gemm, 7, 0, 0, 3, 3, 1, 1, list323, 3, list1, 1, list2, 1, list325, 4},
-    {OP_Gemm, 9, 0, 0, 3, 3, 1, 1, list326, 3, list327, 1, list20, 1, list325, 4},
-    {OP_Gemm, 11, 0, 0, 2, 3, 1, 1, list328, 3, list327, 1, list20, 1, list325, 4},
-    {OP_Gemm, 13, 0, 0, 2, 3, 1, 1, list329, 3, list330, 1, list24, 1, list325, 4},
-    {OP_Gemm, 29, 0, 0, 2, 3, 1, 1, list329, 3, list330, 1, list24, 1, list325, 4},
+    {OP_Floor, 13, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
+    {OP_GRU, 1, 0, 0, 3, 6, 2, 2, list306, 6, list307, 2, list308, 2, list309, 7},
+    {OP_GRU, 3, 0, 0, 3, 6, 0, 2, list306, 6, list310, 2, list308, 2, list311, 8},
+    {OP_GRU, 7, 0, 0, 3, 6, 0, 2, list306, 6, list310, 2, list308, 2, list312, 7},
+    {OP_GRU, 14, 0, 0, 3, 6, 0, 2, list306, 6, list310, 2, list308, 2, list313, 8},
+    {OP_GRU, 22, 0, 0, 3, 6, 0, 2, list314, 6, list315, 2, list316, 2, list313, 8},
+    {OP_Gather, 1, 0, 0, 2, 2, 1, 1, list317, 2, list156, 1, list276, 2, list318, 1},
+    {OP_Gather, 11, 0, 0, 2, 2, 1, 1, list317, 2, list156, 1, list276, 2, list318, 1},
+    {OP_Gather, 13, 0, 0, 2, 2, 1, 1, list319, 2, list152, 1, list142, 2, list318, 1},
+    {OP_GatherElements, 11, 0, 0, 2, 2, 1, 1, list317, 2, list156, 1, list276, 2, list320, 1},
+    {OP_GatherElements, 13, 0, 0, 2, 2, 1, 1, list319, 2, list152, 1, list142, 2, list320, 1},
+    {OP_GatherND, 11, 0, 0, 2, 2, 1, 1, list321, 2, list156, 1, list166, 1, NULL, 0},
+    {OP_GatherND, 12, 0, 0, 2, 2, 1, 1, list321, 2, list156, 1, list166, 1, list322, 1},
+    {OP_GatherND, 13, 0, 0, 2, 2, 1, 1, list323, 2, list152, 1, list153, 1, list322, 1},
+    {OP_GatherND, 29, 0, 0, 2, 2, 1, 1, list319, 2, list152, 1, list142, 2, list322, 1},
+    {OP_GeGLU, 29, 0, 0, 2, 2, 1, 1, list324, 2, list54, 1, list14, 1, list325, 1},
+    {OP_Gelu, 20, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list326, 1},
+    {OP_Gemm, 1, 0, 0, 3, 3, 1, 1, list327, 3, list1, 1, list2, 1, list328, 5},
+    {OP_Gemm, 6, 0, 0, 3, 3, 1, 1, list327, 3, list1, 1, list2, 1, list328, 5},
+    {OP_Gemm, 7, 0, 0, 3, 3, 1, 1, list327, 3, list1, 1, list2, 1, list329, 4},
+    {OP_Gemm, 9, 0, 0, 3, 3, 1, 1, list330, 3, list331, 1, list20, 1, list329, 4},
+    {OP_Gemm, 11, 0, 0, 2, 3, 1, 1, list332, 3, list331, 1, list20, 1, list329, 4},
+    {OP_Gemm, 13, 0, 0, 2, 3, 1, 1, list333, 3, list334, 1, list24, 1, list329, 4},
+    {OP_Gemm, 29, 0, 0, 2, 3, 1, 1, list333, 3, list334, 1, list24, 1, list329, 4},
     {OP_GlobalAveragePool, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
-    {OP_GlobalAveragePool, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
-    {OP_GlobalLpPool, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list331, 1},
-    {OP_GlobalLpPool, 2, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list332, 1},
-    {OP_GlobalLpPool, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list332, 1},
+    {OP_GlobalAveragePool, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
+    {OP_GlobalLpPool, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list335, 1},
+    {OP_GlobalLpPool, 2, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list336, 1},
+    {OP_GlobalLpPool, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list336, 1},
     {OP_GlobalMaxPool, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
-    {OP_GlobalMaxPool, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
-    {OP_Greater, 1, 0, 0, 2, 2, 1, 1, list15, 2, list32, 1, list258, 2, list333, 2},
-    {OP_Greater, 7, 0, 0, 2, 2, 1, 1, list15, 2, list32, 1, list258, 2, NULL, 0},
-    {OP_Greater, 9, 0, 0, 2, 2, 1, 1, list334, 2, list32, 1, list335, 2, NULL, 0},
-    {OP_Greater, 13, 0, 0, 2, 2, 1, 1, list25, 2, list32, 1, list336, 2, NULL, 0},
-    {OP_GreaterOrEqual, 12, 0, 0, 2, 2, 1, 1, list334, 2, list32, 1, list335, 2, NULL, 0},
-    {OP_GreaterOrEqual, 16, 0, 0, 2, 2, 1, 1, list25, 2, list32, 1, list336, 2, NULL, 0},
-    {OP_GridSample, 16, 0, 0, 2, 2, 1, 1, list337, 2, list338, 1, list339, 2, list340, 3},
-    {OP_GridSample, 20, 0, 0, 2, 2, 1, 1, list337, 2, list338, 1, list339, 2, list341, 3},
-    {OP_GridSample, 22, 0, 0, 2, 2, 1, 1, list342, 2, list343, 1, list344, 2, list341, 3},
-    {OP_GroupNormalization, 18, 1, 0, 3, 3, 1, 1, list345, 3, list53, 1, list14, 1, list346, 2},
-    {OP_GroupNormalization, 21, 0, 0, 3, 3, 1, 1, list345, 3, list53, 1, list14, 1, list347, 3},
-    {OP_GroupedMatMul, 29, 0, 0, 3, 4, 1, 1, list348, 4, list13, 1, list349, 2, list350, 1},
-    {OP_HammingWindow, 17, 0, 0, 1, 1, 1, 1, list86, 1, list87, 1, list88, 2, list351, 2},
-    {OP_HammingWindow, 29, 0, 0, 1, 1, 1, 1, list86, 1, list87, 1, list88, 2, list352, 4},
-    {OP_HannWindow, 17, 0, 0, 1, 1, 1, 1, list86, 1, list87, 1, list88, 2, list353, 2},
-    {OP_HardSigmoid, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list354, 3},
-    {OP_HardSigmoid, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list355, 2},
-    {OP_HardSigmoid, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list355, 2},
+    {OP_GlobalMaxPool, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
+    {OP_Greater, 1, 0, 0, 2, 2, 1, 1, list15, 2, list33, 1, list261, 2, list337, 2},
+    {OP_Greater, 7, 0, 0, 2, 2, 1, 1, list15, 2, list33, 1, list261, 2, NULL, 0},
+    {OP_Greater, 9, 0, 0, 2, 2, 1, 1, list338, 2, list33, 1, list339, 2, NULL, 0},
+    {OP_Greater, 13, 0, 0, 2, 2, 1, 1, list25, 2, list33, 1, list340, 2, NULL, 0},
+    {OP_GreaterOrEqual, 12, 0, 0, 2, 2, 1, 1, list338, 2, list33, 1, list339, 2, NULL, 0},
+    {OP_GreaterOrEqual, 16, 0, 0, 2, 2, 1, 1, list25, 2, list33, 1, list340, 2, NULL, 0},
+    {OP_GridSample, 16, 0, 0, 2, 2, 1, 1, list341, 2, list342, 1, list343, 2, list344, 3},
+    {OP_GridSample, 20, 0, 0, 2, 2, 1, 1, list341, 2, list342, 1, list343, 2, list345, 3},
+    {OP_GridSample, 22, 0, 0, 2, 2, 1, 1, list346, 2, list347, 1, list348, 2, list345, 3},
+    {OP_GroupNormalization, 18, 1, 0, 3, 3, 1, 1, list349, 3, list54, 1, list14, 1, list350, 2},
+    {OP_GroupNormalization, 21, 0, 0, 3, 3, 1, 1, list349, 3, list54, 1, list14, 1, list351, 3},
+    {OP_GroupedMatMul, 29, 0, 0, 3, 4, 1, 1, list352, 4, list13, 1, list353, 2, list354, 1},
+    {OP_HammingWindow, 17, 0, 0, 1, 1, 1, 1, list87, 1, list88, 1, list89, 2, list355, 2},
+    {OP_HammingWindow, 29, 0, 0, 1, 1, 1, 1, list87, 1, list88, 1, list89, 2, list356, 4},
+    {OP_HannWindow, 17, 0, 0, 1, 1, 1, 1, list87, 1, list88, 1, list89, 2, list357, 2},
+    {OP_HardSigmoid, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list358, 3},
+    {OP_HardSigmoid, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list359, 2},
+    {OP_HardSigmoid, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list359, 2},
     {OP_HardSwish, 14, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
-    {OP_HardSwish, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
-    {OP_Hardmax, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list356, 1},
-    {OP_Hardmax, 11, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list356, 1},
-    {OP_Hardmax, 13, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, list357, 1},
-    {OP_Identity, 1, 0, 0, 1, 1, 1, 1, list223, 1, list155, 1, list165, 1, NULL, 0},
-    {OP_Identity, 13, 0, 0, 1, 1, 1, 1, list226, 1, list151, 1, list152, 1, NULL, 0},
-    {OP_Identity, 14, 0, 0, 1, 1, 1, 1, list358, 1, list359, 1, list360, 1, NULL, 0},
-    {OP_Identity, 16, 0, 0, 1, 1, 1, 1, list361, 1, list362, 1, list363, 1, NULL, 0},
-    {OP_Identity, 19, 0, 0, 1, 1, 1, 1, list364, 1, list365, 1, list366, 1, NULL, 0},
-    {OP_Identity, 21, 0, 0, 1, 1, 1, 1, list367, 1, list368, 1, list369, 1, NULL, 0},
-    {OP_Identity, 23, 0, 0, 1, 1, 1, 1, list370, 1, list371, 1, list372, 1, NULL, 0},
-    {OP_Identity, 24, 0, 0, 1, 1, 1, 1, list373, 1, list374, 1, list375, 1, NULL, 0},
-    {OP_Identity, 25, 0, 0, 1, 1, 1, 1, list376, 1, list377, 1, list378, 1, NULL, 0},
-    {OP_If, 1, 0, 0, 1, 1, 1, 2147483647, list379, 1, list380, 1, list381, 2, list382, 2},
-    {OP_If, 11, 0, 0, 1, 1, 1, 2147483647, list379, 1, list380, 1, list381, 2, list382, 2},
-    {OP_If, 13, 0, 0, 1, 1, 1, 2147483647, list379, 1, list383, 1, list384, 2, list382, 2},
-    {OP_If, 16, 0, 0, 1, 1, 1, 2147483647, list379, 1, list385, 1, list386, 2, list382, 2},
-    {OP_If, 19, 0, 0, 1, 1, 1, 2147483647, list379, 1, list387, 1, list388, 2, list382, 2},
-    {OP_If, 21, 0, 0, 1, 1, 1, 2147483647, list379, 1, list389, 1, list390, 2, list382, 2},
-    {OP_If, 23, 0, 0, 1, 1, 1, 2147483647, list379, 1, list391, 1, list392, 2, list382, 2},
-    {OP_If, 24, 0, 0, 1, 1, 1, 2147483647, list379, 1, list393, 1, list394, 2, list382, 2},
-    {OP_If, 25, 0, 0, 1, 1, 1, 2147483647, list379, 1, list395, 1, list396, 2, list382, 2},
-    {OP_ImageDecoder, 20, 0, 0, 1, 1, 1, 1, list397, 1, list398, 1, list399, 2, list400, 1},
-    {OP_InstanceNormalization, 1, 0, 0, 3, 3, 1, 1, list401, 3, list11, 1, list2, 1, list402, 2},
-    {OP_InstanceNormalization, 6, 0, 0, 3, 3, 1, 1, list401, 3, list11, 1, list2, 1, list403, 1},
-    {OP_InstanceNormalization, 22, 0, 0, 3, 3, 1, 1, list404, 3, list13, 1, list14, 1, list403, 1},
-    {OP_IsInf, 10, 0, 0, 1, 1, 1, 1, list405, 1, list406, 1, list407, 2, list408, 2},
-    {OP_IsInf, 20, 0, 0, 1, 1, 1, 1, list409, 1, list406, 1, list410, 2, list408, 2},
-    {OP_IsNaN, 9, 0, 0, 1, 1, 1, 1, list0, 1, list406, 1, list411, 2, NULL, 0},
-    {OP_IsNaN, 13, 0, 0, 1, 1, 1, 1, list52, 1, list406, 1, list412, 2, NULL, 0},
-    {OP_IsNaN, 20, 0, 0, 1, 1, 1, 1, list409, 1, list406, 1, list410, 2, NULL, 0},
-    {OP_LRN, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list413, 4},
-    {OP_LRN, 13, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list413, 4},
-    {OP_LSTM, 1, 0, 0, 3, 8, 0, 3, list414, 8, list415, 3, list303, 2, list416, 8},
-    {OP_LSTM, 7, 0, 0, 3, 8, 0, 3, list414, 8, list415, 3, list303, 2, list417, 7},
-    {OP_LSTM, 14, 0, 0, 3, 8, 0, 3, list414, 8, list415, 3, list303, 2, list418, 8},
-    {OP_LSTM, 22, 0, 0, 3, 8, 0, 3, list419, 8, list420, 3, list311, 2, list418, 8},
-    {OP_LayerNormalization, 1, 0, 1, 2, 3, 1, 3, list421, 3, list422, 3, list423, 3, list424, 3},
-    {OP_LayerNormalization, 17, 0, 0, 2, 3, 1, 3, list425, 3, list426, 3, list427, 2, list424, 3},
-    {OP_LeakyRelu, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list428, 2},
-    {OP_LeakyRelu, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list429, 1},
-    {OP_LeakyRelu, 16, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list429, 1},
-    {OP_Less, 1, 0, 0, 2, 2, 1, 1, list15, 2, list32, 1, list258, 2, list430, 2},
-    {OP_Less, 7, 0, 0, 2, 2, 1, 1, list15, 2, list32, 1, list258, 2, NULL, 0},
-    {OP_Less, 9, 0, 0, 2, 2, 1, 1, list334, 2, list32, 1, list335, 2, NULL, 0},
-    {OP_Less, 13, 0, 0, 2, 2, 1, 1, list25, 2, list32, 1, list336, 2, NULL, 0},
-    {OP_LessOrEqual, 12, 0, 0, 2, 2, 1, 1, list334, 2, list32, 1, list335, 2, NULL, 0},
-    {OP_LessOrEqual, 16, 0, 0, 2, 2, 1, 1, list25, 2, list32, 1, list336, 2, NULL, 0},
-    {OP_LinearAttention, 27, 0, 0, 3, 6, 2, 2, list431, 6, list432, 2, list433, 2, list434, 5},
-    {OP_LinearAttention, 29, 0, 0, 3, 6, 2, 3, list431, 6, list435, 3, list433, 2, list436, 6},
-    {OP_Log, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list437, 1},
+    {OP_HardSwish, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
+    {OP_Hardmax, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list360, 1},
+    {OP_Hardmax, 11, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list360, 1},
+    {OP_Hardmax, 13, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, list361, 1},
+    {OP_Identity, 1, 0, 0, 1, 1, 1, 1, list226, 1, list156, 1, list166, 1, NULL, 0},
+    {OP_Identity, 13, 0, 0, 1, 1, 1, 1, list229, 1, list152, 1, list153, 1, NULL, 0},
+    {OP_Identity, 14, 0, 0, 1, 1, 1, 1, list362, 1, list363, 1, list364, 1, NULL, 0},
+    {OP_Identity, 16, 0, 0, 1, 1, 1, 1, list365, 1, list366, 1, list367, 1, NULL, 0},
+    {OP_Identity, 19, 0, 0, 1, 1, 1, 1, list368, 1, list369, 1, list370, 1, NULL, 0},
+    {OP_Identity, 21, 0, 0, 1, 1, 1, 1, list371, 1, list372, 1, list373, 1, NULL, 0},
+    {OP_Identity, 23, 0, 0, 1, 1, 1, 1, list374, 1, list375, 1, list376, 1, NULL, 0},
+    {OP_Identity, 24, 0, 0, 1, 1, 1, 1, list377, 1, list378, 1, list379, 1, NULL, 0},
+    {OP_Identity, 25, 0, 0, 1, 1, 1, 1, list380, 1, list381, 1, list382, 1, NULL, 0},
+    {OP_If, 1, 0, 0, 1, 1, 1, 2147483647, list383, 1, list384, 1, list385, 2, list386, 2},
+    {OP_If, 11, 0, 0, 1, 1, 1, 2147483647, list383, 1, list384, 1, list385, 2, list386, 2},
+    {OP_If, 13, 0, 0, 1, 1, 1, 2147483647, list383, 1, list387, 1, list388, 2, list386, 2},
+    {OP_If, 16, 0, 0, 1, 1, 1, 2147483647, list383, 1, list389, 1, list390, 2, list386, 2},
+    {OP_If, 19, 0, 0, 1, 1, 1, 2147483647, list383, 1, list391, 1, list392, 2, list386, 2},
+    {OP_If, 21, 0, 0, 1, 1, 1, 2147483647, list383, 1, list393, 1, list394, 2, list386, 2},
+    {OP_If, 23, 0, 0, 1, 1, 1, 2147483647, list383, 1, list395, 1, list396, 2, list386, 2},
+    {OP_If, 24, 0, 0, 1, 1, 1, 2147483647, list383, 1, list397, 1, list398, 2, list386, 2},
+    {OP_If, 25, 0, 0, 1, 1, 1, 2147483647, list383, 1, list399, 1, list400, 2, list386, 2},
+    {OP_ImageDecoder, 20, 0, 0, 1, 1, 1, 1, list401, 1, list402, 1, list403, 2, list404, 1},
+    {OP_ImageScaler, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list405, 2},
+    {OP_ImageScaler, 10, 1, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list405, 2},
+    {OP_InstanceNormalization, 1, 0, 0, 3, 3, 1, 1, list406, 3, list11, 1, list2, 1, list407, 2},
+    {OP_InstanceNormalization, 6, 0, 0, 3, 3, 1, 1, list406, 3, list11, 1, list2, 1, list408, 1},
+    {OP_InstanceNormalization, 22, 0, 0, 3, 3, 1, 1, list409, 3, list13, 1, list14, 1, list408, 1},
+    {OP_IsInf, 10, 0, 0, 1, 1, 1, 1, list410, 1, list411, 1, list412, 2, list413, 2},
+    {OP_IsInf, 20, 0, 0, 1, 1, 1, 1, list414, 1, list411, 1, list415, 2, list413, 2},
+    {OP_IsNaN, 9, 0, 0, 1, 1, 1, 1, list0, 1, list411, 1, list416, 2, NULL, 0},
+    {OP_IsNaN, 13, 0, 0, 1, 1, 1, 1, list53, 1, list411, 1, list417, 2, NULL, 0},
+    {OP_IsNaN, 20, 0, 0, 1, 1, 1, 1, list414, 1, list411, 1, list415, 2, NULL, 0},
+    {OP_LRN, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list418, 4},
+    {OP_LRN, 13, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list418, 4},
+    {OP_LSTM, 1, 0, 0, 3, 8, 0, 3, list419, 8, list420, 3, list308, 2, list421, 8},
+    {OP_LSTM, 7, 0, 0, 3, 8, 0, 3, list419, 8, list420, 3, list308, 2, list422, 7},
+    {OP_LSTM, 14, 0, 0, 3, 8, 0, 3, list419, 8, list420, 3, list308, 2, list423, 8},
+    {OP_LSTM, 22, 0, 0, 3, 8, 0, 3, list424, 8, list425, 3, list316, 2, list423, 8},
+    {OP_LayerNormalization, 1, 0, 1, 2, 3, 1, 3, list426, 3, list427, 3, list428, 3, list429, 3},
+    {OP_LayerNormalization, 17, 0, 0, 2, 3, 1, 3, list430, 3, list431, 3, list432, 2, list429, 3},
+    {OP_LeakyRelu, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list433, 2},
+    {OP_LeakyRelu, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list434, 1},
+    {OP_LeakyRelu, 16, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list434, 1},
+    {OP_Less, 1, 0, 0, 2, 2, 1, 1, list15, 2, list33, 1, list261, 2, list435, 2},
+    {OP_Less, 7, 0, 0, 2, 2, 1, 1, list15, 2, list33, 1, list261, 2, NULL, 0},
+    {OP_Less, 9, 0, 0, 2, 2, 1, 1, list338, 2, list33, 1, list339, 2, NULL, 0},
+    {OP_Less, 13, 0, 0, 2, 2, 1, 1, list25, 2, list33, 1, list340, 2, NULL, 0},
+    {OP_LessOrEqual, 12, 0, 0, 2, 2, 1, 1, list338, 2, list33, 1, list339, 2, NULL, 0},
+    {OP_LessOrEqual, 16, 0, 0, 2, 2, 1, 1, list25, 2, list33, 1, list340, 2, NULL, 0},
+    {OP_LinearAttention, 27, 0, 0, 3, 6, 2, 2, list436, 6, list437, 2, list438, 2, list439, 5},
+    {OP_LinearAttention, 29, 0, 0, 3, 6, 2, 3, list436, 6, list440, 3, list438, 2, list441, 6},
+    {OP_Log, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list442, 1},
     {OP_Log, 6, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, NULL, 0},
     {OP_Log, 13, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
     {OP_Log1p, 29, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
-    {OP_LogCumSumExp, 29, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list438, 1},
-    {OP_LogSoftmax, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list439, 1},
-    {OP_LogSoftmax, 11, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list439, 1},
-    {OP_LogSoftmax, 13, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, list440, 1},
-    {OP_Loop, 1, 0, 0, 3, 2147483647, 1, 2147483647, list441, 3, list442, 1, list443, 3, list444, 1},
-    {OP_Loop, 11, 0, 0, 2, 2147483647, 1, 2147483647, list441, 3, list442, 1, list443, 3, list444, 1},
-    {OP_Loop, 13, 0, 0, 2, 2147483647, 1, 2147483647, list445, 3, list446, 1, list447, 3, list444, 1},
-    {OP_Loop, 16, 0, 0, 2, 2147483647, 1, 2147483647, list448, 3, list449, 1, list450, 3, list444, 1},
-    {OP_Loop, 19, 0, 0, 2, 2147483647, 1, 2147483647, list451, 3, list452, 1, list453, 3, list444, 1},
-    {OP_Loop, 21, 0, 0, 2, 2147483647, 1, 2147483647, list454, 3, list455, 1, list456, 3, list444, 1},
-    {OP_Loop, 23, 0, 0, 2, 2147483647, 1, 2147483647, list457, 3, list458, 1, list459, 3, list444, 1},
-    {OP_Loop, 24, 0, 0, 2, 2147483647, 1, 2147483647, list460, 3, list461, 1, list462, 3, list444, 1},
-    {OP_Loop, 25, 0, 0, 2, 2147483647, 1, 2147483647, list463, 3, list464, 1, list465, 3, list444, 1},
-    {OP_LpNormalization, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list466, 2},
-    {OP_LpNormalization, 22, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, list466, 2},
-    {OP_LpPool, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list467, 5},
-    {OP_LpPool, 2, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list468, 5},
-    {OP_LpPool, 11, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list468, 5},
-    {OP_LpPool, 18, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list469, 7},
-    {OP_LpPool, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list469, 7},
+    {OP_LogCumSumExp, 29, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list443, 1},
+    {OP_LogSoftmax, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list444, 1},
+    {OP_LogSoftmax, 11, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list444, 1},
+    {OP_LogSoftmax, 13, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, list445, 1},
+    {OP_Loop, 1, 0, 0, 3, 2147483647, 1, 2147483647, list446, 3, list447, 1, list448, 3, list449, 1},
+    {OP_Loop, 11, 0, 0, 2, 2147483647, 1, 2147483647, list446, 3, list447, 1, list448, 3, list449, 1},
+    {OP_Loop, 13, 0, 0, 2, 2147483647, 1, 2147483647, list450, 3, list451, 1, list452, 3, list449, 1},
+    {OP_Loop, 16, 0, 0, 2, 2147483647, 1, 2147483647, list453, 3, list454, 1, list455, 3, list449, 1},
+    {OP_Loop, 19, 0, 0, 2, 2147483647, 1, 2147483647, list456, 3, list457, 1, list458, 3, list449, 1},
+    {OP_Loop, 21, 0, 0, 2, 2147483647, 1, 2147483647, list459, 3, list460, 1, list461, 3, list449, 1},
+    {OP_Loop, 23, 0, 0, 2, 2147483647, 1, 2147483647, list462, 3, list463, 1, list464, 3, list449, 1},
+    {OP_Loop, 24, 0, 0, 2, 2147483647, 1, 2147483647, list465, 3, list466, 1, list467, 3, list449, 1},
+    {OP_Loop, 25, 0, 0, 2, 2147483647, 1, 2147483647, list468, 3, list469, 1, list470, 3, list449, 1},
+    {OP_LpNormalization, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list471, 2},
+    {OP_LpNormalization, 22, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, list471, 2},
+    {OP_LpPool, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list472, 5},
+    {OP_LpPool, 2, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list473, 5},
+    {OP_LpPool, 11, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list473, 5},
+    {OP_LpPool, 18, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list474, 7},
+    {OP_LpPool, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list474, 7},
     {OP_MatMul, 1, 0, 0, 2, 2, 1, 1, list15, 2, list1, 1, list2, 1, NULL, 0},
-    {OP_MatMul, 9, 0, 0, 2, 2, 1, 1, list18, 2, list327, 1, list20, 1, NULL, 0},
-    {OP_MatMul, 13, 0, 0, 2, 2, 1, 1, list22, 2, list330, 1, list24, 1, NULL, 0},
-    {OP_MatMulInteger, 10, 0, 0, 2, 4, 1, 1, list470, 4, list471, 1, list204, 3, NULL, 0},
-    {OP_Max, 1, 0, 0, 1, 2147483647, 1, 1, list472, 1, list473, 1, list2, 1, list474, 1},
-    {OP_Max, 6, 0, 0, 1, 2147483647, 1, 1, list472, 1, list473, 1, list2, 1, NULL, 0},
-    {OP_Max, 8, 0, 0, 1, 2147483647, 1, 1, list472, 1, list473, 1, list2, 1, NULL, 0},
-    {OP_Max, 12, 0, 0, 1, 2147483647, 1, 1, list475, 1, list476, 1, list6, 1, NULL, 0},
-    {OP_Max, 13, 0, 0, 1, 2147483647, 1, 1, list477, 1, list478, 1, list9, 1, NULL, 0},
-    {OP_MaxPool, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list479, 4},
-    {OP_MaxPool, 8, 0, 0, 1, 1, 1, 2, list0, 1, list480, 2, list481, 2, list482, 5},
-    {OP_MaxPool, 10, 0, 0, 1, 1, 1, 2, list0, 1, list480, 2, list481, 2, list483, 7},
-    {OP_MaxPool, 11, 0, 0, 1, 1, 1, 2, list0, 1, list480, 2, list481, 2, list483, 7},
-    {OP_MaxPool, 12, 0, 0, 1, 1, 1, 2, list484, 1, list485, 2, list486, 2, list483, 7},
-    {OP_MaxPool, 22, 0, 0, 1, 1, 1, 2, list487, 1, list488, 2, list489, 2, list483, 7},
-    {OP_MaxRoiPool, 1, 0, 0, 2, 2, 1, 1, list490, 2, list1, 1, list2, 1, list491, 2},
-    {OP_MaxRoiPool, 22, 0, 0, 2, 2, 1, 1, list492, 2, list53, 1, list14, 1, list491, 2},
-    {OP_MaxUnpool, 9, 0, 0, 2, 3, 1, 1, list493, 3, list11, 1, list494, 2, list495, 3},
-    {OP_MaxUnpool, 11, 0, 0, 2, 3, 1, 1, list493, 3, list11, 1, list494, 2, list495, 3},
-    {OP_MaxUnpool, 22, 0, 0, 2, 3, 1, 1, list496, 3, list13, 1, list29, 2, list495, 3},
-    {OP_Mean, 1, 0, 0, 1, 2147483647, 1, 1, list472, 1, list497, 1, list2, 1, list498, 1},
-    {OP_Mean, 6, 0, 0, 1, 2147483647, 1, 1, list472, 1, list497, 1, list2, 1, NULL, 0},
-    {OP_Mean, 8, 0, 0, 1, 2147483647, 1, 1, list472, 1, list497, 1, list2, 1, NULL, 0},
-    {OP_Mean, 13, 0, 0, 1, 2147483647, 1, 1, list499, 1, list500, 1, list14, 1, NULL, 0},
-    {OP_MeanVarianceNormalization, 9, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list501, 1},
-    {OP_MeanVarianceNormalization, 13, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list501, 1},
-    {OP_MeanVarianceNormalization, 29, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list502, 2},
-    {OP_MelWeightMatrix, 17, 0, 0, 5, 5, 1, 1, list503, 5, list504, 1, list505, 3, list506, 1},
-    {OP_Min, 1, 0, 0, 1, 2147483647, 1, 1, list472, 1, list507, 1, list2, 1, list508, 1},
-    {OP_Min, 6, 0, 0, 1, 2147483647, 1, 1, list472, 1, list507, 1, list2, 1, NULL, 0},
-    {OP_Min, 8, 0, 0, 1, 2147483647, 1, 1, list472, 1, list507, 1, list2, 1, NULL, 0},
-    {OP_Min, 12, 0, 0, 1, 2147483647, 1, 1, list475, 1, list509, 1, list6, 1, NULL, 0},
-    {OP_Min, 13, 0, 0, 1, 2147483647, 1, 1, list477, 1, list510, 1, list9, 1, NULL, 0},
+    {OP_MatMul, 9, 0, 0, 2, 2, 1, 1, list18, 2, list331, 1, list20, 1, NULL, 0},
+    {OP_MatMul, 13, 0, 0, 2, 2, 1, 1, list22, 2, list334, 1, list24, 1, NULL, 0},
+    {OP_MatMulInteger, 10, 0, 0, 2, 4, 1, 1, list475, 4, list476, 1, list205, 3, NULL, 0},
+    {OP_Max, 1, 0, 0, 1, 2147483647, 1, 1, list477, 1, list478, 1, list2, 1, list479, 1},
+    {OP_Max, 6, 0, 0, 1, 2147483647, 1, 1, list477, 1, list478, 1, list2, 1, NULL, 0},
+    {OP_Max, 8, 0, 0, 1, 2147483647, 1, 1, list477, 1, list478, 1, list2, 1, NULL, 0},
+    {OP_Max, 12, 0, 0, 1, 2147483647, 1, 1, list480, 1, list481, 1, list6, 1, NULL, 0},
+    {OP_Max, 13, 0, 0, 1, 2147483647, 1, 1, list482, 1, list483, 1, list9, 1, NULL, 0},
+    {OP_MaxPool, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list484, 4},
+    {OP_MaxPool, 8, 0, 0, 1, 1, 1, 2, list0, 1, list485, 2, list486, 2, list487, 5},
+    {OP_MaxPool, 10, 0, 0, 1, 1, 1, 2, list0, 1, list485, 2, list486, 2, list488, 7},
+    {OP_MaxPool, 11, 0, 0, 1, 1, 1, 2, list0, 1, list485, 2, list486, 2, list488, 7},
+    {OP_MaxPool, 12, 0, 0, 1, 1, 1, 2, list489, 1, list490, 2, list491, 2, list488, 7},
+    {OP_MaxPool, 22, 0, 0, 1, 1, 1, 2, list492, 1, list493, 2, list494, 2, list488, 7},
+    {OP_MaxRoiPool, 1, 0, 0, 2, 2, 1, 1, list495, 2, list1, 1, list2, 1, list496, 2},
+    {OP_MaxRoiPool, 22, 0, 0, 2, 2, 1, 1, list497, 2, list54, 1, list14, 1, list496, 2},
+    {OP_MaxUnpool, 9, 0, 0, 2, 3, 1, 1, list498, 3, list11, 1, list499, 2, list500, 3},
+    {OP_MaxUnpool, 11, 0, 0, 2, 3, 1, 1, list498, 3, list11, 1, list499, 2, list500, 3},
+    {OP_MaxUnpool, 22, 0, 0, 2, 3, 1, 1, list501, 3, list13, 1, list30, 2, list500, 3},
+    {OP_Mean, 1, 0, 0, 1, 2147483647, 1, 1, list477, 1, list502, 1, list2, 1, list503, 1},
+    {OP_Mean, 6, 0, 0, 1, 2147483647, 1, 1, list477, 1, list502, 1, list2, 1, NULL, 0},
+    {OP_Mean, 8, 0, 0, 1, 2147483647, 1, 1, list477, 1, list502, 1, list2, 1, NULL, 0},
+    {OP_Mean, 13, 0, 0, 1, 2147483647, 1, 1, list504, 1, list505, 1, list14, 1, NULL, 0},
+    {OP_MeanVarianceNormalization, 9, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list506, 1},
+    {OP_MeanVarianceNormalization, 13, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list506, 1},
+    {OP_MeanVarianceNormalization, 29, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list507, 2},
+    {OP_MelWeightMatrix, 17, 0, 0, 5, 5, 1, 1, list508, 5, list509, 1, list510, 3, list511, 1},
+    {OP_Min, 1, 0, 0, 1, 2147483647, 1, 1, list477, 1, list512, 1, list2, 1, list513, 1},
+    {OP_Min, 6, 0, 0, 1, 2147483647, 1, 1, list477, 1, list512, 1, list2, 1, NULL, 0},
+    {OP_Min, 8, 0, 0, 1, 2147483647, 1, 1, list477, 1, list512, 1, list2, 1, NULL, 0},
+    {OP_Min, 12, 0, 0, 1, 2147483647, 1, 1, list480, 1, list514, 1, list6, 1, NULL, 0},
+    {OP_Min, 13, 0, 0, 1, 2147483647, 1, 1, list482, 1, list515, 1, list9, 1, NULL, 0},
     {OP_Mish, 18, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
-    {OP_Mish, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
-    {OP_Mod, 10, 0, 0, 2, 2, 1, 1, list334, 2, list511, 1, list6, 1, list512, 1},
-    {OP_Mod, 13, 0, 0, 2, 2, 1, 1, list25, 2, list26, 1, list9, 1, list512, 1},
-    {OP_Mod, 28, 0, 0, 2, 2, 1, 1, list25, 2, list26, 1, list9, 1, list512, 1},
-    {OP_Mul, 1, 0, 0, 2, 2, 1, 1, list15, 2, list16, 1, list2, 1, list513, 3},
-    {OP_Mul, 6, 0, 0, 2, 2, 1, 1, list18, 2, list19, 1, list20, 1, list514, 2},
+    {OP_Mish, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
+    {OP_Mod, 10, 0, 0, 2, 2, 1, 1, list338, 2, list516, 1, list6, 1, list517, 1},
+    {OP_Mod, 13, 0, 0, 2, 2, 1, 1, list25, 2, list26, 1, list9, 1, list517, 1},
+    {OP_Mod, 28, 0, 0, 2, 2, 1, 1, list25, 2, list26, 1, list9, 1, list517, 1},
+    {OP_Mul, 1, 0, 0, 2, 2, 1, 1, list15, 2, list16, 1, list2, 1, list518, 3},
+    {OP_Mul, 6, 0, 0, 2, 2, 1, 1, list18, 2, list19, 1, list20, 1, list519, 2},
     {OP_Mul, 7, 0, 0, 2, 2, 1, 1, list18, 2, list19, 1, list20, 1, NULL, 0},
     {OP_Mul, 13, 0, 0, 2, 2, 1, 1, list22, 2, list23, 1, list24, 1, NULL, 0},
     {OP_Mul, 14, 0, 0, 2, 2, 1, 1, list25, 2, list26, 1, list9, 1, NULL, 0},
-    {OP_Multinomial, 7, 0, 0, 1, 1, 1, 1, list10, 1, list515, 1, list516, 2, list517, 3},
-    {OP_Multinomial, 22, 0, 0, 1, 1, 1, 1, list12, 1, list515, 1, list216, 2, list517, 3},
-    {OP_Neg, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list518, 1},
-    {OP_Neg, 6, 0, 0, 1, 1, 1, 1, list519, 1, list520, 1, list521, 1, NULL, 0},
-    {OP_Neg, 13, 0, 0, 1, 1, 1, 1, list522, 1, list523, 1, list524, 1, NULL, 0},
-    {OP_NegativeLogLikelihoodLoss, 12, 0, 0, 2, 3, 1, 1, list525, 3, list526, 1, list527, 2, list528, 2},
-    {OP_NegativeLogLikelihoodLoss, 13, 0, 0, 2, 3, 1, 1, list525, 3, list526, 1, list527, 2, list528, 2},
-    {OP_NegativeLogLikelihoodLoss, 22, 0, 0, 2, 3, 1, 1, list529, 3, list530, 1, list349, 2, list528, 2},
-    {OP_NonMaxSuppression, 10, 0, 0, 2, 5, 1, 1, list531, 5, list532, 1, NULL, 0, list533, 1},
-    {OP_NonMaxSuppression, 11, 0, 0, 2, 5, 1, 1, list531, 5, list532, 1, NULL, 0, list533, 1},
-    {OP_NonZero, 9, 0, 0, 1, 1, 1, 1, list534, 1, list535, 1, list165, 1, NULL, 0},
-    {OP_NonZero, 13, 0, 0, 1, 1, 1, 1, list536, 1, list535, 1, list152, 1, NULL, 0},
-    {OP_Not, 1, 0, 0, 1, 1, 1, 1, list537, 1, list538, 1, list539, 1, NULL, 0},
-    {OP_OneHot, 9, 0, 0, 3, 3, 1, 1, list540, 3, list541, 1, list542, 3, list543, 1},
-    {OP_OneHot, 11, 0, 0, 3, 3, 1, 1, list540, 3, list541, 1, list542, 3, list543, 1},
-    {OP_OneHot, 28, 0, 0, 3, 3, 1, 1, list544, 3, list545, 1, list546, 3, list543, 1},
-    {OP_Optional, 15, 0, 0, 0, 1, 1, 1, list547, 1, list548, 1, list549, 2, list550, 1},
-    {OP_Optional, 28, 0, 0, 0, 1, 1, 1, list551, 1, list552, 1, list553, 2, list550, 1},
-    {OP_OptionalGetElement, 15, 0, 0, 1, 1, 1, 1, list554, 1, list555, 1, list556, 2, NULL, 0},
-    {OP_OptionalGetElement, 18, 0, 0, 1, 1, 1, 1, list557, 1, list555, 1, list558, 2, NULL, 0},
-    {OP_OptionalGetElement, 28, 0, 0, 1, 1, 1, 1, list559, 1, list560, 1, list561, 2, NULL, 0},
-    {OP_OptionalHasElement, 15, 0, 0, 1, 1, 1, 1, list554, 1, list562, 1, list563, 2, NULL, 0},
-    {OP_OptionalHasElement, 18, 0, 0, 0, 1, 1, 1, list564, 1, list562, 1, list565, 2, NULL, 0},
-    {OP_OptionalHasElement, 28, 0, 0, 0, 1, 1, 1, list566, 1, list562, 1, list567, 2, NULL, 0},
-    {OP_Or, 1, 0, 0, 2, 2, 1, 1, list31, 2, list32, 1, list33, 2, list568, 2},
-    {OP_Or, 7, 0, 0, 2, 2, 1, 1, list31, 2, list32, 1, list33, 2, NULL, 0},
-    {OP_PRelu, 1, 0, 0, 2, 2, 1, 1, list569, 2, list1, 1, list2, 1, list570, 1},
-    {OP_PRelu, 6, 0, 0, 2, 2, 1, 1, list569, 2, list1, 1, list2, 1, NULL, 0},
-    {OP_PRelu, 7, 0, 0, 2, 2, 1, 1, list569, 2, list1, 1, list2, 1, NULL, 0},
-    {OP_PRelu, 9, 0, 0, 2, 2, 1, 1, list571, 2, list327, 1, list20, 1, NULL, 0},
-    {OP_PRelu, 16, 0, 0, 2, 2, 1, 1, list572, 2, list330, 1, list24, 1, NULL, 0},
-    {OP_Pack, 29, 0, 0, 1, 1, 1, 1, list573, 1, list574, 1, list575, 2, list576, 5},
-    {OP_Pad, 1, 0, 0, 1, 1, 1, 1, list252, 1, list11, 1, list2, 1, list577, 3},
-    {OP_Pad, 2, 0, 0, 1, 1, 1, 1, list252, 1, list11, 1, list2, 1, list578, 3},
-    {OP_Pad, 11, 0, 0, 2, 3, 1, 1, list579, 3, list147, 1, list6, 1, list580, 1},
-    {OP_Pad, 13, 0, 0, 2, 3, 1, 1, list581, 3, list151, 1, list152, 1, list580, 1},
-    {OP_Pad, 18, 0, 0, 2, 4, 1, 1, list582, 4, list151, 1, list141, 2, list580, 1},
-    {OP_Pad, 19, 0, 0, 2, 4, 1, 1, list582, 4, list151, 1, list141, 2, list580, 1},
-    {OP_Pad, 21, 0, 0, 2, 4, 1, 1, list583, 4, list178, 1, list584, 2, list580, 1},
-    {OP_Pad, 23, 0, 0, 2, 4, 1, 1, list585, 4, list180, 1, list586, 2, list580, 1},
-    {OP_Pad, 24, 0, 0, 2, 4, 1, 1, list587, 4, list182, 1, list588, 2, list580, 1},
-    {OP_Pad, 25, 0, 0, 2, 4, 1, 1, list589, 4, list184, 1, list590, 2, list580, 1},
-    {OP_Pow, 1, 0, 0, 2, 2, 1, 1, list591, 2, list592, 1, list2, 1, list593, 2},
-    {OP_Pow, 7, 0, 0, 2, 2, 1, 1, list591, 2, list592, 1, list2, 1, NULL, 0},
-    {OP_Pow, 12, 0, 0, 2, 2, 1, 1, list594, 2, list595, 1, list596, 2, NULL, 0},
-    {OP_Pow, 13, 0, 0, 2, 2, 1, 1, list597, 2, list598, 1, list599, 2, NULL, 0},
-    {OP_Pow, 15, 0, 0, 2, 2, 1, 1, list600, 2, list598, 1, list601, 2, NULL, 0},
-    {OP_QLinearConv, 10, 0, 0, 8, 9, 1, 1, list602, 9, list603, 1, list604, 4, list605, 6},
-    {OP_QLinearMatMul, 10, 0, 0, 8, 8, 1, 1, list606, 8, list603, 1, list607, 3, NULL, 0},
-    {OP_QLinearMatMul, 21, 0, 0, 8, 8, 1, 1, list608, 8, list609, 1, list610, 4, NULL, 0},
-    {OP_QuantizeLinear, 10, 0, 0, 2, 3, 1, 1, list611, 3, list612, 1, list613, 2, NULL, 0},
-    {OP_QuantizeLinear, 13, 0, 0, 2, 3, 1, 1, list611, 3, list612, 1, list613, 2, list614, 1},
-    {OP_QuantizeLinear, 19, 0, 0, 2, 3, 1, 1, list615, 3, list616, 1, list617, 2, list618, 2},
-    {OP_QuantizeLinear, 21, 0, 0, 2, 3, 1, 1, list619, 3, list620, 1, list621, 2, list622, 4},
-    {OP_QuantizeLinear, 23, 0, 0, 2, 3, 1, 1, list623, 3, list624, 1, list625, 3, list626, 5},
-    {OP_QuantizeLinear, 24, 0, 0, 2, 3, 1, 1, list627, 3, list624, 1, list628, 3, list626, 5},
-    {OP_QuantizeLinear, 25, 0, 0, 2, 3, 1, 1, list629, 3, list630, 1, list631, 3, list626, 5},
-    {OP_QuantizeLinear, 28, 0, 0, 2, 3, 1, 1, list632, 3, list633, 1, list634, 3, list626, 5},
-    {OP_RMSNormalization, 23, 0, 0, 2, 2, 1, 1, list635, 2, list636, 1, list637, 2, list638, 3},
-    {OP_RNN, 1, 0, 0, 3, 6, 0, 2, list301, 6, list305, 2, list303, 2, list639, 7},
-    {OP_RNN, 7, 0, 0, 3, 6, 0, 2, list301, 6, list305, 2, list303, 2, list640, 6},
-    {OP_RNN, 14, 0, 0, 3, 6, 0, 2, list301, 6, list305, 2, list303, 2, list641, 7},
-    {OP_RNN, 22, 0, 0, 3, 6, 0, 2, list309, 6, list310, 2, list311, 2, list641, 7},
-    {OP_RandomNormal, 1, 0, 0, 0, 0, 1, 1, NULL, 0, list11, 1, list2, 1, list642, 5},
-    {OP_RandomNormal, 22, 0, 0, 0, 0, 1, 1, NULL, 0, list13, 1, list14, 1, list642, 5},
-    {OP_RandomNormalLike, 1, 0, 0, 1, 1, 1, 1, list223, 1, list643, 1, list339, 2, list644, 4},
-    {OP_RandomNormalLike, 22, 0, 0, 1, 1, 1, 1, list226, 1, list645, 1, list344, 2, list644, 4},
-    {OP_RandomUniform, 1, 0, 0, 0, 0, 1, 1, NULL, 0, list11, 1, list2, 1, list646, 5},
-    {OP_RandomUniform, 22, 0, 0, 0, 0, 1, 1, NULL, 0, list13, 1, list14, 1, list646, 5},
-    {OP_RandomUniformLike, 1, 0, 0, 1, 1, 1, 1, list223, 1, list643, 1, list339, 2, list647, 4},
-    {OP_RandomUniformLike, 22, 0, 0, 1, 1, 1, 1, list226, 1, list645, 1, list344, 2, list647, 4},
-    {OP_Range, 11, 0, 0, 3, 3, 1, 1, list648, 3, list649, 1, list650, 1, NULL, 0},
-    {OP_Range, 27, 0, 0, 3, 3, 1, 1, list651, 3, list652, 1, list653, 1, list654, 1},
-    {OP_Reciprocal, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list655, 1},
+    {OP_Multinomial, 7, 0, 0, 1, 1, 1, 1, list10, 1, list520, 1, list521, 2, list522, 3},
+    {OP_Multinomial, 22, 0, 0, 1, 1, 1, 1, list12, 1, list520, 1, list219, 2, list522, 3},
+    {OP_Neg, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list523, 1},
+    {OP_Neg, 6, 0, 0, 1, 1, 1, 1, list524, 1, list525, 1, list526, 1, NULL, 0},
+    {OP_Neg, 13, 0, 0, 1, 1, 1, 1, list527, 1, list528, 1, list529, 1, NULL, 0},
+    {OP_NegativeLogLikelihoodLoss, 12, 0, 0, 2, 3, 1, 1, list530, 3, list531, 1, list532, 2, list533, 2},
+    {OP_NegativeLogLikelihoodLoss, 13, 0, 0, 2, 3, 1, 1, list530, 3, list531, 1, list532, 2, list533, 2},
+    {OP_NegativeLogLikelihoodLoss, 22, 0, 0, 2, 3, 1, 1, list534, 3, list535, 1, list353, 2, list533, 2},
+    {OP_NonMaxSuppression, 10, 0, 0, 2, 5, 1, 1, list536, 5, list537, 1, NULL, 0, list538, 1},
+    {OP_NonMaxSuppression, 11, 0, 0, 2, 5, 1, 1, list536, 5, list537, 1, NULL, 0, list538, 1},
+    {OP_NonZero, 9, 0, 0, 1, 1, 1, 1, list539, 1, list540, 1, list166, 1, NULL, 0},
+    {OP_NonZero, 13, 0, 0, 1, 1, 1, 1, list541, 1, list540, 1, list153, 1, NULL, 0},
+    {OP_Not, 1, 0, 0, 1, 1, 1, 1, list542, 1, list543, 1, list544, 1, NULL, 0},
+    {OP_OneHot, 9, 0, 0, 3, 3, 1, 1, list545, 3, list546, 1, list547, 3, list548, 1},
+    {OP_OneHot, 11, 0, 0, 3, 3, 1, 1, list545, 3, list546, 1, list547, 3, list548, 1},
+    {OP_OneHot, 28, 0, 0, 3, 3, 1, 1, list549, 3, list550, 1, list551, 3, list548, 1},
+    {OP_Optional, 15, 0, 0, 0, 1, 1, 1, list552, 1, list553, 1, list554, 2, list555, 1},
+    {OP_Optional, 28, 0, 0, 0, 1, 1, 1, list556, 1, list557, 1, list558, 2, list555, 1},
+    {OP_OptionalGetElement, 15, 0, 0, 1, 1, 1, 1, list559, 1, list560, 1, list561, 2, NULL, 0},
+    {OP_OptionalGetElement, 18, 0, 0, 1, 1, 1, 1, list562, 1, list560, 1, list563, 2, NULL, 0},
+    {OP_OptionalGetElement, 28, 0, 0, 1, 1, 1, 1, list564, 1, list565, 1, list566, 2, NULL, 0},
+    {OP_OptionalHasElement, 15, 0, 0, 1, 1, 1, 1, list559, 1, list567, 1, list568, 2, NULL, 0},
+    {OP_OptionalHasElement, 18, 0, 0, 0, 1, 1, 1, list569, 1, list567, 1, list570, 2, NULL, 0},
+    {OP_OptionalHasElement, 28, 0, 0, 0, 1, 1, 1, list571, 1, list567, 1, list572, 2, NULL, 0},
+    {OP_Or, 1, 0, 0, 2, 2, 1, 1, list32, 2, list33, 1, list34, 2, list573, 2},
+    {OP_Or, 7, 0, 0, 2, 2, 1, 1, list32, 2, list33, 1, list34, 2, NULL, 0},
+    {OP_PRelu, 1, 0, 0, 2, 2, 1, 1, list574, 2, list1, 1, list2, 1, list575, 1},
+    {OP_PRelu, 6, 0, 0, 2, 2, 1, 1, list574, 2, list1, 1, list2, 1, NULL, 0},
+    {OP_PRelu, 7, 0, 0, 2, 2, 1, 1, list574, 2, list1, 1, list2, 1, NULL, 0},
+    {OP_PRelu, 9, 0, 0, 2, 2, 1, 1, list576, 2, list331, 1, list20, 1, NULL, 0},
+    {OP_PRelu, 16, 0, 0, 2, 2, 1, 1, list577, 2, list334, 1, list24, 1, NULL, 0},
+    {OP_Pack, 29, 0, 0, 1, 1, 1, 1, list578, 1, list579, 1, list580, 2, list581, 5},
+    {OP_Pad, 1, 0, 0, 1, 1, 1, 1, list255, 1, list11, 1, list2, 1, list582, 3},
+    {OP_Pad, 2, 0, 0, 1, 1, 1, 1, list255, 1, list11, 1, list2, 1, list583, 3},
+    {OP_Pad, 11, 0, 0, 2, 3, 1, 1, list584, 3, list148, 1, list6, 1, list585, 1},
+    {OP_Pad, 13, 0, 0, 2, 3, 1, 1, list586, 3, list152, 1, list153, 1, list585, 1},
+    {OP_Pad, 18, 0, 0, 2, 4, 1, 1, list587, 4, list152, 1, list142, 2, list585, 1},
+    {OP_Pad, 19, 0, 0, 2, 4, 1, 1, list587, 4, list152, 1, list142, 2, list585, 1},
+    {OP_Pad, 21, 0, 0, 2, 4, 1, 1, list588, 4, list179, 1, list589, 2, list585, 1},
+    {OP_Pad, 23, 0, 0, 2, 4, 1, 1, list590, 4, list181, 1, list591, 2, list585, 1},
+    {OP_Pad, 24, 0, 0, 2, 4, 1, 1, list592, 4, list183, 1, list593, 2, list585, 1},
+    {OP_Pad, 25, 0, 0, 2, 4, 1, 1, list594, 4, list185, 1, list595, 2, list585, 1},
+    {OP_ParametricSoftplus, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list596, 2},
+    {OP_ParametricSoftplus, 10, 1, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list596, 2},
+    {OP_Pow, 1, 0, 0, 2, 2, 1, 1, list597, 2, list598, 1, list2, 1, list599, 2},
+    {OP_Pow, 7, 0, 0, 2, 2, 1, 1, list597, 2, list598, 1, list2, 1, NULL, 0},
+    {OP_Pow, 12, 0, 0, 2, 2, 1, 1, list600, 2, list601, 1, list602, 2, NULL, 0},
+    {OP_Pow, 13, 0, 0, 2, 2, 1, 1, list603, 2, list604, 1, list605, 2, NULL, 0},
+    {OP_Pow, 15, 0, 0, 2, 2, 1, 1, list606, 2, list604, 1, list607, 2, NULL, 0},
+    {OP_QLinearConv, 10, 0, 0, 8, 9, 1, 1, list608, 9, list609, 1, list610, 4, list611, 6},
+    {OP_QLinearMatMul, 10, 0, 0, 8, 8, 1, 1, list612, 8, list609, 1, list613, 3, NULL, 0},
+    {OP_QLinearMatMul, 21, 0, 0, 8, 8, 1, 1, list614, 8, list615, 1, list616, 4, NULL, 0},
+    {OP_QuantizeLinear, 10, 0, 0, 2, 3, 1, 1, list617, 3, list618, 1, list619, 2, NULL, 0},
+    {OP_QuantizeLinear, 13, 0, 0, 2, 3, 1, 1, list617, 3, list618, 1, list619, 2, list620, 1},
+    {OP_QuantizeLinear, 19, 0, 0, 2, 3, 1, 1, list621, 3, list622, 1, list623, 2, list624, 2},
+    {OP_QuantizeLinear, 21, 0, 0, 2, 3, 1, 1, list625, 3, list626, 1, list627, 2, list628, 4},
+    {OP_QuantizeLinear, 23, 0, 0, 2, 3, 1, 1, list629, 3, list630, 1, list631, 3, list632, 5},
+    {OP_QuantizeLinear, 24, 0, 0, 2, 3, 1, 1, list633, 3, list630, 1, list634, 3, list632, 5},
+    {OP_QuantizeLinear, 25, 0, 0, 2, 3, 1, 1, list635, 3, list636, 1, list637, 3, list632, 5},
+    {OP_QuantizeLinear, 28, 0, 0, 2, 3, 1, 1, list638, 3, list639, 1, list640, 3, list632, 5},
+    {OP_RMSNormalization, 23, 0, 0, 2, 2, 1, 1, list641, 2, list642, 1, list643, 2, list644, 3},
+    {OP_RNN, 1, 0, 0, 3, 6, 0, 2, list306, 6, list310, 2, list308, 2, list645, 7},
+    {OP_RNN, 7, 0, 0, 3, 6, 0, 2, list306, 6, list310, 2, list308, 2, list646, 6},
+    {OP_RNN, 14, 0, 0, 3, 6, 0, 2, list306, 6, list310, 2, list308, 2, list647, 7},
+    {OP_RNN, 22, 0, 0, 3, 6, 0, 2, list314, 6, list315, 2, list316, 2, list647, 7},
+    {OP_RandomNormal, 1, 0, 0, 0, 0, 1, 1, NULL, 0, list11, 1, list2, 1, list648, 5},
+    {OP_RandomNormal, 22, 0, 0, 0, 0, 1, 1, NULL, 0, list13, 1, list14, 1, list648, 5},
+    {OP_RandomNormalLike, 1, 0, 0, 1, 1, 1, 1, list226, 1, list649, 1, list343, 2, list650, 4},
+    {OP_RandomNormalLike, 22, 0, 0, 1, 1, 1, 1, list229, 1, list651, 1, list348, 2, list650, 4},
+    {OP_RandomUniform, 1, 0, 0, 0, 0, 1, 1, NULL, 0, list11, 1, list2, 1, list652, 5},
+    {OP_RandomUniform, 22, 0, 0, 0, 0, 1, 1, NULL, 0, list13, 1, list14, 1, list652, 5},
+    {OP_RandomUniformLike, 1, 0, 0, 1, 1, 1, 1, list226, 1, list649, 1, list343, 2, list653, 4},
+    {OP_RandomUniformLike, 22, 0, 0, 1, 1, 1, 1, list229, 1, list651, 1, list348, 2, list653, 4},
+    {OP_Range, 11, 0, 0, 3, 3, 1, 1, list654, 3, list655, 1, list656, 1, NULL, 0},
+    {OP_Range, 27, 0, 0, 3, 3, 1, 1, list657, 3, list658, 1, list659, 1, list660, 1},
+    {OP_Reciprocal, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list661, 1},
     {OP_Reciprocal, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
-    {OP_Reciprocal, 13, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
-    {OP_ReduceL1, 1, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list658, 2},
-    {OP_ReduceL1, 11, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list658, 2},
-    {OP_ReduceL1, 13, 0, 0, 1, 1, 1, 1, list659, 1, list660, 1, list24, 1, list658, 2},
-    {OP_ReduceL1, 18, 0, 0, 1, 2, 1, 1, list661, 2, list660, 1, list24, 1, list662, 2},
-    {OP_ReduceL2, 1, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list663, 2},
-    {OP_ReduceL2, 11, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list663, 2},
-    {OP_ReduceL2, 13, 0, 0, 1, 1, 1, 1, list659, 1, list660, 1, list24, 1, list663, 2},
-    {OP_ReduceL2, 18, 0, 0, 1, 2, 1, 1, list661, 2, list660, 1, list24, 1, list664, 2},
-    {OP_ReduceLogSum, 1, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list665, 2},
-    {OP_ReduceLogSum, 11, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list665, 2},
-    {OP_ReduceLogSum, 13, 0, 0, 1, 1, 1, 1, list659, 1, list660, 1, list24, 1, list665, 2},
-    {OP_ReduceLogSum, 18, 0, 0, 1, 2, 1, 1, list661, 2, list660, 1, list24, 1, list666, 2},
-    {OP_ReduceLogSum, 28, 0, 0, 1, 2, 1, 1, list667, 2, list668, 1, list14, 1, list666, 2},
-    {OP_ReduceLogSumExp, 1, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list669, 2},
-    {OP_ReduceLogSumExp, 11, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list669, 2},
-    {OP_ReduceLogSumExp, 13, 0, 0, 1, 1, 1, 1, list659, 1, list660, 1, list24, 1, list669, 2},
-    {OP_ReduceLogSumExp, 18, 0, 0, 1, 2, 1, 1, list661, 2, list660, 1, list24, 1, list670, 2},
-    {OP_ReduceLogSumExp, 28, 0, 0, 1, 2, 1, 1, list667, 2, list668, 1, list14, 1, list670, 2},
-    {OP_ReduceMax, 1, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list671, 2},
-    {OP_ReduceMax, 11, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list671, 2},
-    {OP_ReduceMax, 12, 0, 0, 1, 1, 1, 1, list672, 1, list673, 1, list674, 1, list671, 2},
-    {OP_ReduceMax, 13, 0, 0, 1, 1, 1, 1, list675, 1, list676, 1, list677, 1, list671, 2},
-    {OP_ReduceMax, 18, 0, 0, 1, 2, 1, 1, list678, 2, list676, 1, list677, 1, list679, 2},
-    {OP_ReduceMax, 20, 0, 0, 1, 2, 1, 1, list680, 2, list681, 1, list682, 1, list679, 2},
-    {OP_ReduceMean, 1, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list683, 2},
-    {OP_ReduceMean, 11, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list683, 2},
-    {OP_ReduceMean, 13, 0, 0, 1, 1, 1, 1, list659, 1, list660, 1, list24, 1, list683, 2},
-    {OP_ReduceMean, 18, 0, 0, 1, 2, 1, 1, list661, 2, list660, 1, list24, 1, list684, 2},
-    {OP_ReduceMin, 1, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list685, 2},
-    {OP_ReduceMin, 11, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list685, 2},
-    {OP_ReduceMin, 12, 0, 0, 1, 1, 1, 1, list672, 1, list673, 1, list674, 1, list685, 2},
-    {OP_ReduceMin, 13, 0, 0, 1, 1, 1, 1, list675, 1, list676, 1, list677, 1, list685, 2},
-    {OP_ReduceMin, 18, 0, 0, 1, 2, 1, 1, list678, 2, list676, 1, list677, 1, list686, 2},
-    {OP_ReduceMin, 20, 0, 0, 1, 2, 1, 1, list680, 2, list681, 1, list682, 1, list686, 2},
-    {OP_ReduceProd, 1, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list687, 2},
-    {OP_ReduceProd, 11, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list687, 2},
-    {OP_ReduceProd, 13, 0, 0, 1, 1, 1, 1, list659, 1, list660, 1, list24, 1, list687, 2},
-    {OP_ReduceProd, 18, 0, 0, 1, 2, 1, 1, list661, 2, list660, 1, list24, 1, list688, 2},
-    {OP_ReduceSum, 1, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list689, 2},
-    {OP_ReduceSum, 11, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list689, 2},
-    {OP_ReduceSum, 13, 0, 0, 1, 2, 1, 1, list661, 2, list660, 1, list24, 1, list690, 2},
-    {OP_ReduceSumSquare, 1, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list691, 2},
-    {OP_ReduceSumSquare, 11, 0, 0, 1, 1, 1, 1, list656, 1, list657, 1, list20, 1, list691, 2},
-    {OP_ReduceSumSquare, 13, 0, 0, 1, 1, 1, 1, list659, 1, list660, 1, list24, 1, list691, 2},
-    {OP_ReduceSumSquare, 18, 0, 0, 1, 2, 1, 1, list661, 2, list660, 1, list24, 1, list692, 2},
-    {OP_RegexFullMatch, 20, 0, 0, 1, 1, 1, 1, list693, 1, list406, 1, list694, 2, list695, 1},
-    {OP_Relu, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list696, 1},
+    {OP_Reciprocal, 13, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
+    {OP_ReduceL1, 1, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list664, 2},
+    {OP_ReduceL1, 11, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list664, 2},
+    {OP_ReduceL1, 13, 0, 0, 1, 1, 1, 1, list665, 1, list666, 1, list24, 1, list664, 2},
+    {OP_ReduceL1, 18, 0, 0, 1, 2, 1, 1, list667, 2, list666, 1, list24, 1, list668, 2},
+    {OP_ReduceL2, 1, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list669, 2},
+    {OP_ReduceL2, 11, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list669, 2},
+    {OP_ReduceL2, 13, 0, 0, 1, 1, 1, 1, list665, 1, list666, 1, list24, 1, list669, 2},
+    {OP_ReduceL2, 18, 0, 0, 1, 2, 1, 1, list667, 2, list666, 1, list24, 1, list670, 2},
+    {OP_ReduceLogSum, 1, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list671, 2},
+    {OP_ReduceLogSum, 11, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list671, 2},
+    {OP_ReduceLogSum, 13, 0, 0, 1, 1, 1, 1, list665, 1, list666, 1, list24, 1, list671, 2},
+    {OP_ReduceLogSum, 18, 0, 0, 1, 2, 1, 1, list667, 2, list666, 1, list24, 1, list672, 2},
+    {OP_ReduceLogSum, 28, 0, 0, 1, 2, 1, 1, list673, 2, list674, 1, list14, 1, list672, 2},
+    {OP_ReduceLogSumExp, 1, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list675, 2},
+    {OP_ReduceLogSumExp, 11, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list675, 2},
+    {OP_ReduceLogSumExp, 13, 0, 0, 1, 1, 1, 1, list665, 1, list666, 1, list24, 1, list675, 2},
+    {OP_ReduceLogSumExp, 18, 0, 0, 1, 2, 1, 1, list667, 2, list666, 1, list24, 1, list676, 2},
+    {OP_ReduceLogSumExp, 28, 0, 0, 1, 2, 1, 1, list673, 2, list674, 1, list14, 1, list676, 2},
+    {OP_ReduceMax, 1, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list677, 2},
+    {OP_ReduceMax, 11, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list677, 2},
+    {OP_ReduceMax, 12, 0, 0, 1, 1, 1, 1, list678, 1, list679, 1, list680, 1, list677, 2},
+    {OP_ReduceMax, 13, 0, 0, 1, 1, 1, 1, list681, 1, list682, 1, list683, 1, list677, 2},
+    {OP_ReduceMax, 18, 0, 0, 1, 2, 1, 1, list684, 2, list682, 1, list683, 1, list685, 2},
+    {OP_ReduceMax, 20, 0, 0, 1, 2, 1, 1, list686, 2, list687, 1, list688, 1, list685, 2},
+    {OP_ReduceMean, 1, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list689, 2},
+    {OP_ReduceMean, 11, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list689, 2},
+    {OP_ReduceMean, 13, 0, 0, 1, 1, 1, 1, list665, 1, list666, 1, list24, 1, list689, 2},
+    {OP_ReduceMean, 18, 0, 0, 1, 2, 1, 1, list667, 2, list666, 1, list24, 1, list690, 2},
+    {OP_ReduceMin, 1, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list691, 2},
+    {OP_ReduceMin, 11, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list691, 2},
+    {OP_ReduceMin, 12, 0, 0, 1, 1, 1, 1, list678, 1, list679, 1, list680, 1, list691, 2},
+    {OP_ReduceMin, 13, 0, 0, 1, 1, 1, 1, list681, 1, list682, 1, list683, 1, list691, 2},
+    {OP_ReduceMin, 18, 0, 0, 1, 2, 1, 1, list684, 2, list682, 1, list683, 1, list692, 2},
+    {OP_ReduceMin, 20, 0, 0, 1, 2, 1, 1, list686, 2, list687, 1, list688, 1, list692, 2},
+    {OP_ReduceProd, 1, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list693, 2},
+    {OP_ReduceProd, 11, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list693, 2},
+    {OP_ReduceProd, 13, 0, 0, 1, 1, 1, 1, list665, 1, list666, 1, list24, 1, list693, 2},
+    {OP_ReduceProd, 18, 0, 0, 1, 2, 1, 1, list667, 2, list666, 1, list24, 1, list694, 2},
+    {OP_ReduceSum, 1, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list695, 2},
+    {OP_ReduceSum, 11, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list695, 2},
+    {OP_ReduceSum, 13, 0, 0, 1, 2, 1, 1, list667, 2, list666, 1, list24, 1, list696, 2},
+    {OP_ReduceSumSquare, 1, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list697, 2},
+    {OP_ReduceSumSquare, 11, 0, 0, 1, 1, 1, 1, list662, 1, list663, 1, list20, 1, list697, 2},
+    {OP_ReduceSumSquare, 13, 0, 0, 1, 1, 1, 1, list665, 1, list666, 1, list24, 1, list697, 2},
+    {OP_ReduceSumSquare, 18, 0, 0, 1, 2, 1, 1, list667, 2, list666, 1, list24, 1, list698, 2},
+    {OP_RegexFullMatch, 20, 0, 0, 1, 1, 1, 1, list699, 1, list411, 1, list700, 2, list701, 1},
+    {OP_Relu, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list702, 1},
     {OP_Relu, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
-    {OP_Relu, 13, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
-    {OP_Relu, 14, 0, 0, 1, 1, 1, 1, list522, 1, list523, 1, list524, 1, NULL, 0},
-    {OP_Reshape, 1, 0, 0, 1, 1, 1, 1, list252, 1, list697, 1, list2, 1, list698, 2},
-    {OP_Reshape, 5, 0, 0, 2, 2, 1, 1, list699, 2, list700, 1, list165, 1, NULL, 0},
-    {OP_Reshape, 13, 0, 0, 2, 2, 1, 1, list701, 2, list702, 1, list152, 1, NULL, 0},
-    {OP_Reshape, 14, 0, 0, 2, 2, 1, 1, list701, 2, list702, 1, list152, 1, list703, 1},
-    {OP_Reshape, 19, 0, 0, 2, 2, 1, 1, list704, 2, list705, 1, list177, 1, list703, 1},
-    {OP_Reshape, 21, 0, 0, 2, 2, 1, 1, list706, 2, list707, 1, list179, 1, list703, 1},
-    {OP_Reshape, 23, 0, 0, 2, 2, 1, 1, list708, 2, list709, 1, list181, 1, list703, 1},
-    {OP_Reshape, 24, 0, 0, 2, 2, 1, 1, list710, 2, list711, 1, list183, 1, list703, 1},
-    {OP_Reshape, 25, 0, 0, 2, 2, 1, 1, list712, 2, list713, 1, list185, 1, list703, 1},
-    {OP_Resize, 10, 0, 0, 2, 2, 1, 1, list714, 2, list338, 1, list165, 1, list715, 1},
-    {OP_Resize, 11, 0, 0, 3, 4, 1, 1, list716, 4, list338, 1, list339, 2, list717, 6},
-    {OP_Resize, 13, 0, 0, 1, 4, 1, 1, list718, 4, list343, 1, list719, 2, list717, 6},
-    {OP_Resize, 18, 0, 0, 1, 4, 1, 1, list718, 4, list343, 1, list719, 2, list720, 9},
-    {OP_Resize, 19, 0, 0, 1, 4, 1, 1, list718, 4, list343, 1, list719, 2, list720, 9},
-    {OP_ReverseSequence, 10, 0, 0, 2, 2, 1, 1, list721, 2, list338, 1, list165, 1, list722, 2},
-    {OP_ReverseSequence, 28, 0, 0, 2, 2, 1, 1, list723, 2, list343, 1, list152, 1, list722, 2},
-    {OP_RoiAlign, 10, 0, 0, 3, 3, 1, 1, list724, 3, list1, 1, list494, 2, list725, 5},
-    {OP_RoiAlign, 16, 0, 0, 3, 3, 1, 1, list724, 3, list1, 1, list494, 2, list726, 6},
-    {OP_RoiAlign, 22, 0, 0, 3, 3, 1, 1, list727, 3, list53, 1, list29, 2, list726, 6},
-    {OP_RotaryEmbedding, 23, 0, 0, 3, 4, 1, 1, list728, 4, list729, 1, list730, 2, list731, 3},
+    {OP_Relu, 13, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
+    {OP_Relu, 14, 0, 0, 1, 1, 1, 1, list527, 1, list528, 1, list529, 1, NULL, 0},
+    {OP_Reshape, 1, 0, 0, 1, 1, 1, 1, list255, 1, list703, 1, list2, 1, list704, 2},
+    {OP_Reshape, 5, 0, 0, 2, 2, 1, 1, list705, 2, list706, 1, list166, 1, NULL, 0},
+    {OP_Reshape, 13, 0, 0, 2, 2, 1, 1, list707, 2, list708, 1, list153, 1, NULL, 0},
+    {OP_Reshape, 14, 0, 0, 2, 2, 1, 1, list707, 2, list708, 1, list153, 1, list709, 1},
+    {OP_Reshape, 19, 0, 0, 2, 2, 1, 1, list710, 2, list711, 1, list178, 1, list709, 1},
+    {OP_Reshape, 21, 0, 0, 2, 2, 1, 1, list712, 2, list713, 1, list180, 1, list709, 1},
+    {OP_Reshape, 23, 0, 0, 2, 2, 1, 1, list714, 2, list715, 1, list182, 1, list709, 1},
+    {OP_Reshape, 24, 0, 0, 2, 2, 1, 1, list716, 2, list717, 1, list184, 1, list709, 1},
+    {OP_Reshape, 25, 0, 0, 2, 2, 1, 1, list718, 2, list719, 1, list186, 1, list709, 1},
+    {OP_Resize, 10, 0, 0, 2, 2, 1, 1, list720, 2, list342, 1, list166, 1, list721, 1},
+    {OP_Resize, 11, 0, 0, 3, 4, 1, 1, list722, 4, list342, 1, list343, 2, list723, 6},
+    {OP_Resize, 13, 0, 0, 1, 4, 1, 1, list724, 4, list347, 1, list725, 2, list723, 6},
+    {OP_Resize, 18, 0, 0, 1, 4, 1, 1, list724, 4, list347, 1, list725, 2, list726, 9},
+    {OP_Resize, 19, 0, 0, 1, 4, 1, 1, list724, 4, list347, 1, list725, 2, list726, 9},
+    {OP_ReverseSequence, 10, 0, 0, 2, 2, 1, 1, list727, 2, list342, 1, list166, 1, list728, 2},
+    {OP_ReverseSequence, 28, 0, 0, 2, 2, 1, 1, list729, 2, list347, 1, list153, 1, list728, 2},
+    {OP_RoiAlign, 10, 0, 0, 3, 3, 1, 1, list730, 3, list1, 1, list499, 2, list731, 5},
+    {OP_RoiAlign, 16, 0, 0, 3, 3, 1, 1, list730, 3, list1, 1, list499, 2, list732, 6},
+    {OP_RoiAlign, 22, 0, 0, 3, 3, 1, 1, list733, 3, list54, 1, list30, 2, list732, 6},
+    {OP_RotaryEmbedding, 23, 0, 0, 3, 4, 1, 1, list734, 4, list735, 1, list736, 2, list737, 3},
     {OP_Round, 11, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
-    {OP_Round, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
-    {OP_STFT, 17, 0, 0, 2, 4, 1, 1, list732, 4, list13, 1, list216, 2, list733, 1},
-    {OP_Scan, 8, 0, 0, 2, 2147483647, 1, 2147483647, list734, 2, list735, 1, list736, 2, list737, 3},
-    {OP_Scan, 9, 0, 0, 1, 2147483647, 1, 2147483647, list738, 1, list739, 1, list740, 1, list741, 6},
-    {OP_Scan, 11, 0, 0, 1, 2147483647, 1, 2147483647, list738, 1, list739, 1, list740, 1, list741, 6},
-    {OP_Scan, 16, 0, 0, 1, 2147483647, 1, 2147483647, list742, 1, list743, 1, list744, 1, list741, 6},
-    {OP_Scan, 19, 0, 0, 1, 2147483647, 1, 2147483647, list745, 1, list746, 1, list747, 1, list741, 6},
-    {OP_Scan, 21, 0, 0, 1, 2147483647, 1, 2147483647, list748, 1, list749, 1, list750, 1, list741, 6},
-    {OP_Scan, 23, 0, 0, 1, 2147483647, 1, 2147483647, list751, 1, list752, 1, list753, 1, list741, 6},
-    {OP_Scan, 24, 0, 0, 1, 2147483647, 1, 2147483647, list754, 1, list755, 1, list756, 1, list741, 6},
-    {OP_Scan, 25, 0, 0, 1, 2147483647, 1, 2147483647, list757, 1, list758, 1, list759, 1, list741, 6},
-    {OP_Scatter, 9, 0, 0, 3, 3, 1, 1, list760, 3, list155, 1, list313, 2, list761, 1},
-    {OP_Scatter, 11, 1, 0, 3, 3, 1, 1, list760, 3, list155, 1, list313, 2, list761, 1},
-    {OP_ScatterElements, 11, 0, 0, 3, 3, 1, 1, list760, 3, list155, 1, list313, 2, list762, 1},
-    {OP_ScatterElements, 13, 0, 0, 3, 3, 1, 1, list763, 3, list151, 1, list141, 2, list762, 1},
-    {OP_ScatterElements, 16, 0, 0, 3, 3, 1, 1, list763, 3, list151, 1, list141, 2, list764, 2},
-    {OP_ScatterElements, 18, 0, 0, 3, 3, 1, 1, list763, 3, list151, 1, list141, 2, list764, 2},
-    {OP_ScatterElements, 29, 0, 0, 3, 3, 1, 1, list763, 3, list151, 1, list141, 2, list764, 2},
-    {OP_ScatterND, 11, 0, 0, 3, 3, 1, 1, list765, 3, list155, 1, list165, 1, NULL, 0},
-    {OP_ScatterND, 13, 0, 0, 3, 3, 1, 1, list766, 3, list151, 1, list152, 1, NULL, 0},
-    {OP_ScatterND, 16, 0, 0, 3, 3, 1, 1, list766, 3, list151, 1, list152, 1, list767, 1},
-    {OP_ScatterND, 18, 0, 0, 3, 3, 1, 1, list766, 3, list151, 1, list152, 1, list767, 1},
-    {OP_ScatterND, 29, 0, 0, 3, 3, 1, 1, list763, 3, list151, 1, list141, 2, list767, 1},
-    {OP_Selu, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list768, 3},
-    {OP_Selu, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list769, 2},
-    {OP_Selu, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list769, 2},
-    {OP_SequenceAt, 11, 0, 0, 2, 2, 1, 1, list770, 2, list771, 1, list772, 3, NULL, 0},
-    {OP_SequenceConstruct, 11, 0, 0, 1, 2147483647, 1, 1, list163, 1, list773, 1, list774, 2, NULL, 0},
-    {OP_SequenceEmpty, 11, 0, 0, 0, 0, 1, 1, NULL, 0, list775, 1, list776, 1, list777, 1},
-    {OP_SequenceErase, 11, 0, 0, 1, 2, 1, 1, list778, 2, list779, 1, list780, 2, NULL, 0},
-    {OP_SequenceInsert, 11, 0, 0, 2, 3, 1, 1, list781, 3, list773, 1, list782, 3, NULL, 0},
-    {OP_SequenceLength, 11, 0, 0, 1, 1, 1, 1, list169, 1, list783, 1, list784, 2, NULL, 0},
-    {OP_SequenceMap, 17, 0, 0, 1, 2147483647, 1, 2147483647, list785, 2, list786, 1, list787, 2, list788, 1},
-    {OP_Shape, 1, 0, 0, 1, 1, 1, 1, list789, 1, list790, 1, list791, 2, NULL, 0},
-    {OP_Shape, 13, 0, 0, 1, 1, 1, 1, list792, 1, list790, 1, list793, 2, NULL, 0},
-    {OP_Shape, 15, 0, 0, 1, 1, 1, 1, list792, 1, list790, 1, list793, 2, list794, 2},
-    {OP_Shape, 19, 0, 0, 1, 1, 1, 1, list795, 1, list790, 1, list796, 2, list794, 2},
-    {OP_Shape, 21, 0, 0, 1, 1, 1, 1, list797, 1, list790, 1, list798, 2, list794, 2},
-    {OP_Shape, 23, 0, 0, 1, 1, 1, 1, list799, 1, list790, 1, list800, 2, list794, 2},
-    {OP_Shape, 24, 0, 0, 1, 1, 1, 1, list801, 1, list790, 1, list802, 2, list794, 2},
-    {OP_Shape, 25, 0, 0, 1, 1, 1, 1, list803, 1, list790, 1, list804, 2, list794, 2},
-    {OP_Shrink, 9, 0, 0, 1, 1, 1, 1, list288, 1, list147, 1, list6, 1, list805, 2},
-    {OP_Sigmoid, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list806, 1},
+    {OP_Round, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
+    {OP_STFT, 17, 0, 0, 2, 4, 1, 1, list738, 4, list13, 1, list219, 2, list739, 1},
+    {OP_Scale, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list740, 1},
+    {OP_Scale, 10, 1, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list740, 1},
+    {OP_ScaledTanh, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list741, 2},
+    {OP_ScaledTanh, 10, 1, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list741, 2},
+    {OP_Scan, 8, 0, 0, 2, 2147483647, 1, 2147483647, list742, 2, list743, 1, list744, 2, list745, 3},
+    {OP_Scan, 9, 0, 0, 1, 2147483647, 1, 2147483647, list746, 1, list747, 1, list748, 1, list749, 6},
+    {OP_Scan, 11, 0, 0, 1, 2147483647, 1, 2147483647, list746, 1, list747, 1, list748, 1, list749, 6},
+    {OP_Scan, 16, 0, 0, 1, 2147483647, 1, 2147483647, list750, 1, list751, 1, list752, 1, list749, 6},
+    {OP_Scan, 19, 0, 0, 1, 2147483647, 1, 2147483647, list753, 1, list754, 1, list755, 1, list749, 6},
+    {OP_Scan, 21, 0, 0, 1, 2147483647, 1, 2147483647, list756, 1, list757, 1, list758, 1, list749, 6},
+    {OP_Scan, 23, 0, 0, 1, 2147483647, 1, 2147483647, list759, 1, list760, 1, list761, 1, list749, 6},
+    {OP_Scan, 24, 0, 0, 1, 2147483647, 1, 2147483647, list762, 1, list763, 1, list764, 1, list749, 6},
+    {OP_Scan, 25, 0, 0, 1, 2147483647, 1, 2147483647, list765, 1, list766, 1, list767, 1, list749, 6},
+    {OP_Scatter, 9, 0, 0, 3, 3, 1, 1, list768, 3, list156, 1, list276, 2, list769, 1},
+    {OP_Scatter, 11, 1, 0, 3, 3, 1, 1, list768, 3, list156, 1, list276, 2, list769, 1},
+    {OP_ScatterElements, 11, 0, 0, 3, 3, 1, 1, list768, 3, list156, 1, list276, 2, list770, 1},
+    {OP_ScatterElements, 13, 0, 0, 3, 3, 1, 1, list771, 3, list152, 1, list142, 2, list770, 1},
+    {OP_ScatterElements, 16, 0, 0, 3, 3, 1, 1, list771, 3, list152, 1, list142, 2, list772, 2},
+    {OP_ScatterElements, 18, 0, 0, 3, 3, 1, 1, list771, 3, list152, 1, list142, 2, list772, 2},
+    {OP_ScatterElements, 29, 0, 0, 3, 3, 1, 1, list771, 3, list152, 1, list142, 2, list772, 2},
+    {OP_ScatterND, 11, 0, 0, 3, 3, 1, 1, list773, 3, list156, 1, list166, 1, NULL, 0},
+    {OP_ScatterND, 13, 0, 0, 3, 3, 1, 1, list774, 3, list152, 1, list153, 1, NULL, 0},
+    {OP_ScatterND, 16, 0, 0, 3, 3, 1, 1, list774, 3, list152, 1, list153, 1, list775, 1},
+    {OP_ScatterND, 18, 0, 0, 3, 3, 1, 1, list774, 3, list152, 1, list153, 1, list775, 1},
+    {OP_ScatterND, 29, 0, 0, 3, 3, 1, 1, list771, 3, list152, 1, list142, 2, list775, 1},
+    {OP_Selu, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list776, 3},
+    {OP_Selu, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list777, 2},
+    {OP_Selu, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list777, 2},
+    {OP_SequenceAt, 11, 0, 0, 2, 2, 1, 1, list778, 2, list779, 1, list780, 3, NULL, 0},
+    {OP_SequenceConstruct, 11, 0, 0, 1, 2147483647, 1, 1, list164, 1, list781, 1, list782, 2, NULL, 0},
+    {OP_SequenceEmpty, 11, 0, 0, 0, 0, 1, 1, NULL, 0, list783, 1, list784, 1, list785, 1},
+    {OP_SequenceErase, 11, 0, 0, 1, 2, 1, 1, list786, 2, list787, 1, list788, 2, NULL, 0},
+    {OP_SequenceInsert, 11, 0, 0, 2, 3, 1, 1, list789, 3, list781, 1, list790, 3, NULL, 0},
+    {OP_SequenceLength, 11, 0, 0, 1, 1, 1, 1, list170, 1, list791, 1, list792, 2, NULL, 0},
+    {OP_SequenceMap, 17, 0, 0, 1, 2147483647, 1, 2147483647, list793, 2, list794, 1, list795, 2, list796, 1},
+    {OP_Shape, 1, 0, 0, 1, 1, 1, 1, list797, 1, list798, 1, list799, 2, NULL, 0},
+    {OP_Shape, 13, 0, 0, 1, 1, 1, 1, list800, 1, list798, 1, list801, 2, NULL, 0},
+    {OP_Shape, 15, 0, 0, 1, 1, 1, 1, list800, 1, list798, 1, list801, 2, list802, 2},
+    {OP_Shape, 19, 0, 0, 1, 1, 1, 1, list803, 1, list798, 1, list804, 2, list802, 2},
+    {OP_Shape, 21, 0, 0, 1, 1, 1, 1, list805, 1, list798, 1, list806, 2, list802, 2},
+    {OP_Shape, 23, 0, 0, 1, 1, 1, 1, list807, 1, list798, 1, list808, 2, list802, 2},
+    {OP_Shape, 24, 0, 0, 1, 1, 1, 1, list809, 1, list798, 1, list810, 2, list802, 2},
+    {OP_Shape, 25, 0, 0, 1, 1, 1, 1, list811, 1, list798, 1, list812, 2, list802, 2},
+    {OP_Shrink, 9, 0, 0, 1, 1, 1, 1, list293, 1, list148, 1, list6, 1, list813, 2},
+    {OP_Sigmoid, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list814, 1},
     {OP_Sigmoid, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
-    {OP_Sigmoid, 13, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
-    {OP_Sign, 9, 0, 0, 1, 1, 1, 1, list288, 1, list147, 1, list6, 1, NULL, 0},
-    {OP_Sign, 13, 0, 0, 1, 1, 1, 1, list807, 1, list149, 1, list9, 1, NULL, 0},
-    {OP_SimplifiedLayerNormalization, 1, 0, 1, 2, 2, 1, 2, list808, 2, list809, 2, list423, 3, list810, 3},
+    {OP_Sigmoid, 13, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
+    {OP_Sign, 9, 0, 0, 1, 1, 1, 1, list293, 1, list148, 1, list6, 1, NULL, 0},
+    {OP_Sign, 13, 0, 0, 1, 1, 1, 1, list815, 1, list150, 1, list9, 1, NULL, 0},
+    {OP_SimplifiedLayerNormalization, 1, 0, 1, 2, 2, 1, 2, list816, 2, list817, 2, list428, 3, list818, 3},
     {OP_Sin, 7, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, NULL, 0},
     {OP_Sin, 22, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
     {OP_Sinh, 9, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, NULL, 0},
     {OP_Sinh, 22, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
-    {OP_Size, 1, 0, 0, 1, 1, 1, 1, list789, 1, list811, 1, list791, 2, NULL, 0},
-    {OP_Size, 13, 0, 0, 1, 1, 1, 1, list792, 1, list811, 1, list793, 2, NULL, 0},
-    {OP_Size, 19, 0, 0, 1, 1, 1, 1, list795, 1, list811, 1, list796, 2, NULL, 0},
-    {OP_Size, 21, 0, 0, 1, 1, 1, 1, list797, 1, list811, 1, list798, 2, NULL, 0},
-    {OP_Size, 23, 0, 0, 1, 1, 1, 1, list799, 1, list811, 1, list800, 2, NULL, 0},
-    {OP_Size, 24, 0, 0, 1, 1, 1, 1, list801, 1, list811, 1, list802, 2, NULL, 0},
-    {OP_Size, 25, 0, 0, 1, 1, 1, 1, list803, 1, list811, 1, list804, 2, NULL, 0},
-    {OP_Slice, 1, 0, 0, 1, 1, 1, 1, list789, 1, list155, 1, list165, 1, list812, 3},
-    {OP_Slice, 10, 0, 0, 3, 5, 1, 1, list813, 5, list155, 1, list313, 2, NULL, 0},
-    {OP_Slice, 11, 0, 0, 3, 5, 1, 1, list813, 5, list155, 1, list313, 2, NULL, 0},
-    {OP_Slice, 13, 0, 0, 3, 5, 1, 1, list814, 5, list151, 1, list141, 2, NULL, 0},
-    {OP_Softmax, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list815, 1},
-    {OP_Softmax, 11, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list815, 1},
-    {OP_Softmax, 13, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, list816, 1},
-    {OP_SoftmaxCrossEntropyLoss, 12, 0, 0, 2, 3, 1, 2, list817, 3, list818, 2, list527, 2, list819, 2},
-    {OP_SoftmaxCrossEntropyLoss, 13, 0, 0, 2, 3, 1, 2, list820, 3, list821, 2, list349, 2, list819, 2},
+    {OP_Size, 1, 0, 0, 1, 1, 1, 1, list797, 1, list819, 1, list799, 2, NULL, 0},
+    {OP_Size, 13, 0, 0, 1, 1, 1, 1, list800, 1, list819, 1, list801, 2, NULL, 0},
+    {OP_Size, 19, 0, 0, 1, 1, 1, 1, list803, 1, list819, 1, list804, 2, NULL, 0},
+    {OP_Size, 21, 0, 0, 1, 1, 1, 1, list805, 1, list819, 1, list806, 2, NULL, 0},
+    {OP_Size, 23, 0, 0, 1, 1, 1, 1, list807, 1, list819, 1, list808, 2, NULL, 0},
+    {OP_Size, 24, 0, 0, 1, 1, 1, 1, list809, 1, list819, 1, list810, 2, NULL, 0},
+    {OP_Size, 25, 0, 0, 1, 1, 1, 1, list811, 1, list819, 1, list812, 2, NULL, 0},
+    {OP_Slice, 1, 0, 0, 1, 1, 1, 1, list797, 1, list156, 1, list166, 1, list820, 3},
+    {OP_Slice, 10, 0, 0, 3, 5, 1, 1, list821, 5, list156, 1, list276, 2, NULL, 0},
+    {OP_Slice, 11, 0, 0, 3, 5, 1, 1, list821, 5, list156, 1, list276, 2, NULL, 0},
+    {OP_Slice, 13, 0, 0, 3, 5, 1, 1, list822, 5, list152, 1, list142, 2, NULL, 0},
+    {OP_Softmax, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list823, 1},
+    {OP_Softmax, 11, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list823, 1},
+    {OP_Softmax, 13, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, list824, 1},
+    {OP_SoftmaxCrossEntropyLoss, 12, 0, 0, 2, 3, 1, 2, list825, 3, list826, 2, list532, 2, list827, 2},
+    {OP_SoftmaxCrossEntropyLoss, 13, 0, 0, 2, 3, 1, 2, list828, 3, list829, 2, list353, 2, list827, 2},
     {OP_Softplus, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
-    {OP_Softplus, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
+    {OP_Softplus, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
     {OP_Softsign, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, NULL, 0},
     {OP_Softsign, 22, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
-    {OP_SpaceToDepth, 1, 0, 0, 1, 1, 1, 1, list223, 1, list155, 1, list165, 1, list822, 1},
-    {OP_SpaceToDepth, 13, 0, 0, 1, 1, 1, 1, list226, 1, list151, 1, list152, 1, list822, 1},
-    {OP_SpaceToDepth, 28, 0, 0, 1, 1, 1, 1, list226, 1, list151, 1, list152, 1, list823, 2},
-    {OP_Split, 1, 0, 0, 1, 2, 1, 2147483647, list824, 2, list825, 1, list2, 1, list826, 2},
-    {OP_Split, 2, 0, 0, 1, 1, 1, 2147483647, list223, 1, list827, 1, list165, 1, list828, 2},
-    {OP_Split, 11, 0, 0, 1, 1, 1, 2147483647, list223, 1, list827, 1, list165, 1, list828, 2},
-    {OP_Split, 13, 0, 0, 1, 2, 1, 2147483647, list829, 2, list830, 1, list152, 1, list831, 1},
-    {OP_Split, 18, 0, 0, 1, 2, 1, 2147483647, list829, 2, list830, 1, list152, 1, list832, 2},
-    {OP_SplitToSequence, 11, 0, 0, 1, 2, 1, 1, list833, 2, list834, 1, list835, 3, list836, 2},
-    {OP_SplitToSequence, 24, 0, 0, 1, 2, 1, 1, list837, 2, list838, 1, list839, 3, list836, 2},
-    {OP_Sqrt, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list840, 1},
+    {OP_SpaceToDepth, 1, 0, 0, 1, 1, 1, 1, list226, 1, list156, 1, list166, 1, list830, 1},
+    {OP_SpaceToDepth, 13, 0, 0, 1, 1, 1, 1, list229, 1, list152, 1, list153, 1, list830, 1},
+    {OP_SpaceToDepth, 28, 0, 0, 1, 1, 1, 1, list229, 1, list152, 1, list153, 1, list831, 2},
+    {OP_Split, 1, 0, 0, 1, 2, 1, 2147483647, list832, 2, list833, 1, list2, 1, list834, 2},
+    {OP_Split, 2, 0, 0, 1, 1, 1, 2147483647, list226, 1, list835, 1, list166, 1, list836, 2},
+    {OP_Split, 11, 0, 0, 1, 1, 1, 2147483647, list226, 1, list835, 1, list166, 1, list836, 2},
+    {OP_Split, 13, 0, 0, 1, 2, 1, 2147483647, list837, 2, list838, 1, list153, 1, list839, 1},
+    {OP_Split, 18, 0, 0, 1, 2, 1, 2147483647, list837, 2, list838, 1, list153, 1, list840, 2},
+    {OP_SplitToSequence, 11, 0, 0, 1, 2, 1, 1, list841, 2, list842, 1, list843, 3, list844, 2},
+    {OP_SplitToSequence, 24, 0, 0, 1, 2, 1, 1, list845, 2, list846, 1, list847, 3, list844, 2},
+    {OP_Sqrt, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list848, 1},
     {OP_Sqrt, 6, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
-    {OP_Sqrt, 13, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
-    {OP_Squeeze, 1, 0, 0, 1, 1, 1, 1, list789, 1, list841, 1, list165, 1, list842, 1},
-    {OP_Squeeze, 11, 0, 0, 1, 1, 1, 1, list789, 1, list841, 1, list165, 1, list842, 1},
-    {OP_Squeeze, 13, 0, 0, 1, 2, 1, 1, list843, 2, list844, 1, list152, 1, NULL, 0},
-    {OP_Squeeze, 21, 0, 0, 1, 2, 1, 1, list845, 2, list846, 1, list179, 1, NULL, 0},
-    {OP_Squeeze, 23, 0, 0, 1, 2, 1, 1, list847, 2, list848, 1, list181, 1, NULL, 0},
-    {OP_Squeeze, 24, 0, 0, 1, 2, 1, 1, list849, 2, list850, 1, list183, 1, NULL, 0},
-    {OP_Squeeze, 25, 0, 0, 1, 2, 1, 1, list851, 2, list852, 1, list185, 1, NULL, 0},
-    {OP_StringConcat, 20, 0, 0, 2, 2, 1, 1, list853, 2, list854, 1, list855, 1, NULL, 0},
-    {OP_StringNormalizer, 10, 0, 0, 1, 1, 1, 1, list856, 1, list857, 1, NULL, 0, list858, 4},
-    {OP_StringSplit, 20, 0, 0, 1, 1, 2, 2, list693, 1, list859, 2, list860, 3, list861, 2},
-    {OP_Sub, 1, 0, 0, 2, 2, 1, 1, list15, 2, list16, 1, list2, 1, list862, 3},
-    {OP_Sub, 6, 0, 0, 2, 2, 1, 1, list18, 2, list19, 1, list20, 1, list863, 2},
+    {OP_Sqrt, 13, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
+    {OP_Squeeze, 1, 0, 0, 1, 1, 1, 1, list797, 1, list849, 1, list166, 1, list850, 1},
+    {OP_Squeeze, 11, 0, 0, 1, 1, 1, 1, list797, 1, list849, 1, list166, 1, list850, 1},
+    {OP_Squeeze, 13, 0, 0, 1, 2, 1, 1, list851, 2, list852, 1, list153, 1, NULL, 0},
+    {OP_Squeeze, 21, 0, 0, 1, 2, 1, 1, list853, 2, list854, 1, list180, 1, NULL, 0},
+    {OP_Squeeze, 23, 0, 0, 1, 2, 1, 1, list855, 2, list856, 1, list182, 1, NULL, 0},
+    {OP_Squeeze, 24, 0, 0, 1, 2, 1, 1, list857, 2, list858, 1, list184, 1, NULL, 0},
+    {OP_Squeeze, 25, 0, 0, 1, 2, 1, 1, list859, 2, list860, 1, list186, 1, NULL, 0},
+    {OP_StringConcat, 20, 0, 0, 2, 2, 1, 1, list861, 2, list862, 1, list863, 1, NULL, 0},
+    {OP_StringNormalizer, 10, 0, 0, 1, 1, 1, 1, list864, 1, list865, 1, NULL, 0, list866, 4},
+    {OP_StringSplit, 20, 0, 0, 1, 1, 2, 2, list699, 1, list867, 2, list868, 3, list869, 2},
+    {OP_Sub, 1, 0, 0, 2, 2, 1, 1, list15, 2, list16, 1, list2, 1, list870, 3},
+    {OP_Sub, 6, 0, 0, 2, 2, 1, 1, list18, 2, list19, 1, list20, 1, list871, 2},
     {OP_Sub, 7, 0, 0, 2, 2, 1, 1, list18, 2, list19, 1, list20, 1, NULL, 0},
     {OP_Sub, 13, 0, 0, 2, 2, 1, 1, list22, 2, list23, 1, list24, 1, NULL, 0},
     {OP_Sub, 14, 0, 0, 2, 2, 1, 1, list25, 2, list26, 1, list9, 1, NULL, 0},
-    {OP_Sum, 1, 0, 0, 1, 2147483647, 1, 1, list472, 1, list864, 1, list2, 1, list865, 1},
-    {OP_Sum, 6, 0, 0, 1, 2147483647, 1, 1, list472, 1, list864, 1, list2, 1, NULL, 0},
-    {OP_Sum, 8, 0, 0, 1, 2147483647, 1, 1, list472, 1, list864, 1, list2, 1, NULL, 0},
-    {OP_Sum, 13, 0, 0, 1, 2147483647, 1, 1, list499, 1, list866, 1, list14, 1, NULL, 0},
-    {OP_SwiGLU, 28, 0, 0, 2, 2, 1, 1, list320, 2, list53, 1, list14, 1, list867, 1},
-    {OP_Swish, 24, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list868, 1},
+    {OP_Sum, 1, 0, 0, 1, 2147483647, 1, 1, list477, 1, list872, 1, list2, 1, list873, 1},
+    {OP_Sum, 6, 0, 0, 1, 2147483647, 1, 1, list477, 1, list872, 1, list2, 1, NULL, 0},
+    {OP_Sum, 8, 0, 0, 1, 2147483647, 1, 1, list477, 1, list872, 1, list2, 1, NULL, 0},
+    {OP_Sum, 13, 0, 0, 1, 2147483647, 1, 1, list504, 1, list874, 1, list14, 1, NULL, 0},
+    {OP_SwiGLU, 28, 0, 0, 2, 2, 1, 1, list324, 2, list54, 1, list14, 1, list875, 1},
+    {OP_Swish, 24, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list876, 1},
     {OP_Tan, 7, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, NULL, 0},
     {OP_Tan, 22, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
-    {OP_Tanh, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list869, 1},
+    {OP_Tanh, 1, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, list877, 1},
     {OP_Tanh, 6, 0, 0, 1, 1, 1, 1, list10, 1, list11, 1, list2, 1, NULL, 0},
     {OP_Tanh, 13, 0, 0, 1, 1, 1, 1, list12, 1, list13, 1, list14, 1, NULL, 0},
-    {OP_TensorScatter, 24, 0, 0, 2, 3, 1, 1, list870, 3, list871, 1, list183, 1, list872, 2},
-    {OP_TfIdfVectorizer, 9, 0, 0, 1, 1, 1, 1, list873, 1, list874, 1, list875, 2, list876, 9},
-    {OP_ThresholdedRelu, 10, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list877, 1},
-    {OP_ThresholdedRelu, 22, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list877, 1},
-    {OP_Tile, 1, 0, 0, 3, 3, 1, 1, list878, 3, list11, 1, list879, 2, NULL, 0},
-    {OP_Tile, 6, 0, 0, 2, 2, 1, 1, list880, 2, list155, 1, list791, 2, NULL, 0},
-    {OP_Tile, 13, 0, 0, 2, 2, 1, 1, list881, 2, list151, 1, list793, 2, NULL, 0},
-    {OP_TopK, 1, 0, 0, 1, 1, 2, 2, list0, 1, list882, 2, list481, 2, list883, 2},
-    {OP_TopK, 10, 0, 0, 2, 2, 2, 2, list884, 2, list882, 2, list481, 2, list885, 1},
-    {OP_TopK, 11, 0, 0, 2, 2, 2, 2, list886, 2, list887, 2, list888, 2, list889, 3},
-    {OP_TopK, 24, 0, 0, 2, 2, 2, 2, list890, 2, list891, 2, list892, 2, list889, 3},
-    {OP_Transpose, 1, 0, 0, 1, 1, 1, 1, list789, 1, list893, 1, list165, 1, list894, 1},
-    {OP_Transpose, 13, 0, 0, 1, 1, 1, 1, list792, 1, list895, 1, list152, 1, list894, 1},
-    {OP_Transpose, 21, 0, 0, 1, 1, 1, 1, list797, 1, list896, 1, list179, 1, list894, 1},
-    {OP_Transpose, 23, 0, 0, 1, 1, 1, 1, list799, 1, list897, 1, list181, 1, list894, 1},
-    {OP_Transpose, 24, 0, 0, 1, 1, 1, 1, list801, 1, list898, 1, list183, 1, list894, 1},
-    {OP_Transpose, 25, 0, 0, 1, 1, 1, 1, list803, 1, list899, 1, list185, 1, list894, 1},
-    {OP_Trilu, 14, 0, 0, 1, 2, 1, 1, list900, 2, list151, 1, list152, 1, list901, 1},
-    {OP_Unique, 11, 0, 0, 1, 1, 1, 4, list534, 1, list902, 4, list165, 1, list903, 2},
-    {OP_Unique, 28, 0, 0, 1, 1, 1, 4, list536, 1, list904, 4, list152, 1, list903, 2},
-    {OP_Unpack, 29, 0, 0, 2, 2, 1, 1, list905, 2, list906, 1, list575, 2, list907, 4},
-    {OP_Unsqueeze, 1, 0, 0, 1, 1, 1, 1, list789, 1, list908, 1, list165, 1, list909, 1},
-    {OP_Unsqueeze, 11, 0, 0, 1, 1, 1, 1, list789, 1, list908, 1, list165, 1, list909, 1},
-    {OP_Unsqueeze, 13, 0, 0, 2, 2, 1, 1, list910, 2, list911, 1, list152, 1, NULL, 0},
-    {OP_Unsqueeze, 21, 0, 0, 2, 2, 1, 1, list912, 2, list913, 1, list179, 1, NULL, 0},
-    {OP_Unsqueeze, 23, 0, 0, 2, 2, 1, 1, list914, 2, list915, 1, list181, 1, NULL, 0},
-    {OP_Unsqueeze, 24, 0, 0, 2, 2, 1, 1, list916, 2, list917, 1, list183, 1, NULL, 0},
-    {OP_Unsqueeze, 25, 0, 0, 2, 2, 1, 1, list918, 2, list919, 1, list185, 1, NULL, 0},
-    {OP_Upsample, 1, 0, 1, 1, 1, 1, 1, list920, 1, list921, 1, list922, 1, list923, 3},
-    {OP_Upsample, 7, 0, 0, 1, 1, 1, 1, list534, 1, list338, 1, list165, 1, list924, 2},
-    {OP_Upsample, 9, 0, 0, 2, 2, 1, 1, list714, 2, list338, 1, list165, 1, list925, 1},
-    {OP_Upsample, 10, 1, 0, 2, 2, 1, 1, list714, 2, list338, 1, list165, 1, list925, 1},
-    {OP_Where, 9, 0, 0, 3, 3, 1, 1, list926, 3, list927, 1, list928, 2, NULL, 0},
-    {OP_Where, 16, 0, 0, 3, 3, 1, 1, list929, 3, list930, 1, list931, 2, NULL, 0},
-    {OP_Xor, 1, 0, 0, 2, 2, 1, 1, list31, 2, list32, 1, list33, 2, list932, 2},
-    {OP_Xor, 7, 0, 0, 2, 2, 1, 1, list31, 2, list32, 1, list33, 2, NULL, 0},
-    {OP_ArrayFeatureExtractor, 1, 0, 0, 2, 2, 1, 1, list933, 2, list934, 1, list935, 1, NULL, 0},
-    {OP_Binarizer, 1, 0, 0, 1, 1, 1, 1, list936, 1, list937, 1, list938, 1, list939, 1},
-    {OP_CastMap, 1, 0, 0, 1, 1, 1, 1, list940, 1, list941, 1, list942, 2, list943, 3},
-    {OP_CategoryMapper, 1, 0, 0, 1, 1, 1, 1, list944, 1, list945, 1, list946, 2, list947, 4},
-    {OP_DictVectorizer, 1, 0, 0, 1, 1, 1, 1, list948, 1, list949, 1, list950, 2, list951, 2},
-    {OP_FeatureVectorizer, 1, 0, 0, 1, 2147483647, 1, 1, list952, 1, list953, 1, list954, 1, list955, 1},
-    {OP_Imputer, 1, 0, 0, 1, 1, 1, 1, list936, 1, list937, 1, list938, 1, list956, 4},
-    {OP_LabelEncoder, 1, 0, 0, 1, 1, 1, 1, list944, 1, list945, 1, list946, 2, list957, 3},
-    {OP_LabelEncoder, 2, 0, 0, 1, 1, 1, 1, list958, 1, list941, 1, list959, 2, list960, 9},
-    {OP_LabelEncoder, 4, 0, 0, 1, 1, 1, 1, list961, 1, list962, 1, list963, 2, list964, 12},
-    {OP_LinearClassifier, 1, 0, 0, 1, 1, 2, 2, list936, 1, list965, 2, list966, 2, list967, 6},
-    {OP_LinearRegressor, 1, 0, 0, 1, 1, 1, 1, list936, 1, list953, 1, list938, 1, list968, 4},
-    {OP_Normalizer, 1, 0, 0, 1, 1, 1, 1, list936, 1, list953, 1, list938, 1, list969, 1},
-    {OP_OneHotEncoder, 1, 0, 0, 1, 1, 1, 1, list970, 1, list953, 1, list935, 1, list971, 3},
-    {OP_SVMClassifier, 1, 0, 0, 1, 1, 2, 2, list936, 1, list965, 2, list966, 2, list972, 11},
-    {OP_SVMRegressor, 1, 0, 0, 1, 1, 1, 1, list936, 1, list953, 1, list938, 1, list973, 8},
-    {OP_Scaler, 1, 0, 0, 1, 1, 1, 1, list936, 1, list953, 1, list938, 1, list974, 2},
-    {OP_TreeEnsemble, 5, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list975, 16},
-    {OP_TreeEnsembleClassifier, 1, 0, 0, 1, 1, 2, 2, list936, 1, list965, 2, list966, 2, list976, 17},
-    {OP_TreeEnsembleClassifier, 3, 0, 0, 1, 1, 2, 2, list936, 1, list965, 2, list966, 2, list977, 21},
-    {OP_TreeEnsembleClassifier, 5, 1, 0, 1, 1, 2, 2, list936, 1, list965, 2, list966, 2, list977, 21},
-    {OP_TreeEnsembleRegressor, 1, 0, 0, 1, 1, 1, 1, list936, 1, list953, 1, list938, 1, list978, 17},
-    {OP_TreeEnsembleRegressor, 3, 0, 0, 1, 1, 1, 1, list936, 1, list953, 1, list938, 1, list979, 21},
-    {OP_TreeEnsembleRegressor, 5, 1, 0, 1, 1, 1, 1, list936, 1, list953, 1, list938, 1, list979, 21},
-    {OP_ZipMap, 1, 0, 0, 1, 1, 1, 1, list980, 1, list981, 1, list982, 1, list983, 2},
-    {OP_FlexAttention, 1, 0, 1, 3, 3, 1, 1, list984, 3, list53, 1, list985, 1, list986, 4},
-    {OP_MsAttention, 1, 0, 0, 2, 7, 1, 2, list987, 7, list988, 2, list989, 2, list990, 8},
-    {OP_MsBiasGelu, 1, 0, 0, 2, 2, 1, 1, list320, 2, list991, 1, list14, 1, NULL, 0},
-    {OP_MsBiasSoftmax, 1, 0, 0, 2, 2, 1, 1, list992, 2, list11, 1, list2, 1, list993, 2},
-    {OP_MsCDist, 1, 0, 0, 2, 2, 1, 1, list994, 2, list995, 1, list996, 1, list997, 1},
-    {OP_MsDequantizeLinear, 1, 0, 0, 2, 3, 1, 1, list998, 3, list999, 1, list1000, 2, list1001, 1},
-    {OP_MsDynamicQuantizeLSTM, 1, 0, 0, 12, 12, 0, 3, list1002, 12, list1003, 3, list1004, 3, list1005, 7},
-    {OP_MsDynamicQuantizeMatMul, 1, 0, 0, 3, 5, 1, 1, list1006, 5, list136, 1, list1007, 2, NULL, 0},
-    {OP_MsEmbedLayerNormalization, 1, 0, 0, 7, 9, 1, 3, list1008, 9, list1009, 3, list1010, 2, list1011, 2},
-    {OP_MsFastGelu, 1, 0, 0, 1, 2, 1, 1, list1012, 2, list53, 1, list14, 1, NULL, 0},
-    {OP_MsFusedConv, 1, 0, 0, 2, 4, 1, 1, list1013, 4, list1, 1, list2, 1, list1014, 8},
-    {OP_MsFusedGemm, 1, 0, 0, 2, 3, 1, 1, list328, 3, list327, 1, list20, 1, list1015, 8},
-    {OP_MsFusedMatMul, 1, 0, 0, 2, 2, 1, 1, list320, 2, list53, 1, list14, 1, list1016, 5},
-    {OP_MsGatherBlockQuantized, 1, 0, 0, 3, 4, 1, 1, list1017, 4, list1018, 1, list1019, 3, list1020, 4},
-    {OP_MsGelu, 1, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, NULL, 0},
-    {OP_MsGemmFastGelu, 1, 0, 0, 2, 3, 1, 1, list1021, 3, list729, 1, list131, 1, NULL, 0},
-    {OP_MsGroupQueryAttention, 1, 0, 0, 7, 17, 1, 4, list1022, 17, list1023, 4, list1024, 4, list1025, 17},
-    {OP_MsMatMulIntegerToFloat, 1, 0, 0, 4, 7, 1, 1, list1026, 7, list1027, 1, list1028, 3, NULL, 0},
-    {OP_MsMatMulNBits, 1, 0, 0, 3, 6, 1, 1, list1029, 6, list729, 1, list1030, 4, list1031, 6},
-    {OP_MsMultiHeadAttention, 1, 0, 0, 1, 10, 1, 4, list1032, 10, list1033, 4, list1034, 3, list1035, 4},
-    {OP_MsMurmurHash3, 1, 0, 0, 1, 1, 1, 1, list1036, 1, list1037, 1, list1038, 2, list1039, 2},
-    {OP_MsNhwcMaxPool, 1, 0, 0, 1, 1, 1, 1, list1040, 1, list1041, 1, list1042, 1, list1043, 6},
-    {OP_MsQAttention, 1, 0, 0, 5, 9, 1, 2, list1044, 9, list1045, 2, list1046, 4, list1047, 6},
-    {OP_MsQEmbedLayerNormalization, 1, 0, 1, 18, 18, 2, 2, list1048, 18, list1049, 2, list1050, 3, list1051, 1},
-    {OP_MsQGemm, 1, 0, 0, 6, 9, 1, 1, list1052, 9, list1053, 1, list1054, 6, list1055, 3},
-    {OP_MsQLinearAdd, 1, 0, 0, 7, 8, 1, 1, list1056, 8, list1057, 1, list1042, 1, NULL, 0},
-    {OP_MsQLinearAveragePool, 1, 0, 0, 4, 5, 1, 1, list1058, 5, list1059, 1, list1042, 1, list1060, 7},
-    {OP_MsQLinearConcat, 1, 0, 0, 3, 2147483647, 1, 1, list1061, 3, list1059, 1, list1062, 3, list1063, 1},
-    {OP_MsQLinearConv, 1, 0, 0, 8, 9, 1, 1, list602, 9, list603, 1, list604, 4, list1064, 7},
-    {OP_MsQLinearGlobalAveragePool, 1, 0, 0, 5, 5, 1, 1, list1065, 5, list1059, 1, list1042, 1, list1066, 1},
-    {OP_MsQLinearLeakyRelu, 1, 0, 0, 4, 5, 1, 1, list1067, 5, list1059, 1, list1042, 1, list1068, 1},
-    {OP_MsQLinearMul, 1, 0, 0, 7, 8, 1, 1, list1056, 8, list1057, 1, list1042, 1, NULL, 0},
-    {OP_MsQLinearSigmoid, 1, 0, 0, 4, 5, 1, 1, list1067, 5, list1059, 1, list1042, 1, NULL, 0},
-    {OP_MsQLinearSoftmax, 1, 0, 0, 5, 5, 1, 1, list1069, 5, list1059, 1, list1042, 1, list1070, 2},
-    {OP_MsQLinearWhere, 1, 0, 0, 9, 9, 1, 1, list1071, 9, list1072, 1, list1073, 3, NULL, 0},
-    {OP_MsQuantizeLinear, 1, 0, 0, 2, 3, 1, 1, list1074, 3, list1075, 1, list1076, 2, list1077, 1},
-    {OP_MsQuickGelu, 1, 0, 0, 1, 1, 1, 1, list52, 1, list53, 1, list14, 1, list1078, 1},
-    {OP_MsRotaryEmbedding, 1, 0, 0, 4, 4, 1, 1, list1079, 4, list1080, 1, list730, 2, list1081, 5},
-    {OP_MsSkipLayerNormalization, 1, 0, 0, 3, 5, 1, 4, list1082, 5, list1083, 4, list1084, 2, list1085, 1},
-    {OP_MsSkipSimplifiedLayerNormalization, 1, 0, 0, 3, 4, 1, 4, list1086, 4, list1083, 4, list1084, 2, list1087, 1},
-    {OP_MsTokenizer, 1, 0, 0, 1, 1, 1, 1, list693, 1, list1088, 1, list855, 1, list1089, 5},
-    {OP_MsTransposeMatMul, 1, 0, 0, 2, 2, 1, 1, list320, 2, list53, 1, list14, 1, list1090, 3},
+    {OP_TensorScatter, 24, 0, 0, 2, 3, 1, 1, list878, 3, list879, 1, list184, 1, list880, 2},
+    {OP_TfIdfVectorizer, 9, 0, 0, 1, 1, 1, 1, list881, 1, list882, 1, list883, 2, list884, 9},
+    {OP_ThresholdedRelu, 10, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list885, 1},
+    {OP_ThresholdedRelu, 22, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list885, 1},
+    {OP_Tile, 1, 0, 0, 3, 3, 1, 1, list886, 3, list11, 1, list887, 2, NULL, 0},
+    {OP_Tile, 6, 0, 0, 2, 2, 1, 1, list888, 2, list156, 1, list799, 2, NULL, 0},
+    {OP_Tile, 13, 0, 0, 2, 2, 1, 1, list889, 2, list152, 1, list801, 2, NULL, 0},
+    {OP_TopK, 1, 0, 0, 1, 1, 2, 2, list0, 1, list890, 2, list486, 2, list891, 2},
+    {OP_TopK, 10, 0, 0, 2, 2, 2, 2, list892, 2, list890, 2, list486, 2, list893, 1},
+    {OP_TopK, 11, 0, 0, 2, 2, 2, 2, list894, 2, list895, 2, list896, 2, list897, 3},
+    {OP_TopK, 24, 0, 0, 2, 2, 2, 2, list898, 2, list899, 2, list900, 2, list897, 3},
+    {OP_Transpose, 1, 0, 0, 1, 1, 1, 1, list797, 1, list901, 1, list166, 1, list902, 1},
+    {OP_Transpose, 13, 0, 0, 1, 1, 1, 1, list800, 1, list903, 1, list153, 1, list902, 1},
+    {OP_Transpose, 21, 0, 0, 1, 1, 1, 1, list805, 1, list904, 1, list180, 1, list902, 1},
+    {OP_Transpose, 23, 0, 0, 1, 1, 1, 1, list807, 1, list905, 1, list182, 1, list902, 1},
+    {OP_Transpose, 24, 0, 0, 1, 1, 1, 1, list809, 1, list906, 1, list184, 1, list902, 1},
+    {OP_Transpose, 25, 0, 0, 1, 1, 1, 1, list811, 1, list907, 1, list186, 1, list902, 1},
+    {OP_Trilu, 14, 0, 0, 1, 2, 1, 1, list908, 2, list152, 1, list153, 1, list909, 1},
+    {OP_Unique, 11, 0, 0, 1, 1, 1, 4, list539, 1, list910, 4, list166, 1, list911, 2},
+    {OP_Unique, 28, 0, 0, 1, 1, 1, 4, list541, 1, list912, 4, list153, 1, list911, 2},
+    {OP_Unpack, 29, 0, 0, 2, 2, 1, 1, list913, 2, list914, 1, list580, 2, list915, 4},
+    {OP_Unsqueeze, 1, 0, 0, 1, 1, 1, 1, list797, 1, list916, 1, list166, 1, list917, 1},
+    {OP_Unsqueeze, 11, 0, 0, 1, 1, 1, 1, list797, 1, list916, 1, list166, 1, list917, 1},
+    {OP_Unsqueeze, 13, 0, 0, 2, 2, 1, 1, list918, 2, list919, 1, list153, 1, NULL, 0},
+    {OP_Unsqueeze, 21, 0, 0, 2, 2, 1, 1, list920, 2, list921, 1, list180, 1, NULL, 0},
+    {OP_Unsqueeze, 23, 0, 0, 2, 2, 1, 1, list922, 2, list923, 1, list182, 1, NULL, 0},
+    {OP_Unsqueeze, 24, 0, 0, 2, 2, 1, 1, list924, 2, list925, 1, list184, 1, NULL, 0},
+    {OP_Unsqueeze, 25, 0, 0, 2, 2, 1, 1, list926, 2, list927, 1, list186, 1, NULL, 0},
+    {OP_Upsample, 1, 0, 1, 1, 1, 1, 1, list928, 1, list929, 1, list930, 1, list931, 3},
+    {OP_Upsample, 7, 0, 0, 1, 1, 1, 1, list539, 1, list342, 1, list166, 1, list932, 2},
+    {OP_Upsample, 9, 0, 0, 2, 2, 1, 1, list720, 2, list342, 1, list166, 1, list933, 1},
+    {OP_Upsample, 10, 1, 0, 2, 2, 1, 1, list720, 2, list342, 1, list166, 1, list933, 1},
+    {OP_Where, 9, 0, 0, 3, 3, 1, 1, list934, 3, list935, 1, list936, 2, NULL, 0},
+    {OP_Where, 16, 0, 0, 3, 3, 1, 1, list937, 3, list938, 1, list939, 2, NULL, 0},
+    {OP_Xor, 1, 0, 0, 2, 2, 1, 1, list32, 2, list33, 1, list34, 2, list940, 2},
+    {OP_Xor, 7, 0, 0, 2, 2, 1, 1, list32, 2, list33, 1, list34, 2, NULL, 0},
+    {OP_ArrayFeatureExtractor, 1, 0, 0, 2, 2, 1, 1, list941, 2, list942, 1, list943, 1, NULL, 0},
+    {OP_Binarizer, 1, 0, 0, 1, 1, 1, 1, list944, 1, list945, 1, list946, 1, list947, 1},
+    {OP_CastMap, 1, 0, 0, 1, 1, 1, 1, list948, 1, list949, 1, list950, 2, list951, 3},
+    {OP_CategoryMapper, 1, 0, 0, 1, 1, 1, 1, list952, 1, list953, 1, list954, 2, list955, 4},
+    {OP_DictVectorizer, 1, 0, 0, 1, 1, 1, 1, list956, 1, list957, 1, list958, 2, list959, 2},
+    {OP_FeatureVectorizer, 1, 0, 0, 1, 2147483647, 1, 1, list960, 1, list961, 1, list962, 1, list963, 1},
+    {OP_Imputer, 1, 0, 0, 1, 1, 1, 1, list944, 1, list945, 1, list946, 1, list964, 4},
+    {OP_LabelEncoder, 1, 0, 0, 1, 1, 1, 1, list952, 1, list953, 1, list954, 2, list965, 3},
+    {OP_LabelEncoder, 2, 0, 0, 1, 1, 1, 1, list966, 1, list949, 1, list967, 2, list968, 9},
+    {OP_LabelEncoder, 4, 0, 0, 1, 1, 1, 1, list969, 1, list970, 1, list971, 2, list972, 12},
+    {OP_LinearClassifier, 1, 0, 0, 1, 1, 2, 2, list944, 1, list973, 2, list974, 2, list975, 6},
+    {OP_LinearRegressor, 1, 0, 0, 1, 1, 1, 1, list944, 1, list961, 1, list946, 1, list976, 4},
+    {OP_Normalizer, 1, 0, 0, 1, 1, 1, 1, list944, 1, list961, 1, list946, 1, list977, 1},
+    {OP_OneHotEncoder, 1, 0, 0, 1, 1, 1, 1, list978, 1, list961, 1, list943, 1, list979, 3},
+    {OP_SVMClassifier, 1, 0, 0, 1, 1, 2, 2, list944, 1, list973, 2, list974, 2, list980, 11},
+    {OP_SVMRegressor, 1, 0, 0, 1, 1, 1, 1, list944, 1, list961, 1, list946, 1, list981, 8},
+    {OP_Scaler, 1, 0, 0, 1, 1, 1, 1, list944, 1, list961, 1, list946, 1, list982, 2},
+    {OP_TreeEnsemble, 5, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, list983, 16},
+    {OP_TreeEnsembleClassifier, 1, 0, 0, 1, 1, 2, 2, list944, 1, list973, 2, list974, 2, list984, 17},
+    {OP_TreeEnsembleClassifier, 3, 0, 0, 1, 1, 2, 2, list944, 1, list973, 2, list974, 2, list985, 21},
+    {OP_TreeEnsembleClassifier, 5, 1, 0, 1, 1, 2, 2, list944, 1, list973, 2, list974, 2, list985, 21},
+    {OP_TreeEnsembleRegressor, 1, 0, 0, 1, 1, 1, 1, list944, 1, list961, 1, list946, 1, list986, 17},
+    {OP_TreeEnsembleRegressor, 3, 0, 0, 1, 1, 1, 1, list944, 1, list961, 1, list946, 1, list987, 21},
+    {OP_TreeEnsembleRegressor, 5, 1, 0, 1, 1, 1, 1, list944, 1, list961, 1, list946, 1, list987, 21},
+    {OP_ZipMap, 1, 0, 0, 1, 1, 1, 1, list988, 1, list989, 1, list990, 1, list991, 2},
+    {OP_FlexAttention, 1, 0, 1, 3, 3, 1, 1, list992, 3, list54, 1, list993, 1, list994, 4},
+    {OP_MsAttention, 1, 0, 0, 2, 7, 1, 2, list995, 7, list996, 2, list997, 2, list998, 8},
+    {OP_MsBiasGelu, 1, 0, 0, 2, 2, 1, 1, list324, 2, list999, 1, list14, 1, NULL, 0},
+    {OP_MsBiasSoftmax, 1, 0, 0, 2, 2, 1, 1, list1000, 2, list11, 1, list2, 1, list1001, 2},
+    {OP_MsCDist, 1, 0, 0, 2, 2, 1, 1, list1002, 2, list1003, 1, list1004, 1, list1005, 1},
+    {OP_MsCausalConvWithState, 1, 0, 0, 2, 4, 2, 3, list130, 4, list1006, 3, list132, 1, list1007, 10},
+    {OP_MsCropAndResize, 1, 0, 0, 4, 4, 1, 1, list1008, 4, list1, 1, list1009, 2, list1010, 2},
+    {OP_MsDequantizeLinear, 1, 0, 0, 2, 3, 1, 1, list1011, 3, list1012, 1, list1013, 2, list1014, 1},
+    {OP_MsDynamicQuantizeLSTM, 1, 0, 0, 12, 12, 0, 3, list1015, 12, list1016, 3, list1017, 3, list1018, 7},
+    {OP_MsDynamicQuantizeMatMul, 1, 0, 0, 3, 5, 1, 1, list1019, 5, list137, 1, list1020, 2, NULL, 0},
+    {OP_MsEmbedLayerNormalization, 1, 0, 0, 7, 9, 1, 3, list1021, 9, list1022, 3, list1023, 2, list1024, 2},
+    {OP_MsExpandDims, 1, 0, 0, 2, 2, 1, 1, list1025, 2, list342, 1, list166, 1, NULL, 0},
+    {OP_MsFastGelu, 1, 0, 0, 1, 2, 1, 1, list1026, 2, list54, 1, list14, 1, NULL, 0},
+    {OP_MsFusedConv, 1, 0, 0, 2, 4, 1, 1, list1027, 4, list1, 1, list2, 1, list1028, 8},
+    {OP_MsFusedGemm, 1, 0, 0, 2, 3, 1, 1, list332, 3, list331, 1, list20, 1, list1029, 8},
+    {OP_MsFusedMatMul, 1, 0, 0, 2, 2, 1, 1, list324, 2, list54, 1, list14, 1, list1030, 5},
+    {OP_MsGatedAdd, 1, 0, 0, 3, 4, 1, 1, list1031, 4, list1032, 1, list132, 1, NULL, 0},
+    {OP_MsGatedRMSNorm, 1, 0, 0, 3, 3, 1, 1, list1033, 3, list735, 1, list132, 1, list1034, 2},
+    {OP_MsGatherBlockQuantized, 1, 0, 0, 3, 4, 1, 1, list1035, 4, list1036, 1, list1037, 3, list1038, 4},
+    {OP_MsGatherND, 1, 0, 0, 2, 2, 1, 1, list317, 2, list156, 1, list276, 2, NULL, 0},
+    {OP_MsGelu, 1, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, NULL, 0},
+    {OP_MsGemmFastGelu, 1, 0, 0, 2, 3, 1, 1, list1039, 3, list735, 1, list132, 1, NULL, 0},
+    {OP_MsGridSample, 1, 0, 0, 2, 2, 1, 1, list1040, 2, list1041, 1, list343, 2, list1042, 3},
+    {OP_MsGroupQueryAttention, 1, 0, 0, 7, 17, 1, 4, list1043, 17, list1044, 4, list1045, 4, list1046, 17},
+    {OP_MsInverse, 1, 0, 0, 1, 1, 1, 1, list0, 1, list1, 1, list2, 1, NULL, 0},
+    {OP_MsLinearAttention, 1, 0, 0, 3, 6, 2, 2, list436, 6, list437, 2, list438, 2, list1047, 6},
+    {OP_MsLinearAttentionGate, 1, 0, 0, 3, 4, 1, 2, list1048, 4, list1049, 2, list1050, 2, NULL, 0},
+    {OP_MsMRotaryEmbedding, 1, 0, 0, 4, 4, 1, 1, list1051, 4, list1032, 1, list736, 2, list1052, 7},
+    {OP_MsMatMulBnb4, 1, 0, 0, 3, 3, 1, 1, list1053, 3, list735, 1, list1054, 2, list1055, 6},
+    {OP_MsMatMulIntegerToFloat, 1, 0, 0, 4, 7, 1, 1, list1056, 7, list1057, 1, list1058, 3, NULL, 0},
+    {OP_MsMatMulNBits, 1, 0, 0, 3, 6, 1, 1, list1059, 6, list735, 1, list1060, 4, list1061, 6},
+    {OP_MsMoE, 1, 0, 0, 5, 8, 1, 1, list1062, 8, list1032, 1, list132, 1, list1063, 9},
+    {OP_MsMultiHeadAttention, 1, 0, 0, 1, 10, 1, 4, list1064, 10, list1065, 4, list1066, 3, list1067, 4},
+    {OP_MsMurmurHash3, 1, 0, 0, 1, 1, 1, 1, list1068, 1, list1069, 1, list1070, 2, list1071, 2},
+    {OP_MsNhwcMaxPool, 1, 0, 0, 1, 1, 1, 1, list1072, 1, list1073, 1, list1074, 1, list1075, 6},
+    {OP_MsPad, 1, 0, 0, 2, 3, 1, 1, list1076, 3, list11, 1, list2, 1, list1077, 1},
+    {OP_MsQAttention, 1, 0, 0, 5, 9, 1, 2, list1078, 9, list1079, 2, list1080, 4, list1081, 6},
+    {OP_MsQEmbedLayerNormalization, 1, 0, 1, 18, 18, 2, 2, list1082, 18, list1083, 2, list1084, 3, list1085, 1},
+    {OP_MsQGemm, 1, 0, 0, 6, 9, 1, 1, list1086, 9, list1087, 1, list1088, 6, list1089, 3},
+    {OP_MsQLinearAdd, 1, 0, 0, 7, 8, 1, 1, list1090, 8, list1091, 1, list1074, 1, NULL, 0},
+    {OP_MsQLinearAveragePool, 1, 0, 0, 4, 5, 1, 1, list1092, 5, list1093, 1, list1074, 1, list1094, 7},
+    {OP_MsQLinearConcat, 1, 0, 0, 3, 2147483647, 1, 1, list1095, 3, list1093, 1, list1096, 3, list1097, 1},
+    {OP_MsQLinearConv, 1, 0, 0, 8, 9, 1, 1, list608, 9, list609, 1, list610, 4, list1098, 7},
+    {OP_MsQLinearGlobalAveragePool, 1, 0, 0, 5, 5, 1, 1, list1099, 5, list1093, 1, list1074, 1, list1100, 1},
+    {OP_MsQLinearLeakyRelu, 1, 0, 0, 4, 5, 1, 1, list1101, 5, list1093, 1, list1074, 1, list1102, 1},
+    {OP_MsQLinearMul, 1, 0, 0, 7, 8, 1, 1, list1090, 8, list1091, 1, list1074, 1, NULL, 0},
+    {OP_MsQLinearSigmoid, 1, 0, 0, 4, 5, 1, 1, list1101, 5, list1093, 1, list1074, 1, NULL, 0},
+    {OP_MsQLinearSoftmax, 1, 0, 0, 5, 5, 1, 1, list1103, 5, list1093, 1, list1074, 1, list1104, 2},
+    {OP_MsQLinearWhere, 1, 0, 0, 9, 9, 1, 1, list1105, 9, list1106, 1, list1107, 3, NULL, 0},
+    {OP_MsQuantizeLinear, 1, 0, 0, 2, 3, 1, 1, list1108, 3, list1109, 1, list1110, 2, list1111, 1},
+    {OP_MsQuickGelu, 1, 0, 0, 1, 1, 1, 1, list53, 1, list54, 1, list14, 1, list1112, 1},
+    {OP_MsRange, 1, 0, 0, 2, 3, 1, 1, list1113, 3, list1114, 1, list656, 1, NULL, 0},
+    {OP_MsRotaryEmbedding, 1, 0, 0, 4, 4, 1, 1, list1051, 4, list1032, 1, list736, 2, list1115, 5},
+    {OP_MsSkipLayerNormalization, 1, 0, 0, 3, 5, 1, 4, list1116, 5, list1117, 4, list1118, 2, list1119, 1},
+    {OP_MsSkipSimplifiedLayerNormalization, 1, 0, 0, 3, 4, 1, 4, list1120, 4, list1117, 4, list1118, 2, list1121, 1},
+    {OP_MsTokenizer, 1, 0, 0, 1, 1, 1, 1, list699, 1, list1122, 1, list863, 1, list1123, 5},
+    {OP_MsTransposeMatMul, 1, 0, 0, 2, 2, 1, 1, list324, 2, list54, 1, list14, 1, list1124, 3},
+    {OP_MsTrilu, 1, 0, 0, 1, 2, 1, 1, list1125, 2, list1126, 1, list1127, 1, list1128, 1},
+    {OP_MsUnique, 1, 0, 0, 1, 1, 3, 3, list1129, 1, list1130, 3, list166, 1, NULL, 0},
 };
 
 const Operator schema_operators[OP_COUNT] = {
@@ -1934,275 +2005,299 @@ const Operator schema_operators[OP_COUNT] = {
     {"", "Acos", &schemas[3], 2, 0},
     {"", "Acosh", &schemas[5], 2, 0},
     {"", "Add", &schemas[7], 5, sizeof(AddAttrs)},
-    {"", "AffineGrid", &schemas[12], 1, sizeof(AffineGridAttrs)},
-    {"", "And", &schemas[13], 2, sizeof(AndAttrs)},
-    {"", "ArgMax", &schemas[15], 4, sizeof(ArgMaxAttrs)},
-    {"", "ArgMin", &schemas[19], 4, sizeof(ArgMinAttrs)},
-    {"", "Asin", &schemas[23], 2, 0},
-    {"", "Asinh", &schemas[25], 2, 0},
-    {"", "Atan", &schemas[27], 2, 0},
-    {"", "Atanh", &schemas[29], 2, 0},
-    {"", "Attention", &schemas[31], 3, sizeof(AttentionAttrs)},
-    {"", "AveragePool", &schemas[34], 6, sizeof(AveragePoolAttrs)},
-    {"", "BatchNormalization", &schemas[40], 6, sizeof(BatchNormalizationAttrs)},
-    {"", "Bernoulli", &schemas[46], 2, sizeof(BernoulliAttrs)},
-    {"", "BitCast", &schemas[48], 1, sizeof(BitCastAttrs)},
-    {"", "BitShift", &schemas[49], 2, sizeof(BitShiftAttrs)},
-    {"", "BitwiseAnd", &schemas[51], 1, 0},
-    {"", "BitwiseNot", &schemas[52], 1, 0},
-    {"", "BitwiseOr", &schemas[53], 1, 0},
-    {"", "BitwiseXor", &schemas[54], 1, 0},
-    {"", "BlackmanWindow", &schemas[55], 1, sizeof(BlackmanWindowAttrs)},
-    {"", "Cast", &schemas[56], 10, sizeof(CastAttrs)},
-    {"", "CastLike", &schemas[66], 6, sizeof(CastLikeAttrs)},
-    {"", "CausalConvWithState", &schemas[72], 2, sizeof(CausalConvWithStateAttrs)},
-    {"", "Ceil", &schemas[74], 3, sizeof(CeilAttrs)},
-    {"", "Celu", &schemas[77], 2, sizeof(CeluAttrs)},
-    {"", "CenterCropPad", &schemas[79], 1, sizeof(CenterCropPadAttrs)},
-    {"", "Clip", &schemas[80], 5, sizeof(ClipAttrs)},
-    {"", "Col2Im", &schemas[85], 1, sizeof(Col2ImAttrs)},
-    {"", "Compress", &schemas[86], 3, sizeof(CompressAttrs)},
-    {"", "Concat", &schemas[89], 4, sizeof(ConcatAttrs)},
-    {"", "ConcatFromSequence", &schemas[93], 1, sizeof(ConcatFromSequenceAttrs)},
-    {"", "Constant", &schemas[94], 10, sizeof(ConstantAttrs)},
-    {"", "ConstantOfShape", &schemas[104], 6, sizeof(ConstantOfShapeAttrs)},
-    {"", "Conv", &schemas[110], 3, sizeof(ConvAttrs)},
-    {"", "ConvInteger", &schemas[113], 1, sizeof(ConvIntegerAttrs)},
-    {"", "ConvTranspose", &schemas[114], 3, sizeof(ConvTransposeAttrs)},
-    {"", "Cos", &schemas[117], 2, 0},
-    {"", "Cosh", &schemas[119], 2, 0},
-    {"", "CumProd", &schemas[121], 1, sizeof(CumProdAttrs)},
-    {"", "CumSum", &schemas[122], 2, sizeof(CumSumAttrs)},
-    {"", "DFT", &schemas[124], 2, sizeof(DFTAttrs)},
-    {"", "DeformConv", &schemas[126], 2, sizeof(DeformConvAttrs)},
-    {"", "DepthToSpace", &schemas[128], 4, sizeof(DepthToSpaceAttrs)},
-    {"", "DequantizeLinear", &schemas[132], 8, sizeof(DequantizeLinearAttrs)},
-    {"", "DequantizePacked", &schemas[140], 1, sizeof(DequantizePackedAttrs)},
-    {"", "Det", &schemas[141], 2, 0},
-    {"", "Div", &schemas[143], 5, sizeof(DivAttrs)},
-    {"", "Dropout", &schemas[148], 7, sizeof(DropoutAttrs)},
-    {"", "DynamicQuantizeLinear", &schemas[155], 1, 0},
-    {"", "Einsum", &schemas[156], 2, sizeof(EinsumAttrs)},
-    {"", "Elu", &schemas[158], 3, sizeof(EluAttrs)},
-    {"", "Equal", &schemas[161], 5, sizeof(EqualAttrs)},
-    {"", "Erf", &schemas[166], 2, 0},
-    {"", "Exp", &schemas[168], 3, sizeof(ExpAttrs)},
-    {"", "Expand", &schemas[171], 2, 0},
-    {"", "Expm1", &schemas[173], 1, 0},
-    {"", "EyeLike", &schemas[174], 2, sizeof(EyeLikeAttrs)},
-    {"", "Flatten", &schemas[176], 8, sizeof(FlattenAttrs)},
-    {"", "Floor", &schemas[184], 3, sizeof(FloorAttrs)},
-    {"", "GRU", &schemas[187], 5, sizeof(GRUAttrs)},
-    {"", "Gather", &schemas[192], 3, sizeof(GatherAttrs)},
-    {"", "GatherElements", &schemas[195], 2, sizeof(GatherElementsAttrs)},
-    {"", "GatherND", &schemas[197], 4, sizeof(GatherNDAttrs)},
-    {"", "GeGLU", &schemas[201], 1, sizeof(GeGLUAttrs)},
-    {"", "Gelu", &schemas[202], 1, sizeof(GeluAttrs)},
-    {"", "Gemm", &schemas[203], 7, sizeof(GemmAttrs)},
-    {"", "GlobalAveragePool", &schemas[210], 2, 0},
-    {"", "GlobalLpPool", &schemas[212], 3, sizeof(GlobalLpPoolAttrs)},
-    {"", "GlobalMaxPool", &schemas[215], 2, 0},
-    {"", "Greater", &schemas[217], 4, sizeof(GreaterAttrs)},
-    {"", "GreaterOrEqual", &schemas[221], 2, 0},
-    {"", "GridSample", &schemas[223], 3, sizeof(GridSampleAttrs)},
-    {"", "GroupNormalization", &schemas[226], 2, sizeof(GroupNormalizationAttrs)},
-    {"", "GroupedMatMul", &schemas[228], 1, sizeof(GroupedMatMulAttrs)},
-    {"", "HammingWindow", &schemas[229], 2, sizeof(HammingWindowAttrs)},
-    {"", "HannWindow", &schemas[231], 1, sizeof(HannWindowAttrs)},
-    {"", "HardSigmoid", &schemas[232], 3, sizeof(HardSigmoidAttrs)},
-    {"", "HardSwish", &schemas[235], 2, 0},
-    {"", "Hardmax", &schemas[237], 3, sizeof(HardmaxAttrs)},
-    {"", "Identity", &schemas[240], 9, 0},
-    {"", "If", &schemas[249], 9, sizeof(IfAttrs)},
-    {"", "ImageDecoder", &schemas[258], 1, sizeof(ImageDecoderAttrs)},
-    {"", "InstanceNormalization", &schemas[259], 3, sizeof(InstanceNormalizationAttrs)},
-    {"", "IsInf", &schemas[262], 2, sizeof(IsInfAttrs)},
-    {"", "IsNaN", &schemas[264], 3, 0},
-    {"", "LRN", &schemas[267], 2, sizeof(LRNAttrs)},
-    {"", "LSTM", &schemas[269], 4, sizeof(LSTMAttrs)},
-    {"", "LayerNormalization", &schemas[273], 2, sizeof(LayerNormalizationAttrs)},
-    {"", "LeakyRelu", &schemas[275], 3, sizeof(LeakyReluAttrs)},
-    {"", "Less", &schemas[278], 4, sizeof(LessAttrs)},
-    {"", "LessOrEqual", &schemas[282], 2, 0},
-    {"", "LinearAttention", &schemas[284], 2, sizeof(LinearAttentionAttrs)},
-    {"", "Log", &schemas[286], 3, sizeof(LogAttrs)},
-    {"", "Log1p", &schemas[289], 1, 0},
-    {"", "LogCumSumExp", &schemas[290], 1, sizeof(LogCumSumExpAttrs)},
-    {"", "LogSoftmax", &schemas[291], 3, sizeof(LogSoftmaxAttrs)},
-    {"", "Loop", &schemas[294], 9, sizeof(LoopAttrs)},
-    {"", "LpNormalization", &schemas[303], 2, sizeof(LpNormalizationAttrs)},
-    {"", "LpPool", &schemas[305], 5, sizeof(LpPoolAttrs)},
-    {"", "MatMul", &schemas[310], 3, 0},
-    {"", "MatMulInteger", &schemas[313], 1, 0},
-    {"", "Max", &schemas[314], 5, sizeof(MaxAttrs)},
-    {"", "MaxPool", &schemas[319], 6, sizeof(MaxPoolAttrs)},
-    {"", "MaxRoiPool", &schemas[325], 2, sizeof(MaxRoiPoolAttrs)},
-    {"", "MaxUnpool", &schemas[327], 3, sizeof(MaxUnpoolAttrs)},
-    {"", "Mean", &schemas[330], 4, sizeof(MeanAttrs)},
-    {"", "MeanVarianceNormalization", &schemas[334], 3, sizeof(MeanVarianceNormalizationAttrs)},
-    {"", "MelWeightMatrix", &schemas[337], 1, sizeof(MelWeightMatrixAttrs)},
-    {"", "Min", &schemas[338], 5, sizeof(MinAttrs)},
-    {"", "Mish", &schemas[343], 2, 0},
-    {"", "Mod", &schemas[345], 3, sizeof(ModAttrs)},
-    {"", "Mul", &schemas[348], 5, sizeof(MulAttrs)},
-    {"", "Multinomial", &schemas[353], 2, sizeof(MultinomialAttrs)},
-    {"", "Neg", &schemas[355], 3, sizeof(NegAttrs)},
-    {"", "NegativeLogLikelihoodLoss", &schemas[358], 3, sizeof(NegativeLogLikelihoodLossAttrs)},
-    {"", "NonMaxSuppression", &schemas[361], 2, sizeof(NonMaxSuppressionAttrs)},
-    {"", "NonZero", &schemas[363], 2, 0},
-    {"", "Not", &schemas[365], 1, 0},
-    {"", "OneHot", &schemas[366], 3, sizeof(OneHotAttrs)},
-    {"", "Optional", &schemas[369], 2, sizeof(OptionalAttrs)},
-    {"", "OptionalGetElement", &schemas[371], 3, 0},
-    {"", "OptionalHasElement", &schemas[374], 3, 0},
-    {"", "Or", &schemas[377], 2, sizeof(OrAttrs)},
-    {"", "PRelu", &schemas[379], 5, sizeof(PReluAttrs)},
-    {"", "Pack", &schemas[384], 1, sizeof(PackAttrs)},
-    {"", "Pad", &schemas[385], 10, sizeof(PadAttrs)},
-    {"", "Pow", &schemas[395], 5, sizeof(PowAttrs)},
-    {"", "QLinearConv", &schemas[400], 1, sizeof(QLinearConvAttrs)},
-    {"", "QLinearMatMul", &schemas[401], 2, 0},
-    {"", "QuantizeLinear", &schemas[403], 8, sizeof(QuantizeLinearAttrs)},
-    {"", "RMSNormalization", &schemas[411], 1, sizeof(RMSNormalizationAttrs)},
-    {"", "RNN", &schemas[412], 4, sizeof(RNNAttrs)},
-    {"", "RandomNormal", &schemas[416], 2, sizeof(RandomNormalAttrs)},
-    {"", "RandomNormalLike", &schemas[418], 2, sizeof(RandomNormalLikeAttrs)},
-    {"", "RandomUniform", &schemas[420], 2, sizeof(RandomUniformAttrs)},
-    {"", "RandomUniformLike", &schemas[422], 2, sizeof(RandomUniformLikeAttrs)},
-    {"", "Range", &schemas[424], 2, sizeof(RangeAttrs)},
-    {"", "Reciprocal", &schemas[426], 3, sizeof(ReciprocalAttrs)},
-    {"", "ReduceL1", &schemas[429], 4, sizeof(ReduceL1Attrs)},
-    {"", "ReduceL2", &schemas[433], 4, sizeof(ReduceL2Attrs)},
-    {"", "ReduceLogSum", &schemas[437], 5, sizeof(ReduceLogSumAttrs)},
-    {"", "ReduceLogSumExp", &schemas[442], 5, sizeof(ReduceLogSumExpAttrs)},
-    {"", "ReduceMax", &schemas[447], 6, sizeof(ReduceMaxAttrs)},
-    {"", "ReduceMean", &schemas[453], 4, sizeof(ReduceMeanAttrs)},
-    {"", "ReduceMin", &schemas[457], 6, sizeof(ReduceMinAttrs)},
-    {"", "ReduceProd", &schemas[463], 4, sizeof(ReduceProdAttrs)},
-    {"", "ReduceSum", &schemas[467], 3, sizeof(ReduceSumAttrs)},
-    {"", "ReduceSumSquare", &schemas[470], 4, sizeof(ReduceSumSquareAttrs)},
-    {"", "RegexFullMatch", &schemas[474], 1, sizeof(RegexFullMatchAttrs)},
-    {"", "Relu", &schemas[475], 4, sizeof(ReluAttrs)},
-    {"", "Reshape", &schemas[479], 9, sizeof(ReshapeAttrs)},
-    {"", "Resize", &schemas[488], 5, sizeof(ResizeAttrs)},
-    {"", "ReverseSequence", &schemas[493], 2, sizeof(ReverseSequenceAttrs)},
-    {"", "RoiAlign", &schemas[495], 3, sizeof(RoiAlignAttrs)},
-    {"", "RotaryEmbedding", &schemas[498], 1, sizeof(RotaryEmbeddingAttrs)},
-    {"", "Round", &schemas[499], 2, 0},
-    {"", "STFT", &schemas[501], 1, sizeof(STFTAttrs)},
-    {"", "Scan", &schemas[502], 9, sizeof(ScanAttrs)},
-    {"", "Scatter", &schemas[511], 2, sizeof(ScatterAttrs)},
-    {"", "ScatterElements", &schemas[513], 5, sizeof(ScatterElementsAttrs)},
-    {"", "ScatterND", &schemas[518], 5, sizeof(ScatterNDAttrs)},
-    {"", "Selu", &schemas[523], 3, sizeof(SeluAttrs)},
-    {"", "SequenceAt", &schemas[526], 1, 0},
-    {"", "SequenceConstruct", &schemas[527], 1, 0},
-    {"", "SequenceEmpty", &schemas[528], 1, sizeof(SequenceEmptyAttrs)},
-    {"", "SequenceErase", &schemas[529], 1, 0},
-    {"", "SequenceInsert", &schemas[530], 1, 0},
-    {"", "SequenceLength", &schemas[531], 1, 0},
-    {"", "SequenceMap", &schemas[532], 1, sizeof(SequenceMapAttrs)},
-    {"", "Shape", &schemas[533], 8, sizeof(ShapeAttrs)},
-    {"", "Shrink", &schemas[541], 1, sizeof(ShrinkAttrs)},
-    {"", "Sigmoid", &schemas[542], 3, sizeof(SigmoidAttrs)},
-    {"", "Sign", &schemas[545], 2, 0},
-    {"", "SimplifiedLayerNormalization", &schemas[547], 1, sizeof(SimplifiedLayerNormalizationAttrs)},
-    {"", "Sin", &schemas[548], 2, 0},
-    {"", "Sinh", &schemas[550], 2, 0},
-    {"", "Size", &schemas[552], 7, 0},
-    {"", "Slice", &schemas[559], 4, sizeof(SliceAttrs)},
-    {"", "Softmax", &schemas[563], 3, sizeof(SoftmaxAttrs)},
-    {"", "SoftmaxCrossEntropyLoss", &schemas[566], 2, sizeof(SoftmaxCrossEntropyLossAttrs)},
-    {"", "Softplus", &schemas[568], 2, 0},
-    {"", "Softsign", &schemas[570], 2, 0},
-    {"", "SpaceToDepth", &schemas[572], 3, sizeof(SpaceToDepthAttrs)},
-    {"", "Split", &schemas[575], 5, sizeof(SplitAttrs)},
-    {"", "SplitToSequence", &schemas[580], 2, sizeof(SplitToSequenceAttrs)},
-    {"", "Sqrt", &schemas[582], 3, sizeof(SqrtAttrs)},
-    {"", "Squeeze", &schemas[585], 7, sizeof(SqueezeAttrs)},
-    {"", "StringConcat", &schemas[592], 1, 0},
-    {"", "StringNormalizer", &schemas[593], 1, sizeof(StringNormalizerAttrs)},
-    {"", "StringSplit", &schemas[594], 1, sizeof(StringSplitAttrs)},
-    {"", "Sub", &schemas[595], 5, sizeof(SubAttrs)},
-    {"", "Sum", &schemas[600], 4, sizeof(SumAttrs)},
-    {"", "SwiGLU", &schemas[604], 1, sizeof(SwiGLUAttrs)},
-    {"", "Swish", &schemas[605], 1, sizeof(SwishAttrs)},
-    {"", "Tan", &schemas[606], 2, 0},
-    {"", "Tanh", &schemas[608], 3, sizeof(TanhAttrs)},
-    {"", "TensorScatter", &schemas[611], 1, sizeof(TensorScatterAttrs)},
-    {"", "TfIdfVectorizer", &schemas[612], 1, sizeof(TfIdfVectorizerAttrs)},
-    {"", "ThresholdedRelu", &schemas[613], 2, sizeof(ThresholdedReluAttrs)},
-    {"", "Tile", &schemas[615], 3, 0},
-    {"", "TopK", &schemas[618], 4, sizeof(TopKAttrs)},
-    {"", "Transpose", &schemas[622], 6, sizeof(TransposeAttrs)},
-    {"", "Trilu", &schemas[628], 1, sizeof(TriluAttrs)},
-    {"", "Unique", &schemas[629], 2, sizeof(UniqueAttrs)},
-    {"", "Unpack", &schemas[631], 1, sizeof(UnpackAttrs)},
-    {"", "Unsqueeze", &schemas[632], 7, sizeof(UnsqueezeAttrs)},
-    {"", "Upsample", &schemas[639], 4, sizeof(UpsampleAttrs)},
-    {"", "Where", &schemas[643], 2, 0},
-    {"", "Xor", &schemas[645], 2, sizeof(XorAttrs)},
-    {"ai.onnx.ml", "ArrayFeatureExtractor", &schemas[647], 1, 0},
-    {"ai.onnx.ml", "Binarizer", &schemas[648], 1, sizeof(BinarizerAttrs)},
-    {"ai.onnx.ml", "CastMap", &schemas[649], 1, sizeof(CastMapAttrs)},
-    {"ai.onnx.ml", "CategoryMapper", &schemas[650], 1, sizeof(CategoryMapperAttrs)},
-    {"ai.onnx.ml", "DictVectorizer", &schemas[651], 1, sizeof(DictVectorizerAttrs)},
-    {"ai.onnx.ml", "FeatureVectorizer", &schemas[652], 1, sizeof(FeatureVectorizerAttrs)},
-    {"ai.onnx.ml", "Imputer", &schemas[653], 1, sizeof(ImputerAttrs)},
-    {"ai.onnx.ml", "LabelEncoder", &schemas[654], 3, sizeof(LabelEncoderAttrs)},
-    {"ai.onnx.ml", "LinearClassifier", &schemas[657], 1, sizeof(LinearClassifierAttrs)},
-    {"ai.onnx.ml", "LinearRegressor", &schemas[658], 1, sizeof(LinearRegressorAttrs)},
-    {"ai.onnx.ml", "Normalizer", &schemas[659], 1, sizeof(NormalizerAttrs)},
-    {"ai.onnx.ml", "OneHotEncoder", &schemas[660], 1, sizeof(OneHotEncoderAttrs)},
-    {"ai.onnx.ml", "SVMClassifier", &schemas[661], 1, sizeof(SVMClassifierAttrs)},
-    {"ai.onnx.ml", "SVMRegressor", &schemas[662], 1, sizeof(SVMRegressorAttrs)},
-    {"ai.onnx.ml", "Scaler", &schemas[663], 1, sizeof(ScalerAttrs)},
-    {"ai.onnx.ml", "TreeEnsemble", &schemas[664], 1, sizeof(TreeEnsembleAttrs)},
-    {"ai.onnx.ml", "TreeEnsembleClassifier", &schemas[665], 3, sizeof(TreeEnsembleClassifierAttrs)},
-    {"ai.onnx.ml", "TreeEnsembleRegressor", &schemas[668], 3, sizeof(TreeEnsembleRegressorAttrs)},
-    {"ai.onnx.ml", "ZipMap", &schemas[671], 1, sizeof(ZipMapAttrs)},
-    {"ai.onnx.preview", "FlexAttention", &schemas[672], 1, sizeof(FlexAttentionAttrs)},
-    {"com.microsoft", "Attention", &schemas[673], 1, sizeof(MsAttentionAttrs)},
-    {"com.microsoft", "BiasGelu", &schemas[674], 1, 0},
-    {"com.microsoft", "BiasSoftmax", &schemas[675], 1, sizeof(MsBiasSoftmaxAttrs)},
-    {"com.microsoft", "CDist", &schemas[676], 1, sizeof(MsCDistAttrs)},
-    {"com.microsoft", "DequantizeLinear", &schemas[677], 1, sizeof(MsDequantizeLinearAttrs)},
-    {"com.microsoft", "DynamicQuantizeLSTM", &schemas[678], 1, sizeof(MsDynamicQuantizeLSTMAttrs)},
-    {"com.microsoft", "DynamicQuantizeMatMul", &schemas[679], 1, 0},
-    {"com.microsoft", "EmbedLayerNormalization", &schemas[680], 1, sizeof(MsEmbedLayerNormalizationAttrs)},
-    {"com.microsoft", "FastGelu", &schemas[681], 1, 0},
-    {"com.microsoft", "FusedConv", &schemas[682], 1, sizeof(MsFusedConvAttrs)},
-    {"com.microsoft", "FusedGemm", &schemas[683], 1, sizeof(MsFusedGemmAttrs)},
-    {"com.microsoft", "FusedMatMul", &schemas[684], 1, sizeof(MsFusedMatMulAttrs)},
-    {"com.microsoft", "GatherBlockQuantized", &schemas[685], 1, sizeof(MsGatherBlockQuantizedAttrs)},
-    {"com.microsoft", "Gelu", &schemas[686], 1, 0},
-    {"com.microsoft", "GemmFastGelu", &schemas[687], 1, 0},
-    {"com.microsoft", "GroupQueryAttention", &schemas[688], 1, sizeof(MsGroupQueryAttentionAttrs)},
-    {"com.microsoft", "MatMulIntegerToFloat", &schemas[689], 1, 0},
-    {"com.microsoft", "MatMulNBits", &schemas[690], 1, sizeof(MsMatMulNBitsAttrs)},
-    {"com.microsoft", "MultiHeadAttention", &schemas[691], 1, sizeof(MsMultiHeadAttentionAttrs)},
-    {"com.microsoft", "MurmurHash3", &schemas[692], 1, sizeof(MsMurmurHash3Attrs)},
-    {"com.microsoft", "NhwcMaxPool", &schemas[693], 1, sizeof(MsNhwcMaxPoolAttrs)},
-    {"com.microsoft", "QAttention", &schemas[694], 1, sizeof(MsQAttentionAttrs)},
-    {"com.microsoft", "QEmbedLayerNormalization", &schemas[695], 1, sizeof(MsQEmbedLayerNormalizationAttrs)},
-    {"com.microsoft", "QGemm", &schemas[696], 1, sizeof(MsQGemmAttrs)},
-    {"com.microsoft", "QLinearAdd", &schemas[697], 1, 0},
-    {"com.microsoft", "QLinearAveragePool", &schemas[698], 1, sizeof(MsQLinearAveragePoolAttrs)},
-    {"com.microsoft", "QLinearConcat", &schemas[699], 1, sizeof(MsQLinearConcatAttrs)},
-    {"com.microsoft", "QLinearConv", &schemas[700], 1, sizeof(MsQLinearConvAttrs)},
-    {"com.microsoft", "QLinearGlobalAveragePool", &schemas[701], 1, sizeof(MsQLinearGlobalAveragePoolAttrs)},
-    {"com.microsoft", "QLinearLeakyRelu", &schemas[702], 1, sizeof(MsQLinearLeakyReluAttrs)},
-    {"com.microsoft", "QLinearMul", &schemas[703], 1, 0},
-    {"com.microsoft", "QLinearSigmoid", &schemas[704], 1, 0},
-    {"com.microsoft", "QLinearSoftmax", &schemas[705], 1, sizeof(MsQLinearSoftmaxAttrs)},
-    {"com.microsoft", "QLinearWhere", &schemas[706], 1, 0},
-    {"com.microsoft", "QuantizeLinear", &schemas[707], 1, sizeof(MsQuantizeLinearAttrs)},
-    {"com.microsoft", "QuickGelu", &schemas[708], 1, sizeof(MsQuickGeluAttrs)},
-    {"com.microsoft", "RotaryEmbedding", &schemas[709], 1, sizeof(MsRotaryEmbeddingAttrs)},
-    {"com.microsoft", "SkipLayerNormalization", &schemas[710], 1, sizeof(MsSkipLayerNormalizationAttrs)},
-    {"com.microsoft", "SkipSimplifiedLayerNormalization", &schemas[711], 1, sizeof(MsSkipSimplifiedLayerNormalizationAttrs)},
-    {"com.microsoft", "Tokenizer", &schemas[712], 1, sizeof(MsTokenizerAttrs)},
-    {"com.microsoft", "TransposeMatMul", &schemas[713], 1, sizeof(MsTransposeMatMulAttrs)},
+    {"", "Affine", &schemas[12], 2, sizeof(AffineAttrs)},
+    {"", "AffineGrid", &schemas[14], 1, sizeof(AffineGridAttrs)},
+    {"", "And", &schemas[15], 2, sizeof(AndAttrs)},
+    {"", "ArgMax", &schemas[17], 4, sizeof(ArgMaxAttrs)},
+    {"", "ArgMin", &schemas[21], 4, sizeof(ArgMinAttrs)},
+    {"", "Asin", &schemas[25], 2, 0},
+    {"", "Asinh", &schemas[27], 2, 0},
+    {"", "Atan", &schemas[29], 2, 0},
+    {"", "Atanh", &schemas[31], 2, 0},
+    {"", "Attention", &schemas[33], 3, sizeof(AttentionAttrs)},
+    {"", "AveragePool", &schemas[36], 6, sizeof(AveragePoolAttrs)},
+    {"", "BatchNormalization", &schemas[42], 6, sizeof(BatchNormalizationAttrs)},
+    {"", "Bernoulli", &schemas[48], 2, sizeof(BernoulliAttrs)},
+    {"", "BitCast", &schemas[50], 1, sizeof(BitCastAttrs)},
+    {"", "BitShift", &schemas[51], 2, sizeof(BitShiftAttrs)},
+    {"", "BitwiseAnd", &schemas[53], 1, 0},
+    {"", "BitwiseNot", &schemas[54], 1, 0},
+    {"", "BitwiseOr", &schemas[55], 1, 0},
+    {"", "BitwiseXor", &schemas[56], 1, 0},
+    {"", "BlackmanWindow", &schemas[57], 1, sizeof(BlackmanWindowAttrs)},
+    {"", "Cast", &schemas[58], 10, sizeof(CastAttrs)},
+    {"", "CastLike", &schemas[68], 6, sizeof(CastLikeAttrs)},
+    {"", "CausalConvWithState", &schemas[74], 2, sizeof(CausalConvWithStateAttrs)},
+    {"", "Ceil", &schemas[76], 3, sizeof(CeilAttrs)},
+    {"", "Celu", &schemas[79], 2, sizeof(CeluAttrs)},
+    {"", "CenterCropPad", &schemas[81], 1, sizeof(CenterCropPadAttrs)},
+    {"", "Clip", &schemas[82], 5, sizeof(ClipAttrs)},
+    {"", "Col2Im", &schemas[87], 1, sizeof(Col2ImAttrs)},
+    {"", "Compress", &schemas[88], 3, sizeof(CompressAttrs)},
+    {"", "Concat", &schemas[91], 4, sizeof(ConcatAttrs)},
+    {"", "ConcatFromSequence", &schemas[95], 1, sizeof(ConcatFromSequenceAttrs)},
+    {"", "Constant", &schemas[96], 10, sizeof(ConstantAttrs)},
+    {"", "ConstantOfShape", &schemas[106], 6, sizeof(ConstantOfShapeAttrs)},
+    {"", "Conv", &schemas[112], 3, sizeof(ConvAttrs)},
+    {"", "ConvInteger", &schemas[115], 1, sizeof(ConvIntegerAttrs)},
+    {"", "ConvTranspose", &schemas[116], 3, sizeof(ConvTransposeAttrs)},
+    {"", "Cos", &schemas[119], 2, 0},
+    {"", "Cosh", &schemas[121], 2, 0},
+    {"", "Crop", &schemas[123], 2, sizeof(CropAttrs)},
+    {"", "CumProd", &schemas[125], 1, sizeof(CumProdAttrs)},
+    {"", "CumSum", &schemas[126], 2, sizeof(CumSumAttrs)},
+    {"", "DFT", &schemas[128], 2, sizeof(DFTAttrs)},
+    {"", "DeformConv", &schemas[130], 2, sizeof(DeformConvAttrs)},
+    {"", "DepthToSpace", &schemas[132], 4, sizeof(DepthToSpaceAttrs)},
+    {"", "DequantizeLinear", &schemas[136], 8, sizeof(DequantizeLinearAttrs)},
+    {"", "DequantizePacked", &schemas[144], 1, sizeof(DequantizePackedAttrs)},
+    {"", "Det", &schemas[145], 2, 0},
+    {"", "Div", &schemas[147], 5, sizeof(DivAttrs)},
+    {"", "Dropout", &schemas[152], 7, sizeof(DropoutAttrs)},
+    {"", "DynamicQuantizeLinear", &schemas[159], 1, 0},
+    {"", "DynamicSlice", &schemas[160], 2, 0},
+    {"", "Einsum", &schemas[162], 2, sizeof(EinsumAttrs)},
+    {"", "Elu", &schemas[164], 3, sizeof(EluAttrs)},
+    {"", "Equal", &schemas[167], 5, sizeof(EqualAttrs)},
+    {"", "Erf", &schemas[172], 2, 0},
+    {"", "Exp", &schemas[174], 3, sizeof(ExpAttrs)},
+    {"", "Expand", &schemas[177], 2, 0},
+    {"", "Expm1", &schemas[179], 1, 0},
+    {"", "EyeLike", &schemas[180], 2, sizeof(EyeLikeAttrs)},
+    {"", "Flatten", &schemas[182], 8, sizeof(FlattenAttrs)},
+    {"", "Floor", &schemas[190], 3, sizeof(FloorAttrs)},
+    {"", "GRU", &schemas[193], 5, sizeof(GRUAttrs)},
+    {"", "Gather", &schemas[198], 3, sizeof(GatherAttrs)},
+    {"", "GatherElements", &schemas[201], 2, sizeof(GatherElementsAttrs)},
+    {"", "GatherND", &schemas[203], 4, sizeof(GatherNDAttrs)},
+    {"", "GeGLU", &schemas[207], 1, sizeof(GeGLUAttrs)},
+    {"", "Gelu", &schemas[208], 1, sizeof(GeluAttrs)},
+    {"", "Gemm", &schemas[209], 7, sizeof(GemmAttrs)},
+    {"", "GlobalAveragePool", &schemas[216], 2, 0},
+    {"", "GlobalLpPool", &schemas[218], 3, sizeof(GlobalLpPoolAttrs)},
+    {"", "GlobalMaxPool", &schemas[221], 2, 0},
+    {"", "Greater", &schemas[223], 4, sizeof(GreaterAttrs)},
+    {"", "GreaterOrEqual", &schemas[227], 2, 0},
+    {"", "GridSample", &schemas[229], 3, sizeof(GridSampleAttrs)},
+    {"", "GroupNormalization", &schemas[232], 2, sizeof(GroupNormalizationAttrs)},
+    {"", "GroupedMatMul", &schemas[234], 1, sizeof(GroupedMatMulAttrs)},
+    {"", "HammingWindow", &schemas[235], 2, sizeof(HammingWindowAttrs)},
+    {"", "HannWindow", &schemas[237], 1, sizeof(HannWindowAttrs)},
+    {"", "HardSigmoid", &schemas[238], 3, sizeof(HardSigmoidAttrs)},
+    {"", "HardSwish", &schemas[241], 2, 0},
+    {"", "Hardmax", &schemas[243], 3, sizeof(HardmaxAttrs)},
+    {"", "Identity", &schemas[246], 9, 0},
+    {"", "If", &schemas[255], 9, sizeof(IfAttrs)},
+    {"", "ImageDecoder", &schemas[264], 1, sizeof(ImageDecoderAttrs)},
+    {"", "ImageScaler", &schemas[265], 2, sizeof(ImageScalerAttrs)},
+    {"", "InstanceNormalization", &schemas[267], 3, sizeof(InstanceNormalizationAttrs)},
+    {"", "IsInf", &schemas[270], 2, sizeof(IsInfAttrs)},
+    {"", "IsNaN", &schemas[272], 3, 0},
+    {"", "LRN", &schemas[275], 2, sizeof(LRNAttrs)},
+    {"", "LSTM", &schemas[277], 4, sizeof(LSTMAttrs)},
+    {"", "LayerNormalization", &schemas[281], 2, sizeof(LayerNormalizationAttrs)},
+    {"", "LeakyRelu", &schemas[283], 3, sizeof(LeakyReluAttrs)},
+    {"", "Less", &schemas[286], 4, sizeof(LessAttrs)},
+    {"", "LessOrEqual", &schemas[290], 2, 0},
+    {"", "LinearAttention", &schemas[292], 2, sizeof(LinearAttentionAttrs)},
+    {"", "Log", &schemas[294], 3, sizeof(LogAttrs)},
+    {"", "Log1p", &schemas[297], 1, 0},
+    {"", "LogCumSumExp", &schemas[298], 1, sizeof(LogCumSumExpAttrs)},
+    {"", "LogSoftmax", &schemas[299], 3, sizeof(LogSoftmaxAttrs)},
+    {"", "Loop", &schemas[302], 9, sizeof(LoopAttrs)},
+    {"", "LpNormalization", &schemas[311], 2, sizeof(LpNormalizationAttrs)},
+    {"", "LpPool", &schemas[313], 5, sizeof(LpPoolAttrs)},
+    {"", "MatMul", &schemas[318], 3, 0},
+    {"", "MatMulInteger", &schemas[321], 1, 0},
+    {"", "Max", &schemas[322], 5, sizeof(MaxAttrs)},
+    {"", "MaxPool", &schemas[327], 6, sizeof(MaxPoolAttrs)},
+    {"", "MaxRoiPool", &schemas[333], 2, sizeof(MaxRoiPoolAttrs)},
+    {"", "MaxUnpool", &schemas[335], 3, sizeof(MaxUnpoolAttrs)},
+    {"", "Mean", &schemas[338], 4, sizeof(MeanAttrs)},
+    {"", "MeanVarianceNormalization", &schemas[342], 3, sizeof(MeanVarianceNormalizationAttrs)},
+    {"", "MelWeightMatrix", &schemas[345], 1, sizeof(MelWeightMatrixAttrs)},
+    {"", "Min", &schemas[346], 5, sizeof(MinAttrs)},
+    {"", "Mish", &schemas[351], 2, 0},
+    {"", "Mod", &schemas[353], 3, sizeof(ModAttrs)},
+    {"", "Mul", &schemas[356], 5, sizeof(MulAttrs)},
+    {"", "Multinomial", &schemas[361], 2, sizeof(MultinomialAttrs)},
+    {"", "Neg", &schemas[363], 3, sizeof(NegAttrs)},
+    {"", "NegativeLogLikelihoodLoss", &schemas[366], 3, sizeof(NegativeLogLikelihoodLossAttrs)},
+    {"", "NonMaxSuppression", &schemas[369], 2, sizeof(NonMaxSuppressionAttrs)},
+    {"", "NonZero", &schemas[371], 2, 0},
+    {"", "Not", &schemas[373], 1, 0},
+    {"", "OneHot", &schemas[374], 3, sizeof(OneHotAttrs)},
+    {"", "Optional", &schemas[377], 2, sizeof(OptionalAttrs)},
+    {"", "OptionalGetElement", &schemas[379], 3, 0},
+    {"", "OptionalHasElement", &schemas[382], 3, 0},
+    {"", "Or", &schemas[385], 2, sizeof(OrAttrs)},
+    {"", "PRelu", &schemas[387], 5, sizeof(PReluAttrs)},
+    {"", "Pack", &schemas[392], 1, sizeof(PackAttrs)},
+    {"", "Pad", &schemas[393], 10, sizeof(PadAttrs)},
+    {"", "ParametricSoftplus", &schemas[403], 2, sizeof(ParametricSoftplusAttrs)},
+    {"", "Pow", &schemas[405], 5, sizeof(PowAttrs)},
+    {"", "QLinearConv", &schemas[410], 1, sizeof(QLinearConvAttrs)},
+    {"", "QLinearMatMul", &schemas[411], 2, 0},
+    {"", "QuantizeLinear", &schemas[413], 8, sizeof(QuantizeLinearAttrs)},
+    {"", "RMSNormalization", &schemas[421], 1, sizeof(RMSNormalizationAttrs)},
+    {"", "RNN", &schemas[422], 4, sizeof(RNNAttrs)},
+    {"", "RandomNormal", &schemas[426], 2, sizeof(RandomNormalAttrs)},
+    {"", "RandomNormalLike", &schemas[428], 2, sizeof(RandomNormalLikeAttrs)},
+    {"", "RandomUniform", &schemas[430], 2, sizeof(RandomUniformAttrs)},
+    {"", "RandomUniformLike", &schemas[432], 2, sizeof(RandomUniformLikeAttrs)},
+    {"", "Range", &schemas[434], 2, sizeof(RangeAttrs)},
+    {"", "Reciprocal", &schemas[436], 3, sizeof(ReciprocalAttrs)},
+    {"", "ReduceL1", &schemas[439], 4, sizeof(ReduceL1Attrs)},
+    {"", "ReduceL2", &schemas[443], 4, sizeof(ReduceL2Attrs)},
+    {"", "ReduceLogSum", &schemas[447], 5, sizeof(ReduceLogSumAttrs)},
+    {"", "ReduceLogSumExp", &schemas[452], 5, sizeof(ReduceLogSumExpAttrs)},
+    {"", "ReduceMax", &schemas[457], 6, sizeof(ReduceMaxAttrs)},
+    {"", "ReduceMean", &schemas[463], 4, sizeof(ReduceMeanAttrs)},
+    {"", "ReduceMin", &schemas[467], 6, sizeof(ReduceMinAttrs)},
+    {"", "ReduceProd", &schemas[473], 4, sizeof(ReduceProdAttrs)},
+    {"", "ReduceSum", &schemas[477], 3, sizeof(ReduceSumAttrs)},
+    {"", "ReduceSumSquare", &schemas[480], 4, sizeof(ReduceSumSquareAttrs)},
+    {"", "RegexFullMatch", &schemas[484], 1, sizeof(RegexFullMatchAttrs)},
+    {"", "Relu", &schemas[485], 4, sizeof(ReluAttrs)},
+    {"", "Reshape", &schemas[489], 9, sizeof(ReshapeAttrs)},
+    {"", "Resize", &schemas[498], 5, sizeof(ResizeAttrs)},
+    {"", "ReverseSequence", &schemas[503], 2, sizeof(ReverseSequenceAttrs)},
+    {"", "RoiAlign", &schemas[505], 3, sizeof(RoiAlignAttrs)},
+    {"", "RotaryEmbedding", &schemas[508], 1, sizeof(RotaryEmbeddingAttrs)},
+    {"", "Round", &schemas[509], 2, 0},
+    {"", "STFT", &schemas[511], 1, sizeof(STFTAttrs)},
+    {"", "Scale", &schemas[512], 2, sizeof(ScaleAttrs)},
+    {"", "ScaledTanh", &schemas[514], 2, sizeof(ScaledTanhAttrs)},
+    {"", "Scan", &schemas[516], 9, sizeof(ScanAttrs)},
+    {"", "Scatter", &schemas[525], 2, sizeof(ScatterAttrs)},
+    {"", "ScatterElements", &schemas[527], 5, sizeof(ScatterElementsAttrs)},
+    {"", "ScatterND", &schemas[532], 5, sizeof(ScatterNDAttrs)},
+    {"", "Selu", &schemas[537], 3, sizeof(SeluAttrs)},
+    {"", "SequenceAt", &schemas[540], 1, 0},
+    {"", "SequenceConstruct", &schemas[541], 1, 0},
+    {"", "SequenceEmpty", &schemas[542], 1, sizeof(SequenceEmptyAttrs)},
+    {"", "SequenceErase", &schemas[543], 1, 0},
+    {"", "SequenceInsert", &schemas[544], 1, 0},
+    {"", "SequenceLength", &schemas[545], 1, 0},
+    {"", "SequenceMap", &schemas[546], 1, sizeof(SequenceMapAttrs)},
+    {"", "Shape", &schemas[547], 8, sizeof(ShapeAttrs)},
+    {"", "Shrink", &schemas[555], 1, sizeof(ShrinkAttrs)},
+    {"", "Sigmoid", &schemas[556], 3, sizeof(SigmoidAttrs)},
+    {"", "Sign", &schemas[559], 2, 0},
+    {"", "SimplifiedLayerNormalization", &schemas[561], 1, sizeof(SimplifiedLayerNormalizationAttrs)},
+    {"", "Sin", &schemas[562], 2, 0},
+    {"", "Sinh", &schemas[564], 2, 0},
+    {"", "Size", &schemas[566], 7, 0},
+    {"", "Slice", &schemas[573], 4, sizeof(SliceAttrs)},
+    {"", "Softmax", &schemas[577], 3, sizeof(SoftmaxAttrs)},
+    {"", "SoftmaxCrossEntropyLoss", &schemas[580], 2, sizeof(SoftmaxCrossEntropyLossAttrs)},
+    {"", "Softplus", &schemas[582], 2, 0},
+    {"", "Softsign", &schemas[584], 2, 0},
+    {"", "SpaceToDepth", &schemas[586], 3, sizeof(SpaceToDepthAttrs)},
+    {"", "Split", &schemas[589], 5, sizeof(SplitAttrs)},
+    {"", "SplitToSequence", &schemas[594], 2, sizeof(SplitToSequenceAttrs)},
+    {"", "Sqrt", &schemas[596], 3, sizeof(SqrtAttrs)},
+    {"", "Squeeze", &schemas[599], 7, sizeof(SqueezeAttrs)},
+    {"", "StringConcat", &schemas[606], 1, 0},
+    {"", "StringNormalizer", &schemas[607], 1, sizeof(StringNormalizerAttrs)},
+    {"", "StringSplit", &schemas[608], 1, sizeof(StringSplitAttrs)},
+    {"", "Sub", &schemas[609], 5, sizeof(SubAttrs)},
+    {"", "Sum", &schemas[614], 4, sizeof(SumAttrs)},
+    {"", "SwiGLU", &schemas[618], 1, sizeof(SwiGLUAttrs)},
+    {"", "Swish", &schemas[619], 1, sizeof(SwishAttrs)},
+    {"", "Tan", &schemas[620], 2, 0},
+    {"", "Tanh", &schemas[622], 3, sizeof(TanhAttrs)},
+    {"", "TensorScatter", &schemas[625], 1, sizeof(TensorScatterAttrs)},
+    {"", "TfIdfVectorizer", &schemas[626], 1, sizeof(TfIdfVectorizerAttrs)},
+    {"", "ThresholdedRelu", &schemas[627], 2, sizeof(ThresholdedReluAttrs)},
+    {"", "Tile", &schemas[629], 3, 0},
+    {"", "TopK", &schemas[632], 4, sizeof(TopKAttrs)},
+    {"", "Transpose", &schemas[636], 6, sizeof(TransposeAttrs)},
+    {"", "Trilu", &schemas[642], 1, sizeof(TriluAttrs)},
+    {"", "Unique", &schemas[643], 2, sizeof(UniqueAttrs)},
+    {"", "Unpack", &schemas[645], 1, sizeof(UnpackAttrs)},
+    {"", "Unsqueeze", &schemas[646], 7, sizeof(UnsqueezeAttrs)},
+    {"", "Upsample", &schemas[653], 4, sizeof(UpsampleAttrs)},
+    {"", "Where", &schemas[657], 2, 0},
+    {"", "Xor", &schemas[659], 2, sizeof(XorAttrs)},
+    {"ai.onnx.ml", "ArrayFeatureExtractor", &schemas[661], 1, 0},
+    {"ai.onnx.ml", "Binarizer", &schemas[662], 1, sizeof(BinarizerAttrs)},
+    {"ai.onnx.ml", "CastMap", &schemas[663], 1, sizeof(CastMapAttrs)},
+    {"ai.onnx.ml", "CategoryMapper", &schemas[664], 1, sizeof(CategoryMapperAttrs)},
+    {"ai.onnx.ml", "DictVectorizer", &schemas[665], 1, sizeof(DictVectorizerAttrs)},
+    {"ai.onnx.ml", "FeatureVectorizer", &schemas[666], 1, sizeof(FeatureVectorizerAttrs)},
+    {"ai.onnx.ml", "Imputer", &schemas[667], 1, sizeof(ImputerAttrs)},
+    {"ai.onnx.ml", "LabelEncoder", &schemas[668], 3, sizeof(LabelEncoderAttrs)},
+    {"ai.onnx.ml", "LinearClassifier", &schemas[671], 1, sizeof(LinearClassifierAttrs)},
+    {"ai.onnx.ml", "LinearRegressor", &schemas[672], 1, sizeof(LinearRegressorAttrs)},
+    {"ai.onnx.ml", "Normalizer", &schemas[673], 1, sizeof(NormalizerAttrs)},
+    {"ai.onnx.ml", "OneHotEncoder", &schemas[674], 1, sizeof(OneHotEncoderAttrs)},
+    {"ai.onnx.ml", "SVMClassifier", &schemas[675], 1, sizeof(SVMClassifierAttrs)},
+    {"ai.onnx.ml", "SVMRegressor", &schemas[676], 1, sizeof(SVMRegressorAttrs)},
+    {"ai.onnx.ml", "Scaler", &schemas[677], 1, sizeof(ScalerAttrs)},
+    {"ai.onnx.ml", "TreeEnsemble", &schemas[678], 1, sizeof(TreeEnsembleAttrs)},
+    {"ai.onnx.ml", "TreeEnsembleClassifier", &schemas[679], 3, sizeof(TreeEnsembleClassifierAttrs)},
+    {"ai.onnx.ml", "TreeEnsembleRegressor", &schemas[682], 3, sizeof(TreeEnsembleRegressorAttrs)},
+    {"ai.onnx.ml", "ZipMap", &schemas[685], 1, sizeof(ZipMapAttrs)},
+    {"ai.onnx.preview", "FlexAttention", &schemas[686], 1, sizeof(FlexAttentionAttrs)},
+    {"com.microsoft", "Attention", &schemas[687], 1, sizeof(MsAttentionAttrs)},
+    {"com.microsoft", "BiasGelu", &schemas[688], 1, 0},
+    {"com.microsoft", "BiasSoftmax", &schemas[689], 1, sizeof(MsBiasSoftmaxAttrs)},
+    {"com.microsoft", "CDist", &schemas[690], 1, sizeof(MsCDistAttrs)},
+    {"com.microsoft", "CausalConvWithState", &schemas[691], 1, sizeof(MsCausalConvWithStateAttrs)},
+    {"com.microsoft", "CropAndResize", &schemas[692], 1, sizeof(MsCropAndResizeAttrs)},
+    {"com.microsoft", "DequantizeLinear", &schemas[693], 1, sizeof(MsDequantizeLinearAttrs)},
+    {"com.microsoft", "DynamicQuantizeLSTM", &schemas[694], 1, sizeof(MsDynamicQuantizeLSTMAttrs)},
+    {"com.microsoft", "DynamicQuantizeMatMul", &schemas[695], 1, 0},
+    {"com.microsoft", "EmbedLayerNormalization", &schemas[696], 1, sizeof(MsEmbedLayerNormalizationAttrs)},
+    {"com.microsoft", "ExpandDims", &schemas[697], 1, 0},
+    {"com.microsoft", "FastGelu", &schemas[698], 1, 0},
+    {"com.microsoft", "FusedConv", &schemas[699], 1, sizeof(MsFusedConvAttrs)},
+    {"com.microsoft", "FusedGemm", &schemas[700], 1, sizeof(MsFusedGemmAttrs)},
+    {"com.microsoft", "FusedMatMul", &schemas[701], 1, sizeof(MsFusedMatMulAttrs)},
+    {"com.microsoft", "GatedAdd", &schemas[702], 1, 0},
+    {"com.microsoft", "GatedRMSNorm", &schemas[703], 1, sizeof(MsGatedRMSNormAttrs)},
+    {"com.microsoft", "GatherBlockQuantized", &schemas[704], 1, sizeof(MsGatherBlockQuantizedAttrs)},
+    {"com.microsoft", "GatherND", &schemas[705], 1, 0},
+    {"com.microsoft", "Gelu", &schemas[706], 1, 0},
+    {"com.microsoft", "GemmFastGelu", &schemas[707], 1, 0},
+    {"com.microsoft", "GridSample", &schemas[708], 1, sizeof(MsGridSampleAttrs)},
+    {"com.microsoft", "GroupQueryAttention", &schemas[709], 1, sizeof(MsGroupQueryAttentionAttrs)},
+    {"com.microsoft", "Inverse", &schemas[710], 1, 0},
+    {"com.microsoft", "LinearAttention", &schemas[711], 1, sizeof(MsLinearAttentionAttrs)},
+    {"com.microsoft", "LinearAttentionGate", &schemas[712], 1, 0},
+    {"com.microsoft", "MRotaryEmbedding", &schemas[713], 1, sizeof(MsMRotaryEmbeddingAttrs)},
+    {"com.microsoft", "MatMulBnb4", &schemas[714], 1, sizeof(MsMatMulBnb4Attrs)},
+    {"com.microsoft", "MatMulIntegerToFloat", &schemas[715], 1, 0},
+    {"com.microsoft", "MatMulNBits", &schemas[716], 1, sizeof(MsMatMulNBitsAttrs)},
+    {"com.microsoft", "MoE", &schemas[717], 1, sizeof(MsMoEAttrs)},
+    {"com.microsoft", "MultiHeadAttention", &schemas[718], 1, sizeof(MsMultiHeadAttentionAttrs)},
+    {"com.microsoft", "MurmurHash3", &schemas[719], 1, sizeof(MsMurmurHash3Attrs)},
+    {"com.microsoft", "NhwcMaxPool", &schemas[720], 1, sizeof(MsNhwcMaxPoolAttrs)},
+    {"com.microsoft", "Pad", &schemas[721], 1, sizeof(MsPadAttrs)},
+    {"com.microsoft", "QAttention", &schemas[722], 1, sizeof(MsQAttentionAttrs)},
+    {"com.microsoft", "QEmbedLayerNormalization", &schemas[723], 1, sizeof(MsQEmbedLayerNormalizationAttrs)},
+    {"com.microsoft", "QGemm", &schemas[724], 1, sizeof(MsQGemmAttrs)},
+    {"com.microsoft", "QLinearAdd", &schemas[725], 1, 0},
+    {"com.microsoft", "QLinearAveragePool", &schemas[726], 1, sizeof(MsQLinearAveragePoolAttrs)},
+    {"com.microsoft", "QLinearConcat", &schemas[727], 1, sizeof(MsQLinearConcatAttrs)},
+    {"com.microsoft", "QLinearConv", &schemas[728], 1, sizeof(MsQLinearConvAttrs)},
+    {"com.microsoft", "QLinearGlobalAveragePool", &schemas[729], 1, sizeof(MsQLinearGlobalAveragePoolAttrs)},
+    {"com.microsoft", "QLinearLeakyRelu", &schemas[730], 1, sizeof(MsQLinearLeakyReluAttrs)},
+    {"com.microsoft", "QLinearMul", &schemas[731], 1, 0},
+    {"com.microsoft", "QLinearSigmoid", &schemas[732], 1, 0},
+    {"com.microsoft", "QLinearSoftmax", &schemas[733], 1, sizeof(MsQLinearSoftmaxAttrs)},
+    {"com.microsoft", "QLinearWhere", &schemas[734], 1, 0},
+    {"com.microsoft", "QuantizeLinear", &schemas[735], 1, sizeof(MsQuantizeLinearAttrs)},
+    {"com.microsoft", "QuickGelu", &schemas[736], 1, sizeof(MsQuickGeluAttrs)},
+    {"com.microsoft", "Range", &schemas[737], 1, 0},
+    {"com.microsoft", "RotaryEmbedding", &schemas[738], 1, sizeof(MsRotaryEmbeddingAttrs)},
+    {"com.microsoft", "SkipLayerNormalization", &schemas[739], 1, sizeof(MsSkipLayerNormalizationAttrs)},
+    {"com.microsoft", "SkipSimplifiedLayerNormalization", &schemas[740], 1, sizeof(MsSkipSimplifiedLayerNormalizationAttrs)},
+    {"com.microsoft", "Tokenizer", &schemas[741], 1, sizeof(MsTokenizerAttrs)},
+    {"com.microsoft", "TransposeMatMul", &schemas[742], 1, sizeof(MsTransposeMatMulAttrs)},
+    {"com.microsoft", "Trilu", &schemas[743], 1, sizeof(MsTriluAttrs)},
+    {"com.microsoft", "Unique", &schemas[744], 1, 0},
 };
 
 const Domain schema_domains[DOMAIN_COUNT] = {

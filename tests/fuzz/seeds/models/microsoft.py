@@ -1,4 +1,4 @@
-"""One node of each operator of com.microsoft."""
+"""One node of each operator of com.microsoft, and of those that ONNX Runtime keeps for old models."""
 
 from functools import partial
 
@@ -86,6 +86,39 @@ def text():
     yield ms("Tokenizer", words, tokenexp=r"\w+", **shared)
 
 
+def forerunners():
+    image, old = f32(2, 3, 6, 5), partial(one, opset=9)
+    yield from (old(op, X, alpha=2.0, beta=0.5) for op in ("Affine", "ParametricSoftplus", "ScaledTanh"))
+    yield old("Scale", X, scale=2.0)
+    yield old("ImageScaler", image, scale=2.0, bias=[1.0, 2.0, 3.0])
+    yield old("Crop", image, border=[1, 2, 0, 1], scale=[3, 2])
+    yield old("DynamicSlice", X, [1], [3], [2])
+    yield ms("CropAndResize", image, f32(7, 4) / 2, i32(2, 7), np.int32([4, 8]))
+    yield ms("ExpandDims", X, np.int32(1))
+    yield ms("GatherND", X, i32(2, 4, 2))
+    yield ms("GridSample", image, f32(2, 4, 7, 2))
+    yield ms("Inverse", f32(2, 3, 3))
+    yield ms("Pad", X, [0, 1, 2, 0, 2, 1], [0.5])
+    yield ms("Range", 1.0, 7.0, 2.0)
+    yield ms("Trilu", X, 1)
+    yield ms("Unique", f32(9), outputs=3)
+
+
+def decoders():
+    x = f32(2, 3, 8)
+    yield ms("MatMulBnb4", X, u8(18), f32(3), K=5, N=7, block_size=16, quant_type=1)
+    experts = f32(4, 14, 5), f32(4, 14), f32(4, 5, 7), f32(4, 5)
+    yield ms("MoE", X, f32(6, 4), *experts, k=2, activation_type="swiglu", swiglu_fusion=1)
+    yield ms("CausalConvWithState", X, f32(3, 1, 4), f32(3), f32(2, 3, 3), outputs=2)
+    gates = f32(2, 2, 4, 4), -f32(2, 3, 2), f32(2, 3, 2)
+    yield ms("LinearAttention", x, x, x, *gates, q_num_heads=2, kv_num_heads=2, outputs=2)
+    yield ms("LinearAttentionGate", X, f32(5), f32(5), X, outputs=2)
+    yield ms("GatedAdd", X, X, f32(2, 3, 1))
+    yield ms("GatedRMSNorm", x, f32(4), x)
+    tables = f32(5, 4), f32(5, 4)
+    yield ms("MRotaryEmbedding", x, indices(5, 3, 2, 3), *tables, mrope_section=[2, 1, 1], num_heads=1)
+
+
 def models():
-    for family in (fused, attention, quantized, text):
+    for family in (fused, attention, quantized, text, forerunners, decoders):
         yield from family()
