@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pytest
 from onnx import helper
-from PIL import Image
+from PIL import Image, ImageOps
 from support.models import RNG, OnnxdError, assert_same, make_model, run_onnxd
 
 PICTURE = Image.fromarray(RNG.integers(0, 256, (5, 6, 3), np.uint8)).resize((37, 21))
@@ -91,3 +91,60 @@ def test_other_formats_are_refused_by_name(kind, name):
 def test_a_huge_declared_size_is_refused(file):
     with pytest.raises(OnnxdError, match="1073741824 x 1073741824 pixels"):
         decode([file])
+
+
+def exif(orientation, order=">", kind="H", directory=8, count=2):
+    """The camera's make, and then the orientation."""
+    head = (b"MM" if order == ">" else b"II") + struct.pack(f"{order}HIH", 42, directory, count)
+    make = struct.pack(f"{order}HHI4s", 0x10F, 2, 4, b"abc")
+    entry = struct.pack(f"{order}HHI{kind}", 0x112, 3 if kind == "H" else 4, 1, orientation)
+    return head + make + entry.ljust(16, b"\0")
+
+
+def with_segment(file, content):
+    return file[:2] + b"\xff\xe1" + struct.pack(">H", len(content) + 2) + content + file[2:]
+
+
+def with_chunk(file, content, at=33):
+    chunk = b"eXIf" + content
+    return (
+        file[:at] + struct.pack(">I", len(content)) + chunk + struct.pack(">I", zlib.crc32(chunk)) + file[at:]
+    )
+
+
+def tagged(kind, data):
+    return (
+        with_segment(encode(kind), b"Exif\0\0" + data) if kind == "JPEG" else with_chunk(encode(kind), data)
+    )
+
+
+def test_photos_are_turned_upright():
+    files = [
+        tagged(kind, exif(orientation, order))
+        for kind in ("JPEG", "PNG")
+        for order in "<>"
+        for orientation in range(1, 9)
+    ]
+    several_tiles = io.BytesIO()
+    PICTURE.resize((150, 70)).save(several_tiles, "PNG")
+    files += [with_chunk(several_tiles.getvalue(), exif(orientation)) for orientation in (3, 7)]
+    files += [
+        tagged("JPEG", exif(8, kind="I")),
+        encode("JPEG", "CMYK", exif=b"Exif\0\0" + exif(6), progressive=True),
+        with_segment(tagged("JPEG", exif(6)), b"another program's \xff\xda data"),
+        with_chunk(encode("PNG"), exif(6), at=-12),
+        with_chunk(encode("PNG"), b"Exif\0\0" + exif(5)),
+    ]
+    upright = [ImageOps.exif_transpose(Image.open(io.BytesIO(file))).convert("RGB") for file in files]
+    assert all(picture.height > picture.width for picture in upright[-6:])
+    assert_same(decode(files), [np.asarray(picture) for picture in upright])
+    assert_same(decode(files[5:6], "Grayscale"), [np.asarray(upright[5].convert("L"))[..., None]])
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_senseless_exif_leaves_the_pixels_as_stored(kind):
+    senseless = [exif(0), exif(9), exif(2**32 - 1, kind="I"), b"XX" + exif(6)[2:]]
+    senseless += [exif(6, directory=offset) for offset in (38, 2**31, 2**32 - 1)]
+    senseless += [exif(6, count=65535)[:size] for size in range(32)]
+    stored = np.asarray(Image.open(io.BytesIO(encode(kind))))
+    assert_same(decode([tagged(kind, data) for data in senseless]), [stored] * len(senseless))

@@ -1,5 +1,5 @@
 /* BMP: palettes of 1, 4 and 8 bits, plain or run-length coded, and 16, 24 and 32 bits with any masks. */
-#include "engine/ops/media/image/image.h"
+#include "engine/media/decoding.h"
 
 #define FILE_HEADER_SIZE 14
 #define CORE_HEADER_SIZE 12
@@ -91,7 +91,7 @@ static Status read_rows(const Bitmap *bitmap) {
     TRY(image_allocate(image, bitmap->width, bitmap->height));
     for (size_t row = 0; row < image->height; row++) {
         read_row(bitmap, bitmap->pixels + row * stride, target_row(bitmap, row));
-        TRY(op_checkpoint(image->call));
+        TRY(image_checkpoint(image));
     }
     image->is_complete = true;
     return OK;
@@ -132,7 +132,7 @@ static Status read_runs(const Bitmap *bitmap) {
             cursor.row += number_at(image, cursor.offset++, 1);
         } else {
             cursor = (Cursor){cursor.offset, 0, code == END_OF_ROW ? cursor.row + 1 : image->height};
-            TRY(op_checkpoint(image->call));
+            TRY(image_checkpoint(image));
         }
     }
     image->is_complete = true;

@@ -1,6 +1,6 @@
 /* JPEG, through libjpeg-turbo. It leaves by longjmp, so all state is in a Decoder that outlives the setjmp.
  */
-#include "engine/ops/media/image/image.h"
+#include "engine/media/decoding.h"
 
 #include <setjmp.h>
 #include <stdio.h>
@@ -18,6 +18,7 @@ typedef struct {
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
     Image *image;
+    uint8_t *inks;  /* one row of a CMYK file */
     size_t charged; /* for the library's own allocations */
     Status status;
 } Decoder;
@@ -38,7 +39,7 @@ static void on_message(j_common_ptr jpeg, int level) {
 /* A small file can hold thousands of scans over a large image. */
 static void on_progress(j_common_ptr jpeg) {
     Decoder *decoder = (Decoder *)jpeg;
-    decoder->status = op_checkpoint(decoder->image->call);
+    decoder->status = image_checkpoint(decoder->image);
     if (decoder->status)
         longjmp(decoder->escape, 1);
 }
@@ -49,7 +50,7 @@ static Status charge_library(Decoder *decoder) {
     size_t bytes = (size_t)jpeg->image_width * jpeg->num_components * ROW_BUFFER_BYTES;
     for (int i = 0; jpeg_has_multiple_scans(jpeg) && i < jpeg->num_components; i++)
         bytes += sizeof(JBLOCK) * jpeg->comp_info[i].width_in_blocks * jpeg->comp_info[i].height_in_blocks;
-    TRY(onnxd_budget_charge(decoder->image->call->budget, bytes));
+    TRY(onnxd_budget_charge(decoder->image->budget, bytes));
     decoder->charged = bytes;
     return OK;
 }
@@ -70,12 +71,12 @@ static Status read_jpeg(Decoder *decoder) {
     jpeg_read_header(jpeg, TRUE);
     TRY(image_allocate(image, jpeg->image_width, jpeg->image_height));
     TRY(charge_library(decoder));
-    uint8_t *inks = NULL;
     if (jpeg->out_color_space == JCS_CMYK)
-        TRY(OP_SCRATCH(image->call, inks, image->width * CMYK_CHANNELS));
+        TRY(onnxd_alloc(image->budget, image->width * CMYK_CHANNELS, (void *)&decoder->inks));
     else
         jpeg->out_color_space = JCS_RGB;
     jpeg_start_decompress(jpeg);
+    uint8_t *inks = decoder->inks;
     for (size_t row = 0; row < image->height; row++) {
         if (jpeg_read_scanlines(jpeg, &(JSAMPROW){inks ? inks : image_row(image, row)}, 1) != 1)
             return OK;
@@ -99,6 +100,7 @@ Status decode_jpeg(Image *image) {
     decoder.errors.emit_message = on_message;
     Status status = read_guarded(&decoder);
     jpeg_destroy_decompress(&decoder.jpeg);
-    onnxd_budget_refund(image->call->budget, decoder.charged);
+    onnxd_free(decoder.inks);
+    onnxd_budget_refund(image->budget, decoder.charged);
     return status;
 }

@@ -1,5 +1,5 @@
 /* PNG, through libpng. It leaves by longjmp, so all state is in a Decoder that outlives the setjmp. */
-#include "engine/ops/media/image/image.h"
+#include "engine/media/decoding.h"
 
 #include <png.h>
 
@@ -25,7 +25,7 @@ static png_voidp allocate(png_structp png, png_alloc_size_t size) {
     Decoder *decoder = png_get_mem_ptr(png);
     void *memory = NULL;
     if (!decoder->refusal)
-        decoder->refusal = onnxd_alloc(decoder->image->call->budget, size, &memory);
+        decoder->refusal = onnxd_alloc(decoder->image->budget, size, &memory);
     return decoder->refusal ? NULL : memory;
 }
 
@@ -63,7 +63,7 @@ static Status read_png(Decoder *decoder) {
     for (int pass = 0; pass < passes; pass++) {
         for (size_t row = 0; row < image->height; row++) {
             png_read_row(png, image_row(image, row), NULL);
-            TRY(op_checkpoint(image->call));
+            TRY(image_checkpoint(image));
         }
     }
     image->is_complete = true;

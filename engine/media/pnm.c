@@ -1,5 +1,5 @@
 /* Netpbm's PBM, PGM and PPM, as text (P1 to P3) or binary (P4 to P6). */
-#include "engine/ops/media/image/image.h"
+#include "engine/media/decoding.h"
 
 #include <ctype.h>
 
@@ -76,7 +76,7 @@ Status decode_pnm(Image *image) {
     for (size_t row = 0; row < image->height; row++) {
         if (!read_row(&reader, image->width, image_row(image, row)))
             return OK;
-        TRY(op_checkpoint(image->call));
+        TRY(image_checkpoint(image));
     }
     image->is_complete = true;
     return OK;

@@ -1,0 +1,34 @@
+/* What the decoders of the formats share. For a damaged file, a decoder returns OK and leaves `is_complete`
+ * false. Whatever happens, its caller releases `rgb`. */
+#ifndef ENGINE_MEDIA_DECODING_H
+#define ENGINE_MEDIA_DECODING_H
+
+#include "engine/media/image.h"
+
+typedef struct {
+    const uint8_t *file;
+    size_t size;
+    onnxd_budget *budget;
+    Checkpoint checkpoint;
+    Value *rgb; /* [height, width, 3] */
+    size_t width, height;
+    bool is_complete;
+} Image;
+
+/* Allocates `rgb`, against the budget. A decoder calls it before it does any work for the pixels. */
+Status image_allocate(Image *image, int64_t width, int64_t height);
+
+static inline Status image_checkpoint(const Image *image) {
+    return image->checkpoint.function(image->checkpoint.argument);
+}
+
+static inline uint8_t *image_row(const Image *image, size_t row) {
+    return image->rgb->u8 + row * image->width * RGB_CHANNELS;
+}
+
+Status decode_jpeg(Image *image);
+Status decode_png(Image *image);
+Status decode_bmp(Image *image);
+Status decode_pnm(Image *image);
+
+#endif

@@ -1,0 +1,14 @@
+/* EXIF orientation. A camera stores its pixels as the sensor lay, and notes how to turn them. */
+#ifndef ENGINE_MEDIA_ORIENTATION_H
+#define ENGINE_MEDIA_ORIENTATION_H
+
+#include "engine/media/decoding.h"
+
+/* The TIFF structure that holds a file's EXIF data; empty if there is none. Each takes one pass at most. */
+String exif_in_jpeg(const Image *image);
+String exif_in_png(const Image *image);
+
+/* Replaces the pixels of a complete image by upright ones. EXIF data that makes no sense changes nothing. */
+Status image_turn_upright(Image *image, String exif);
+
+#endif
