@@ -1,3 +1,5 @@
+import unicodedata
+
 import numpy as np
 import pytest
 from onnx import helper
@@ -52,6 +54,30 @@ def test_full_match_follows_re2():
     patterns += ["[]a]+", "[[:alpha:]]+", r"[\d-z]+", "[a[]+", "[:a:]+"]
     x = strings("", "a", "ab", "aa", "a\n", "\v", " ", "\r", "é", "αβ", "a{,2}", "]a", "[", "1-z", ":a")
     check_all("RegexFullMatch", x, [{"pattern": pattern} for pattern in patterns])
+
+
+def test_classes_have_the_members_that_re2_gives_them():
+    """On the cased characters of Unicode 3.2, which every library knows, and a few more."""
+    old = [c for c in map(chr, range(1, 0x2200)) if unicodedata.ucd_3_2_0.category(c) != "Cn"]
+    cased = [c for c in old if c.isascii() or c.lower() != c.upper()]
+    x = strings(*cased, *"ĸϒª漢、。ー・あアـ،।ꀀ\u0342\u0378\u00ad\ue000𐐀𐐨")
+    names = ["Han", "Hiragana", "Arabic", "Devanagari", "Greek", "Latin", "Yi", "Common", "Inherited", "Any"]
+    names += ["Lu", "Ll", "Lt", "L", "Mn", "Nl", "C"]
+    sets = [rf"\{p}{{{name}}}" for name in names for p in "pP"]
+    sets += [r"\p{^Lu}", r"\P{^Han}", r"\pC", r"\PL", r"\w", r"\W", r"\S", r"\D"]
+    posix = [f"[:{no}{name}:]" for name in ("upper", "lower", "word", "ascii", "xdigit") for no in ("", "^")]
+    forms = ["[%s]", "[^%s]", "[-1%s-é]+", r"[^k\p{Greek}%s]", "[^%s漢[:digit:]]", r"[%s\pN[:digit:]]"]
+    patterns = sets + [form % item for item in sets + posix for form in forms]
+    check_all("RegexFullMatch", x, [{"pattern": flag + p} for p in patterns for flag in ("", "(?i)")])
+
+
+def test_ignoring_case_ends_with_its_group():
+    patterns = [r"(?i:\p{Lu})\p{Lu}", r"((?i)\p{Lu})\p{Lu}", r"(?i)(\p{Lu})(?s-i)\p{Lu}", r"(?i)x|\p{Lu}+"]
+    patterns += [r"(?i)(?-i:\p{Lu})[)]?\p{Lu}", r"\p{Lu}(?i)\Q)\E?\p{Lu}", "a{02}", "a{1,02}"]
+    x = strings("aa", "aA", "Aa", "AA", "a{02}", "a{1,02}", "é" * 5000)
+    check_all("RegexFullMatch", x, [{"pattern": pattern} for pattern in patterns])
+    cases = [{"tokenexp": pattern} for pattern in (r"\p{Han}+", r"(?i)[\p{Lu}\d]+", r"(?i)[^\W\d]+|x")]
+    check_all("Tokenizer", strings("漢字、Éa1 ſk。字"), cases, domain=MS, pad_value="#", mincharnum=1, mark=0)
 
 
 def test_patterns_that_defeat_backtracking_still_get_answers():
