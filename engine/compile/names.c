@@ -168,6 +168,9 @@ static Status find_schema(const onnxd_graph *model, const FunctionDef *within, c
     /* Files before IR 3 have no imports, and ONNX Runtime's tools often omit that of their own domain. */
     if (!opset && (model->ir_version < 3 || strcmp(domain, "com.microsoft") == 0))
         opset = 1;
+    /* Hand-joined pipelines often omit this one, and ONNX Runtime then takes the newest. */
+    if (!opset && strcmp(domain, "ai.onnx.ml") == 0)
+        opset = op->versions[op->version_count - 1].since;
     if (!opset)
         return invalid_model("the model imports no opset of domain %s", domain);
     *schema = operator_version(op, opset);

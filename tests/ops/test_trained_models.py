@@ -8,7 +8,7 @@ import skl2onnx
 import xgboost
 from onnxmltools.convert.common import data_types as boosted_types
 from skl2onnx.common.data_types import StringTensorType
-from sklearn import ensemble, feature_extraction, impute, linear_model, preprocessing, svm
+from sklearn import ensemble, feature_extraction, impute, linear_model, preprocessing, svm, tree
 from sklearn.pipeline import make_pipeline
 from support.models import assert_same, check_model, machine_isas, run_onnxd
 
@@ -125,3 +125,29 @@ def test_two_classes_trained_as_multiclass_agree_with_the_library():
     expected = estimator.fit(X, TARGETS["binary"]).predict_proba(X)
     model = onnxmltools.convert_xgboost(estimator, initial_types=BOOSTED_INPUT)
     assert_same(run_onnxd(model, {"X": X}), [expected.argmax(axis=1), expected])
+
+
+@pytest.mark.parametrize("target", ["binary", "multi"])
+def test_leaves_and_paths_are_those_of_scikit_learn(target):
+    single = tree.DecisionTreeClassifier(max_depth=3, random_state=0)
+    for estimator in (single, ensemble.RandomForestClassifier(3, max_depth=3, random_state=0)):
+        estimator.fit(X, TARGETS[target])
+        options = {"decision_leaf": True, "decision_path": True, "zipmap": False}
+        model = skl2onnx.to_onnx(estimator, X[:1], options=options)
+        *_, paths, leaves = run_onnxd(model, {"X": X})
+        trees = getattr(estimator, "estimators_", [estimator])
+        assert leaves.tolist() == estimator.apply(X).reshape(len(X), -1).tolist()
+        visits = [["".join(map(str, row)) for row in each.decision_path(X).toarray()] for each in trees]
+        assert paths.reshape(len(X), -1).T.tolist() == visits
+
+
+def test_the_ml_domain_needs_no_import():
+    """LabelEncoder's first version has other attributes, and the last of the trees is deprecated."""
+    forest = ensemble.RandomForestRegressor(3, max_depth=3, random_state=0).fit(X, SIGNAL)
+    encoder = preprocessing.LabelEncoder().fit(CLASSES * 5)
+    for estimator, x, method in [(forest, X, "predict"), (encoder, CLASSES * 5, "transform")]:
+        model = skl2onnx.to_onnx(estimator, x[:1])
+        del model.opset_import[:]
+        model.opset_import.add(domain="", version=17)
+        (actual,) = run_onnxd(model, {"X": x})
+        np.testing.assert_allclose(actual.ravel(), getattr(estimator, method)(x), atol=1e-5)

@@ -242,3 +242,26 @@ def test_broken_positions_are_refused(changes, message):
 def test_no_rows():
     labels, scores = run_node("TreeEnsembleClassifier", [TWO_ROWS[:0]], outputs=2, **STUMP)
     assert (labels.shape, scores.shape) == ((0,), (0, 2))
+
+
+@pytest.mark.parametrize("targets", [1, 2])
+@pytest.mark.parametrize("aggregate", ["SUM", "AVERAGE", "MIN", "MAX"])
+def test_repeated_votes_count_once_only_with_one_target(aggregate, targets):
+    check_node(
+        "TreeEnsembleRegressor",
+        [np.float32([[-1], [1]])],
+        domain=ML,
+        n_targets=targets,
+        aggregate_function=aggregate,
+        nodes_treeids=[0, 0, 0],
+        nodes_nodeids=[0, 1, 2],
+        nodes_featureids=[0, 0, 0],
+        nodes_modes=["BRANCH_LEQ", "LEAF", "LEAF"],
+        nodes_values=[0.0, 0.0, 0.0],
+        nodes_truenodeids=[1, 0, 0],
+        nodes_falsenodeids=[2, 0, 0],
+        target_treeids=[0] * 6,
+        target_nodeids=[1, 2, 1, 2, 1, 2],
+        target_ids=[0] * 6,
+        target_weights=[1.0, 16.0, 1.0, 8.0, 1.0, 32.0],
+    )

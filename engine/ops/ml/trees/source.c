@@ -118,23 +118,29 @@ static Status read_id_node(IdIndex *index, size_t i, SourceNode *node) {
     return find_node(index, tree_id, attrs->false_ids.items[i], &node->if_false);
 }
 
-/* Groups the votes by leaf. Those on other nodes, which old converters wrote, count for nothing. */
+/* Groups the votes by leaf. Those on other nodes, which old converters wrote, count for nothing.
+ * With one target, so do all but the first of a leaf: skl2onnx repeats it for each class, and relies on that.
+ */
 static Status read_id_votes(IdIndex *index, const double *weights, ForestSource *source) {
     const IdAttrs *attrs = index->attrs;
+    const uint32_t ignored = UINT32_MAX;
     uint32_t *owners, total = 0;
     TRY(ARENA_NEW(index->arena, owners, source->vote_count));
     for (size_t i = 0; i < source->vote_count; i++) {
         TRY(find_node(index, attrs->vote_tree_ids.items[i], attrs->vote_node_ids.items[i], &owners[i]));
-        source->nodes[owners[i]].count += source->nodes[owners[i]].mode == MODE_LEAF;
+        SourceNode *owner = &source->nodes[owners[i]];
+        if (owner->mode == MODE_LEAF && (source->target_count > 1 || owner->count == 0))
+            owner->count++;
+        else
+            owners[i] = ignored;
     }
     for (size_t i = 0; i < source->node_count; i++)
         if (source->nodes[i].mode == MODE_LEAF)
             source->nodes[i].first = total += source->nodes[i].count;
     for (size_t i = source->vote_count; i-- > 0;) {
-        SourceNode *owner = &source->nodes[owners[i]];
-        if (owner->mode != MODE_LEAF)
+        if (owners[i] == ignored)
             continue;
-        Vote *vote = &source->votes[--owner->first];
+        Vote *vote = &source->votes[--source->nodes[owners[i]].first];
         vote->weight = weights[i];
         TRY(check_index("class or target", attrs->vote_targets.items[i], source->target_count,
                         &vote->target));
