@@ -220,3 +220,20 @@ def test_faults_are_named(nodes, message):
     model = parse(f"g (float[?] x, int64 n) => (y) {{ {nodes} }}")
     with pytest.raises(OnnxdError, match=f"node.*{message}"):
         run_onnxd(model, arrays(x=filled(3), n=2))
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("trips", [0, 3])
+def test_an_undeclared_scan_output_joins_a_matrix(trips, flags):
+    model = parse("""
+        g (int64 trips, bool go, float[2, 2] m, float[2] row) => (before, after, listed) {
+            rows = Loop(trips, go) <body = b (int64 i, bool c) => (bool more, item) {
+                more = Identity(c)
+                item = Neg(row)
+            }>
+            before = Concat <axis = 0> (rows, m)
+            after = Concat <axis = -2> (m, rows, m)
+            parts = SequenceConstruct(rows, m)
+            listed = ConcatFromSequence <axis = -2> (parts)
+        }""")
+    check_model(model, arrays(trips=trips, go=True, m=filled(2, 2), row=filled(2)), flags=flags)

@@ -7,22 +7,38 @@
 
 #include <inttypes.h>
 
+/* It joins tensors of any rank: a Loop or Scan of no turns gives it for items whose shape is not declared. */
+static bool is_empty_list(const Shape *part) {
+    return part->rank == 1 && part->dims[0] == 0;
+}
+
 /* A part of length 0 adds nothing, so its other sizes do not matter: decoders are fed such dummy caches. */
 static bool adds_nothing(const Shape *part, int rank, int axis) {
-    return part->rank == rank && part->dims[axis] == 0;
+    return is_empty_list(part) || (part->rank == rank && part->dims[axis] == 0);
+}
+
+const Shape *concat_first_shape(Value *const *parts, size_t count) {
+    size_t first = 0;
+    while (first + 1 < count && is_empty_list(&parts[first]->shape))
+        first++;
+    return &parts[first]->shape;
 }
 
 Status concat_shape_of(Value *const *parts, size_t count, int axis, Shape *shape) {
-    const int rank = parts[0]->shape.rank;
+    const Shape *pattern = concat_first_shape(parts, count);
+    const int rank = pattern->rank;
     size_t first = 0;
     while (first < count && adds_nothing(&parts[first]->shape, rank, axis))
         first++;
-    const Shape *pattern = &parts[first < count && parts[first]->shape.rank == rank ? first : 0]->shape;
+    if (first < count && parts[first]->shape.rank == rank)
+        pattern = &parts[first]->shape;
     *shape = *pattern;
     shape->dims[axis] = 0;
     for (size_t i = first; i < count; i++) {
         const Shape *part = &parts[i]->shape;
-        if (!shape_equal_except(shape, part, axis) && !adds_nothing(part, rank, axis))
+        if (adds_nothing(part, rank, axis))
+            continue;
+        if (!shape_equal_except(shape, part, axis))
             return invalid_input("tensor %zu has shape %s, which cannot be joined to %s along axis %d", i,
                                  SHAPE_TEXT(part), SHAPE_TEXT(pattern), axis);
         shape->dims[axis] += part->dims[axis];
@@ -62,9 +78,9 @@ static Status concat_shape(OpCall *call) {
     const ConcatAttrs *attrs = call->attrs;
     Shape shape;
     int axis;
-    TRY(resolve_axis(attrs->axis, call->in[0]->shape.rank, &axis));
+    TRY(resolve_axis(attrs->axis, concat_first_shape(call->in, call->input_count)->rank, &axis));
     TRY(concat_shape_of(call->in, call->input_count, axis, &shape));
-    if (shape.dims[axis] == call->in[0]->shape.dims[axis])
+    if (shape_equal(&shape, &call->in[0]->shape))
         return op_set_view(call, 0, 0, &shape);
     return op_set_shape(call, 0, &shape);
 }

@@ -4,6 +4,8 @@
 
 #include "engine/ops/op.h"
 
+/* Of the first of `count` parts, at least one, that tells the rank of the whole. */
+const Shape *concat_first_shape(Value *const *parts, size_t count);
 /* Checks that `count` parts, at least one, fit together along `axis`, and gives the shape of the whole. */
 Status concat_shape_of(Value *const *parts, size_t count, int axis, Shape *shape);
 /* Fills `whole` with the parts, side by side in each of `outer` rows. */

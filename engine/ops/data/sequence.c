@@ -170,7 +170,9 @@ static Status concat_run(OpCall *call) {
         return invalid_input("the sequence is empty");
     Shape shape;
     int axis;
-    TRY(resolve_axis(attrs->axis, sequence->items[0]->shape.rank + (attrs->new_axis != 0), &axis));
+    const int rank = attrs->new_axis ? sequence->items[0]->shape.rank + 1
+                                     : concat_first_shape(sequence->items, sequence->count)->rank;
+    TRY(resolve_axis(attrs->axis, rank, &axis));
     TRY(attrs->new_axis ? stacked_shape(sequence, axis, &shape)
                         : concat_shape_of(sequence->items, sequence->count, axis, &shape));
     TRY(op_output(call, 0, &shape));
