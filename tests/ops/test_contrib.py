@@ -174,3 +174,21 @@ def test_bad_values_are_named(op, inputs, attributes, message):
     with pytest.raises(OnnxdError, match=message) as refusal:
         batch.run()
     assert "is not supported" not in str(refusal.value)
+
+
+def test_half_precision_and_no_tokens():
+    halves, floats = Batch(), Batch()
+    cases = [
+        ("ms.MoE", mixture(), {"k": 2}),
+        ("ms.Inverse", [np.float32([[1, 2], [3, 4]])], {}),
+        ("ms.GatedRMSNorm", [random(2, 8) * 300, random(4), random(2, 8)], {}),
+        ("ms.MatMulBnb4", [BOX, RNG.integers(0, 256, 16, np.uint8), random(2)], CODES),
+        ("ms.CropAndResize", [IMAGE, BOX, np.int32([0]), np.int32([4, 5])], {}),
+    ]
+    for op, inputs, attributes in cases:
+        rounded = [x.astype(np.float16) if x.dtype == np.float32 else x for x in inputs]
+        halves.add(op, rounded, **attributes)
+        floats.add(op, [x.astype(y.dtype) for x, y in zip(rounded, inputs, strict=True)], **attributes)
+    expected = [y.astype(np.float16) for y in run_ort(floats.model(), floats.feeds)]
+    halves.add("ms.MoE", [random(0, 8), random(0, 4), *mixture()[2:]], k=2)
+    halves.check([*expected, random(0, 8)], rtol=2e-3, atol=1e-3)
