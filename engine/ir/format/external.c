@@ -5,7 +5,10 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct {
     const char *location;
@@ -61,25 +64,54 @@ static Status read_placement(Span tensor, Arena *arena, Placement *placement) {
     return *placement->location ? OK : invalid_model("its external data has no location");
 }
 
-/* The canonical folder that holds `path`, with a slash at the end. */
-static Status find_folder(const char *path, Arena *arena, const char **folder) {
-    const char *slash = strrchr(path, '/'), *named = ".";
-    char real[PATH_MAX];
-    if (slash)
-        TRY(arena_text(arena, (String){path, (size_t)(slash + 1 - path)}, &named));
-    if (!realpath(named, real))
-        return onnxd_error_new(ONNXD_IO, "%s: %m", named);
-    return arena_format(arena, folder, "%s/", strcmp(real, "/") == 0 ? "" : real);
+/* The folder that holds `path`, with a slash at the end. */
+static Status folder_of(const char *path, Arena *arena, const char **folder) {
+    const char *slash = strrchr(path, '/');
+    return arena_text(arena, slash ? (String){path, (size_t)(slash + 1 - path)} : string_of("./"), folder);
+}
+
+/* Follows links until the last part of the path is none. */
+static Status follow_links(Arena *arena, const char **path) {
+    enum { MOST_LINKS = 40 };
+    char target[PATH_MAX];
+    for (int links = 0; links <= MOST_LINKS; links++) {
+        ssize_t size = readlink(*path, target, sizeof target);
+        if (size < 0)
+            return errno == EINVAL ? OK : onnxd_error_new(ONNXD_IO, "%m");
+        const char *folder = "";
+        if (*target != '/')
+            TRY(folder_of(*path, arena, &folder));
+        TRY(arena_format(arena, path, "%s%.*s", folder, (int)size, target));
+    }
+    return onnxd_error_new(ONNXD_IO, "%s", strerror(ELOOP));
 }
 
 static Status find_folders(ExternalData *external) {
-    char real[PATH_MAX];
-    if (!realpath(external->model_path, real))
-        return onnxd_error_new(ONNXD_IO, "%m");
-    TRY(find_folder(external->model_path, external->arena, &external->folders[0]));
-    TRY(find_folder(real, external->arena, &external->folders[1]));
+    const char *target = external->model_path;
+    TRY(follow_links(external->arena, &target));
+    TRY(folder_of(external->model_path, external->arena, &external->folders[0]));
+    TRY(folder_of(target, external->arena, &external->folders[1]));
     external->allowance = onnxd_system_memory();
     return OK;
+}
+
+static bool same_file(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* Climbs from `folder` until it meets `top`, or the root, which is its own parent. */
+static bool is_within(const char *folder, const char *top) {
+    char path[PATH_MAX];
+    struct stat wanted, here, below = {0};
+    if (stat(top, &wanted) != 0)
+        return false;
+    size_t size = (size_t)snprintf(path, sizeof path, "%s", folder);
+    for (; size < sizeof path && stat(path, &here) == 0 && !same_file(&here, &below); below = here) {
+        if (same_file(&here, &wanted))
+            return true;
+        size += (size_t)snprintf(path + size, sizeof path - size, "../");
+    }
+    return false;
 }
 
 static bool climbs_out(const char *location) {
@@ -94,21 +126,31 @@ static bool climbs_out(const char *location) {
     return false;
 }
 
-static Status resolve(ExternalData *external, const char *location, char *real) {
+static Status find_location(ExternalData *external, const char *location, const char **path) {
+    int cause = 0;
+    int count = strcmp(external->folders[0], external->folders[1]) == 0 ? 1 : 2;
+    for (int i = 0; i < count; i++) {
+        TRY(arena_format(external->arena, path, "%s%s", external->folders[i], location));
+        if (external->observer.before_open)
+            TRY(external->observer.before_open(external->observer.user, *path));
+        if (access(*path, F_OK) == 0)
+            return follow_links(external->arena, path);
+        cause = errno;
+    }
+    return onnxd_error_new(ONNXD_IO, "%s; the file belongs beside the model", strerror(cause));
+}
+
+static Status resolve(ExternalData *external, const char *location, const char **path) {
+    if ((*path = table_get(&external->paths, string_of(location))))
+        return OK;
     if (*location == '/' || climbs_out(location))
         return invalid_model("the location must be a relative path inside the model's folder");
-    bool found = false;
-    for (int i = 0; i < 2 && !found; i++) {
-        const char *path;
-        TRY(arena_format(external->arena, &path, "%s%s", external->folders[i], location));
-        found = realpath(path, real) != NULL;
-    }
-    if (!found)
-        return onnxd_error_new(ONNXD_IO, "%m; the file belongs beside the model");
-    for (int i = 0; i < 2; i++)
-        if (strncmp(real, external->folders[i], strlen(external->folders[i])) == 0)
-            return OK;
-    return invalid_model("the location does not lead to a file inside the model's folder");
+    const char *folder;
+    TRY(find_location(external, location, path));
+    TRY(folder_of(*path, external->arena, &folder));
+    if (!is_within(folder, external->folders[0]) && !is_within(folder, external->folders[1]))
+        return invalid_model("the location does not lead to a file inside the model's folder");
+    return table_put(&external->paths, external->arena, string_of(location), (void *)*path);
 }
 
 static Status open_location(ExternalData *external, const char *location) {
@@ -117,9 +159,9 @@ static Status open_location(ExternalData *external, const char *location) {
     external_close(external);
     if (!external->folders[1])
         TRY(find_folders(external));
-    char real[PATH_MAX];
-    TRY(resolve(external, location, real));
-    TRY(source_open(real, &external->file));
+    const char *path;
+    TRY(resolve(external, location, &path));
+    TRY(source_open(path, &external->file));
     external->location = location;
     return refuse_lfs_pointer(&external->file);
 }

@@ -2,16 +2,23 @@
  *
  * Once links are followed, such a file must be in or below the model's folder. Where the model file is
  * itself a link, the folder of its target counts too: the Hugging Face cache links each file of a
- * snapshot into one folder of blobs. */
+ * snapshot into one folder of blobs.
+ *
+ * Folders are compared by identity, and paths are never made canonical: /proc/PID/root reads as a link to
+ * "/", but leads into another process's file system. */
 #ifndef ENGINE_IR_FORMAT_EXTERNAL_H
 #define ENGINE_IR_FORMAT_EXTERNAL_H
 
+#include "engine/ir/format/read.h"
 #include "engine/ir/format/tensor.h"
+#include "engine/runtime/table.h"
 
-/* Set `model_path` and `arena`, and clear the rest. */
+/* Set `model_path`, `arena` and perhaps `observer`, and clear the rest. */
 typedef struct {
     const char *model_path;
     Arena *arena;
+    FileObserver observer;
+    Table paths;            /* where each location that has been used leads */
     const char *folders[2]; /* as named, and with the model's link followed; each ends in a slash */
     const char *location;   /* of the open file */
     Source file;

@@ -301,22 +301,40 @@ static Status read_outline(ModelFile *model, Onnxfile__ModelProto **proto) {
     return OK;
 }
 
-static Status read_file(ModelFile *model, const char *path, onnxd_graph *graph) {
+static Status open_outline(ModelFile *model, const char *path, Onnxfile__ModelProto **proto) {
     TRY(source_open(path, &model->file));
     if (model->file.size == 0)
         return invalid_model("the file is empty");
+    Status status = error_recode(read_outline(model, proto), ONNXD_INVALID_INPUT, ONNXD_INVALID_MODEL);
+    return status && onnxd_error_code(status) == ONNXD_INVALID_MODEL
+               ? explain_foreign_file(&model->file, status)
+               : status;
+}
+
+static Status read_file(ModelFile *model, const char *path, onnxd_graph *graph) {
     Onnxfile__ModelProto *proto = NULL;
-    Status status = error_recode(read_outline(model, &proto), ONNXD_INVALID_INPUT, ONNXD_INVALID_MODEL);
-    if (status)
-        return onnxd_error_code(status) == ONNXD_INVALID_MODEL ? explain_foreign_file(&model->file, status)
-                                                               : status;
+    TRY(open_outline(model, path, &proto));
     return error_recode(read_model(model, proto, graph), ONNXD_INVALID_INPUT, ONNXD_INVALID_MODEL);
 }
 
+onnxd_error *graph_check_outline(const char *path) {
+    Arena arena = {0};
+    ModelFile model = {.arena = &arena};
+    Onnxfile__ModelProto *proto;
+    Status status = open_outline(&model, path, &proto);
+    source_close(&model.file);
+    arena_free(&arena);
+    return onnxd_error_wrap(status, "%s", path);
+}
+
 onnxd_error *onnxd_graph_read(const char *path, onnxd_graph **graph) {
+    return graph_read_observed(path, (FileObserver){0}, graph);
+}
+
+onnxd_error *graph_read_observed(const char *path, FileObserver observer, onnxd_graph **graph) {
     *graph = NULL;
     TRY(definition_new(graph));
-    ModelFile model = {.arena = &(*graph)->arena, .external = {path, &(*graph)->arena}};
+    ModelFile model = {.arena = &(*graph)->arena, .external = {path, &(*graph)->arena, observer}};
     Status status = read_file(&model, path, *graph);
     source_close(&model.file);
     external_close(&model.external);
