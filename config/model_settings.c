@@ -1,10 +1,12 @@
 #include "config/model_settings.h"
 #include "config/json_file.h"
 #include "config/spelling.h"
+#include "config/triton_config.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 Batching batching_named(const char *word) {
     static const char *const words[] = {
@@ -34,6 +36,7 @@ static bool read_whole(const cJSON *value, int minimum, int64_t *field, Complain
 
 static bool read_versions(const cJSON *value, ModelSettings *settings, Complaint *complaint) {
     int count = cJSON_GetArraySize(value);
+    settings->stated |= STATED_POLICY;
     if (cJSON_IsString(value) && strcmp(value->valuestring, "all") == 0)
         return true;
     if (cJSON_IsString(value) && strcmp(value->valuestring, "latest") == 0) {
@@ -109,14 +112,41 @@ static bool read_member(const cJSON *member, ModelSettings *settings, Complaint 
                     member->string);
 }
 
-bool model_settings_read(const char *path, ModelSettings *settings, Complaint *complaint) {
-    *settings = (ModelSettings){0};
+static bool read_own_file(const char *path, ModelSettings *settings, Complaint *complaint) {
+    settings->stated |= STATED_OWN_FILE;
     cJSON *root = json_file_read(path, complaint);
     bool good = root;
     for (const cJSON *member = root ? root->child : NULL; good && member; member = member->next)
         good = read_member(member, settings, complaint);
     cJSON_Delete(root);
-    return good || complain_about(complaint, "%s", path);
+    return good;
+}
+
+static bool exists(const char *path) {
+    return path && access(path, F_OK) == 0;
+}
+
+bool model_settings_read(const char *own_path, const char *triton_path, ModelSettings *settings,
+                         Complaint *complaint) {
+    *settings = (ModelSettings){0};
+    if (exists(own_path) && !read_own_file(own_path, settings, complaint))
+        return complain_about(complaint, "%s", basename(own_path));
+    if (exists(triton_path) && !triton_config_read(triton_path, settings, complaint))
+        return complain_about(complaint, "%s", basename(triton_path));
+    return true;
+}
+
+/* Half a JSON file is refused, but the first lines of a config.pbtxt are a valid one. */
+bool model_settings_omit(const ModelSettings *next, const ModelSettings *previous) {
+    unsigned restated = STATED_POLICY | (next->stated & STATED_POLICY ? STATED_TRITON_POLICY : 0);
+    return previous->stated & ~(next->stated | restated);
+}
+
+bool model_settings_allow(const ModelSettings *settings, int64_t number, int64_t higher_served) {
+    for (size_t i = 0; i < settings->version_count; i++)
+        if (settings->versions[i] == number)
+            return true;
+    return !settings->version_count && (!settings->latest || higher_served < settings->latest);
 }
 
 void model_settings_free(ModelSettings *settings) {
@@ -124,5 +154,6 @@ void model_settings_free(ModelSettings *settings) {
         free(settings->labels[i].name);
     free(settings->labels);
     free(settings->versions);
+    free(settings->file_name);
     *settings = (ModelSettings){0};
 }

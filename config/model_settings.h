@@ -1,4 +1,5 @@
-/* The optional settings of one model, from the onnxd.json in its folder. All zeros are the defaults. */
+/* The optional settings of one model, from the onnxd.json and config.pbtxt in its folder.
+ * All zeros are the defaults. */
 #ifndef CONFIG_MODEL_SETTINGS_H
 #define CONFIG_MODEL_SETTINGS_H
 
@@ -11,7 +12,16 @@ typedef struct {
     int64_t version;
 } Label;
 
+enum {
+    STATED_OWN_FILE = 1 << 0, /* there is an onnxd.json */
+    STATED_POLICY = 1 << 1,   /* and it has "versions" */
+    STATED_TRITON_POLICY = 1 << 2,
+    STATED_FILE_NAME = 1 << 3,
+};
+
 typedef struct {
+    unsigned stated;
+    char *file_name;   /* of the model in each version's folder, or NULL */
     int64_t latest;    /* serve only this many of the highest versions that load */
     int64_t *versions; /* or only these */
     size_t version_count;
@@ -22,8 +32,14 @@ typedef struct {
     double test_tolerance;
 } ModelSettings;
 
-/* Call model_settings_free afterwards, also when it fails. */
-bool model_settings_read(const char *path, ModelSettings *settings, Complaint *complaint);
+/* Either path may be NULL, or name no file. The complaint names a file without its folder, so clients may
+ * see it. Call model_settings_free afterwards, also when it fails. */
+bool model_settings_read(const char *own_path, const char *triton_path, ModelSettings *settings,
+                         Complaint *complaint);
+/* Whether `next` lacks something that would also be missing from a file that is being written anew. */
+bool model_settings_omit(const ModelSettings *next, const ModelSettings *previous);
+/* Whether the policy serves a version, given how many higher ones are served. */
+bool model_settings_allow(const ModelSettings *settings, int64_t number, int64_t higher_served);
 void model_settings_free(ModelSettings *settings);
 /* BATCHING_UNSET unless the word is "auto", "on" or "off". */
 Batching batching_named(const char *word);

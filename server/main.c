@@ -14,8 +14,7 @@ typedef struct {
 } Command;
 
 static const Command commands[] = {
-    {"serve", "[MODEL.onnx ...] [--models DIR]", "Serve models over HTTP", FOR_SERVE, serve_misuse,
-     serve_command},
+    {"serve", "[MODEL ...] [--models DIR]", "Serve models over HTTP", FOR_SERVE, serve_misuse, serve_command},
     {"inspect", "MODEL [--sample json|protobuf]", "Describe a model, and make a request for it", FOR_INSPECT,
      one_model_misuse, inspect_command},
     {"run", "MODEL (--inputs DIR --outputs DIR | --json FILE)", "Run a model once", FOR_RUN, run_misuse,
@@ -34,7 +33,8 @@ static void print_overview(FILE *stream) {
     fputs("onnxd serves ONNX models on CPUs.\n\nUsage: onnxd COMMAND [OPTIONS]\n", stream);
     for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
         fprintf(stream, "\n  onnxd %s %s\n      %s\n", command->name, command->arguments, command->summary);
-    fputs("\n`onnxd COMMAND --help` lists the options of a command, and `onnxd --version` the version.\n",
+    fputs("\nA MODEL is an .onnx file, or a model's folder.\n", stream);
+    fputs("`onnxd COMMAND --help` lists the options of a command, and `onnxd --version` the version.\n",
           stream);
 }
 

@@ -37,7 +37,8 @@ void service_free(Service *service) {
 }
 
 bool service_is_ready(Service *service) {
-    return service->phase == SERVICE_RUNNING && repository_is_ready(service->repository);
+    return service->phase == SERVICE_RUNNING && repository_has_started(service->repository) &&
+           (service->settings->model_control || repository_can_answer(service->repository));
 }
 
 size_t service_io_threads(const Service *service) {

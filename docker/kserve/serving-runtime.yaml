@@ -15,7 +15,7 @@ spec:
   containers:
     - name: kserve-container
       image: registry.example.com/onnxd:0.1.0 # where you pushed the image
-      # KServe downloads storageUri to /mnt/models. It is read as a repository, so it must hold a model
+      # KServe downloads storageUri to /mnt/models. It is one model's folder, or a repository with a model
       # that is named like the InferenceService.
       args: [serve, --models, /mnt/models, --model-name, "{{.Name}}", --port, "8080", --grace-ms, "10000"]
       ports:

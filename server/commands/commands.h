@@ -22,5 +22,8 @@ onnxd_error *ops_command(const Settings *settings);
 onnxd_error *bench_command(const Settings *settings);
 
 onnxd_error *engine_from_settings(const Settings *settings, onnxd_engine **engine);
+/* These take a model's file or its folder. */
+onnxd_error *read_model_argument(const char *path, onnxd_graph **graph);
+onnxd_error *load_model_argument(onnxd_engine *engine, const char *path, onnxd_model **model);
 
 #endif

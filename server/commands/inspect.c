@@ -3,8 +3,9 @@
 #include "server/base/words.h"
 #include "server/codec/predict.h"
 #include "server/commands/commands.h"
+#include "server/repository/layout.h"
 #include "server/repository/sample.h"
-#include "server/repository/scan.h"
+#include "server/repository/source.h"
 
 #include <ctype.h>
 
@@ -70,6 +71,12 @@ static void describe_request(Buffer *out, const char *path, const onnxd_signatur
         elements += value_element_count(inputs->items[i]);
     buffer_text(out, "\nSample request, for `onnxd serve ");
     write_shell_word(out, string_of(path));
+    Path folder_name = folder_model_name(path);
+    onnxd_string name = is_folder(path) ? string_of(folder_name.text) : path_stem(path);
+    if (is_folder(path) && !folder_describes_model(path)) {
+        buffer_text(out, " --model-name ");
+        write_shell_word(out, name);
+    }
     buffer_text(out, "`\n  ");
     if (elements > MOST_ELEMENTS_SHOWN) {
         buffer_text(out, "onnxd inspect ");
@@ -83,7 +90,7 @@ static void describe_request(Buffer *out, const char *path, const onnxd_signatur
         buffer_free(&body);
     }
     buffer_text(out, " http://127.0.0.1:8501/v1/models/");
-    percent_encode(out, path_stem(path), "-_.~");
+    percent_encode(out, name, "-_.~");
     buffer_text(out, ":predict\n");
 }
 
@@ -114,7 +121,7 @@ static onnxd_error *describe_model(Buffer *out, const Settings *settings, onnxd_
 static onnxd_error *inspect(Buffer *out, const Settings *settings, onnxd_engine *engine) {
     onnxd_graph *graph;
     onnxd_model *model = NULL;
-    TRY(onnxd_graph_read(settings->arguments.items[0], &graph));
+    TRY(read_model_argument(settings->arguments.items[0], &graph));
     if (!settings->sample) /* a graph that cannot be described does not compile either, and that says more */
         onnxd_error_free(describe_graph(out, graph));
     TRY(onnxd_model_compile(engine, graph, &model));

@@ -45,7 +45,7 @@ onnxd_error *run_command(const Settings *settings) {
     onnxd_engine *engine;
     onnxd_model *model = NULL;
     TRY(engine_from_settings(settings, &engine));
-    onnxd_error *error = onnxd_model_load(engine, settings->arguments.items[0], &model);
+    onnxd_error *error = load_model_argument(engine, settings->arguments.items[0], &model);
     if (!error)
         error = settings->body ? run_body(model, settings) : run_data_set(model, settings);
     onnxd_model_release(model);

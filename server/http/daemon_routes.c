@@ -18,26 +18,26 @@ Status answer_live(Exchange *exchange) {
     return answer_text(exchange, STATUS_OK, "{\"live\":true}\n");
 }
 
-Status answer_ready(Exchange *exchange) {
-    if (service_is_ready(exchange->service))
+static Status answer_readiness(Exchange *exchange, bool ready) {
+    if (ready)
         return answer_text(exchange, STATUS_OK, "{\"ready\":true}\n");
-    return answer_text(exchange, STATUS_UNAVAILABLE,
-                       exchange->service->phase == SERVICE_RUNNING
-                           ? "{\"ready\":false,\"error\":\"the models are loading\"}\n"
-                           : "{\"ready\":false,\"error\":\"the daemon is shutting down\"}\n");
+    const Service *service = exchange->service;
+    buffer_format(&exchange->request.call.reply, "{\"ready\":false,\"error\":\"%s\"}\n",
+                  service->phase != SERVICE_RUNNING             ? "the daemon is shutting down"
+                  : repository_has_started(service->repository) ? "no model takes requests; the log says why"
+                                                                : "the models are loading");
+    return STATUS_UNAVAILABLE;
 }
 
-static void note_usable(const Model *model, void *found) {
-    *(bool *)found |= model_is_usable(model);
+Status answer_ready(Exchange *exchange) {
+    return answer_readiness(exchange, service_is_ready(exchange->service));
 }
 
-/* A platform that deploys one model must not take an endpoint whose model is broken for a healthy one. */
+/* The platforms that ask this deploy one model, so they need it also under --model-control. */
 Status answer_ping(Exchange *exchange) {
-    bool found = false;
-    repository_visit(exchange->service->repository, NULL, note_usable, &found);
-    if (found)
-        return answer_ready(exchange);
-    return answer_text(exchange, STATUS_UNAVAILABLE, "{\"ready\":false,\"error\":\"no model has loaded\"}\n");
+    Service *service = exchange->service;
+    return answer_readiness(exchange,
+                            service_is_ready(service) && repository_can_answer(service->repository));
 }
 
 Status answer_metrics(Exchange *exchange) {

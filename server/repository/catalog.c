@@ -1,6 +1,8 @@
 #include "server/repository/catalog.h"
+#include "config/triton_config.h"
 #include "server/base/log.h"
-#include "server/repository/fingerprint.h"
+
+enum { OMISSION_GRACE_MS = 5000, DEPARTED_KEPT_MS = 60000 };
 
 size_t catalog_position(const Repository *repository, const char *name, bool *found) {
     size_t low = 0, high = repository->model_count;
@@ -20,6 +22,35 @@ size_t catalog_position(const Repository *repository, const char *name, bool *fo
     return low;
 }
 
+static ModelSettings *departed_settings(const Repository *repository, const char *name) {
+    for (Departed *departed = repository->departed; departed; departed = departed->next)
+        if (strcmp(departed->name, name) == 0)
+            return &departed->settings;
+    return NULL;
+}
+
+void catalog_forget_departed(Repository *repository, int64_t time) {
+    Departed **link = &repository->departed;
+    while (*link && (*link)->time >= time)
+        link = &(*link)->next;
+    for (Departed *old; (old = *link); free(old)) {
+        *link = old->next;
+        model_settings_free(&old->settings);
+        free(old->name);
+    }
+}
+
+/* Takes the model's name and settings. */
+static void remember_departed(Repository *repository, Model *model) {
+    Departed *departed = model->settings.stated ? malloc(sizeof *departed) : NULL;
+    if (!departed)
+        return;
+    *departed = (Departed){model->name, model->settings, onnxd_now(), repository->departed};
+    repository->departed = departed;
+    model->name = NULL;
+    model->settings = (ModelSettings){0};
+}
+
 /* These two are called under the lock, and return NULL without memory. */
 static Model *find_or_add_model(Repository *repository, const char *name) {
     bool found;
@@ -36,6 +67,12 @@ static Model *find_or_add_model(Repository *repository, const char *name) {
         return NULL;
     }
     model->settings_known = true;
+    ModelSettings *former = departed_settings(repository, name);
+    if (former) {
+        model->settings = *former;
+        model->omission_since = onnxd_now();
+        *former = (ModelSettings){0};
+    }
     memmove(models + position + 1, models + position,
             (repository->model_count++ - position) * sizeof *models);
     return models[position] = model;
@@ -65,36 +102,54 @@ static void record_version(Scan *scan, Version *version, Found *found) {
                     version->source.path, version->number, found->name);
         return;
     }
-    free(version->source.path);
+    source_free(&version->source);
     version->source = found->source;
-    found->source.path = NULL;
-    uint64_t fingerprint = source_fingerprint(&version->source);
+    found->source = (Source){0};
+    uint64_t fingerprint = version_fingerprint(version);
     version->settled = fingerprint == version->seen;
+    if (!version->settled)
+        version->seen_since = onnxd_now();
     version->seen = fingerprint;
     version->scans_missing = 0;
+}
+
+/* A pin must outlast the moment between the deletion of its file and the writing of the next. */
+static bool omission_may_pass(Model *model, const ModelSettings *settings, bool is_news) {
+    if (!model_settings_omit(settings, model_latest_settings(model)))
+        return false;
+    if (is_news || !model->omission_since)
+        model->omission_since = onnxd_now();
+    return onnxd_now() - model->omission_since < OMISSION_GRACE_MS * NS_PER_MS;
 }
 
 /* Broken settings leave the old ones in force. A model that is not yet served waits for good ones, since the
  * defaults might expose a version that they hold back. Refused ones are read again at each scan, because the
  * cause may pass, as a lack of memory or of permission does. */
-static void record_settings(Repository *repository, Model *model, const char *path) {
-    uint64_t fingerprint = file_fingerprint(path);
-    if (fingerprint == model->settings_fingerprint && !model->settings_refused)
-        return;
+static void record_settings(Repository *repository, Model *model, const Found *found, bool patient) {
+    uint64_t fingerprint = file_fingerprint(found->settings_path) + file_fingerprint(found->triton_path);
     bool is_news = fingerprint != model->settings_fingerprint;
+    if (!is_news && !model->settings_refused && !model->omission_since)
+        return;
     model->settings_fingerprint = fingerprint;
-    ModelSettings settings = {0};
+    ModelSettings settings;
     Complaint complaint;
-    bool good = !fingerprint || model_settings_read(path, &settings, &complaint);
+    bool good = model_settings_read(found->settings_path, found->triton_path, &settings, &complaint);
+    if (good && patient && omission_may_pass(model, &settings, is_news)) {
+        model_settings_free(&settings);
+        return;
+    }
+    model->omission_since = 0;
     model->settings_refused = !good;
     if (good || is_news)
         model->settings_known = good || model_is_usable(model);
+    repository->scan_is_stale |= good && model_latest_settings(model)->file_name && !settings.file_name;
     model_settings_free(good ? &model->next_settings : &settings);
     if (good) {
         model->next_settings = settings;
         model->has_next_settings = true;
     } else if (is_news) {
-        log_message(LOG_ERROR, "the settings of '%s' are refused: %s", model->name, complaint.text);
+        log_message(LOG_ERROR, "the settings of '%s' in %s are refused: %s", model->name,
+                    path_folder(found->settings_path).text, complaint.text);
     }
     pthread_mutex_lock(&repository->lock);
     free(model->settings_problem);
@@ -102,23 +157,39 @@ static void record_settings(Repository *repository, Model *model, const char *pa
     pthread_mutex_unlock(&repository->lock);
 }
 
-static void record_scan(Repository *repository, Scan *scan) {
+/* While config.pbtxt is broken or names no file, the last name holds, until record_settings drops it. */
+static Path stated_file(Scan *scan, const char *name, const char *triton_path) {
+    const Repository *repository = scan->user;
+    ModelSettings fresh = {.stated = STATED_POLICY}; /* so that only the name is read */
+    Complaint complaint;
+    bool known, good = !is_file(triton_path) || triton_config_read(triton_path, &fresh, &complaint);
+    size_t position = catalog_position(repository, name, &known);
+    const ModelSettings *last =
+        known ? model_latest_settings(repository->models[position]) : departed_settings(repository, name);
+    Path file = path_format("%s", fresh.file_name ?: last && last->file_name ? last->file_name : "");
+    if (!good && !known)
+        scan_notice(scan, "%s: %s", triton_path, complaint.text);
+    model_settings_free(&fresh);
+    return file;
+}
+
+static void record_scan(Repository *repository, Scan *scan, bool patient) {
     for (size_t i = 0; i < repository->model_count; i++)
         for (Version *version = repository->models[i]->versions; version; version = version->next)
             version->scans_missing += version->scans_missing < INT_MAX;
-    Found *found = (Found *)scan->found.data;
-    for (size_t i = 0; i < scan->found.size / sizeof *found; i++) {
+    for (size_t i = 0; i < scan_count(scan); i++) {
+        Found *found = scan_item(scan, i);
         pthread_mutex_lock(&repository->lock);
-        Model *model = find_or_add_model(repository, found[i].name);
-        Version *version = model ? find_or_add_version(model, found[i].number) : NULL;
+        Model *model = find_or_add_model(repository, found->name);
+        Version *version = model ? find_or_add_version(model, found->number) : NULL;
         pthread_mutex_unlock(&repository->lock);
         bool first_of_model = version;
         for (const Version *other = version ? model->versions : NULL; other; other = other->next)
             first_of_model &= other->scans_missing > 0;
         if (first_of_model)
-            record_settings(repository, model, found[i].settings_path);
+            record_settings(repository, model, found, patient);
         if (version)
-            record_version(scan, version, &found[i]);
+            record_version(scan, version, found);
     }
 }
 
@@ -136,16 +207,24 @@ static void log_notices(Repository *repository, Scan *scan) {
     scan->notices = old;
 }
 
-onnxd_error *catalog_scan(Repository *repository) {
-    Scan scan;
+static onnxd_error *scan_once(Repository *repository, bool patient) {
+    Scan scan = {stated_file, repository};
     onnxd_error *error = scan_disk(repository->settings, &scan);
+    repository->unreadable = error;
+    repository->scan_is_stale = false;
     if (!error)
-        record_scan(repository, &scan);
-    else if (repository->ready)
+        record_scan(repository, &scan, patient);
+    else if (repository->started)
         scan_notice(&scan, "%s; the models stay as they are", onnxd_error_message(error));
     log_notices(repository, &scan);
     scan_free(&scan);
     return error;
+}
+
+onnxd_error *catalog_scan(Repository *repository, bool patient) {
+    catalog_forget_departed(repository, patient ? onnxd_now() - DEPARTED_KEPT_MS * NS_PER_MS : INT64_MAX);
+    TRY(scan_once(repository, patient));
+    return repository->scan_is_stale ? scan_once(repository, patient) : NULL;
 }
 
 void catalog_remove_version(Repository *repository, Version *version) {
@@ -167,6 +246,7 @@ void catalog_remove_model(Repository *repository, size_t position) {
     pthread_mutex_unlock(&repository->lock);
     while (model->versions)
         catalog_remove_version(repository, model->versions);
+    remember_departed(repository, model);
     model_settings_free(&model->settings);
     model_settings_free(&model->next_settings);
     free(model->settings_problem);

@@ -4,6 +4,15 @@
 #define SERVER_REPOSITORY_CATALOG_H
 
 #include "server/repository/repository.h"
+#include "server/repository/scan.h"
+
+/* The settings of a model that has left the disk, kept in case its folder is being copied anew. */
+typedef struct Departed {
+    char *name;
+    ModelSettings settings;
+    int64_t time;
+    struct Departed *next; /* the one that left before it */
+} Departed;
 
 struct Repository {
     const Settings *settings;
@@ -20,22 +29,38 @@ struct Repository {
     Waiter *waiters;
     uint64_t use_clock;
     bool rescan_wanted;
-    atomic_bool ready, stopping;
+    atomic_bool started, stopping;
+    atomic_bool unreadable; /* the latest scan failed */
 
     pthread_t watcher;
     bool watching;
-    TextList notices; /* those of the last scan, which have been logged */
+    Departed *departed;
+    bool scan_is_stale; /* it went by a file name that the settings have since dropped */
+    TextList notices;   /* those of the last scan, which have been logged */
 };
 
 /* Where the model of that name is, or would be. */
 size_t catalog_position(const Repository *repository, const char *name, bool *found);
-/* Scans the disk and records what is there. If that fails, nothing changes. */
-onnxd_error *catalog_scan(Repository *repository);
+/* Scans the disk and records what is there. If that fails, nothing changes. A `patient` scan allows for
+ * settings that are being written anew. */
+onnxd_error *catalog_scan(Repository *repository, bool patient);
+/* Forgets the models that left before that time. */
+void catalog_forget_departed(Repository *repository, int64_t time);
 void catalog_remove_version(Repository *repository, Version *version);
 void catalog_remove_model(Repository *repository, size_t position);
 
+/* The latest good settings, which may not be in force yet. */
+static inline const ModelSettings *model_latest_settings(const Model *model) {
+    return model->has_next_settings ? &model->next_settings : &model->settings;
+}
+
+/* Of the files that the version is known to depend on. Never 0. */
+uint64_t version_fingerprint(const Version *version);
+
 /* Loads the version's file, and swaps it in if it is good. Returns false if the file changed meanwhile. */
 bool loader_load(Repository *repository, Version *version);
+/* Puts the version on standby, if its file is a whole model as far as a glance can tell. */
+void loader_stand_by(Repository *repository, Version *version);
 /* Enters a state that has no instance. `problem` may be NULL. */
 void loader_unload(Repository *repository, Version *version, VersionState state, const char *problem);
 

@@ -1,13 +1,9 @@
 #include "server/repository/fingerprint.h"
+#include "server/repository/unfinished.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
-
-typedef struct {
-    uint64_t fingerprint;
-    size_t model_bytes;
-} Survey;
 
 static uint64_t fingerprint_of(const struct stat *status) {
     const uint64_t parts[] = {status->st_dev,         status->st_ino,          status->st_size,
@@ -26,60 +22,68 @@ uint64_t file_fingerprint(const char *path) {
     return stat(path, &status) == 0 ? fingerprint_of(&status) | 1 : 0;
 }
 
-Path source_folder(const Source *source) {
-    const char *slash = strrchr(source->path, '/');
-    return slash ? path_format("%.*s", (int)(slash + 1 - source->path), source->path) : path_format(".");
+/* Fingerprints are summed, so the order of files does not matter. */
+onnxd_error *watch_list_add(WatchList *list, const char *path) {
+    if (!text_list_add(&list->paths, path, strlen(path)))
+        return out_of_memory();
+    list->fingerprint += file_fingerprint(path);
+    onnxd_error *error = file_check_finished(path, list->quiet_ns);
+    list->unfinished = error;
+    return error;
 }
 
-static bool matches_any(const char *name, const char *const *patterns) {
-    while (*patterns && fnmatch(*patterns, name, FNM_CASEFOLD) != 0)
-        patterns++;
-    return *patterns;
+uint64_t watch_list_survey(const WatchList *list) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < list->paths.count; i++)
+        sum += file_fingerprint(list->paths.items[i]);
+    return sum;
 }
 
-/* The file itself, or weights as exporters name them: m.onnx.data, m.onnx_data, m.data, m.bin. */
-static bool is_named_after(const char *name, onnxd_string stem) {
-    static const char *const weights[] = {".onnx[._]data*", ".data", ".bin", ".weights", NULL};
-    return strncmp(name, stem.data, stem.size) == 0 &&
-           (strcmp(name, stem.data) == 0 || matches_any(name + stem.size, weights));
+void watch_list_free(WatchList *list) {
+    text_list_free(&list->paths);
+    *list = (WatchList){0};
 }
 
-static bool could_be_model_data(const char *name) {
-    static const char *const others[] = {".*",      "*.onnx", "*.json", "*.log", "*.txt", "*.md",
-                                         "*.pbtxt", "*.tmp",  "*.part", "*~",    NULL};
-    return !matches_any(name, others);
-}
-
-/* Fingerprints are summed, so the order of a folder's entries does not matter. */
-static void survey_folder(const char *folder, const Source *source, bool is_test_data, Survey *survey) {
+/* Adds up what `measure` says of each entry whose name matches. */
+static uint64_t sum_folder(const char *folder, const char *pattern, uint64_t (*measure)(const char *path)) {
+    uint64_t sum = 0;
     DIR *listing = opendir(folder);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        bool is_model = !is_test_data && is_named_after(entry->d_name, path_stem(source->path));
-        struct stat status;
-        if (!(is_model || (source->owns_folder && could_be_model_data(entry->d_name))) ||
-            fstatat(dirfd(listing), entry->d_name, &status, 0) != 0)
-            continue;
-        if (S_ISREG(status.st_mode)) {
-            survey->fingerprint += fingerprint_of(&status);
-            survey->model_bytes += is_model ? status.st_size : 0;
-        } else if (!is_test_data && fnmatch("test_data_set_*", entry->d_name, 0) == 0) {
-            survey_folder(path_format("%s/%s", folder, entry->d_name).text, source, true, survey);
-        }
-    }
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (fnmatch(pattern, entry->d_name, FNM_PERIOD) == 0)
+            sum += measure(path_format("%s/%s", folder, entry->d_name).text);
     if (listing)
         closedir(listing);
+    return sum;
 }
 
-static Survey survey_source(const Source *source) {
-    Survey survey = {file_fingerprint(source->path)};
-    survey_folder(source_folder(source).text, source, false, &survey);
-    return survey;
+static uint64_t data_set_fingerprint(const char *folder) {
+    return sum_folder(folder, "*.pb", file_fingerprint);
 }
 
 uint64_t source_fingerprint(const Source *source) {
-    return survey_source(source).fingerprint | 1;
+    uint64_t sum = file_fingerprint(source->path);
+    if (source->owns_folder)
+        sum += sum_folder(path_folder(source->path).text, "test_data_set_*", data_set_fingerprint);
+    return sum;
+}
+
+static size_t file_size(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
 }
 
 size_t source_size(const Source *source) {
-    return survey_source(source).model_bytes;
+    static const char *const endings[] = {".onnx.data", ".onnx_data", ".data", ".bin", ".weights"};
+    onnxd_string stem = path_stem(source->path);
+    int length = (int)(stem.data + stem.size - source->path);
+    size_t size = file_size(source->path);
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        Path weights = path_format("%.*s%s", length, source->path, endings[i]);
+        size += strcmp(weights.text, source->path) == 0 ? 0 : file_size(weights.text);
+    }
+    /* Large exports go on in m.onnx_data_1, and so on. */
+    for (size_t part = 1, bytes; (bytes = file_size(path_format("%s_data_%zu", source->path, part).text));
+         part++)
+        size += bytes;
+    return size;
 }

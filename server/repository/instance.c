@@ -1,5 +1,5 @@
 #include "server/repository/instance.h"
-#include "server/repository/fingerprint.h"
+#include "engine/ir/format/read.h"
 #include "server/repository/sample.h"
 #include "server/repository/self_test.h"
 
@@ -53,45 +53,125 @@ static bool takes_any_row_count(const onnxd_signature *signature) {
     return true;
 }
 
-/* Made-up inputs may not suit the model, which says nothing against it. They get no more than a request
- * would. */
-static onnxd_error *warm_up(onnxd_model *model, const LoadOptions *options) {
-    int64_t time = smaller(options->timeout ?: INT64_MAX, WARM_UP_MS * NS_PER_MS);
-    onnxd_run_options how = {.deadline = onnxd_now() + time};
+static int64_t warm_up_time(const LoadOptions *options) {
+    return (int64_t)smaller(options->timeout ?: INT64_MAX, WARM_UP_MS * NS_PER_MS);
+}
+
+/* Made-up inputs may not suit the model, which by itself says nothing against it. They get no more than a
+ * request would. */
+static onnxd_error *warm_up(Instance *instance, const LoadOptions *options) {
+    onnxd_run_options how = {.deadline = onnxd_now() + warm_up_time(options)};
     Values inputs = {0};
     TRY(onnxd_budget_new(options->request_limit, options->memory, &how.budget));
-    onnxd_error_free(sample_that_runs(model, &how, &inputs));
+    onnxd_error *refusal = sample_that_runs(instance->model, &how, &inputs);
+    instance->unproven = refusal;
+    onnxd_error_free(refusal);
     values_free(&inputs);
     onnxd_budget_release(how.budget);
     return NULL;
 }
 
-static onnxd_error *try_out(onnxd_model *model, const Source *source, const LoadOptions *options) {
-    SelfTest test = {model, NULL, options->timeout, options->tolerance, options->stop};
+static onnxd_error *try_out(Instance *instance, const Source *source, const LoadOptions *options) {
+    SelfTest test = {instance->model, NULL, options->timeout, options->tolerance, options->stop};
     TRY(onnxd_budget_new(onnxd_system_memory() / 4, options->memory, &test.budget));
     size_t sets = 0;
-    onnxd_error *error = source->owns_folder ? self_test(&test, source_folder(source).text, &sets) : NULL;
+    onnxd_error *error = source->owns_folder ? self_test(&test, path_folder(source->path).text, &sets) : NULL;
     onnxd_budget_release(test.budget);
-    return error || sets ? error : warm_up(model, options);
+    return error || sets ? error : warm_up(instance, options);
 }
 
-static onnxd_error *load(const Source *source, const LoadOptions *options, Instance *instance) {
+/* Runs the test's model on one sample of a signature that may be another model's, matching inputs by name. */
+static onnxd_error *run_sample(const SelfTest *test, const onnxd_signature *sampled, size_t index) {
+    const onnxd_signature *own = onnxd_model_signature(test->model);
+    Values sample = {0}, inputs = {0}, outputs = {0};
+    onnxd_error *error =
+        sample_at(index, sampled, test->budget, &sample) ?: values_new(own->input_count, &inputs);
+    for (size_t i = 0; !error && i < sample.count; i++) {
+        size_t port = port_find(own->inputs, own->input_count, string_of(sampled->inputs[i].name));
+        if (port < inputs.count && !inputs.items[port]) {
+            inputs.items[port] = sample.items[i];
+            sample.items[i] = NULL;
+        } else if (sample.items[i]) {
+            error = invalid("it has other inputs");
+        }
+    }
+    if (!error)
+        error = self_test_run(test, &inputs, &outputs);
+    values_free(&sample);
+    values_free(&inputs);
+    values_free(&outputs);
+    return error;
+}
+
+/* Returns the first failure, unless a sample is answered. A run that is out of time ends the search. */
+static onnxd_error *run_any_sample(const SelfTest *test, const onnxd_signature *sampled) {
+    onnxd_error *first = run_sample(test, sampled, 0);
+    bool timed_out = first && onnxd_error_code(first) == ONNXD_DEADLINE;
+    for (size_t i = 1; first && !timed_out && i < SAMPLE_COUNT; i++) {
+        onnxd_error *error = run_sample(test, sampled, i);
+        if (!error) {
+            onnxd_error_free(first);
+            return NULL;
+        }
+        timed_out = onnxd_error_code(error) == ONNXD_DEADLINE;
+        onnxd_error_free(error);
+    }
+    return first;
+}
+
+/* The instance gets all the time that a request would, since slow is not broken. */
+static onnxd_error *compare(SelfTest *test, const Instance *instance, const LoadOptions *options) {
+    const onnxd_signature *sampled = onnxd_model_signature(instance->model);
+    onnxd_error *error = run_any_sample(test, sampled);
+    if (error) {
+        onnxd_error_free(error);
+        return NULL;
+    }
+    test->model = instance->model;
+    test->timeout = options->timeout ?: test->timeout;
+    error = run_any_sample(test, sampled);
+    if (!error || options->timeout || onnxd_error_code(error) != ONNXD_DEADLINE)
+        return error;
+    onnxd_error_free(error);
+    return NULL;
+}
+
+onnxd_error *instance_compare(const Instance *instance, const Instance *witness, const LoadOptions *options) {
+    SelfTest test = {witness->model, NULL, warm_up_time(options), 0, options->stop};
+    TRY(onnxd_budget_new(options->request_limit, options->memory, &test.budget));
+    onnxd_error *error = compare(&test, instance, options);
+    onnxd_budget_release(test.budget);
+    return onnxd_error_wrap(error,
+                            "it fails on warm-up inputs that its predecessor answers (if it needs real "
+                            "ones, put a test_data_set_0 in its folder)");
+}
+
+static onnxd_error *watch_file(void *files, const char *path) {
+    return watch_list_add(files, path);
+}
+
+static onnxd_error *load(const Source *source, const LoadOptions *options, WatchList *files,
+                         Instance *instance) {
+    onnxd_graph *graph;
+    TRY(watch_list_add(files, source->path));
     TRY(charge(instance, source_size(source)));
-    TRY(onnxd_model_load(options->engine, source->path, &instance->model));
+    TRY(graph_read_observed(source->path, (FileObserver){watch_file, files}, &graph));
+    TRY(onnxd_model_compile(options->engine, graph, &instance->model));
     TRY(charge(instance, onnxd_model_memory(instance->model)));
     instance->takes_any_row_count = takes_any_row_count(onnxd_model_signature(instance->model));
     instance->keeps_rows_apart =
         instance->takes_any_row_count && !onnxd_model_batching_obstacle(instance->model);
-    return try_out(instance->model, source, options);
+    return try_out(instance, source, options);
 }
 
-onnxd_error *instance_load(const Source *source, const LoadOptions *options, Instance **instance) {
+onnxd_error *instance_load(const Source *source, const LoadOptions *options, WatchList *files,
+                           Instance **instance) {
     Instance *self = calloc(1, sizeof *self);
     if (!self)
         return out_of_memory();
     self->references = 1;
     onnxd_error *error =
-        onnxd_budget_new(SIZE_MAX, options->memory, &self->memory) ?: load(source, options, self);
+        onnxd_budget_new(SIZE_MAX, options->memory, &self->memory) ?: load(source, options, files, self);
     if (error) {
         instance_release(self);
         return error;

@@ -2,7 +2,7 @@
 #ifndef SERVER_REPOSITORY_INSTANCE_H
 #define SERVER_REPOSITORY_INSTANCE_H
 
-#include "server/repository/scan.h"
+#include "server/repository/fingerprint.h"
 
 #include <stdatomic.h>
 
@@ -11,6 +11,7 @@ typedef struct {
     onnxd_model *model;
     bool takes_any_row_count; /* its inputs could be joined along axis 0 */
     bool keeps_rows_apart;    /* and that would change no answer */
+    bool unproven;            /* it has no test data, and its warm-up failed */
     onnxd_budget *memory; /* its own, since a worker may drop the last reference after the service is gone */
     size_t charged;
 } Instance;
@@ -24,8 +25,11 @@ typedef struct {
     const atomic_bool *stop; /* gives up the test data once it is set */
 } LoadOptions;
 
-/* ONNXD_NO_MEMORY means that it may fit later. */
-onnxd_error *instance_load(const Source *source, const LoadOptions *options, Instance **instance);
+/* ONNXD_NO_MEMORY means that it may fit later. `files` gains what it reads, also when it fails. */
+onnxd_error *instance_load(const Source *source, const LoadOptions *options, WatchList *files,
+                           Instance **instance);
+/* Fails if the instance answers none of the made-up inputs, while `witness` answers one of the same. */
+onnxd_error *instance_compare(const Instance *instance, const Instance *witness, const LoadOptions *options);
 Instance *instance_retain(Instance *instance);
 /* The last release gives the memory back to the system. */
 void instance_release(Instance *instance);

@@ -13,13 +13,15 @@ void version_release(Version *version) {
     pthread_mutex_destroy(&version->queue.lock);
     instance_release(version->instance);
     free(version->problem);
-    free(version->source.path);
+    source_free(&version->source);
+    watch_list_free(&version->files);
     free(version);
 }
 
 void target_release(Target *target) {
     instance_release(target->instance);
     version_release(target->version);
+    version_release(target->passed_over);
     *target = (Target){0};
 }
 
@@ -38,7 +40,7 @@ onnxd_error *repository_new(const Settings *settings, onnxd_engine *engine, onnx
         settings->model_memory_mb ? settings->model_memory_mb * MIB : onnxd_system_memory() / 3;
     pthread_mutex_init(&self->lock, NULL);
     condition_init(&self->wake);
-    TRY(catalog_scan(self));
+    TRY(catalog_scan(self, false));
     if (!self->model_count)
         log_message(LOG_WARNING, "no models yet: add DIR/<name>/<version>/model.onnx or DIR/<name>.onnx");
     return NULL;
@@ -58,6 +60,7 @@ void repository_free(Repository *repository) {
         pthread_join(repository->watcher, NULL);
     while (repository->model_count)
         catalog_remove_model(repository, repository->model_count - 1);
+    catalog_forget_departed(repository, INT64_MAX);
     free(repository->models);
     text_list_free(&repository->notices);
     pthread_mutex_destroy(&repository->lock);
@@ -65,8 +68,18 @@ void repository_free(Repository *repository) {
     free(repository);
 }
 
-bool repository_is_ready(Repository *repository) {
-    return repository->ready;
+bool repository_has_started(Repository *repository) {
+    return repository->started;
+}
+
+bool repository_can_answer(Repository *repository) {
+    bool found = false;
+    pthread_mutex_lock(&repository->lock);
+    for (size_t i = 0; i < repository->model_count && !found; i++)
+        for (const Version *version = repository->models[i]->versions; version; version = version->next)
+            found |= version->instance || (version_is_usable(version) && !repository->unreadable);
+    pthread_mutex_unlock(&repository->lock);
+    return found;
 }
 
 bool model_is_usable(const Model *model) {
@@ -123,8 +136,9 @@ bool target_complete(Repository *repository, Target *target, Failure *failure) {
         return fail(failure, STATUS_NOT_FOUND, "version %" PRId64 " is not served: %s", version->number,
                     version->model ? "the model's version policy leaves it out" : "it has been removed");
     if (version->state == VERSION_PENDING)
-        return fail(failure, STATUS_UNAVAILABLE, "model '%s' version %" PRId64 " is loading",
-                    version->model->name, version->number);
+        return fail(failure, STATUS_UNAVAILABLE, "model '%s' version %" PRId64 " is loading%s%s",
+                    version->model->name, version->number, version->problem ? ": " : "",
+                    version->problem ?: "");
     if (version->state == VERSION_FAILED)
         return fail(failure, STATUS_UNAVAILABLE, "model '%s' version %" PRId64 " failed to load: %s",
                     version->model->name, version->number, version->problem ?: "out of memory");
@@ -141,7 +155,8 @@ bool repository_resolve(Repository *repository, const ModelSpec *spec, Target *t
     pthread_mutex_lock(&repository->lock);
     size_t position = catalog_position(repository, spec->name, &found);
     Version *version = found ? model_select(repository->models[position], spec, failure) : NULL;
-    *target = (Target){version ? version_retain(version) : NULL};
+    *target =
+        (Target){version ? version_retain(version) : NULL, .takes_any_version = !spec_picks_version(spec)};
     bool usable = version && target_complete(repository, target, failure);
     pthread_mutex_unlock(&repository->lock);
     return found ? usable : fail_unknown_model(failure, spec->name);

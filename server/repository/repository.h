@@ -30,14 +30,17 @@ typedef struct Version {
     struct Model *model;  /* NULL once it is gone from the disk */
     VersionState state;
     Instance *instance; /* while it is serving */
-    char *problem;      /* why the latest load failed; an earlier one may still be serving */
+    char *problem;      /* for clients: why the latest load failed or waits; an earlier one may be serving */
     uint64_t last_used;
 
     /* The watcher's own. */
     Source source;
+    WatchList files;      /* of the latest load */
     uint64_t seen, tried; /* fingerprints: of the latest scan, and of the latest load or 0 */
-    bool settled;         /* the last two scans agree */
-    bool eligible;        /* on the disk, and allowed by the policy */
+    uint64_t unproven;    /* and of the files when they last failed their own warm-up */
+    int64_t seen_since;
+    bool settled;  /* the last two scans agree */
+    bool eligible; /* on the disk, and allowed by the policy */
     int scans_missing;
 } Version;
 
@@ -52,6 +55,7 @@ typedef struct Model {
     ModelSettings next_settings; /* take effect once the versions that they name have loaded */
     bool has_next_settings, settings_known, settings_refused;
     uint64_t settings_fingerprint;
+    int64_t omission_since; /* 0, or since when the files lack something that the settings have */
 } Model;
 
 enum { ANY_VERSION = -1 };
@@ -69,8 +73,10 @@ static inline bool spec_picks_version(const ModelSpec *spec) {
 /* What a request is served by. */
 typedef struct {
     Version *version;
-    Instance *instance; /* NULL for a version on standby, until repository_await has loaded it */
-    int64_t batch_rows; /* most rows in a merged batch; 0 if requests stay apart */
+    Instance *instance;     /* NULL for a version on standby, until repository_await has loaded it */
+    int64_t batch_rows;     /* most rows in a merged batch; 0 if requests stay apart */
+    bool takes_any_version; /* so repository_await may turn to a lower one, if this does not load */
+    Version *passed_over;   /* then the first, in whose queue the request has its place */
 } Target;
 
 typedef struct Waiter {
@@ -90,8 +96,10 @@ onnxd_error *repository_start(Repository *repository);
 /* When nobody waits any more. */
 void repository_free(Repository *repository);
 
-/* Whether every model found at the start has loaded or failed. */
-bool repository_is_ready(Repository *repository);
+/* Whether every model found at the start has been tried. */
+bool repository_has_started(Repository *repository);
+/* Whether any model takes requests. */
+bool repository_can_answer(Repository *repository);
 /* Release the target afterwards, also when it fails: it then names the version if there is one. */
 bool repository_resolve(Repository *repository, const ModelSpec *spec, Target *target, Failure *failure);
 bool fail_unknown_model(Failure *failure, const char *name);

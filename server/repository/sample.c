@@ -6,7 +6,7 @@ typedef struct {
 } Guess;
 
 /* Integers are 1 first, as an attention mask of zeros hides everything; 0 suits an index into one row. */
-static const Guess guesses[] = {{1, 1}, {1, 0}, {32, 1}, {224, 1}};
+static const Guess guesses[SAMPLE_COUNT] = {{1, 1}, {1, 0}, {32, 1}, {224, 1}};
 
 static onnxd_error *fill(onnxd_budget *budget, onnxd_value *tensor, Guess guess) {
     onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
@@ -61,24 +61,23 @@ static onnxd_error *sample_value(onnxd_budget *budget, const onnxd_port *port, G
     return error;
 }
 
-static onnxd_error *guess_inputs(const onnxd_signature *signature, onnxd_budget *budget, Guess guess,
-                                 Values *inputs) {
+onnxd_error *sample_at(size_t index, const onnxd_signature *signature, onnxd_budget *budget, Values *inputs) {
     TRY(values_new(signature->input_count, inputs));
     for (size_t i = 0; i < inputs->count; i++)
         if (port_is_required(&signature->inputs[i]))
-            TRY(sample_value(budget, &signature->inputs[i], guess, &inputs->items[i]));
+            TRY(sample_value(budget, &signature->inputs[i], guesses[index], &inputs->items[i]));
     return NULL;
 }
 
 onnxd_error *sample_inputs(const onnxd_signature *signature, onnxd_budget *budget, Values *inputs) {
-    return guess_inputs(signature, budget, guesses[0], inputs);
+    return sample_at(0, signature, budget, inputs);
 }
 
 onnxd_error *sample_that_runs(onnxd_model *model, const onnxd_run_options *how, Values *inputs) {
     onnxd_error *first = NULL;
     for (size_t i = 0; i < COUNT_OF(guesses); i++) {
         onnxd_run_options options = *how;
-        onnxd_error *error = guess_inputs(onnxd_model_signature(model), how->budget, guesses[i], inputs);
+        onnxd_error *error = sample_at(i, onnxd_model_signature(model), how->budget, inputs);
         options.inputs = inputs->items;
         if (!error)
             error = run_and_wait(model, &options, NULL);

@@ -10,4 +10,8 @@ onnxd_error *sample_inputs(const onnxd_signature *signature, onnxd_budget *budge
  * is that of the first try. `how` gives the budget and the deadline. */
 onnxd_error *sample_that_runs(onnxd_model *model, const onnxd_run_options *how, Values *inputs);
 
+/* The made-up inputs that sample_that_runs tries, by their index. */
+enum { SAMPLE_COUNT = 4 };
+onnxd_error *sample_at(size_t index, const onnxd_signature *signature, onnxd_budget *budget, Values *inputs);
+
 #endif

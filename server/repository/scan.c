@@ -1,22 +1,12 @@
 #include "server/repository/scan.h"
-#include "server/base/files.h"
 #include "server/base/words.h"
+#include "server/repository/layout.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
-
-static bool is_onnx(const char *name) {
-    const char *dot = strrchr(name, '.');
-    return dot && strcasecmp(dot, ".onnx") == 0;
-}
-
-onnxd_string path_stem(const char *path) {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path, *dot = strrchr(name, '.');
-    return (onnxd_string){name, dot && dot > name ? (size_t)(dot - name) : strlen(name)};
-}
 
 void scan_notice(Scan *scan, const char *format, ...) {
     char text[2 * PATH_MAX];
@@ -27,23 +17,27 @@ void scan_notice(Scan *scan, const char *format, ...) {
     text_list_add(&scan->notices, text, strlen(text));
 }
 
-static void add(Scan *scan, onnxd_string name, int64_t number, Source source, const char *settings_path) {
+/* Copies the texts. */
+static void add(Scan *scan, Found item) {
     Found *found = (Found *)buffer_reserve(&scan->found, sizeof *found);
     if (!found)
         return;
-    *found = (Found){strndup(name.data, name.size),
-                     strdup(settings_path),
-                     number,
-                     {strdup(source.path), source.owns_folder}};
+    *found = (Found){strdup(item.name),
+                     strdup(item.settings_path),
+                     strdup(item.triton_path),
+                     item.number,
+                     {strdup(item.source.path), strdup(item.source.folder), item.source.owns_folder}};
     scan->found.size += sizeof *found;
-    if (!scan->error && !(found->name && found->settings_path && found->source.path))
+    if (!scan->error && !(found->name && found->settings_path && found->triton_path && found->source.path &&
+                          found->source.folder))
         scan->error = out_of_memory();
 }
 
 static void add_lone_file(Scan *scan, char *path) {
     onnxd_string stem = path_stem(path);
+    Path name = path_format("%.*s", (int)stem.size, stem.data), folder = path_folder(path);
     Path settings = path_format("%.*s.onnxd.json", (int)(stem.data + stem.size - path), path);
-    add(scan, stem, 1, (Source){path, false}, settings.text);
+    add(scan, (Found){name.text, settings.text, "", 1, {path, folder.text, false}});
 }
 
 typedef struct {
@@ -75,58 +69,138 @@ static void listing_free(Listing listing) {
     free(listing.entries);
 }
 
-/* model.onnx, also where Triton (a folder of that name) and Hugging Face put it; else the only .onnx file. */
-static bool find_model_file(Scan *scan, const char *folder, Path *file) {
+/* model.onnx, also where Triton (a folder of that name) and Hugging Face put it. */
+static bool find_usual_file(const char *folder, Path *file) {
     static const char *const usual[] = {"model.onnx", "model.onnx/model.onnx", "onnx/model.onnx"};
     for (size_t i = 0; i < COUNT_OF(usual); i++)
         if (is_file((*file = path_format("%s/%s", folder, usual[i])).text))
             return true;
-    Listing listing = list_folder(scan, folder);
-    int candidates = 0;
-    for (int i = 0; i < listing.count; i++)
-        if (is_onnx(listing.entries[i]->d_name) && ++candidates)
-            *file = path_format("%s/%s", folder, listing.entries[i]->d_name);
-    listing_free(listing);
-    if (candidates > 1)
-        scan_notice(scan, "skipping %s: it has several .onnx files, and none is model.onnx", folder);
-    return candidates == 1 && is_file(file->text);
+    return false;
 }
 
-static bool is_foreign_config(const char *name) {
-    const char *dot = strrchr(name, '.');
-    return dot && (strcmp(dot, ".pbtxt") == 0 || strcmp(dot, ".config") == 0 || strcmp(dot, ".conf") == 0);
+/* Returns how many there are. */
+static int find_onnx_files(Scan *scan, const char *folder, Path *last) {
+    Listing listing = list_folder(scan, folder);
+    int count = 0;
+    for (int i = 0; i < listing.count; i++)
+        if (has_onnx_extension(listing.entries[i]->d_name) && ++count)
+            *last = path_format("%s/%s", folder, listing.entries[i]->d_name);
+    listing_free(listing);
+    if (count > 1)
+        scan_notice(scan, "skipping %s: it has several .onnx files, and none is model.onnx", folder);
+    return count;
+}
+
+/* The file that is stated, and then no other; or model.onnx; or the only .onnx file. */
+static bool find_model_file(Scan *scan, const char *folder, const char *stated, Path *file) {
+    if (*stated)
+        return is_file((*file = path_format("%s/%s", folder, stated)).text) ||
+               is_file((*file = path_format("%s/%s/model.onnx", folder, stated)).text);
+    if (find_usual_file(folder, file))
+        return true;
+    int count = find_onnx_files(scan, folder, file)
+                    ?: find_onnx_files(scan, path_format("%s/onnx", folder).text, file);
+    return count == 1 && is_file(file->text);
 }
 
 static void notice_foreign_config(Scan *scan, const char *path) {
-    scan_notice(scan, "skipping %s: onnxd does not read TensorFlow Serving's or Triton's configuration",
-                path);
+    const char *dot = strrchr(basename(path), '.');
+    if (dot && (strcmp(dot, ".pbtxt") == 0 || strcmp(dot, ".config") == 0 || strcmp(dot, ".conf") == 0))
+        scan_notice(scan,
+                    "skipping %s: of other servers' configuration, onnxd reads only a model's config.pbtxt",
+                    path);
 }
 
-static void scan_model_folder(Scan *scan, const char *folder, const char *name) {
-    Path settings = path_format("%s/onnxd.json", folder), file;
+static void scan_model_folder(Scan *scan, const char *folder, const char *model_name) {
+    Path name = path_format("%s", model_name), settings = path_format("%s/onnxd.json", folder),
+         triton = path_format("%s/config.pbtxt", folder), path, file;
+    Path stated = scan->stated_file(scan, model_name, triton.text);
+    Found found = {name.text, settings.text, triton.text, 1, {file.text, path.text, true}};
     Listing listing = list_folder(scan, folder);
     for (int i = 0; i < listing.count; i++) {
         const char *entry = listing.entries[i]->d_name;
-        Path path = path_format("%s/%s", folder, entry);
-        int64_t number = digits_read(string_of(entry));
-        bool is_version = number >= 0;
-        if (is_version && find_model_file(scan, path.text, &file))
-            add(scan, string_of(name), number, (Source){file.text, true}, settings.text);
-        else if (is_foreign_config(entry))
-            notice_foreign_config(scan, path.text);
+        path = path_format("%s/%s", folder, entry);
+        found.number = digits_read(string_of(entry));
+        bool is_version = found.number >= 0;
+        if (is_version && find_model_file(scan, path.text, stated.text, &file))
+            add(scan, found);
         else if (is_version ||
                  (entry[0] == 'v' && entry[1] >= '0' && entry[1] <= '9' && is_folder(path.text)))
-            scan_notice(scan, "skipping %s: a version is a folder named by a number, with a model.onnx",
-                        path.text);
+            scan_notice(scan, "skipping %s: a version is a folder named by a number, with a %s", path.text,
+                        *stated.text ? stated.text : "model.onnx");
+        else if (strcmp(path.text, triton.text) != 0)
+            notice_foreign_config(scan, path.text);
     }
     listing_free(listing);
-    if (find_model_file(scan, folder, &file))
-        add(scan, string_of(name), 1, (Source){file.text, true}, settings.text);
+    path = path_format("%s", folder);
+    found.number = 1;
+    if (find_model_file(scan, folder, stated.text, &file))
+        add(scan, found);
+}
+
+static onnxd_error *take_error(Scan *scan) {
+    onnxd_error *error = scan->error ?: buffer_check(&scan->found);
+    scan->error = NULL;
+    return error;
+}
+
+/* A failure must not rename the root's models, so it fails the scan. */
+static void end_probe(Scan *scan, Scan *probe) {
+    onnxd_error *error = take_error(probe);
+    if (scan->error)
+        onnxd_error_free(error);
+    else
+        scan->error = error;
+    scan_free(probe);
+}
+
+/* Whether a subfolder holds a model that would be lost if the root were one model's. */
+static bool holds_named_model(Scan *scan, const char *root, bool only_with_versions) {
+    Scan probe = {scan->stated_file, scan->user};
+    Listing listing = list_folder(scan, root);
+    bool holds = false;
+    for (int i = 0; i < listing.count && !holds; i++) {
+        const char *entry = listing.entries[i]->d_name;
+        Path path = path_format("%s/%s", root, entry);
+        if (digits_read(string_of(entry)) >= 0 || strcmp(entry, "onnx") == 0 || has_onnx_extension(entry) ||
+            !is_folder(path.text))
+            continue;
+        size_t first = scan_count(&probe);
+        scan_model_folder(&probe, path.text, entry);
+        holds = scan_count(&probe) > first && !probe.error &&
+                (!only_with_versions || strcmp(scan_item(&probe, first)->source.folder, path.text) != 0);
+    }
+    listing_free(listing);
+    end_probe(scan, &probe);
+    return holds;
+}
+
+/* A lone file of another name is another model, unless the folder's own files say otherwise. */
+static bool is_laid_out_as_model(Scan *scan, const char *root) {
+    Path file;
+    bool is_model = find_usual_file(root, &file) || is_file(path_format("%s/config.pbtxt", root).text);
+    Listing listing = list_folder(scan, root);
+    for (int i = 0; i < listing.count; i++) {
+        const char *entry = listing.entries[i]->d_name;
+        is_model |= digits_read(string_of(entry)) >= 0 && is_folder(path_format("%s/%s", root, entry).text) &&
+                    find_model_file(scan, path_format("%s/%s", root, entry).text, "", &file);
+    }
+    listing_free(listing);
+    return is_model && !holds_named_model(scan, root, false);
+}
+
+static bool is_described_model(Scan *scan, const char *root) {
+    return folder_describes_model(root) && !holds_named_model(scan, root, true);
+}
+
+static bool has_found(const Scan *scan, const char *name) {
+    for (size_t i = 0; i < scan_count(scan) && !scan->error; i++)
+        if (strcmp(scan_item(scan, i)->name, name) == 0)
+            return true;
+    return false;
 }
 
 static void scan_repository(Scan *scan, const char *root, const char *only) {
-    if (!scan->error && access(root, R_OK | X_OK) != 0)
-        scan->error = file_error("read the model repository", root);
     Listing listing = list_folder(scan, root);
     for (int i = 0; i < listing.count; i++) {
         const char *entry = listing.entries[i]->d_name;
@@ -134,43 +208,73 @@ static void scan_repository(Scan *scan, const char *root, const char *only) {
         if (is_folder(path.text)) {
             if (!only || strcmp(entry, only) == 0)
                 scan_model_folder(scan, path.text, entry);
-        } else if (is_onnx(entry) && is_file(path.text)) {
+        } else if (has_onnx_extension(entry) && is_file(path.text)) {
             if (!only || string_is(path_stem(entry), only))
                 add_lone_file(scan, path.text);
-        } else if (is_foreign_config(entry)) {
+        } else if (!only) {
             notice_foreign_config(scan, path.text);
         }
     }
     listing_free(listing);
-    if (only && !scan->found.size)
-        scan_notice(scan, "%s has no model named '%s'", root, only);
+}
+
+static void scan_root(Scan *scan, const char *root, const char *only) {
+    size_t before = scan_count(scan);
+    if (!scan->error && access(root, R_OK | X_OK) != 0)
+        scan->error = file_error("read the model repository", root);
+    if (!only && is_described_model(scan, root))
+        scan_model_folder(scan, root, folder_model_name(root).text);
+    if (scan_count(scan) == before)
+        scan_repository(scan, root, only);
+}
+
+/* KServe mounts one model's folder, and gives its name. A folder of that name which is empty for the moment
+ * shows that the root is a repository. */
+static void scan_root_as(Scan *scan, const char *root, const char *name) {
+    if (!has_found(scan, name) && is_folder(root) && !is_folder(path_format("%s/%s", root, name).text) &&
+        (is_described_model(scan, root) || is_laid_out_as_model(scan, root)))
+        scan_model_folder(scan, root, name);
+}
+
+static void scan_roots_as(Scan *scan, const Settings *settings, const char *name) {
+    for (size_t i = 0; i < settings->arguments.count; i++)
+        scan_root_as(scan, settings->arguments.items[i], name);
+    if (settings->models)
+        scan_root_as(scan, settings->models, name);
+    if (!has_found(scan, name))
+        scan_notice(scan, "there is no model named '%s' (--model-name)", name);
 }
 
 onnxd_error *scan_disk(const Settings *settings, Scan *scan) {
-    *scan = (Scan){0};
     for (size_t i = 0; i < settings->arguments.count; i++) {
         char *path = settings->arguments.items[i];
         if (is_folder(path))
-            scan_repository(scan, path, settings->model_name);
+            scan_root(scan, path, settings->model_name);
         else if (is_file(path))
             add_lone_file(scan, path);
     }
     /* The image always names a repository, which someone who gives files need not mount. */
     if (settings->models && (!settings->arguments.count || is_folder(settings->models)))
-        scan_repository(scan, settings->models, settings->model_name);
+        scan_root(scan, settings->models, settings->model_name);
     else if (settings->models)
         scan_notice(scan, "the model repository %s does not exist", settings->models);
-    onnxd_error *error = scan->error ?: buffer_check(&scan->found);
-    scan->error = NULL;
-    return error;
+    if (settings->model_name)
+        scan_roots_as(scan, settings, settings->model_name);
+    return take_error(scan);
+}
+
+onnxd_error *scan_one_model(const char *folder, Scan *scan) {
+    scan_model_folder(scan, folder, "");
+    return take_error(scan);
 }
 
 void scan_free(Scan *scan) {
-    Found *found = (Found *)scan->found.data;
-    for (size_t i = 0; i < scan->found.size / sizeof *found; i++) {
-        free(found[i].name);
-        free(found[i].settings_path);
-        free(found[i].source.path);
+    for (size_t i = 0; i < scan_count(scan); i++) {
+        Found *found = scan_item(scan, i);
+        free(found->name);
+        free(found->settings_path);
+        free(found->triton_path);
+        source_free(&found->source);
     }
     buffer_free(&scan->found);
     text_list_free(&scan->notices);

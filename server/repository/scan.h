@@ -3,20 +3,20 @@
 #define SERVER_REPOSITORY_SCAN_H
 
 #include "config/settings.h"
-#include "server/base/buffer.h"
+#include "server/repository/source.h"
 
 typedef struct {
-    char *path;       /* of the .onnx file */
-    bool owns_folder; /* what lies beside it is its own: weights and test data */
-} Source;
-
-typedef struct {
-    char *name, *settings_path; /* the settings need not exist */
+    char *name;
+    char *settings_path, *triton_path; /* neither need exist, and a lone file has no second */
     int64_t number;
     Source source;
 } Found;
 
-typedef struct {
+typedef struct Scan {
+    /* The file that the model's settings name in each version's folder; empty if they name none. */
+    Path (*stated_file)(struct Scan *scan, const char *name, const char *triton_path);
+    void *user;
+
     Buffer found; /* of Found; where two have the same name and number, the first counts */
     TextList notices;
     onnxd_error *error;
@@ -24,12 +24,18 @@ typedef struct {
 
 /* Whether the paths that the settings give exist, and name no model twice. */
 onnxd_error *scan_check_settings(const Settings *settings);
-/* Call scan_free afterwards, also when it fails. */
+/* Set `stated_file` and `user`, and clear the rest. Call scan_free afterwards, also when they fail. */
 onnxd_error *scan_disk(const Settings *settings, Scan *scan);
+onnxd_error *scan_one_model(const char *folder, Scan *scan);
 void scan_free(Scan *scan);
 __attribute__((format(printf, 2, 3))) void scan_notice(Scan *scan, const char *format, ...);
 
-/* The name that a lone file is served under: its own, without folder and extension. */
-onnxd_string path_stem(const char *path);
+static inline size_t scan_count(const Scan *scan) {
+    return scan->found.size / sizeof(Found);
+}
+
+static inline Found *scan_item(const Scan *scan, size_t index) {
+    return (Found *)scan->found.data + index;
+}
 
 #endif

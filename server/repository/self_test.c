@@ -103,11 +103,13 @@ static void note_ending(void *user, onnxd_error *error) {
     pthread_mutex_unlock(&ending->lock);
 }
 
-static onnxd_error *run_unless_stopped(const SelfTest *test, const onnxd_run_options *options,
-                                       Values *outputs) {
+onnxd_error *self_test_run(const SelfTest *test, const Values *inputs, Values *outputs) {
     enum { CHECK_MS = 50 };
     onnxd_run *run;
-    TRY(onnxd_run_new(test->model, options, &run));
+    onnxd_run_options options = {.inputs = inputs->items,
+                                 .budget = test->budget,
+                                 .deadline = test->timeout ? onnxd_now() + test->timeout : 0};
+    TRY(onnxd_run_new(test->model, &options, &run));
     Ending ending = {PTHREAD_MUTEX_INITIALIZER};
     condition_init(&ending.wake);
     onnxd_run_submit(run, note_ending, &ending);
@@ -131,11 +133,8 @@ static onnxd_error *check_set(const SelfTest *test, const char *folder) {
     Values inputs = {0}, expected = {0}, actual = {0};
     onnxd_error *error = data_set_read_inputs(folder, signature, &inputs)
                              ?: data_set_read_outputs(folder, signature, &expected);
-    onnxd_run_options options = {.inputs = inputs.items,
-                                 .budget = test->budget,
-                                 .deadline = test->timeout ? onnxd_now() + test->timeout : 0};
     if (!error)
-        error = run_unless_stopped(test, &options, &actual);
+        error = self_test_run(test, &inputs, &actual);
     for (size_t i = 0; !error && i < expected.count; i++)
         if (expected.items[i])
             error = onnxd_error_wrap(compare(actual.items[i], expected.items[i], test->tolerance),

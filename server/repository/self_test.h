@@ -2,7 +2,7 @@
 #ifndef SERVER_REPOSITORY_SELF_TEST_H
 #define SERVER_REPOSITORY_SELF_TEST_H
 
-#include "server/base/common.h"
+#include "server/base/values.h"
 
 #include <stdatomic.h>
 
@@ -15,5 +15,7 @@ typedef struct {
 } SelfTest;
 
 onnxd_error *self_test(const SelfTest *test, const char *folder, size_t *set_count);
+/* One run of the test's model, within its budget and time. */
+onnxd_error *self_test_run(const SelfTest *test, const Values *inputs, Values *outputs);
 
 #endif

@@ -11,13 +11,6 @@ typedef struct {
     bool unsettled; /* something was left for the next scan */
 } Pass;
 
-static bool policy_allows(const ModelSettings *settings, int64_t number, int64_t higher_usable) {
-    for (size_t i = 0; i < settings->version_count; i++)
-        if (settings->versions[i] == number)
-            return true;
-    return !settings->version_count && (!settings->latest || higher_usable < settings->latest);
-}
-
 /* Lazy loading spares a version unless it takes over from a loaded one, which only a good file may do. */
 static bool can_stand_by(const Repository *repository, const Version *version) {
     for (const Version *lower = version; lower; lower = lower->next)
@@ -38,8 +31,7 @@ static bool refresh_version(const Pass *pass, Version *version) {
     if (version->tried == version->seen && (pass->patient || !version->problem))
         return true;
     if (version->state == VERSION_STANDBY || can_stand_by(repository, version)) {
-        version->tried = version->seen;
-        loader_unload(repository, version, VERSION_STANDBY, NULL);
+        loader_stand_by(repository, version);
         return true;
     }
     return (version->settled || !pass->patient) && !repository->stopping && loader_load(repository, version);
@@ -73,19 +65,20 @@ static void retire_versions(Pass *pass, Model *model, bool keep_working) {
 }
 
 static void update_model(Pass *pass, Model *model) {
-    const ModelSettings *settings = model->has_next_settings ? &model->next_settings : &model->settings;
+    const ModelSettings *settings = model_latest_settings(model);
     int64_t eligible = 0, usable = 0;
     bool settled = true, wanted = !model->unloaded;
     for (Version *version = model->versions; version; version = version->next) {
         version->eligible =
-            wanted && !version->scans_missing && policy_allows(settings, version->number, usable);
+            wanted && !version->scans_missing && model_settings_allow(settings, version->number, usable);
         if (!version->eligible)
             continue;
         settled &= refresh_version(pass, version);
+        pass->unsettled |= version->files.unfinished && version->problem && model->settings_known;
         eligible++;
         usable += version_is_usable(version);
     }
-    pass->unsettled |= !settled;
+    pass->unsettled |= !settled || model->omission_since;
     if (!settled)
         return;
     adopt_settings(pass->repository, model);
@@ -107,18 +100,47 @@ static bool update_models(Repository *repository, bool patient) {
 }
 
 static bool scan_and_update(Repository *repository, bool patient) {
-    onnxd_error *error = catalog_scan(repository);
+    onnxd_error *error = catalog_scan(repository, patient);
     onnxd_error_free(error);
     return !error && update_models(repository, patient);
 }
 
-static void serve_waiter(Repository *repository, Waiter *waiter) {
-    Version *version = waiter->target ? waiter->target->version : NULL;
-    if (version && version->model && version->state == VERSION_STANDBY)
+/* A load is dropped if the files change under it. */
+static void load_from_standby(Repository *repository, Version *version) {
+    enum { MOST_TRIES = 4 };
+    for (int tries = 0; tries < MOST_TRIES && version->model && version->state == VERSION_STANDBY; tries++)
         loader_load(repository, version);
-    if (version) {
+}
+
+/* Turns to the version that the request would have been given, had it been known that its own fails. */
+static bool fall_back(Pass *pass, Target *target) {
+    Model *model = target->version->model;
+    if (!model || target->version->instance)
+        return false;
+    update_model(pass, model); /* the policy may now allow a lower one */
+    Version *lower = model->versions;
+    while (lower && (lower->number >= target->version->number || !version_is_usable(lower)))
+        lower = lower->next;
+    if (!lower || !target->takes_any_version)
+        return false;
+    if (target->passed_over)
+        version_release(target->version);
+    else
+        target->passed_over = target->version;
+    target->version = version_retain(lower);
+    return true;
+}
+
+static void serve_waiter(Pass *pass, Waiter *waiter) {
+    Repository *repository = pass->repository;
+    Target *target = waiter->target;
+    if (target) {
+        do
+            load_from_standby(repository, target->version);
+        while (fall_back(pass, target));
         pthread_mutex_lock(&repository->lock);
-        target_complete(repository, waiter->target, waiter->failure);
+        if (target_complete(repository, target, waiter->failure) && !target->instance)
+            fail(waiter->failure, STATUS_UNAVAILABLE, "the model's files are changing; try again");
         pthread_mutex_unlock(&repository->lock);
     }
     waiter->ready(waiter);
@@ -150,16 +172,20 @@ static int64_t next_scan_time(const Repository *repository, bool soon) {
 void *watcher_main(void *user) {
     Repository *repository = user;
     int64_t next_scan = next_scan_time(repository, update_models(repository, false));
-    repository->ready = true;
+    repository->started = true;
     while (!repository->stopping) {
         bool rescan;
         Waiter *waiter = await_work(repository, next_scan, &rescan);
         if (!repository->stopping && (rescan || (next_scan && onnxd_now() >= next_scan)))
             next_scan = next_scan_time(repository, scan_and_update(repository, !rescan));
+        Pass pass = {repository, true};
         for (Waiter *next; waiter; waiter = next) {
             next = waiter->next;
-            serve_waiter(repository, waiter);
+            serve_waiter(&pass, waiter);
         }
+        int64_t soon = next_scan_time(repository, true);
+        if (pass.unsettled && (!next_scan || soon < next_scan))
+            next_scan = soon;
     }
     return NULL;
 }

@@ -92,7 +92,9 @@ void request_end_stage(Request *request, Stage stage, int64_t now) {
 
 void request_release_slot(Request *request) {
     if (request->holds_slot)
-        queue_of(request)->waiting--;
+        (request->target.passed_over ?: request->target.version)->queue.waiting--;
+    version_release(request->target.passed_over);
+    request->target.passed_over = NULL;
     request->holds_slot = false;
 }
 

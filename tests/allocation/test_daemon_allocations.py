@@ -49,7 +49,10 @@ def root(tmp_path):
 
 @pytest.fixture
 def daemon(root, allocator):
-    with GrpcDaemon("--models", root, *FLAGS, env=allocator.env, binary=FAILING_BINARY) as running:
+    with GrpcDaemon(
+        "--models", root, *FLAGS, env=allocator.env, binary=FAILING_BINARY, wait_ready=False
+    ) as running:
+        running.client.request("POST", "/admin/reload").ok()  # it has started, and has no model yet
         running.client.close()
         yield running
 

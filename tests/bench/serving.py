@@ -118,7 +118,7 @@ def reload_row(scratch, count):
     folder = Path(tempfile.mkdtemp(dir=scratch)) / "model"
     folder.mkdir()
     body, memory = save_body(scratch, inputs.series(1, 2)).read_bytes(), []
-    with Daemon("--models", folder.parent, "--poll-ms", 0) as daemon:
+    with Daemon("--models", folder.parent, "--poll-ms", 0, wait_ready=False) as daemon:
         for version in range(1, count + 1):
             (folder / str(version)).mkdir()
             os.link(model_path("lstm"), folder / str(version) / "model.onnx")

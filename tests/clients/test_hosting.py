@@ -58,7 +58,7 @@ def test_several_models_need_a_choice(root):
 
 def test_ping_fails_while_no_model_works(tmp_path):
     (tmp_path / "model.onnx").write_bytes(b"not a model")
-    with Daemon("--models", tmp_path) as daemon:
+    with Daemon("--models", tmp_path, "--model-control") as daemon:
         assert daemon.client.get("/ping").status == 503
         assert daemon.client.request("POST", "/invocations", ROWS).status == 503
 

@@ -32,7 +32,7 @@ def test_only_browsers_get_the_page_and_it_needs_no_key(tmp_path):
 
 
 def test_a_setting_turns_it_off(tmp_path):
-    with Daemon("--models", tmp_path, "--no-console") as daemon:
+    with Daemon("--models", tmp_path, "--no-console", wait_ready=False) as daemon:
         assert daemon.client.get("/", FROM_BROWSER).ok().json()["status"] == "alive"
 
 

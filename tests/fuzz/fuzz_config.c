@@ -1,7 +1,7 @@
 /* Flags, variables, the config file, a model's settings and key files.
  *
  * The first byte of an input chooses the command. Lines follow, of which those that begin with a capital are
- * variables and the rest arguments. After a form feed comes a file, which is read as each of the three kinds.
+ * variables and the rest arguments. After a form feed comes a file, which is read as each of the four kinds.
  */
 #include "config/model_settings.h"
 #include "config/table.h"
@@ -90,10 +90,10 @@ static void check_settings(CommandMask command, char *lines, bool has_file) {
     settings_free(&settings);
 }
 
-static void check_model_settings(void) {
+static void check_model_settings(const char *own_path, const char *triton_path) {
     ModelSettings settings;
     Complaint complaint = {""};
-    if (model_settings_read(file_path.text, &settings, &complaint)) {
+    if (model_settings_read(own_path, triton_path, &settings, &complaint)) {
         REQUIRE(settings.latest >= 0 && settings.max_batch >= 0 && settings.test_tolerance >= 0);
         REQUIRE(!settings.latest || !settings.version_count);
         for (size_t i = 0; i < settings.version_count; i++)
@@ -101,7 +101,7 @@ static void check_model_settings(void) {
         for (size_t i = 0; i < settings.label_count; i++)
             REQUIRE(settings.labels[i].name && settings.labels[i].version >= 0);
     } else {
-        REQUIRE(strstr(complaint.text, file_path.text));
+        REQUIRE(strstr(complaint.text, basename(file_path.text)));
     }
     model_settings_free(&settings);
 }
@@ -112,7 +112,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const uint8_t *end = data + size, *feed = memchr(data + 1, '\f', size - 1);
     if (feed) {
         REQUIRE(ftruncate(file, 0) == 0 && pwrite(file, feed + 1, end - feed - 1, 0) == end - feed - 1);
-        check_model_settings();
+        check_model_settings(file_path.text, NULL);
+        check_model_settings(NULL, file_path.text);
         check_keys(&(Settings){.api_keys_file = file_path.text, .admin_key_file = file_path.text});
     }
     char *lines = strndup((const char *)data + 1, (feed ?: end) - data - 1);

@@ -59,7 +59,7 @@ def test_layouts(tmp_path):
             "lone.v2",
         ]
         assert [amount(client, name) for name in names] == [0, 1, 2, 3, 4, 5, 6, 7, 50]
-        assert daemon.log.count("config.pbtxt") == daemon.log.count("v11") == 1
+        assert "config.pbtxt" not in daemon.log and daemon.log.count("v11") == 1
     tensorflow = {"ONNXD_MODELS": tmp_path / "absent", "MODEL_BASE_PATH": root, "MODEL_NAME": "b"}
     with Daemon(env=tensorflow) as daemon:
         assert daemon.client.get("/v1/models").json()["models"] == ["b"]
@@ -136,8 +136,9 @@ def test_policy_and_labels(tmp_path):
         put(tmp_path / f"m/{version}/model.onnx", plus(version))
     put(tmp_path / "m/4/model.onnx", b"broken")
     put(tmp_path / "m/onnxd.json", b'{"lables": {}}')
-    with Daemon("--models", tmp_path, "--poll-ms", 0) as daemon:
+    with Daemon("--models", tmp_path, "--poll-ms", 0, wait_ready=False) as daemon:
         client = daemon.client
+        reload(client)
 
         def served(settings):
             put(tmp_path / "m/onnxd.json", json.dumps(settings).encode())

@@ -1,0 +1,14 @@
+/* What a folder holds, as people and tools lay models out. */
+#ifndef SERVER_REPOSITORY_LAYOUT_H
+#define SERVER_REPOSITORY_LAYOUT_H
+
+#include "server/base/files.h"
+
+bool has_onnx_extension(const char *name);
+/* Whether its own files show that the folder is one model's: a tokenizer, a config with a model_type. */
+bool folder_describes_model(const char *folder);
+/* The name of the model that a folder is: its own, or for a snapshot in the Hugging Face cache that of its
+ * repository. */
+Path folder_model_name(const char *folder);
+
+#endif

@@ -1,0 +1,44 @@
+#include "server/repository/locate.h"
+#include "config/model_settings.h"
+#include "server/repository/scan.h"
+
+static Path stated_file(Scan *scan, const char *name, const char *triton_path) {
+    const ModelSettings *settings = scan->user;
+    (void)name, (void)triton_path;
+    return path_format("%s", settings->file_name ?: "");
+}
+
+static onnxd_error *choose_version(const Scan *scan, const ModelSettings *settings, Path *file) {
+    const Found *best = NULL;
+    for (size_t i = 0; i < scan_count(scan); i++) {
+        const Found *found = scan_item(scan, i);
+        if (model_settings_allow(settings, found->number, 0) && (!best || found->number > best->number))
+            best = found;
+    }
+    if (best) {
+        *file = path_format("%s", best->source.path);
+        return NULL;
+    }
+    if (scan_count(scan))
+        return invalid("its version policy leaves out every version that it has");
+    return invalid("this is a directory, and no model's own: %s",
+                   scan->notices.count ? scan->notices.items[0] : "it has no .onnx file and no version");
+}
+
+onnxd_error *model_locate(const char *path, Path *file) {
+    if (!is_folder(path)) {
+        *file = path_format("%s", path);
+        return NULL;
+    }
+    ModelSettings settings;
+    Complaint complaint;
+    Scan scan = {stated_file, &settings};
+    bool good = model_settings_read(path_format("%s/onnxd.json", path).text,
+                                    path_format("%s/config.pbtxt", path).text, &settings, &complaint);
+    onnxd_error *error = good ? scan_one_model(path, &scan) : invalid("%s", complaint.text);
+    if (!error)
+        error = choose_version(&scan, &settings, file);
+    scan_free(&scan);
+    model_settings_free(&settings);
+    return onnxd_error_wrap(error, "%s", path);
+}
