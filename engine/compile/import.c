@@ -2,7 +2,7 @@
  * subgraph reads into inputs of its node, and lowers each node as it arrives. */
 #include "engine/compile/import.h"
 
-#include "engine/op/lower.h"
+#include "engine/compile/half.h"
 
 /* Functions that call each other twice over grow exponentially. */
 #define MOST_INLINED_NODES 500000
@@ -36,10 +36,12 @@ static Status bind(Compiler *compiler, Scope *scope, const char *name, Edge *edg
 }
 
 /* Brings an edge of the scope around into a subgraph. A constant stays one. */
-static Status capture(Scope *scope, Edge *outer, Edge **inner) {
+static Status capture(Compiler *compiler, Scope *scope, Edge *outer, Edge **inner) {
     if (outer->constant)
         return graph_add_constant(scope->graph, outer->type, value_retain(outer->constant), inner);
-    TRY(graph_add_input(scope->graph, outer->name, outer->type, inner));
+    TRY(add_widened_input(compiler, scope->owner, scope->graph, outer->name, outer->type, inner));
+    if (!compiler->types_only)
+        TRY(widen_edge(compiler, scope->owner, &outer));
     TRY(node_set_input(scope->owner, scope->owner->input_count, outer));
     scope->graph->capture_count++;
     scope->owner->capture_count++;
@@ -55,7 +57,7 @@ static Status look_up(Compiler *compiler, Scope *scope, const char *name, Edge *
         return invalid_model("'%s' is not defined anywhere", name);
     TRY(look_up(compiler, scope->outer, name, edge));
     if (*edge)
-        TRY(capture(scope, *edge, edge));
+        TRY(capture(compiler, scope, *edge, edge));
     return bind(compiler, scope, name, *edge);
 }
 
@@ -139,7 +141,7 @@ static Status import_operator(Compiler *compiler, Scope *scope, const NodeDef *d
     Edge **results;
     TRY(ARENA_NEW(compiler->temporary, results, output_count));
     compiler->scope = scope;
-    TRY(lower_node(compiler, node, attributes, results));
+    TRY(lower_widened(compiler, node, attributes, results));
     for (size_t i = 0; i < output_count; i++)
         TRY(bind(compiler, scope, definition->outputs[i], results[i]));
     return OK;
@@ -185,7 +187,11 @@ static Status import_initializers(Compiler *compiler, Scope *scope, const GraphD
 static Status import_input(Compiler *compiler, Scope *scope, const char *name, Type type, Edge **edge) {
     if (type.dtype == ONNXD_UNDEFINED)
         return invalid_model("input '%s' has no type", name);
-    TRY(graph_add_input(scope->graph, "", type, edge));
+    TRY(arena_text(compiler->arena, string_of(name), &name));
+    if (scope->owner && node_widens_halves(scope->owner))
+        TRY(add_widened_input(compiler, scope->owner, scope->graph, name, type, edge));
+    else
+        TRY(graph_add_input(scope->graph, name, type, edge));
     return bind(compiler, scope, name, *edge);
 }
 
@@ -243,5 +249,9 @@ Status import_model(Compiler *compiler, const Callees *callees, const onnxd_sign
         TRY(import_input(compiler, &scope, port->name, port->type, &edge));
         edge->declared = port;
     }
-    return import_body(compiler, &scope, callees->model->main);
+    TRY(import_body(compiler, &scope, callees->model->main));
+    /* The casts to half that nothing reads would count as readers in the first pass. */
+    if (compiler->optimize)
+        graph_sweep(*graph);
+    return OK;
 }

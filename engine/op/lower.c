@@ -46,7 +46,8 @@ static Status infer_types(Compiler *compiler, Node *node) {
     return OK;
 }
 
-/* The element type that the operator computes in. */
+/* The element type that the operator computes in. The importer has taken most halves out (compile/half.h):
+ * those that get here are meant to be rounded. */
 static DType working_dtype(uint32_t flags, const Edge *edge) {
     const DType dtype = edge->type.dtype;
     const bool half = dtype == ONNXD_FLOAT16 || dtype == ONNXD_BFLOAT16;
@@ -92,7 +93,7 @@ Status finish_node(Compiler *compiler, Node *node, Edge **results) {
     return OK;
 }
 
-Status lower_node(Compiler *compiler, Node *node, Attributes attributes, Edge **results) {
+Status type_node(Compiler *compiler, Node *node, Attributes attributes) {
     const OpImpl *impl = node->impl = op_resolve(node->schema);
     const Operator *op = schema_operator(node->schema);
     if (!impl)
@@ -101,7 +102,11 @@ Status lower_node(Compiler *compiler, Node *node, Attributes attributes, Edge **
     TRY(arena_alloc(compiler->arena, 1, op->attrs_size, (void *)&attrs));
     TRY(schema_read_attributes(node->schema, attributes.items, attributes.count, attrs));
     node->attrs = attrs;
-    TRY(infer_types(compiler, node));
+    return infer_types(compiler, node);
+}
+
+Status lower_typed_node(Compiler *compiler, Node *node, Edge **results) {
+    const OpImpl *impl = node->impl;
     if (impl->expand && !compiler->types_only)
         TRY(replace_node(compiler, node, impl->expand));
     if (!node->graph || compiler->types_only) {
@@ -109,6 +114,11 @@ Status lower_node(Compiler *compiler, Node *node, Attributes attributes, Edge **
         return OK;
     }
     if (!(impl->flags & OP_TRANSIENT_ATTRS))
-        TRY(schema_keep_attributes(node->schema, compiler->arena, attrs));
+        TRY(schema_keep_attributes(node->schema, compiler->arena, (void *)node->attrs));
     return finish_node(compiler, node, results);
+}
+
+Status lower_node(Compiler *compiler, Node *node, Attributes attributes, Edge **results) {
+    TRY(type_node(compiler, node, attributes));
+    return lower_typed_node(compiler, node, results);
 }

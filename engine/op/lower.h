@@ -10,6 +10,10 @@ typedef Status NodeHook(Node *node, Compiler *compiler);
  * `results` gets the edge that now stands for each output. */
 Status lower_node(Compiler *compiler, Node *node, Attributes attributes, Edge **results);
 
+/* The two steps of lower_node, between which the importer takes half precision out. */
+Status type_node(Compiler *compiler, Node *node, Attributes attributes);
+Status lower_typed_node(Compiler *compiler, Node *node, Edge **results);
+
 /* Widens and prepares a typed node. */
 Status finish_node(Compiler *compiler, Node *node, Edge **results);
 

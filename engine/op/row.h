@@ -26,6 +26,9 @@ enum {
     OP_VARIABLE_TIME = 1 << 8,
     /* Not filled in yet: the row serves nothing. */
     OP_SCAFFOLD = 1 << 9,
+    /* float16 and bfloat16 are part of what it means, so its values are rounded to them. Other built-in
+     * operators get floats in their place, as do custom ones with OP_HALF_VIA_F32 (compile/half.h). */
+    OP_KEEPS_HALF = 1 << 15,
 };
 
 #define INPUT_BIT(position) (1u << (position))

@@ -18,6 +18,14 @@ static bool is_about(double value, double expected) {
     return fabs(value - expected) <= 2e-5 * fabs(expected);
 }
 
+/* What a file that stores its constants as `dtype` holds for `value`. */
+static double stored_as(DType dtype, double value) {
+    float element;
+    onnxd_convert(ONNXD_DOUBLE, &value, dtype, &element, 1);
+    onnxd_convert(dtype, &element, ONNXD_DOUBLE, &value, 1);
+    return value;
+}
+
 static bool multiply(Polynomial a, Polynomial b, Polynomial *product) {
     *product = (Polynomial){0};
     for (int i = 0; i < DEGREES; i++) {
@@ -72,12 +80,29 @@ static const Edge *one_plus(const Edge *edge, const Edge *x) {
     return NULL;
 }
 
-static Edge *emit_gated(Compiler *compiler, double coefficient, Edge *x, const Edge *gate) {
-    const Edge *odd = is_about(coefficient, 0.5) ? one_plus(gate, x) : NULL;
-    if (argument_is(made_by(odd, OP_Erf), x, (Polynomial){{0, M_SQRT1_2}}))
+static Edge *emit_gelu(Compiler *compiler, DType stored, Edge *x, const Edge *odd) {
+    const Node *error_function = made_by(odd, OP_Erf), *tangent = made_by(odd, OP_Tanh);
+    if (argument_is(error_function, x, (Polynomial){{0, stored_as(stored, M_SQRT1_2)}}) ||
+        argument_is(error_function, x, (Polynomial){{0, 1 / stored_as(stored, M_SQRT2)}}))
         return EMIT(compiler, OP_Gelu, x);
-    if (argument_is(made_by(odd, OP_Tanh), x, (Polynomial){{0, sqrt(M_2_PI), 0, 0.044715 * sqrt(M_2_PI)}}))
+    const double linear = stored_as(stored, sqrt(M_2_PI)), cubic = 0.044715;
+    if (argument_is(tangent, x, (Polynomial){{0, linear, 0, stored_as(stored, cubic) * linear}}) ||
+        argument_is(tangent, x, (Polynomial){{0, linear, 0, stored_as(stored, cubic * sqrt(M_2_PI))}}))
         return emit(compiler, OP_Gelu, EDGES(x), ATTRS(STRING_ATTR("approximate", string_of("tanh"))));
+    return NULL;
+}
+
+static Edge *emit_gated(Compiler *compiler, double coefficient, Edge *x, const Edge *gate) {
+    /* A half-precision file has been widened by now, but its constants are still rounded. */
+    static const DType stored[] = {ONNXD_FLOAT, ONNXD_FLOAT16, ONNXD_BFLOAT16};
+    const Edge *odd = is_about(coefficient, 0.5) ? one_plus(gate, x) : NULL;
+    bool is_sixth = false;
+    for (size_t i = 0; i < COUNT_OF(stored); i++) {
+        Edge *gelu = odd ? emit_gelu(compiler, stored[i], x, odd) : NULL;
+        if (gelu)
+            return gelu;
+        is_sixth |= is_about(coefficient, stored_as(stored[i], 1.0 / 6));
+    }
     Activation inner;
     Polynomial argument;
     if (!node_activation(gate->producer, &inner) ||
@@ -89,9 +114,8 @@ static Edge *emit_gated(Compiler *compiler, double coefficient, Edge *x, const E
     const bool hard_sigmoid = inner.kind == ACTIVATION_HARD_SIGMOID && coefficient == 1 &&
                               is_about(inner.alpha, 1.0 / 6) && inner.beta == 0.5f &&
                               gate->producer->inputs[0] == x;
-    const bool shifted_relu6 = inner.kind == ACTIVATION_CLIP && is_about(coefficient, 1.0 / 6) &&
-                               inner.alpha == 0 && inner.beta == 6 &&
-                               argument_is(gate->producer, x, (Polynomial){{3, 1}});
+    const bool shifted_relu6 = inner.kind == ACTIVATION_CLIP && is_sixth && inner.alpha == 0 &&
+                               inner.beta == 6 && argument_is(gate->producer, x, (Polynomial){{3, 1}});
     return hard_sigmoid || shifted_relu6 ? EMIT(compiler, OP_HardSwish, x) : NULL;
 }
 

@@ -29,6 +29,7 @@ class Case(Graph):
         super().__init__(opset)
         self.title, self.closeness = name, closeness
         self.half = None  # a 16-bit float type that the reference evaluator is to compute in float
+        self.source = None  # the float32 case that this one was converted from, which the judges then run
         self.suits_reference = True  # false where its Python loops would take too long
         # Of a single operator: its inputs in order, and inputs and attributes by name.
         self.inputs, self.arguments = [], {}

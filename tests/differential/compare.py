@@ -19,7 +19,7 @@ class Closeness(enum.Enum):
 TOLERANCES = {
     Closeness.ELEMENT: {F64: 1e-12, F32: 4e-6, F16: 2e-3, BF16: 1.6e-2},
     Closeness.SUM: {F64: 1e-10, F32: 3e-5, F16: 2e-3, BF16: 1.6e-2},
-    Closeness.GRAPH: {F64: 2e-4, F32: 2e-4},
+    Closeness.GRAPH: {F64: 2e-4, F32: 2e-4, F16: 1.2e-3, BF16: 8e-3},
 }
 # Results that cancel to almost nothing are held to the error of a result of this size.
 SMALLEST_SCALE = {Closeness.ELEMENT: 0.25, Closeness.SUM: 1, Closeness.GRAPH: 1}

@@ -5,6 +5,7 @@ A case counts only if a judge's answer matched. A rule sets an answer aside, and
 import dataclasses
 
 import numpy as np
+from support.halves import narrowed
 from support.models import machine_isas
 
 from differential.compare import difference
@@ -53,12 +54,17 @@ class Court:
         verdict, message = Verdict(), case.model().SerializeToString()
         self.path.unlink(missing_ok=True)  # some file systems flush a file that is overwritten
         self.path.write_bytes(message)
-        self.judges.submit([ORT, REFERENCE] if case.suits_reference else [ORT], message, case)
+        judged = case.source or case
+        if case.source:
+            message = judged.model().SerializeToString()
+        self.judges.submit([ORT, REFERENCE] if case.suits_reference else [ORT], message, judged)
         self.compare_own_runs(case, verdict)
         for judge, answer in self.judges.collect().items():
+            if case.source and answer.outputs:
+                answer.outputs = narrowed(answer.outputs, case.half)
             verdict.answers[judge] = answer
             self.weigh(judge, case, verdict)
-        if case.title in TRANSCRIBED and (ORT not in verdict.agreed or verdict.rules):
+        if case.title in TRANSCRIBED and not case.source and (ORT not in verdict.agreed or verdict.rules):
             verdict.answers[TEXT] = Answer(TRANSCRIBED[case.title](case.arguments)[: len(case.outputs)])
             self.weigh(TEXT, case, verdict)
         return verdict

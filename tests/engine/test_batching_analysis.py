@@ -265,6 +265,7 @@ ZOO_OBSTACLES = {
     "tfidf": "StringNormalizer",
     # Its mask is indexed by positions that only the caller keeps within a row.
     "distilgpt2": "Gather",
+    "distilgpt2-float16": "Gather",
 }
 
 

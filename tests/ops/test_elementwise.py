@@ -97,7 +97,7 @@ def test_float_types(dtype, tolerance):
             cases.add("SwiGLU" if op == "Swish" else "GeGLU", [x, gated], expected, **attributes)
     cases.add("Clip", [x, dtype(-1), dtype(0.5)], np.clip(wide, -1, 0.5).astype(dtype))
     cases.add("Clip", [x, None, dtype(0.5)], np.minimum(wide, 0.5).astype(dtype))
-    largest = ml_dtypes.finfo(dtype).max
+    largest = ml_dtypes.finfo(dtype).max if x.itemsize > 2 else np.inf  # float's largest, rounded
     cases.add("Clip", [np.array([-np.inf, np.inf], dtype)], np.array([-largest, largest], dtype))
     cases.check(rtol=tolerance, atol=tolerance)
 

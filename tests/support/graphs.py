@@ -97,15 +97,19 @@ class Graph:
                 assert_close(actual, wanted, tolerance, f"{name} with {flags}")
 
     def operators(self, *flags):
-        """How many times one run calls each operator."""
         with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            onnx.save(self.model(), folder / "model.onnx")
-            for i, (input_name, array) in enumerate(self.feeds.items()):
-                onnx.save_tensor(numpy_helper.from_array(array, input_name), folder / f"input_{i}.pb")
-            arguments = ["--inputs", folder, "--runs", 1, "--profile", "--json", *flags]
-            report = json.loads(run_command("bench", folder / "model.onnx", *arguments))
-        return collections.Counter({row["op"]: row["calls"] for row in report["operators"]})
+            onnx.save(self.model(), Path(name) / "model.onnx")
+            return profiled_operators(Path(name) / "model.onnx", self.feeds, *flags)
+
+
+def profiled_operators(path, feeds, *flags):
+    """How many times one run calls each operator."""
+    with tempfile.TemporaryDirectory() as folder:
+        for i, (name, array) in enumerate(feeds.items()):
+            onnx.save_tensor(numpy_helper.from_array(array, name), Path(folder) / f"input_{i}.pb")
+        arguments = ["--inputs", folder, "--runs", 1, "--profile", "--json", *flags]
+        report = json.loads(run_command("bench", path, *arguments))
+    return collections.Counter({row["op"]: row["calls"] for row in report["operators"]})
 
 
 def assert_close(actual, expected, tolerance, description):

@@ -11,7 +11,7 @@ import onnx
 import pytest
 from support.checkout import BUILD, ENVIRONMENT, copy_checkout, make
 from support.daemon import Daemon
-from support.models import make_model
+from support.models import make_model, node_model
 from support.paths import BINARY, ROOT
 from support.schemas import catalogue
 
@@ -19,6 +19,11 @@ MANUAL = (ROOT / "docs/adding-an-operator.md").read_text()
 BLOCKS = dict(re.findall(r"^```(\w+)\n(.*?)^```", MANUAL, re.DOTALL | re.MULTILINE))
 SNAKE = json.loads(BLOCKS["json"])
 SOURCE, TEST = "engine/ops/custom/com_example/snake.c", "tests/ops/custom/com_example/test_snake.py"
+WIDTH_RUN = """static Status width_run(OpCall *call) {
+    memset(call->out[0]->data, (int)dtype_size(call->in[0]->dtype), tensor_bytes(call->out[0]));
+    return OK;
+}
+"""
 
 
 def scaffold(folder, *arguments, schema=None, status=0):
@@ -106,6 +111,22 @@ def assert_serves_snake(program, path):
     np.testing.assert_allclose(reply["predictions"], x + np.sin(2 * x) ** 2 / 2, rtol=1e-5)
 
 
+def assert_only_the_flag_widens_halves(program, path):
+    """Width has no flag, and fills its output's bytes with the size of its input's elements."""
+    x = np.float16([300, 400])
+    model, feeds = node_model("Mul", [x, x])
+    for op in "Snake", "Width":
+        model.graph.node.append(onnx.helper.make_node(op, ["y0"], [op], domain="com.example"))
+    model.graph.node.append(onnx.helper.make_node("Sqrt", ["Snake"], ["root"]))
+    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, ["root", "Width"]))
+    model.opset_import.add(domain="com.example", version=1)
+    onnx.save(model, path)
+    with Daemon(path, binary=program) as daemon:
+        reply = daemon.client.predict_protobuf(path.stem, feeds)
+    np.testing.assert_array_equal(reply["root"], x)
+    np.testing.assert_array_equal(reply["Width"].view(np.uint8), [2] * 4)
+
+
 def test_scaffolds_compile_and_one_is_filled_in_and_served(tmp_path):
     folder = copy_checkout(tmp_path / "copy")
     program = folder / BUILD / "onnxd"
@@ -127,8 +148,13 @@ def test_scaffolds_compile_and_one_is_filled_in_and_served(tmp_path):
     edit(folder / SOURCE, r"static Status snake_run.*?\n}\n", "#include <math.h>\n" + BLOCKS["c"])
     edit(folder / SOURCE, "OP_SCAFFOLD", "OP_HALF_VIA_F32")
     edit(folder / TEST, r"def reference.*?\n\n", "import numpy as np\n" + BLOCKS["python"])
+    scaffold(folder, schema=SNAKE | {"name": "Width"})
+    width = folder / SOURCE.replace("snake", "width")
+    edit(width, r"static Status width_run.*?\n}\n", WIDTH_RUN)
+    edit(width, "OP_SCAFFOLD", "0")
     make(folder)
     assert catalogue("com.example", "Snake", program=program)[0]["implemented"]
     report = run_scaffolded_tests(folder, TEST, status=0)
     assert "1 passed" in report, report
     assert_serves_snake(program, tmp_path / "snake.onnx")
+    assert_only_the_flag_widens_halves(program, tmp_path / "halves.onnx")

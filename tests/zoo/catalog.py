@@ -49,7 +49,10 @@ VIT = {"repository": "google/vit-base-patch16-224"}
 # One rounding that falls the other way grows through the layers: on these models ONNX Runtime's own
 # optimized and unoptimized answers differ by up to 3e-2.
 QUANTIZED = 5e-2
+# ONNX Runtime rounds to float16 around some nodes, and the float32 source has its weights unrounded.
+HALF = 5e-3
 MINILM = "Xenova/all-MiniLM-L6-v2"
+GPT2_STEPS = cases(inputs.gpt2_step, "1x1x64", "2x5x0", "1x3x7")
 PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
 MODELS = {
@@ -78,13 +81,17 @@ MODELS = {
     "tfidf": Model("classical.tfidf_pipeline", cases(inputs.documents, "1", "50")),
     "minilm-fused": Model("rewritten.transformer_optimizer", SENTENCES, source="minilm"),
     "minilm-optimized": Model("rewritten.session_optimizer", SENTENCES, source="minilm"),
+    "minilm-float16": Model("rewritten.to_float16", SENTENCES, {"keep_io_types": False}, "minilm", HALF),
     "resnet18-qdq": Model("rewritten.quantize_static", IMAGES, {"form": "QDQ"}, "resnet18", QUANTIZED),
     "resnet18-qoperator": Model(
         "rewritten.quantize_static", IMAGES, {"form": "QOperator"}, "resnet18", QUANTIZED
     ),
     "piper": hub("rhasspy/piper-voices", PIPER_VOICE, cases(inputs.phonemes, "15", "41")),
     "lstm": Model("pytorch.lstm", cases(inputs.series, "1x64", "5x9")),
-    "distilgpt2": Model("pytorch.distilgpt2", cases(inputs.gpt2_step, "1x1x64", "2x5x0", "1x3x7")),
+    "distilgpt2": Model("pytorch.distilgpt2", GPT2_STEPS),
+    "distilgpt2-float16": Model(
+        "rewritten.to_float16", GPT2_STEPS, {"keep_io_types": True}, "distilgpt2", HALF
+    ),
     "whisper-encoder": Model("pytorch.whisper_encoder", cases(inputs.spectrograms, "1", "2")),
     "whisper-decoder": Model("pytorch.whisper_decoder", cases(inputs.transcripts, "1x8", "2x3")),
     "detr": Model("pytorch.detr", cases(inputs.images, "1x384x512", "2x224x300")),

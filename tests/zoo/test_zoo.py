@@ -1,6 +1,7 @@
 """Real models answer over HTTP as ONNX Runtime does."""
 
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -8,6 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 from support.daemon import Daemon
+from support.graphs import profiled_operators
 from support.models import machine_isas
 from support.paths import DEMO
 
@@ -69,6 +71,25 @@ def test_model(name):
             # Nested lists cannot state the sizes that follow an empty dimension.
             has_empty = any(array.size == 0 for array in feeds.values())
             check(daemon.client, name, feeds, (ask_protobuf,) if has_empty else (ask_json, ask_protobuf))
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-optimize",)])
+@pytest.mark.parametrize("name", rows("minilm-float16", "distilgpt2-float16"))
+def test_float16_answers_as_its_source(name, flags):
+    model = MODELS[name]
+    with serving(name, *flags) as daemon:
+        for make_feeds in model.cases.values():
+            feeds = make_feeds()
+            actual = {port: y.astype(np.float32) for port, y in ask_protobuf(daemon.client, feeds).items()}
+            assert_agrees(actual, expected_outputs(model.source, feeds), model.tolerance)
+
+
+def test_float16_runs_the_operators_of_its_source():
+    def operators(name):
+        build(name)
+        return profiled_operators(model_path(name), inputs.sentences(2, 13, padded=True))
+
+    assert operators("minilm-float16") == operators("minilm") + Counter(Cast=1)
 
 
 @pytest.mark.parametrize("isa", machine_isas())

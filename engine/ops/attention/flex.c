@@ -51,7 +51,8 @@ static Status flex_shape(OpCall *call) {
 /* Replaces the elements of `scores` by what the subgraph makes of them. */
 static Status modify(OpCall *call, size_t subgraph, Value *scores) {
     Value *input, *output;
-    TRY(tensor_new(call->budget, score_dtype(call->node), &scores->shape, &input));
+    const DType dtype = call->node->subgraphs[subgraph].graph->inputs[0]->type.dtype;
+    TRY(tensor_new(call->budget, dtype, &scores->shape, &input));
     onnxd_convert(scores->dtype, scores->data, input->dtype, input->data, scores->count);
     TRY(op_call_subgraph(call, subgraph, &input, &output));
     Status status = expect_shape(output, "the modifier's output", &scores->shape);

@@ -81,8 +81,9 @@ static Status size_run(OpCall *call) {
 }
 
 static const OpImpl rows[] = {
-    {OP_Constant, .flags = OP_TRANSIENT_ATTRS, .types = constant_types, .expand = constant_expand},
-    {OP_Identity, .expand = identity_expand},
+    {OP_Constant, .flags = OP_TRANSIENT_ATTRS | OP_KEEPS_HALF, .types = constant_types,
+     .expand = constant_expand},
+    {OP_Identity, .flags = OP_KEEPS_HALF, .expand = identity_expand},
     {OP_Shape, .flags = OP_SHAPE_ONLY, .shape = shape_shape, .run = shape_run},
     {OP_Size, .flags = OP_SHAPE_ONLY, .shape = size_shape, .run = size_run},
 };

@@ -23,7 +23,10 @@ static Status constant_of_shape_shape(OpCall *call) {
 
 static Status constant_of_shape_run(OpCall *call) {
     const ConstantOfShapeAttrs *attrs = call->attrs;
-    return copy_fill(call, attrs->has.value ? attrs->value->data : NULL, call->out[0]);
+    if (!attrs->has.value || attrs->value->dtype == call->out[0]->dtype)
+        return copy_fill(call, attrs->has.value ? attrs->value->data : NULL, call->out[0]);
+    /* The value is a half, and the output has been widened. */
+    return copy_fill(call, &(float){(float)tensor_double(attrs->value, 0)}, call->out[0]);
 }
 
 typedef struct {

@@ -165,23 +165,6 @@ static String reduction_name(const Node *node) {
     return node_is(node, OP_ScatterND) ? tuples->reduction : elements->reduction;
 }
 
-/* The 16-bit floats are reduced as floats. Without a reduction they move as they are, and can do so in place.
- */
-static Status scatter_expand(Node *node, Compiler *compiler) {
-    const DType dtype = node->inputs[0]->type.dtype;
-    const String reduction = reduction_name(node);
-    if ((dtype != ONNXD_FLOAT16 && dtype != ONNXD_BFLOAT16) || string_is(reduction, "none"))
-        return OK;
-    const ScatterElementsAttrs *elements = node->attrs;
-    Edge *data = emit_cast(compiler, node->inputs[0], ONNXD_FLOAT);
-    Edge *updates = emit_cast(compiler, node->inputs[2], ONNXD_FLOAT);
-    Edge *result = emit(compiler, node->schema->op, EDGES(data, node->inputs[1], updates),
-                        ATTRS(STRING_ATTR("reduction", reduction),
-                              ATTR_IF(node_is(node, OP_ScatterElements), INT_ATTR("axis", elements->axis))));
-    emit_output(compiler, 0, emit_cast(compiler, result, dtype));
-    return OK;
-}
-
 static Status scatter_prepare(Node *node, Compiler *compiler) {
     const DType dtype = node->inputs[0]->type.dtype;
     const String name = reduction_name(node);
@@ -250,9 +233,9 @@ static Status old_scatter_expand(Node *node, Compiler *compiler) {
 
 static const OpImpl rows[] = {
     {OP_Scatter, .expand = old_scatter_expand},
-    {OP_ScatterElements, .in_place = INPUT_BIT(0), .expand = scatter_expand, .prepare = scatter_prepare,
+    {OP_ScatterElements, .in_place = INPUT_BIT(0), .prepare = scatter_prepare,
      .shape = scatter_elements_shape, .run = scatter_elements_run},
-    {OP_ScatterND, .in_place = INPUT_BIT(0), .expand = scatter_expand, .prepare = scatter_prepare,
-     .shape = scatter_nd_shape, .run = scatter_nd_run},
+    {OP_ScatterND, .in_place = INPUT_BIT(0), .prepare = scatter_prepare, .shape = scatter_nd_shape,
+     .run = scatter_nd_run},
 };
 OP_FAMILY(scatter, rows);

@@ -80,21 +80,9 @@ static Status gelu_prepare(Node *node, Compiler *compiler) {
 
 /* ---- Clip ---- */
 
-/* An absent bound is the largest number of the node's own type, which float's would round past. */
-static Edge *emit_half_bound(Compiler *compiler, const Node *node, size_t position, double sign) {
-    const DType dtype = node->inputs[0]->type.dtype;
-    const double largest = dtype == ONNXD_FLOAT16 ? 65504 : 0x1.FEp127;
-    return node_input(node, position) ? node->inputs[position] : emit_scalar(compiler, dtype, sign * largest);
-}
-
 /* Integers become Max and Min, which keep all 64 bits. */
 static Status clip_expand(Node *node, Compiler *compiler) {
     Edge *x = node->inputs[0];
-    const bool half = x->type.dtype == ONNXD_FLOAT16 || x->type.dtype == ONNXD_BFLOAT16;
-    if (half && node_version(node) >= 11 && !(node_input(node, 1) && node_input(node, 2))) {
-        Edge *low = emit_half_bound(compiler, node, 1, -1), *high = emit_half_bound(compiler, node, 2, 1);
-        emit_output(compiler, 0, EMIT(compiler, OP_Clip, x, low, high));
-    }
     if (dtype_table[x->type.dtype].is_float)
         return OK;
     if (node_input(node, 1))

@@ -153,9 +153,8 @@ static Status pow_expand(Node *node, Compiler *compiler) {
     DType common = ONNXD_DOUBLE;
     if (dtype_table[dtype].is_integer && dtype_table[exponent_dtype].is_integer)
         common = ONNXD_INT64;
-    else if (widened_dtype(dtype) == ONNXD_FLOAT &&
-             (exponent_dtype == ONNXD_FLOAT || dtype_size(exponent_dtype) <= 2 ||
-              is_exact_as_float(exponent->constant)))
+    else if (dtype == ONNXD_FLOAT && (exponent_dtype == ONNXD_FLOAT || dtype_size(exponent_dtype) <= 2 ||
+                                      is_exact_as_float(exponent->constant)))
         common = ONNXD_FLOAT;
     base = emit_cast(compiler, base, common);
     exponent = emit_cast(compiler, exponent, common);
@@ -163,9 +162,9 @@ static Status pow_expand(Node *node, Compiler *compiler) {
 }
 
 static Edge *emit_chain(const Node *node, Compiler *compiler, OpId op) {
-    Edge *result = widened_input(compiler, node, 0);
+    Edge *result = node->inputs[0];
     for (size_t i = 1; i < node->input_count; i++)
-        result = EMIT(compiler, op, result, widened_input(compiler, node, i));
+        result = EMIT(compiler, op, result, node->inputs[i]);
     return result;
 }
 
@@ -181,8 +180,7 @@ static Status sum_expand(Node *node, Compiler *compiler) {
 
 static Status mean_expand(Node *node, Compiler *compiler) {
     Edge *sum = emit_chain(node, compiler, OP_Add);
-    Edge *count =
-        emit_scalar(compiler, widened_dtype(node->inputs[0]->type.dtype), (double)node->input_count);
+    Edge *count = emit_scalar(compiler, node->inputs[0]->type.dtype, (double)node->input_count);
     return narrowed_output(compiler, node, 0, EMIT(compiler, OP_Div, sum, count));
 }
 

@@ -208,9 +208,10 @@ static Status bit_cast_run(OpCall *call) {
 }
 
 static const OpImpl rows[] = {
-    {OP_Cast, .flags = OP_KEEPS_DENORMALS, .types = cast_types, .expand = same_type_expand,
+    {OP_Cast, .flags = OP_KEEPS_DENORMALS | OP_KEEPS_HALF, .types = cast_types, .expand = same_type_expand,
      .prepare = cast_prepare, .shape = op_same_shape, .run = cast_run},
-    {OP_CastLike, .expand = cast_like_expand},
-    {OP_BitCast, .types = bit_cast_types, .shape = op_same_shape, .run = bit_cast_run},
+    {OP_CastLike, .flags = OP_KEEPS_HALF, .expand = cast_like_expand},
+    {OP_BitCast, .flags = OP_KEEPS_HALF, .types = bit_cast_types, .shape = op_same_shape,
+     .run = bit_cast_run},
 };
 OP_FAMILY(cast, rows);

@@ -44,13 +44,14 @@ static Edge *emit_operand(Compiler *compiler, Edge *x, bool transposed, bool bat
 }
 
 static Status expand_scaled_product(Node *node, Compiler *compiler, const MsFusedMatMulAttrs *attrs) {
-    Edge *a = emit_operand(compiler, widened_input(compiler, node, 0), attrs->transA, attrs->transBatchA);
-    Edge *b = emit_operand(compiler, widened_input(compiler, node, 1), attrs->transB, attrs->transBatchB);
+    Edge *a = emit_operand(compiler, node->inputs[0], attrs->transA, attrs->transBatchA);
+    Edge *b = emit_operand(compiler, node->inputs[1], attrs->transB, attrs->transBatchB);
     Edge *product = EMIT(compiler, OP_MatMul, a, b);
     if (attrs->alpha != 1)
-        product = EMIT(compiler, OP_Mul, product,
-                       emit_scalar(compiler, widened_dtype(node->inputs[0]->type.dtype), attrs->alpha));
-    return narrowed_output(compiler, node, 0, product);
+        product =
+            EMIT(compiler, OP_Mul, product, emit_scalar(compiler, node->inputs[0]->type.dtype, attrs->alpha));
+    emit_output(compiler, 0, product);
+    return OK;
 }
 
 static Status fused_matmul_expand(Node *node, Compiler *compiler) {

@@ -1,5 +1,5 @@
 /* NegativeLogLikelihoodLoss, and SoftmaxCrossEntropyLoss through it. */
-#include "engine/ops/math/widen.h"
+#include "engine/op/emit.h"
 #include "engine/runtime/span.h"
 
 #include <inttypes.h>
@@ -62,14 +62,15 @@ static Status loss_run(OpCall *call) {
 
 static Status cross_entropy_expand(Node *node, Compiler *compiler) {
     const SoftmaxCrossEntropyLossAttrs *attrs = node->attrs;
-    Edge *scores = widened_input(compiler, node, 0), *weights = widened_input(compiler, node, 2);
+    Edge *scores = node->inputs[0], *weights = node_input(node, 2);
     Edge *log_probabilities = emit(compiler, OP_LogSoftmax, EDGES(scores), ATTRS(INT_ATTR("axis", 1)));
     Edge *loss =
         emit(compiler, OP_NegativeLogLikelihoodLoss, EDGES(log_probabilities, node->inputs[1], weights),
              ATTRS(STRING_ATTR("reduction", attrs->reduction),
                    ATTR_IF(attrs->has.ignore_index, INT_ATTR("ignore_index", attrs->ignore_index))));
-    TRY(narrowed_output(compiler, node, 0, loss));
-    return narrowed_output(compiler, node, 1, log_probabilities);
+    emit_output(compiler, 0, loss);
+    emit_output(compiler, 1, log_probabilities);
+    return OK;
 }
 
 static const OpImpl rows[] = {

@@ -44,10 +44,10 @@ static Status real_expand(Node *node, Compiler *compiler) {
 
 /* The largest term is taken out first, so that nothing overflows, unless it is itself infinite. */
 static Status log_sum_exp_expand(Node *node, Compiler *compiler) {
-    const DType dtype = widened_dtype(node->inputs[0]->type.dtype);
+    const DType dtype = node->inputs[0]->type.dtype;
     if (!dtype_table[dtype].is_float)
         return real_expand(node, compiler);
-    Edge *x = widened_input(compiler, node, 0);
+    Edge *x = node->inputs[0];
     const bool keep_dims = ((const ReduceSumAttrs *)node->attrs)->keepdims;
     Edge *largest = emit_reduction(node, compiler, OP_ReduceMax, x, true);
     Edge *zero = emit_scalar(compiler, dtype, 0);

@@ -168,6 +168,7 @@ static const OpImpl rows[] = {
     {LIBM(OP_Tan, tan)},
     {OP_Not, .in_place = INPUT_BIT(0), .shape = op_same_shape, .run = not_run},
     {OP_IsNaN, .flags = OP_HALF_VIA_F32, .shape = op_same_shape, .run = is_nan_run},
-    {OP_IsInf, .flags = OP_HALF_VIA_F32, .shape = op_same_shape, .run = is_inf_run},
+    /* Models ask this to learn whether a value has overflowed its own type. */
+    {OP_IsInf, .flags = OP_KEEPS_HALF | OP_HALF_VIA_F32, .shape = op_same_shape, .run = is_inf_run},
 };
 OP_FAMILY(unary, rows);

@@ -1,5 +1,5 @@
-/* An `expand` hook sees the file's types. One that takes several steps computes 16-bit floats as floats
- * throughout, so that they neither overflow nor round on the way. */
+/* For an `expand` hook that computes in a wider type than its node's. Halves need none of this in a built-in
+ * operator: the importer has widened them (compile/half.h). */
 #ifndef ENGINE_OPS_MATH_WIDEN_H
 #define ENGINE_OPS_MATH_WIDEN_H
 

@@ -14,37 +14,6 @@ static void softmax_f32(const float *x, float *y, size_t count) {
     vector_kernels()->softmax(x, 1, NULL, y, count);
 }
 
-static void round_to_half(float *values, size_t count) {
-    uint16_t halves[256];
-    for (size_t i = 0; i < count; i += COUNT_OF(halves)) {
-        onnxd_convert(ONNXD_FLOAT, values + i, ONNXD_FLOAT16, halves, MIN(count - i, COUNT_OF(halves)));
-        onnxd_convert(ONNXD_FLOAT16, halves, ONNXD_FLOAT, values + i, MIN(count - i, COUNT_OF(halves)));
-    }
-}
-
-/* Softmax is defined as Sub, Exp, ReduceSum and Div in the tensor's type. In float16 those roundings exceed
- * ONNX's tolerance, so they are made here, as Attention makes them. Only the sum is kept from overflowing. */
-static void softmax_f16(const float *x, float *y, size_t count) {
-    float largest = -INFINITY;
-    double sum = 0;
-    for (size_t i = 0; i < count; i++)
-        largest = MAX(x[i], largest);
-    for (size_t i = 0; i < count; i++)
-        y[i] = x[i] - largest;
-    round_to_half(y, count);
-    for (size_t i = 0; i < count; i++)
-        y[i] = expf(y[i]);
-    round_to_half(y, count);
-    for (size_t i = 0; i < count; i++)
-        sum += y[i];
-    int exponent;
-    float fraction = frexpf((float)sum, &exponent);
-    round_to_half(&fraction, 1);
-    const float divisor = ldexpf(fraction, exponent);
-    for (size_t i = 0; i < count; i++)
-        y[i] /= divisor;
-}
-
 static void log_softmax_f32(const float *x, float *y, size_t count) {
     vector_kernels()->log_softmax(x, y, count);
 }
@@ -81,16 +50,6 @@ static void softmax_f64(const double *x, double *y, size_t count) {
 DEFINE_HARDMAX(hardmax_f32, float)
 DEFINE_HARDMAX(hardmax_f64, double)
 
-/* Later hooks see float in place of float16. */
-static Status softmax_types(Node *node, Compiler *compiler) {
-    RowFunctions *functions;
-    TRY(OP_PARAMS(node, compiler, functions));
-    *functions = *(const RowFunctions *)node->impl->family;
-    if (node_is(node, OP_Softmax) && node->inputs[0]->type.dtype == ONNXD_FLOAT16)
-        functions->f32 = softmax_f16;
-    return OK;
-}
-
 typedef struct {
     size_t length, stride; /* of one row */
 } Rows;
@@ -111,7 +70,7 @@ static Status softmax_shape(OpCall *call) {
 #define DEFINE_TILE(name, T, member)                                                                \
     static void name(void *argument, Tile tile) {                                                   \
         const OpCall *call = argument;                                                              \
-        const RowFunctions *functions = call->params;                                               \
+        const RowFunctions *functions = call->node->impl->family;                                   \
         const Rows rows = *(const Rows *)call->state;                                               \
         for (size_t row = tile.begin; row < tile.end; row++) {                                      \
             const size_t first = row / rows.stride * rows.length * rows.stride + row % rows.stride; \
@@ -142,7 +101,7 @@ static Status softmax_run(OpCall *call) {
 #define ROW_OP(id, f32, f64)                                                                               \
     {                                                                                                      \
         id, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(0), .family = &(const RowFunctions){f32, f64}, \
-            .types = softmax_types, .shape = softmax_shape, .run = softmax_run                             \
+            .shape = softmax_shape, .run = softmax_run                                                     \
     }
 
 static const OpImpl rows[] = {

@@ -189,10 +189,11 @@ static Status multinomial_run(OpCall *call) {
     return OK;
 }
 
-#define RANDOM_OP(id, fill, cycles)                                                                   \
-    {                                                                                                 \
-        id, .flags = OP_RANDOM, .family = &(const Distribution){fill, cycles}, .types = random_types, \
-            .prepare = random_prepare, .shape = random_shape, .run = random_run                       \
+/* Halves are drawn as halves: a float that was rounded later could reach the excluded upper bound. */
+#define RANDOM_OP(id, fill, cycles)                                                                    \
+    {                                                                                                  \
+        id, .flags = OP_RANDOM | OP_KEEPS_HALF, .family = &(const Distribution){fill, cycles},         \
+            .types = random_types, .prepare = random_prepare, .shape = random_shape, .run = random_run \
     }
 
 static const OpImpl rows[] = {

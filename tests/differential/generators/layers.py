@@ -163,7 +163,7 @@ def recurrent(op):
 
 @operators("Attention", SUM, weight=6)
 def attention(op):
-    """Halves round after each step, so no two implementations agree closely on them."""
+    """The judges round halves after each step, so those are left to tests/engine/test_half.py."""
     dtype = op.dtype = op.dtype if op.dtype.itemsize > 2 else F32
     batch, kv_heads, queries, keys, width, v_width = (
         between(1, 2),

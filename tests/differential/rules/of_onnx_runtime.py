@@ -116,8 +116,8 @@ def long_float_transform(d):
 
 @rule(ORT, "Clip")
 def absent_half_bound(d):
-    """Version 11 clips float16 as float, so infinity passes an absent bound; its later versions stop it."""
-    return d.opset == 11 and d.x.dtype in HALVES and d.only_where(np.isinf(d.their_y) & np.isfinite(d.y))
+    """From version 12 it stops float16 at 65504 without a bound. We clip as float, as its version 11 does."""
+    return d.opset >= 12 and d.x.dtype in HALVES and d.only_where(np.isinf(d.y) & np.isfinite(d.their_y))
 
 
 @rule(ORT, "Softplus")

@@ -1,8 +1,9 @@
-"""What ONNX Runtime's optimizers and its quantizer make of another model of the zoo."""
+"""What ONNX Runtime's optimizers, quantizer and float16 converter make of another model of the zoo."""
 
+import onnx
 import onnxruntime
 from onnxruntime import quantization
-from onnxruntime.transformers import optimizer
+from onnxruntime.transformers import float16, optimizer
 
 from zoo import inputs
 
@@ -17,6 +18,10 @@ def session_optimizer(path, source):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = str(path)
     onnxruntime.InferenceSession(source, options)
+
+
+def to_float16(path, source, keep_io_types):
+    onnx.save(float16.convert_float_to_float16(onnx.load(source), keep_io_types=keep_io_types), path)
 
 
 class Photos(quantization.CalibrationDataReader):
