@@ -46,14 +46,25 @@ LINK = $(CC) -pthread $(SANITIZER) $(LINK_HARDENING) $(LDFLAGS)
 ENGINE_LIBS = $(call package_libs,$(PACKAGES)) -lm -ldl
 LIBS = $(call package_libs,$(SERVER_PACKAGES)) $(ENGINE_LIBS)
 
-# A file named *.isa.c is compiled once for each instruction set (kernels/isa/isa.h).
-ISAS := generic $(if $(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
-ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c -mbmi2
-ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+# Files named *.isa.c and *.dot.c are compiled once for each of ISAS and DOT_ISAS (kernels/isa/isa.h).
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+ISAS_x86_64 := avx2 avx512
+ISAS_aarch64 := neon
+DOT_ISAS_x86_64 := avx2vnni avx512vnni
+DOT_ISAS_aarch64 := neondot
+ISAS := generic $(ISAS_$(MACHINE))
+DOT_ISAS := $(ISAS) $(DOT_ISAS_$(MACHINE))
+ISA_FLAGS_avx2 := -DSIMD_AVX2 -mavx2 -mfma -mf16c -mbmi2
+ISA_FLAGS_avx2vnni := $(ISA_FLAGS_avx2) -DSIMD_DOT -mavxvnni
+ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2:SIMD_AVX2=SIMD_AVX512) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+ISA_FLAGS_avx512vnni := $(ISA_FLAGS_avx512) -DSIMD_DOT -mavx512vnni
+ISA_FLAGS_neon := -DSIMD_NEON
+ISA_FLAGS_neondot := $(ISA_FLAGS_neon) -DSIMD_DOT -march=armv8.2-a+dotprod
 
 find_files = $(sort $(shell find $(1) -name '$(2)'))
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.isa.c,$(call find_files,$(1),*.c))) \
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.isa.c %.dot.c,$(call find_files,$(1),*.c))) \
 	$(foreach isa,$(ISAS),$(patsubst %.isa.c,$(BUILD)/obj/%.$(isa).o,$(call find_files,$(1),*.isa.c))) \
+	$(foreach isa,$(DOT_ISAS),$(patsubst %.dot.c,$(BUILD)/obj/%.dot.$(isa).o,$(call find_files,$(1),*.dot.c))) \
 	$(patsubst %.proto,$(GENERATED)/%.pb-c.o,$(call find_files,$(1),*.proto))
 
 ENGINE_OBJECTS := $(call objects,engine kernels)
@@ -75,12 +86,13 @@ $(BUILD)/obj/%.o: %.c | $(GENERATED_HEADERS)
 	@$(COMPILE) -c -o $@ $<
 
 define isa_rule
-$(BUILD)/obj/%.$(1).o: %.isa.c
+$(BUILD)/obj/%$(3).$(1).o: %.$(2).c
 	@echo "CC $$< ($(1))"
 	@mkdir -p $$(@D)
 	@$$(COMPILE) $$(ISA_FLAGS_$(1)) -DISA_SUFFIX=$(1) -c -o $$@ $$<
 endef
-$(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
+$(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa),isa)))
+$(foreach isa,$(DOT_ISAS),$(eval $(call isa_rule,$(isa),dot,.dot)))
 
 $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: %.proto
 	@mkdir -p $(GENERATED)

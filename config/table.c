@@ -102,7 +102,8 @@ const Setting settings_table[] = {
     {"threads", NUMBER(threads, 0, 0, 1024), ENGINE, false,
      "worker threads; 0: from the affinity mask and the cgroup quota", "Engine"},
     {"gemm", CHOICE(gemm, "auto|openblas", "auto"), ENGINE, false, "route of floating-point matrix products"},
-    {"isa", CHOICE(isa, "auto|generic|avx2|avx512|avx512vnni", "auto"), ENGINE, false, "instruction set"},
+    {"isa", CHOICE(isa, "auto|generic|avx2|avx2vnni|avx512|avx512vnni|neon|neondot", "auto"), ENGINE, false,
+     "instruction set"},
     {"no-optimize", SWITCH(no_optimize), ENGINE, false, "run the graph as its file states it"},
 
     {"config", TEXT(config, "FILE", NULL), ~0U, false, "JSON file of settings", "General"},

@@ -6,8 +6,6 @@
 #include "engine/passes/passes.h"
 #include "engine/runtime/memory.h"
 
-/* Packing frees weights of sizes that may not be asked for again. */
-#define MOST_IDLE_WHILE_PACKING ((size_t)12 << 20)
 /* A few nodes can ask for any amount of memory, so what a model may take grows with what its file holds. */
 #define MEMORY_FLOOR ((size_t)1 << 30)
 #define MEMORY_GROWTH 64
@@ -20,8 +18,6 @@ static Status pack_node(Compiler *compiler, Node *node) {
     TRY(blame_node(node->impl->pack(node, compiler), node));
     for (size_t i = 0; i < count; i++)
         edge_drop_if_unused(inputs[i]);
-    if (onnxd_memory_usage().idle_bytes > MOST_IDLE_WHILE_PACKING)
-        onnxd_memory_trim();
     return OK;
 }
 
@@ -36,18 +32,43 @@ static Status pack_graph(Compiler *compiler, Graph *graph) {
     return OK;
 }
 
-/* The bytes of the constants that were read from the file, which the model's budget never saw. */
-static size_t unbudgeted_bytes(const Graph *graph) {
-    size_t bytes = 0;
-    for (const Edge *edge = graph->constants; edge; edge = edge->next_constant) {
-        const Value *value = edge->constant;
-        if (value->kind == ONNXD_TENSOR && !memory_budget(value->owner ? value->owner : value))
-            bytes += tensor_bytes(value);
-    }
+/* Adds up the tensors that were read from the file, which the model's budget never saw: each once. */
+typedef struct {
+    Arena *arena;
+    Table seen;
+    size_t bytes;
+} Tally;
+
+static Status tally_value(Tally *tally, const Value *value) {
+    if (!value || !unbudgeted_bytes(value))
+        return OK;
+    const Value *const *key = value->owner ? (const Value *const *)&value->owner : &value, **kept;
+    if (table_get(&tally->seen, (String){(const char *)key, sizeof *key}))
+        return OK;
+    tally->bytes += unbudgeted_bytes(value);
+    TRY(ARENA_COPY(tally->arena, kept, key, 1));
+    return table_put(&tally->seen, tally->arena, (String){(const char *)kept, sizeof *kept}, value);
+}
+
+static Status tally_graph(Tally *tally, const Graph *graph) {
+    for (const Edge *edge = graph->constants; edge; edge = edge->next_constant)
+        TRY(tally_value(tally, edge->constant));
     FOR_EACH_NODE (node, graph)
         for (size_t i = 0; i < node->subgraph_count; i++)
-            bytes += unbudgeted_bytes(node->subgraphs[i].graph);
-    return bytes;
+            TRY(tally_graph(tally, node->subgraphs[i].graph));
+    return OK;
+}
+
+static Status measure_model(onnxd_model *model, const Compiler *compiler) {
+    Tally tally = {compiler->temporary,
+                   .bytes = onnxd_budget_used(compiler->budget) + compiler->weights->overwritten_bytes};
+    TRY(tally_graph(&tally, model->graph));
+    if (model->overridable)
+        TRY(tally_graph(&tally, model->overridable));
+    for (size_t i = 0; model->defaults && i < model->signature.input_count; i++)
+        TRY(tally_value(&tally, model->defaults[i] ? model->defaults[i]->value : NULL));
+    model->memory = tally.bytes;
+    return OK;
 }
 
 static Status keep_defaults(onnxd_model *model, Compiler *compiler, const GraphDef *definition) {
@@ -59,9 +80,11 @@ static Status keep_defaults(onnxd_model *model, Compiler *compiler, const GraphD
     TRY(ARENA_NEW(&model->arena, model->defaults, model->signature.input_count));
     for (size_t i = 0; i < model->signature.input_count; i++) {
         const onnxd_port *port = &model->signature.inputs[i];
-        Value *value = model->defaults[i] = value_retain(table_get(&initializers, string_of(port->name)));
-        TRY(value_keep(&model->arena, value));
-        if (value && !type_equal(port->type, (Type){value->dtype, .optional = port->type.optional}))
+        Value *value = table_get(&initializers, string_of(port->name));
+        if (!value)
+            continue;
+        TRY(store_default(compiler->weights, value, &model->defaults[i]));
+        if (!type_equal(port->type, (Type){value->dtype, .optional = port->type.optional}))
             return invalid_model("input '%s' is declared as %s, but its default is %s", port->name,
                                  TYPE_TEXT(port->type), TYPE_TEXT(tensor_type(value->dtype)));
     }
@@ -107,7 +130,11 @@ static Status finish_model(onnxd_model *model, Compiler *compiler, size_t allowa
     TRY(finish_graph(compiler, model->graph, &model->batching_obstacle));
     if (model->overridable)
         TRY(finish_graph(compiler, model->overridable, NULL));
-    model->memory = onnxd_budget_used(compiler->budget) + unbudgeted_bytes(model->graph);
+    /* From here on the store holds the only references to the weights, so each is freed once it is packed. */
+    arena_free(compiler->temporary);
+    TRY(store_pack(compiler->weights));
+    store_abandon(compiler->weights);
+    TRY(measure_model(model, compiler));
     return onnxd_lane_new(model->engine, &model->lane);
 }
 
@@ -128,21 +155,25 @@ static Status model_new(onnxd_engine *engine, size_t allowance, onnxd_model **mo
 onnxd_error *onnxd_model_compile(onnxd_engine *engine, onnxd_graph *graph, onnxd_model **result) {
     onnxd_model *model = NULL;
     Arena temporary = {0};
-    Compiler compiler = {
-        .temporary = &temporary, .route = engine->route, .optimize = engine->optimize, .engine = engine};
+    WeightStore weights = {0};
+    Compiler compiler = {.temporary = &temporary,
+                         .weights = &weights,
+                         .route = engine->route,
+                         .optimize = engine->optimize,
+                         .engine = engine};
     size_t allowance = 0;
     Status status = memory_allowance(graph, &allowance);
     if (!status && !(status = model_new(engine, allowance, &model))) {
-        compiler.arena = &model->arena;
-        compiler.budget = temporary.budget = model->arena.budget;
+        compiler.arena = weights.arena = &model->arena;
+        compiler.budget = temporary.budget = weights.pending.budget = model->arena.budget;
         status = import_definition(model, &compiler, graph);
     }
-    /* From here on the edges hold the only references to the weights, so each is freed once it is packed. */
     onnxd_graph_free(graph);
     arena_free(&temporary);
     if (!status)
         status = finish_model(model, &compiler, allowance);
     arena_free(&temporary);
+    store_abandon(&weights);
     if (status)
         onnxd_model_release(model);
     *result = status ? NULL : model;

@@ -4,7 +4,7 @@
 #include "engine/runtime/memory.h"
 #include "engine/runtime/system.h"
 #include "kernels/gemm/blas.h"
-#include "kernels/quant/integer_gemm.h"
+#include "kernels/gemm/bytes.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -21,37 +21,46 @@ static bool is_auto(const char *option) {
     return !option || strcmp(option, "auto") == 0;
 }
 
-static Status choose_isa(const char *name, Isa *isa) {
-    *isa = isa_best();
-    if (*isa == ISA_AVX512VNNI && !vnni_self_check())
-        *isa = ISA_AVX512;
-    if (is_auto(name))
-        return OK;
-    for (*isa = ISA_GENERIC; *isa < ISA_COUNT; ++*isa)
+static Status find_isa(const char *name, Isa *isa) {
+    char names[128] = "auto";
+    for (*isa = ISA_generic; *isa < ISA_COUNT; ++*isa) {
         if (strcmp(name, isa_name(*isa)) == 0)
-            return isa_supported(*isa)
-                       ? OK
-                       : unsupported("this CPU has no %s; its best is %s", name, isa_name(isa_best()));
-    return invalid_input("isa is '%s' and must be auto, generic, avx2, avx512 or avx512vnni", name);
+            return isa_supported(*isa) ? OK : unsupported("this CPU has no %s", name);
+        snprintf(names + strlen(names), sizeof names - strlen(names), ", %s", isa_name(*isa));
+    }
+    return invalid_input("isa is '%s' and must be one of: %s", name, names);
 }
 
-static Status activate_isa(Isa isa) {
+/* Of the sets from `best` down to `least`, activates the first that works. */
+static Status activate_working_isa(Isa best, Isa least) {
+    for (int isa = (int)best; isa >= (int)least; isa--) {
+        isa_active = (Isa)isa;
+        if (isa_supported(isa_active) && gemm_self_check())
+            return OK;
+    }
+    isa_active = ISA_generic;
+    return unsupported("this CPU reports %s but computes wrong sums with it", isa_name(least));
+}
+
+/* Under the process's lock. */
+static Status activate_isa(const char *name) {
+    Isa best = ISA_COUNT - 1;
+    if (!is_auto(name))
+        TRY(find_isa(name, &best));
     if (engine_count)
-        return isa == isa_active
+        return is_auto(name) || best == isa_active
                    ? OK
                    : invalid_input("another engine in this process uses isa %s", isa_name(isa_active));
-    isa_active = isa;
-    const char *problem = blas_start(isa);
+    TRY(activate_working_isa(best, is_auto(name) ? ISA_generic : best));
+    const char *problem = blas_start(isa_active);
     return problem ? unsupported("%s", problem) : OK;
 }
 
-static Status configure(onnxd_engine *engine, const onnxd_engine_options *options, Isa *isa) {
-    TRY(choose_isa(options->isa, isa));
+static Status configure(onnxd_engine *engine, const onnxd_engine_options *options) {
     if (!is_auto(options->gemm) && strcmp(options->gemm, "openblas") != 0)
         return invalid_input("gemm is '%s' and must be auto or openblas", options->gemm);
     if (options->threads < 0 || options->threads > MOST_THREADS)
         return invalid_input("threads is %d and must be from 0 to %d", options->threads, MOST_THREADS);
-    engine->route = is_auto(options->gemm) && *isa != ISA_GENERIC ? GEMM_PACKED : GEMM_OPENBLAS;
     engine->optimize = !options->no_optimize;
     engine->threads = options->threads;
     snprintf(engine->threads_reason.text, sizeof engine->threads_reason.text, "as configured");
@@ -66,13 +75,14 @@ static Status configure(onnxd_engine *engine, const onnxd_engine_options *option
 onnxd_error *onnxd_engine_new(const onnxd_engine_options *options, onnxd_engine **result) {
     *result = NULL;
     onnxd_engine configured = {0};
-    Isa isa;
-    TRY(configure(&configured, options ? options : &(onnxd_engine_options){0}, &isa));
+    options = options ? options : &(onnxd_engine_options){0};
+    TRY(configure(&configured, options));
     onnxd_engine *engine;
     TRY(MEMORY_NEW(NULL, engine, 1));
     *engine = configured;
     pthread_mutex_lock(&process_lock);
-    Status status = activate_isa(isa);
+    Status status = activate_isa(options->isa);
+    engine->route = is_auto(options->gemm) && isa_active != ISA_generic ? GEMM_PACKED : GEMM_OPENBLAS;
     engine_count++;
     pthread_mutex_unlock(&process_lock);
     if (status || (status = pool_new(engine->threads, &engine->pool))) {

@@ -4,6 +4,7 @@
 
 #include "engine/op/running.h"
 #include "engine/runtime/pool.h"
+#include "engine/weights/store.h"
 
 struct onnxd_engine {
     Pool *pool;
@@ -24,7 +25,7 @@ struct onnxd_model {
     Graph *graph; /* with every default as a constant */
     /* Only where inputs have defaults: the graph that takes all inputs, and each input's default or NULL. */
     Graph *overridable;
-    Value **defaults;
+    StoredDefault **defaults;
     const char *batching_obstacle;
     size_t memory;
 };

@@ -47,7 +47,17 @@ static Status bind_input(const onnxd_port *port, Value *value, Value **bound) {
     return OK;
 }
 
-Status bind_inputs(const onnxd_model *model, Value *const *given, Value **bound, const Graph **graph) {
+static Status bind_default(const onnxd_port *port, const StoredDefault *stored, onnxd_budget *budget,
+                           Value **bound) {
+    Value *value;
+    TRY(stored_default_get(stored, budget, &value));
+    Status status = bind_input(port, value, bound);
+    value_release(value);
+    return status;
+}
+
+Status bind_inputs(const onnxd_model *model, Value *const *given, onnxd_budget *budget, Value **bound,
+                   const Graph **graph) {
     const onnxd_signature *signature = &model->signature;
     bool overrides = false;
     for (size_t i = 0; i < signature->input_count; i++)
@@ -57,8 +67,10 @@ Status bind_inputs(const onnxd_model *model, Value *const *given, Value **bound,
         const onnxd_port *port = &signature->inputs[i];
         if (port->has_default && !overrides)
             continue;
-        Value *value = !given[i] && port->has_default ? model->defaults[i] : given[i];
-        TRY(onnxd_error_wrap(bind_input(port, value, bound++), "input '%s'", port->name));
+        Status status = !given[i] && port->has_default
+                            ? bind_default(port, model->defaults[i], budget, bound++)
+                            : bind_input(port, given[i], bound++);
+        TRY(onnxd_error_wrap(status, "input '%s'", port->name));
     }
     return OK;
 }

@@ -6,6 +6,7 @@
 
 /* Chooses the graph and puts a new reference to each of its inputs in `bound`, which has room for the
  * signature's and starts NULL. The caller releases them, also when it fails. */
-Status bind_inputs(const onnxd_model *model, Value *const *given, Value **bound, const Graph **graph);
+Status bind_inputs(const onnxd_model *model, Value *const *given, onnxd_budget *budget, Value **bound,
+                   const Graph **graph);
 
 #endif

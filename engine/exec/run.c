@@ -198,7 +198,7 @@ onnxd_error *onnxd_run_new(onnxd_model *model, const onnxd_run_options *options,
     for (size_t i = 0; i < outputs; i++)
         run->wanted[i] = !options->wanted || options->wanted[i];
     pthread_mutex_init(&run->lock, NULL);
-    Status status = bind_inputs(model, options->inputs, run->inputs, &run->graph);
+    Status status = bind_inputs(model, options->inputs, options->budget, run->inputs, &run->graph);
     if (status) {
         onnxd_run_free(run);
         return status;

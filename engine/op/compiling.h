@@ -6,9 +6,10 @@
 #include "kernels/gemm/route.h"
 
 struct Compiler {
-    Arena *arena;         /* the model's */
-    Arena *temporary;     /* freed when compiling ends */
-    onnxd_budget *budget; /* for tensors that the model keeps */
+    Arena *arena;                /* the model's */
+    Arena *temporary;            /* freed when compiling ends */
+    onnxd_budget *budget;        /* for tensors that the model keeps */
+    struct WeightStore *weights; /* where `pack` asks for the layouts of constants */
     GemmRoute route;
     bool optimize;
     bool types_only; /* importing stops at each node's `types` */
@@ -17,14 +18,15 @@ struct Compiler {
     struct Emitter *emitter; /* emit.c's */
     /* What the passes may take in all. Beyond it, nodes are left as they are. */
     int64_t passes_deadline;
-    size_t folding_bytes; /* in use of `budget`, with folded constants */
+    size_t folding_bytes;  /* in use of `budget`, with folded constants */
+    struct Folded *folded; /* folding.c's */
 };
 
 /* Allocates node->params, cleared, and points `pointer` at it. */
 #define OP_PARAMS(node, compiler, pointer) op_params(node, compiler, sizeof(*(pointer)), (void *)&(pointer))
 Status op_params(Node *node, Compiler *compiler, size_t size, void *result);
 
-/* Uncleared memory aligned to 64 bytes, which the model keeps: for packed weights and large tables. */
+/* Uncleared memory aligned to 64 bytes, which the model keeps: for large tables of the operator's own. */
 #define OP_WEIGHTS(compiler, pointer, count) \
     op_weights(compiler, count, sizeof(*(pointer)), (void *)&(pointer))
 Status op_weights(Compiler *compiler, size_t count, size_t size, void *result);

@@ -48,8 +48,9 @@ typedef struct OpImpl {
     Status (*expand)(Node *node, Compiler *compiler);
     /* Checks attributes, fills node->params, and turns old versions' attributes into constant inputs. */
     Status (*prepare)(Node *node, Compiler *compiler);
-    /* Lays out constant inputs for speed. It may then drop them: node_set_input(node, i, NULL).
-     * `run` must also work without it: constant folding comes first, and weights may be inputs. */
+    /* Asks the store of weights (engine/weights) for layouts of constant inputs. It may then drop them:
+     * node_set_input(node, i, NULL). `run` must also work without it: constant folding comes first, and
+     * weights may be inputs. */
     Status (*pack)(Node *node, Compiler *compiler);
     /* Validates shapes and sets every output's (op_set_shape). Only `shape_reads` inputs have elements.
      * Without this hook, `run` makes the outputs itself (op_output, op_set_output). */

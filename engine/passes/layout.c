@@ -145,6 +145,10 @@ static Status move_concat(Compiler *compiler, const Node *concat) {
     if (2 * exits < concat->input_count || !attrs->has.axis || attrs->axis < -rank || attrs->axis >= rank)
         return OK;
     TRY(resolve_axis(attrs->axis, rank, &axis));
+    /* What a Loop of no turns leaves is [0], which joins a tensor of any rank. */
+    for (size_t i = 0; i < concat->input_count; i++)
+        if (!exit_rank(concat->inputs[i]) && edge_rank(concat->inputs[i]) != rank)
+            return OK;
     Edge **inputs;
     TRY(ARENA_NEW(compiler->temporary, inputs, concat->input_count));
     for (size_t i = 0; i < concat->input_count; i++)
@@ -220,9 +224,11 @@ static void replace_spatial_mean(Compiler *compiler, const Node *mean) {
 Status move_channels_last(Node *node, Compiler *compiler) {
     Edge *x = node_input(node, 0);
     const int rank = exit_rank(x);
-    if (conv_has_channels_last_form(node)) {
-        const int own = node_constant(node, 1)->shape.rank;
-        emit_exit(compiler, 0, emit_conv_channels_last(compiler, node, emit_entry(compiler, x, own)), own);
+    Edge *filters = node_is(node, OP_Conv) ? stored_weights(node->inputs[1]) : NULL;
+    if (filters && conv_has_channels_last_form(node, filters->constant)) {
+        const int own = filters->constant->shape.rank;
+        emit_exit(compiler, 0, emit_conv_channels_last(compiler, node, emit_entry(compiler, x, own), filters),
+                  own);
     } else if (integer_conv_has_channels_last_form(node)) {
         emit_exit(compiler, 0, emit_integer_conv_channels_last(compiler, node, emit_entry(compiler, x, 4)),
                   4);

@@ -19,6 +19,14 @@ static inline bool is_float_tensor(const Edge *edge) {
     return edge && type_equal(edge->type, tensor_type(ONNXD_FLOAT));
 }
 
+/* The constant that float `edge` is, or that it widens; else NULL. */
+Edge *stored_weights(Edge *edge);
+/* Whether the node is such a widening, and has a reader that might do without it. */
+bool may_stay_narrow(const Node *cast);
+/* If the node only moves the elements of widened weights, makes it move the narrow ones and widens its
+ * result. */
+Status move_before_widening(Compiler *compiler, Node *node);
+
 /* Whether `edge` is a constant of one number that, broadcast with `other`, leaves the shape of `other`. */
 bool match_scalar(const Edge *edge, const Edge *other, double *value);
 

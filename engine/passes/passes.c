@@ -57,17 +57,17 @@ static Status fuse(Compiler *compiler, Graph *graph) {
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         TRY(rewrite_nodes(compiler, graph, patterns[i]));
     /* The new nodes include Transposes of constants, and equal ones of the same tensor. */
-    TRY(simplify_graph(compiler, graph));
+    TRY(simplify_graph(compiler, graph, WIDEN_ALL));
     TRY(rewrite_nodes(compiler, graph, fold_into_weights));
     return rewrite_nodes(compiler, graph, fuse_bottleneck);
 }
 
 Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstacle) {
     /* Without VNNI, exact integer sums are slower than float. */
-    if (compiler->optimize && isa_active == ISA_AVX512VNNI)
+    if (compiler->optimize && (isa_features(isa_active) & FEATURE_AVX512_VNNI))
         TRY(rewrite_nodes(compiler, graph, fuse_qdq_conv));
     if (compiler->optimize)
-        TRY(simplify_graph(compiler, graph));
+        TRY(simplify_graph(compiler, graph, KEEP_NARROW));
     if (batching_obstacle)
         TRY(find_batching_obstacle(graph, compiler, batching_obstacle));
     if (!compiler->optimize)

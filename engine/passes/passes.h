@@ -12,8 +12,13 @@ Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstac
 /* Offers each node in turn to `hook`, as if it were the node's `expand`. */
 Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook);
 
+/* Whether a Cast of half weights is folded even where a product could read the halves. */
+typedef enum { KEEP_NARROW, WIDEN_ALL } Widening;
+
 /* Folds constants, merges equal nodes and inlines an If whose condition is constant. */
-Status simplify_graph(Compiler *compiler, Graph *graph);
+Status simplify_graph(Compiler *compiler, Graph *graph, Widening widening);
+/* For a node whose inputs are all constants. If it sets *folded, the caller owns `outputs`. */
+Status fold_constants(Compiler *compiler, const Node *node, Value **outputs, bool *folded);
 
 /* Hooks for rewrite_nodes, each in the file of its subject. */
 NodeHook fuse_qdq_conv, tidy_node, join_transposes, fuse_activation, fuse_normalization, fuse_attention,

@@ -1,17 +1,13 @@
 /* Constant folding, merging of equal nodes, and constants passed into subgraphs, in one walk forward. */
-#include "engine/op/call.h"
-#include "engine/passes/passes.h"
-#include "engine/runtime/memory.h"
+#include "engine/passes/match.h"
 #include "engine/runtime/table.h"
 
-/* A node that would make much more than it reads is left to the runs that need it. */
-#define FOLDING_FLOOR_BYTES ((size_t)4 << 20)
-#define FOLDING_GROWTH 16
 #define LARGEST_MERGED_CONSTANT 128
 
 typedef struct {
     Compiler *compiler;
     Graph *graph;
+    Widening widening;
     Table constants, nodes; /* by what they hold, and by what they compute */
 } Simplifier;
 
@@ -38,43 +34,17 @@ static Status merge_constant(Simplifier *simplifier, Edge *edge) {
     return table_put(&simplifier->constants, simplifier->compiler->temporary, text, edge);
 }
 
-static Status evaluate(const Compiler *compiler, const Node *node, size_t input_bytes, Value **outputs,
-                       bool *folded) {
-    const size_t used = onnxd_budget_used(compiler->budget);
-    *folded = false;
-    if (used >= compiler->folding_bytes || onnxd_now() > compiler->passes_deadline)
-        return OK;
-    Context context = {.route = compiler->route, .deadline = compiler->passes_deadline};
-    TRY(onnxd_budget_new(
-        MIN(FOLDING_FLOOR_BYTES + FOLDING_GROWTH * input_bytes, compiler->folding_bytes - used),
-        compiler->budget, &context.budget));
-    Status status = evaluate_constant_node(&context, node, outputs);
-    /* The results keep this budget, and every view that a caller takes of them is charged to it. */
-    budget_lift_limit(context.budget);
-    onnxd_budget_release(context.budget);
-    *folded = !status;
-    if (status && onnxd_error_code(status) == ONNXD_NO_MEMORY)
-        return status;
-    /* Any other failure is for a run to report: the node may be in a branch that is never taken. */
-    onnxd_error_free(status);
-    return OK;
-}
-
 static Status fold_node(Simplifier *simplifier, Node *node) {
-    size_t input_bytes = 0;
-    for (size_t i = 0; i < node->input_count; i++) {
-        const Value *input = node_constant(node, i);
-        if (node->inputs[i] && !input)
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && !node->inputs[i]->constant)
             return OK;
-        input_bytes += input && input->kind == ONNXD_TENSOR ? tensor_bytes(input) : 0;
-    }
     Value **values;
     Edge **edges;
     bool folded;
     const size_t input_count = node->input_count;
     TRY(ARENA_NEW(simplifier->compiler->temporary, values, node->output_count));
     TRY(ARENA_NEW(simplifier->compiler->temporary, edges, input_count + node->output_count));
-    TRY(evaluate(simplifier->compiler, node, input_bytes, values, &folded));
+    TRY(fold_constants(simplifier->compiler, node, values, &folded));
     if (!folded)
         return OK;
     for (size_t i = 0; i < input_count; i++)
@@ -122,7 +92,7 @@ static Edge *captured_input(const Subgraph *subgraph, size_t capture) {
 }
 
 /* An outer value that has become constant is one inside too, and a capture that nothing reads is dropped. */
-static Status simplify_subgraph(Compiler *compiler, Node *node, const Subgraph *subgraph) {
+static Status simplify_subgraph(const Simplifier *outer, Node *node, const Subgraph *subgraph) {
     Graph *graph = subgraph->graph;
     for (size_t i = 0; i < graph->capture_count; i++) {
         Value *constant = node_constant(node, subgraph->first_capture + i);
@@ -132,7 +102,7 @@ static Status simplify_subgraph(Compiler *compiler, Node *node, const Subgraph *
         TRY(graph_add_constant(graph, capture->type, value_retain(constant), &inner));
         edge_replace(capture, inner);
     }
-    TRY(simplify_graph(compiler, graph));
+    TRY(simplify_graph(outer->compiler, graph, outer->widening));
     for (size_t i = 0; i < graph->capture_count; i++)
         if (!captured_input(subgraph, i)->use_count)
             TRY(node_set_input(node, subgraph->first_capture + i, NULL));
@@ -176,15 +146,17 @@ static Status simplify_node(Simplifier *simplifier, Node *node) {
         return OK;
     }
     for (size_t i = 0; i < node->subgraph_count; i++)
-        TRY(simplify_subgraph(simplifier->compiler, node, &node->subgraphs[i]));
+        TRY(simplify_subgraph(simplifier, node, &node->subgraphs[i]));
     if (!is_repeatable(node))
         return OK;
-    TRY(fold_node(simplifier, node));
+    TRY(move_before_widening(simplifier->compiler, node));
+    if (simplifier->widening == WIDEN_ALL || !may_stay_narrow(node))
+        TRY(fold_node(simplifier, node));
     return node->graph ? merge_node(simplifier, node) : OK;
 }
 
-Status simplify_graph(Compiler *compiler, Graph *graph) {
-    Simplifier simplifier = {compiler, graph};
+Status simplify_graph(Compiler *compiler, Graph *graph, Widening widening) {
+    Simplifier simplifier = {compiler, graph, widening};
     graph_sweep(graph);
     for (Edge *edge = graph->constants; edge; edge = edge->next_constant)
         TRY(merge_constant(&simplifier, edge));

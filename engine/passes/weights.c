@@ -2,14 +2,16 @@
  * ConvChannelsLast into it: scales and shifts by channel, then one added tensor, then one activation. */
 #include "engine/ops/fused/weighted.h"
 #include "engine/ops/math/activation.h"
+#include "engine/ops/quant/matmul_nbits.h"
 #include "engine/passes/match.h"
 
 #include <math.h>
 
-static bool is_weight_matrix(const Edge *edge) {
-    const Value *weights = edge->constant;
-    return weights && weights->dtype == ONNXD_FLOAT && weights->shape.rank == 2 && weights->count &&
-           weights->count <= GEMM_MAX_SIZE;
+static Edge *weight_matrix(Edge *edge) {
+    Edge *stored = stored_weights(edge);
+    const Value *weights = stored ? stored->constant : NULL;
+    return weights && weights->shape.rank == 2 && weights->count && weights->count <= GEMM_MAX_SIZE ? stored
+                                                                                                    : NULL;
 }
 
 static Edge *emit_scaled(Compiler *compiler, Edge *x, float factor) {
@@ -22,9 +24,9 @@ static bool is_bias_for(const Edge *c, int64_t channels) {
     return shape && shape_broadcasts_to(shape, SHAPE(1, channels));
 }
 
-static Edge *dense_for_gemm(Compiler *compiler, const Node *node) {
+static Edge *dense_for_gemm(Compiler *compiler, const Node *node, Edge *b) {
     const GemmAttrs *attrs = node->attrs;
-    Edge *b = node->inputs[1], *c = attrs->beta == 0 ? NULL : node_input(node, 2);
+    Edge *c = attrs->beta == 0 ? NULL : node_input(node, 2);
     const bool matrix_only = node_version(node) < 29;
     if (attrs->transA || (c && !is_bias_for(c, b->constant->shape.dims[!attrs->transB])))
         return NULL;
@@ -33,11 +35,27 @@ static Edge *dense_for_gemm(Compiler *compiler, const Node *node) {
     return c ? EMIT(compiler, OP_Add, y, emit_scaled(compiler, c, attrs->beta)) : y;
 }
 
+static Edge *dense_for_blocks(Compiler *compiler, const Node *node) {
+    BlockSource source;
+    Edge *bias = node_input(node, NBITS_BIAS);
+    if (!nbits_has_packed_form(node, compiler, &source) ||
+        (bias && !(bias->constant && shape_equal(&bias->constant->shape, SHAPE(source.n)))))
+        return NULL;
+    Edge *y = emit_dense_on_blocks(compiler,
+                                   EDGES(node->inputs[NBITS_A], node->inputs[NBITS_B],
+                                         node->inputs[NBITS_SCALES], node_input(node, NBITS_ZEROS)),
+                                   source, nbits_may_round(node));
+    return bias ? EMIT(compiler, OP_Add, y, bias) : y;
+}
+
 Status make_dense(Node *node, Compiler *compiler) {
-    if ((!node_is(node, OP_MatMul) && !node_is(node, OP_Gemm)) || !is_weight_matrix(node->inputs[1]))
-        return OK;
-    Edge *y = node_is(node, OP_Gemm) ? dense_for_gemm(compiler, node)
-                                     : emit_dense(compiler, node->inputs[0], node->inputs[1], false, false);
+    Edge *b = node_is(node, OP_MatMul) || node_is(node, OP_Gemm) ? weight_matrix(node->inputs[1]) : NULL,
+         *y = NULL;
+    if (node_is(node, OP_MsMatMulNBits))
+        y = dense_for_blocks(compiler, node);
+    else if (b)
+        y = node_is(node, OP_Gemm) ? dense_for_gemm(compiler, node, b)
+                                   : emit_dense(compiler, node->inputs[0], b, false, false);
     if (y)
         emit_output(compiler, 0, y);
     return OK;
@@ -64,45 +82,28 @@ static bool is_by_channel(const Edge *edge, const Edge *y) {
     return true;
 }
 
-static float channel_value(const Value *values, size_t channel) {
-    return values ? values->f32[values->count == 1 ? 0 : channel] : 0;
+static float channel_value(const Value *values, size_t channel, float otherwise) {
+    return values ? values->f32[values->count == 1 ? 0 : channel] : otherwise;
 }
 
-/* Gives the node a constant input of its own, to be filled, and drops the old one unless others use it. */
-static Status renew_constant(Compiler *compiler, Node *node, size_t position, const Shape *shape,
-                             Value **fresh) {
+/* The node's bias or scale becomes itself * scales + shifts. Either may be NULL. The weights stay as they
+ * are, since they may be narrow, or another node's too. */
+static Status adjust(Compiler *compiler, Node *node, size_t position, const Value *scales,
+                     const Value *shifts) {
+    const Value *old = node_constant(node, position);
+    Value *values;
     Edge *edge;
-    TRY(tensor_new(compiler->budget, ONNXD_FLOAT, shape, fresh));
-    TRY(graph_add_constant(node->graph, tensor_type(ONNXD_FLOAT), *fresh, &edge));
+    TRY(tensor_new(compiler->budget, ONNXD_FLOAT, SHAPE(node_weighted(node)->channels), &values));
+    for (size_t i = 0; i < values->count; i++)
+        values->f32[i] = channel_value(old, i, position == WEIGHTED_SCALE) * channel_value(scales, i, 1) +
+                         channel_value(shifts, i, 0);
+    TRY(graph_add_constant(node->graph, tensor_type(ONNXD_FLOAT), values, &edge));
     return node_set_input(node, position, edge);
 }
 
-/* bias = bias * scales + shifts. Either may be NULL. */
-static Status adjust_bias(Compiler *compiler, Node *node, const Value *scales, const Value *shifts) {
-    const Value *old = node_constant(node, WEIGHTED_BIAS);
-    Value *bias;
-    TRY(renew_constant(compiler, node, WEIGHTED_BIAS, SHAPE(node_weighted(node)->channels), &bias));
-    for (size_t i = 0; i < bias->count; i++)
-        bias->f32[i] =
-            channel_value(old, i) * (scales ? channel_value(scales, i) : 1) + channel_value(shifts, i);
-    return OK;
-}
-
-static Status scale_weights(Compiler *compiler, Node *node, const Value *scales) {
-    const Weighted *weighted = node_weighted(node);
-    Edge *old_edge = node->inputs[WEIGHTED_WEIGHTS];
-    Value *old = old_edge->constant, *weights = old;
-    if (old_edge->use_count > 1 || !tensor_is_exclusive(old))
-        TRY(renew_constant(compiler, node, WEIGHTED_WEIGHTS, &old->shape, &weights));
-    const size_t depth = old->count / weighted->channels;
-    for (size_t i = 0; weighted->channels_first && i < weighted->channels; i++)
-        vector_kernels()->affine(old->f32 + i * depth, channel_value(scales, i), 0, weights->f32 + i * depth,
-                                 depth);
-    for (size_t row = 0; !weighted->channels_first && row < old->count; row += weighted->channels)
-        for (size_t i = 0; i < weighted->channels; i++)
-            weights->f32[row + i] = old->f32[row + i] * channel_value(scales, i);
-    edge_drop_if_unused(old_edge);
-    return node_input(node, WEIGHTED_BIAS) ? adjust_bias(compiler, node, scales, NULL) : OK;
+static Status scale_result(Compiler *compiler, Node *node, const Value *scales) {
+    TRY(adjust(compiler, node, WEIGHTED_SCALE, scales, NULL));
+    return node_input(node, WEIGHTED_BIAS) ? adjust(compiler, node, WEIGHTED_BIAS, scales, NULL) : OK;
 }
 
 static Status fold_operand(Compiler *compiler, Node *node, Edge *y, Edge *operand, bool *folded) {
@@ -110,9 +111,9 @@ static Status fold_operand(Compiler *compiler, Node *node, Edge *y, Edge *operan
     const bool has_residual = weighted && node_input(weighted, WEIGHTED_RESIDUAL);
     *folded = true;
     if (weighted && is_by_channel(operand, y) && node_is(node, OP_Add))
-        return adjust_bias(compiler, weighted, NULL, operand->constant);
+        return adjust(compiler, weighted, WEIGHTED_BIAS, NULL, operand->constant);
     if (weighted && is_by_channel(operand, y) && !has_residual)
-        return scale_weights(compiler, weighted, operand->constant);
+        return scale_result(compiler, weighted, operand->constant);
     if (weighted && node_is(node, OP_Add) && !has_residual) {
         node_move_before(weighted, node);
         y->known = NULL;

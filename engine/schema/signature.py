@@ -123,7 +123,7 @@ def read_signature(entry: dict[str, Any]) -> Signature:
 
 def check_custom(signature: Signature) -> None:
     """What the engine's checker takes for granted of its tables."""
-    header = (ENGINE / "schema/schema.h").read_text()
+    header = (ENGINE / "ir/schema.h").read_text()
     limits = {name: int(most) for name, most in re.findall(r"#define SCHEMA_MAX_(\w+) (\d+)", header)}
     if not 1 <= signature.version < 2**16:
         raise ValueError(f"the version is {signature.version} and must be from 1 to 65535")

@@ -18,12 +18,12 @@ INLINE void add_row(Vec sums[STRIP], const ConvAxis *width, const Strip *strip, 
     const size_t channels = strip->channels;
     UNROLL
     for (int tap = 0; tap < kernel; tap++)
-        weights[tap] = load_lanes(filters + tap * channels, lanes);
+        weights[tap] = vec_load_some(filters + tap * channels, lanes);
     UNROLL
     for (int i = 0; i < (STRIP - 1) * stride + kernel; i++) {
         if (__builtin_expect(!conv_inside(width, strip->column + i), 0))
             continue;
-        const Vec input = vec_in_register(load_lanes(x + (strip->column + i) * channels, lanes));
+        const Vec input = vec_in_register(vec_load_some(x + (strip->column + i) * channels, lanes));
         UNROLL
         for (int tap = 0; tap < kernel; tap++)
             if (i >= tap && (i - tap) % stride == 0 && (i - tap) / stride < STRIP)
@@ -34,12 +34,12 @@ INLINE void add_row(Vec sums[STRIP], const ConvAxis *width, const Strip *strip, 
 INLINE void add_any_row(Vec sums[STRIP], const ConvAxis *width, const Strip *strip, const float *x,
                         const float *filters, size_t lanes) {
     for (int64_t tap = 0; tap < width->kernel; tap++) {
-        const Vec weight = load_lanes(filters + tap * strip->channels, lanes);
+        const Vec weight = vec_load_some(filters + tap * strip->channels, lanes);
         UNROLL
         for (int i = 0; i < STRIP; i++) {
             const int64_t column = strip->column + i * width->stride + tap * width->dilation;
             if (conv_inside(width, column))
-                sums[i] = vec_fma(load_lanes(x + column * strip->channels, lanes), weight, sums[i]);
+                sums[i] = vec_fma(vec_load_some(x + column * strip->channels, lanes), weight, sums[i]);
         }
     }
 }

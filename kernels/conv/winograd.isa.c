@@ -75,7 +75,7 @@ INLINE void input_channels(int side, const float *pixels[MOST][MOST], size_t cha
     for (int column = 0; column < size; column++) {
         UNROLL
         for (int row = 0; row < size; row++)
-            line[row] = pixels[row][column] ? load_lanes(pixels[row][column] + channel, lanes) : (Vec){0};
+            line[row] = pixels[row][column] ? vec_load_some(pixels[row][column] + channel, lanes) : (Vec){0};
         input_line(side, line, result);
         UNROLL
         for (int row = 0; row < size; row++)
@@ -123,7 +123,7 @@ INLINE void output_channels(int side, const ConvImages *images, Patch patch, siz
     for (int row = 0; row < size; row++) {
         UNROLL
         for (int column = 0; column < size; column++, source += points.point_stride)
-            line[column] = load_lanes(source, lanes);
+            line[column] = vec_load_some(source, lanes);
         output_line(side, line, result);
         UNROLL
         for (int column = 0; column < side; column++)

@@ -1,42 +1,8 @@
-/* Plain loops that the compiler vectorizes, and F16C where there is one. */
+/* Plain loops that the compiler vectorizes, and the vector layer for float16. */
 #include "kernels/convert/convert.h"
 
+#include "kernels/isa/half.h"
 #include "kernels/isa/simd.h"
-
-INLINE uint32_t bits_of(float x) {
-    uint32_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return bits;
-}
-
-INLINE float float_of(uint32_t bits) {
-    float x;
-    memcpy(&x, &bits, sizeof x);
-    return x;
-}
-
-/* What to add to the bits of a float16, once shifted into place, to give it a float's exponent bias. */
-#define HALF_REBIAS ((127u - 15) << 23)
-
-/* No step meets a denormal float, so these hold while denormals are flushed. */
-INLINE float widen_half(uint16_t half) {
-    const uint32_t magnitude = half & 0x7fffu;
-    const uint32_t bits = magnitude < 0x400    ? bits_of((float)(int32_t)magnitude * 0x1p-24f)
-                          : magnitude < 0x7c00 ? (magnitude << 13) + HALF_REBIAS
-                                               : (magnitude << 13) | 0x7f800000;
-    return float_of(bits | (half & 0x8000u) << 16);
-}
-
-INLINE uint16_t narrow_half(float x) {
-    const uint32_t magnitude = bits_of(x) & 0x7fffffff;
-    /* Floats near one half are 2^-24 apart, as denormal halves are, so the addition does the rounding. */
-    const uint32_t denormal = bits_of(float_of(magnitude) + 0.5f) - bits_of(0.5f);
-    const uint32_t normal = (magnitude - HALF_REBIAS + 0xfff + (magnitude >> 13 & 1)) >> 13;
-    const uint32_t code = magnitude > 0x7f800000          ? 0x7e00
-                          : magnitude < bits_of(0x1p-14f) ? denormal
-                                                          : MIN(normal, 0x7c00u);
-    return code | (bits_of(x) >> 16 & 0x8000);
-}
 
 INLINE uint16_t narrow_bfloat(float x) {
     const uint32_t bits = bits_of(x);
@@ -52,10 +18,8 @@ INLINE int32_t truncate_float(float x) {
 static void f16_to_float(const void *source, float *target, size_t count) {
     const uint16_t *halves = source;
     size_t i = 0;
-#ifdef __F16C__
-    for (; i + 8 <= count; i += 8)
-        _mm256_storeu_ps(target + i, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(halves + i))));
-#endif
+    for (; i + LANES <= count; i += LANES)
+        vec_store(target + i, vec_load_halves(halves + i));
     for (; i < count; i++)
         target[i] = widen_half(halves[i]);
 }
@@ -63,11 +27,8 @@ static void f16_to_float(const void *source, float *target, size_t count) {
 static void f16_from_float(const float *source, void *target, size_t count) {
     uint16_t *halves = target;
     size_t i = 0;
-#ifdef __F16C__
-    for (; i + 8 <= count; i += 8)
-        _mm_storeu_si128((void *)(halves + i),
-                         _mm256_cvtps_ph(_mm256_loadu_ps(source + i), _MM_FROUND_TO_NEAREST_INT));
-#endif
+    for (; i + LANES <= count; i += LANES)
+        vec_store_halves(halves + i, vec_load(source + i));
     for (; i < count; i++)
         halves[i] = narrow_half(source[i]);
 }

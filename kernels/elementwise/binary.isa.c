@@ -85,16 +85,6 @@ static void pow_loop(const Operand *operands, void *target, size_t count) {
     any_power_loop(operands, target, count);
 }
 
-INLINE VecI load_conditions(const uint8_t *bytes) {
-#if LANES == 16
-    return (VecI)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)bytes)) != 0;
-#elif LANES == 8
-    return (VecI)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)bytes)) != 0;
-#else
-    return (VecI){bytes[0], bytes[1], bytes[2], bytes[3]} != 0;
-#endif
-}
-
 /* No arithmetic touches the elements, so every bit is kept. */
 static void select_words(const Operand *operands, void *target, size_t count) {
     const uint8_t *conditions = operands[0].data;
@@ -104,7 +94,7 @@ static void select_words(const Operand *operands, void *target, size_t count) {
     const Vec first_yes = (Vec)((VecI){0} + yes[0]), first_no = (Vec)((VecI){0} + no[0]);
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)
-        vec_store((float *)target + i, vec_select(step ? load_conditions(conditions + i) : first,
+        vec_store((float *)target + i, vec_select(step ? vec_load_bytes(conditions + i) != 0 : first,
                                                   yes_step ? vec_load((const float *)yes + i) : first_yes,
                                                   no_step ? vec_load((const float *)no + i) : first_no));
     for (; i < count; i++)

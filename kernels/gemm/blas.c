@@ -39,11 +39,14 @@ static void call_by_name(const char *name) {
 
 static void choose_core(Isa isa) {
 #ifdef __x86_64__
-    static const char *const cores[ISA_COUNT] = {"Prescott", "Haswell", "SkylakeX", "SkylakeX"};
+    const unsigned features = isa_features(isa);
+    const char *core = features & FEATURE_AVX512 ? "SkylakeX"
+                       : features & FEATURE_AVX2 ? "Haswell"
+                                                 : "Prescott";
     /* On a CPU without AVX2, OpenBLAS's own choice is the best. */
-    if (isa_best() == ISA_GENERIC || strcmp(blas_core_name(), cores[isa]) == 0)
+    if (!isa_supported(ISA_avx2) || strcmp(blas_core_name(), core) == 0)
         return;
-    setenv("OPENBLAS_CORETYPE", cores[isa], 1);
+    setenv("OPENBLAS_CORETYPE", core, 1);
     call_by_name("gotoblas_dynamic_quit");
     call_by_name("gotoblas_dynamic_init");
 #else

@@ -1,40 +1,30 @@
 #include "kernels/isa/isa.h"
 
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
+Isa isa_active = ISA_generic;
 
-Isa isa_active = ISA_GENERIC;
+#define DESCRIBE(unused, name, vectors, features) {#name, features},
+static const struct {
+    const char *name;
+    unsigned features;
+} sets[] = {EACH_ISA(DESCRIBE, 0)};
 
-const char *isa_name(Isa isa) {
-    static const char *const names[ISA_COUNT] = {"generic", "avx2", "avx512", "avx512vnni"};
-    return names[isa];
-}
-
-bool isa_supported(Isa isa) {
-    return isa <= isa_best();
-}
-
-FloatMode float_mode_with_flush(FloatMode mode, bool flush_denormals) {
 #if defined(__x86_64__)
-    const FloatMode flush = 0x8040; /* MXCSR: flush to zero, denormals are zero */
-#elif defined(__aarch64__)
-    const FloatMode flush = 1UL << 24; /* FPCR.FZ */
-#else
-    const FloatMode flush = 0;
-#endif
-    return flush_denormals ? mode | flush : mode & ~flush;
+#include <cpuid.h>
+#include <xmmintrin.h>
+
+#define FLUSH_DENORMALS 0x8040UL /* MXCSR: flush to zero, denormals are zero */
+
+static bool reports_avx_vnni(void) {
+    unsigned a, b, c, d;
+    return __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & bit_AVXVNNI);
 }
 
-#ifdef __x86_64__
-
-Isa isa_best(void) {
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
-        return ISA_GENERIC;
-    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
-        !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl"))
-        return ISA_AVX2;
-    return __builtin_cpu_supports("avx512vnni") ? ISA_AVX512VNNI : ISA_AVX512;
+static unsigned cpu_features(void) {
+#define HAS(feature) __builtin_cpu_supports(feature)
+    return (HAS("avx2") && HAS("fma") && HAS("bmi2") ? FEATURE_AVX2 : 0) |
+           (reports_avx_vnni() ? FEATURE_AVX_VNNI : 0) |
+           (HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") ? FEATURE_AVX512 : 0) |
+           (HAS("avx512vnni") ? FEATURE_AVX512_VNNI : 0);
 }
 
 FloatMode float_mode_get(void) {
@@ -45,25 +35,55 @@ void float_mode_set(FloatMode mode) {
     _mm_setcsr((unsigned)mode);
 }
 
-#else
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 
-Isa isa_best(void) {
-    return ISA_GENERIC;
+#define FLUSH_DENORMALS (1UL << 24) /* FPCR.FZ */
+
+static unsigned cpu_features(void) {
+    return FEATURE_NEON | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? FEATURE_NEON_DOT : 0);
 }
 
 FloatMode float_mode_get(void) {
-    FloatMode mode = 0;
-#ifdef __aarch64__
+    FloatMode mode;
     __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-#endif
     return mode;
 }
 
 void float_mode_set(FloatMode mode) {
-#ifdef __aarch64__
     __asm__ volatile("msr fpcr, %0" : : "r"(mode));
-#endif
+}
+
+#else
+
+#define FLUSH_DENORMALS 0UL
+
+static unsigned cpu_features(void) {
+    return 0;
+}
+
+FloatMode float_mode_get(void) {
+    return 0;
+}
+
+void float_mode_set(FloatMode mode) {
     (void)mode;
 }
 
 #endif
+
+const char *isa_name(Isa isa) {
+    return sets[isa].name;
+}
+
+unsigned isa_features(Isa isa) {
+    return sets[isa].features;
+}
+
+bool isa_supported(Isa isa) {
+    return !(isa_features(isa) & ~cpu_features());
+}
+
+FloatMode float_mode_with_flush(FloatMode mode, bool flush_denormals) {
+    return flush_denormals ? mode | FLUSH_DENORMALS : mode & ~FLUSH_DENORMALS;
+}

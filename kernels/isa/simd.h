@@ -1,173 +1,105 @@
-/* One vector of the instruction set being compiled, for *.isa.c files. Arithmetic, bitwise and comparison
- * operators apply to the types directly; a comparison gives a VecI of all-ones and zeros.
- * Nothing here needs alignment or touches memory past the count given. */
+/* The vector layer: one vector of the instruction set being compiled. This folder is the only place that
+ * names intrinsics. Arithmetic, bitwise and comparison operators apply to the types directly; a comparison
+ * gives a VecI of all-ones and zeros. Nothing here needs alignment or touches memory past the count given.
+ *
+ * A set's header defines LANES and REGISTERS, includes simd_types.h, and defines what is declared
+ * below. */
 #ifndef KERNELS_ISA_SIMD_H
 #define KERNELS_ISA_SIMD_H
 
-#include "kernels/isa/arithmetic.h"
-#include "kernels/isa/isa.h"
-
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-
-#if defined(__AVX512F__)
-#include <immintrin.h>
-#define LANES 16
-#elif defined(__AVX2__)
-#include <immintrin.h>
-#define LANES 8
+#if defined(SIMD_AVX512)
+#include "kernels/isa/simd_avx512.h"
+#elif defined(SIMD_AVX2)
+#include "kernels/isa/simd_avx2.h"
+#elif defined(SIMD_NEON)
+#include "kernels/isa/simd_neon.h"
 #else
-#define LANES 4
+#include "kernels/isa/simd_generic.h"
 #endif
-
-#define INLINE static inline __attribute__((always_inline))
-/* Before a loop with a small constant count, so that arrays of vectors stay in registers. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define UNROLL /* with a check on every access, the unrolled kernels take minutes to compile */
-#else
-#define UNROLL _Pragma("GCC unroll 32")
-#endif
-
-typedef float Vec __attribute__((vector_size(LANES * 4)));
-typedef int32_t VecI __attribute__((vector_size(LANES * 4)));
-typedef Vec UnalignedVec __attribute__((aligned(4)));
-
-INLINE Vec vec_splat(float x) {
-    return x - (Vec){0};
-}
-
-INLINE Vec vec_load(const float *source) {
-    return *(const UnalignedVec *)source;
-}
-
-INLINE void vec_store(float *target, Vec v) {
-    *(UnalignedVec *)target = v;
-}
 
 /* Keeps the compiler from loading `v` again for each instruction that uses it. */
-INLINE Vec vec_in_register(Vec v) {
-#if LANES > 4
-    __asm__("" : "+v"(v));
-#endif
-    return v;
-}
-
-INLINE VecI vec_lane_numbers(void) {
-    static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    VecI v;
-    memcpy(&v, numbers, sizeof v);
-    return v;
-}
-
+INLINE Vec vec_in_register(Vec v);
 /* The first `count` (at most LANES) elements; the other lanes are zero. */
-INLINE Vec vec_load_first(const float *source, size_t count) {
-#if LANES == 16
-    return _mm512_maskz_loadu_ps((__mmask16)_bzhi_u32(0xffff, (unsigned)count), source);
-#elif LANES == 8
-    return _mm256_maskload_ps(source, (__m256i)(vec_lane_numbers() < (int32_t)count));
-#else
-    Vec v = {0};
-    memcpy(&v, source, count * sizeof(float));
-    return v;
-#endif
-}
-
-INLINE void vec_store_first(float *target, Vec v, size_t count) {
-#if LANES == 16
-    _mm512_mask_storeu_ps(target, (__mmask16)_bzhi_u32(0xffff, (unsigned)count), v);
-#elif LANES == 8
-    /* AVX2's masked store is microcoded on AMD. */
-    if (count == LANES) {
-        vec_store(target, v);
-        return;
-    }
-    for (size_t i = 0; i < count; i++)
-        target[i] = v[i];
-#else
-    memcpy(target, &v, count * sizeof(float));
-#endif
-}
-
+INLINE Vec vec_load_first(const float *source, size_t count);
+INLINE void vec_store_first(float *target, Vec v, size_t count);
 /* a * b + c */
-INLINE Vec vec_fma(Vec a, Vec b, Vec c) {
-#if LANES == 16
-    return _mm512_fmadd_ps(a, b, c);
-#elif LANES == 8
-    return _mm256_fmadd_ps(a, b, c);
-#else
-    return a * b + c;
-#endif
-}
-
-INLINE Vec vec_select(VecI mask, Vec yes, Vec no) {
-#if LANES == 16
-    return _mm512_mask_blend_ps(_mm512_movepi32_mask((__m512i)mask), no, yes);
-#elif LANES == 8
-    return _mm256_blendv_ps(no, yes, (Vec)mask);
-#else
-    return (Vec)((mask & (VecI)yes) | (~mask & (VecI)no));
-#endif
-}
-
+INLINE Vec vec_fma(Vec a, Vec b, Vec c);
+/* sum + a * b, in the register of `sum`: for loops that have none to spare. */
+INLINE Vec vec_accumulate(Vec sum, Vec a, Vec b);
+INLINE Vec vec_select(VecI mask, Vec yes, Vec no);
+INLINE bool vec_any(VecI mask);
 /* Both give `b` when either is NaN, so vec_max(bound, x) keeps a NaN in x. */
-INLINE Vec vec_max(Vec a, Vec b) {
-#if LANES == 16
-    return _mm512_max_ps(a, b);
-#elif LANES == 8
-    return _mm256_max_ps(a, b);
-#else
-    return vec_select(a > b, a, b);
-#endif
+INLINE Vec vec_max(Vec a, Vec b);
+INLINE Vec vec_min(Vec a, Vec b);
+INLINE Vec vec_sqrt(Vec v);
+INLINE float vec_sum(Vec v);
+INLINE float vec_largest(Vec v);
+/* v 2^n, for whole n within +-200. */
+INLINE Vec vec_scale_by_power(Vec v, Vec n);
+/* To the nearest, ties to even, for numbers within +-2^22. */
+INLINE VecI vec_round(Vec v);
+
+/* LANES / 2 floats as doubles. */
+INLINE Wide wide_load(const float *source);
+/* LANES float16 numbers. */
+INLINE Vec vec_load_halves(const uint16_t *source);
+INLINE void vec_store_halves(uint16_t *target, Vec v);
+/* LANES unsigned numbers, one to a lane. */
+INLINE VecI vec_load_shorts(const uint16_t *source);
+INLINE VecI vec_load_bytes(const uint8_t *source);
+/* The low bytes of the first `count` lanes. */
+INLINE void vec_store_bytes(uint8_t *target, VecI v, size_t count);
+/* The first `count` of the vector's 4 LANES bytes. */
+INLINE void vec_store_first_bytes(uint8_t *target, VecI bytes, size_t count);
+/* The 4 LANES numbers, which fit 16 bits, each clipped to [0, 255], as bytes in order. */
+INLINE VecI vec_pack_bytes(VecI a, VecI b, VecI c, VecI d);
+
+/* In each lane, the sum of the products of the two 16-bit halves of `a` and `b`. */
+INLINE VecI vec_dot_pairs(VecI a, VecI b);
+/* Adds to each lane the four products of its unsigned bytes in `u` and its signed bytes in `s`. Two constants
+ * tell how a set falls short of that:
+ * - DOT_SATURATES: the first two products, and the last two, must have a sum that fits 16 bits.
+ * - DOT_OFFSET: if it is 128, the bytes of `u` are taken as signed too. vec_dot_operand makes them so, which
+ *   leaves them that much too small. Bytes below 128 need no such step. */
+INLINE VecI vec_dot_quads(VecI sum, VecI u, VecI s);
+
+INLINE VecI vec_dot_operand(VecI u) {
+    return DOT_OFFSET ? u ^ (int32_t)0x80808080 : u;
 }
 
-INLINE Vec vec_min(Vec a, Vec b) {
-#if LANES == 16
-    return _mm512_min_ps(a, b);
-#elif LANES == 8
-    return _mm256_min_ps(a, b);
+/* For up to eight steps with `u` below 16, which may be kept in 16 bits. vec_dot_small_total then gives what
+ * vec_dot_quads would have. Where DOT_SATURATES, the sums must start at zero. */
+#if DOT_SATURATES
+INLINE VecI vec_dot_small(VecI partial, VecI u, VecI s);
+
+INLINE VecI vec_dot_small_total(VecI partial) {
+    return vec_dot_pairs(partial, int_splat(0x00010001));
+}
 #else
-    return vec_select(a < b, a, b);
-#endif
+INLINE VecI vec_dot_small(VecI partial, VecI u, VecI s) {
+    return vec_dot_quads(partial, u, s);
 }
 
-INLINE Vec vec_abs(Vec v) {
-    return (Vec)((VecI)v & INT32_MAX);
+INLINE VecI vec_dot_small_total(VecI partial) {
+    return partial;
+}
+#endif
+
+/* `count` is at most LANES, and nearly always that. */
+INLINE Vec vec_load_some(const float *source, size_t count) {
+    return count == LANES ? vec_load(source) : vec_load_first(source, count);
 }
 
-INLINE Vec vec_sqrt(Vec v) {
-#if LANES == 16
-    return _mm512_sqrt_ps(v);
-#elif LANES == 8
-    return _mm256_sqrt_ps(v);
-#else
-    for (int lane = 0; lane < LANES; lane++)
-        v[lane] = __builtin_sqrtf(v[lane]);
-    return v;
-#endif
+INLINE void vec_store_some(float *target, Vec v, size_t count) {
+    if (count == LANES)
+        vec_store(target, v);
+    else
+        vec_store_first(target, v, count);
 }
 
-INLINE float vec_sum(Vec v) {
-#if LANES == 16
-    return _mm512_reduce_add_ps(v);
-#elif LANES == 8
-    __m128 half = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
-    return (half[0] + half[2]) + (half[1] + half[3]);
-#else
-    return (v[0] + v[2]) + (v[1] + v[3]);
-#endif
-}
-
-INLINE float vec_largest(Vec v) {
-#if LANES == 16
-    return _mm512_reduce_max_ps(v);
-#else
-    float largest = v[0];
-    UNROLL
-    for (int lane = 1; lane < LANES; lane++)
-        largest = MAX(largest, v[lane]);
-    return largest;
-#endif
+/* saturate(round(v) + zero), with ties to even. NaN gives `low`. */
+INLINE VecI vec_quantize(Vec v, int32_t zero, int32_t low, int32_t high) {
+    return vec_round(vec_min(vec_max(v, vec_splat(low - zero)), vec_splat(high - zero))) + zero;
 }
 
 #endif

@@ -1,5 +1,5 @@
 #include "kernels/quant/quantize.h"
-#include "kernels/quant/rounding.h"
+#include "kernels/isa/simd.h"
 
 static void quantize(ByteQuantization q, const float *x, uint8_t *y, size_t count) {
     size_t i = 0;

@@ -6,24 +6,13 @@
 #include <math.h>
 
 #define WIDE_LANES (LANES / 2)
-typedef double Wide __attribute__((vector_size(LANES * 4)));
 typedef int64_t WideI __attribute__((vector_size(LANES * 4)));
 
 /* Independent totals, to hide the latency of an addition. */
 #define CHAINS 4
 
-INLINE Wide load_wide(const float *x) {
-#if LANES == 16
-    return _mm512_cvtps_pd(_mm256_loadu_ps(x));
-#elif LANES == 8
-    return _mm256_cvtps_pd(_mm_loadu_ps(x));
-#else
-    return (Wide){x[0], x[1]};
-#endif
-}
-
 INLINE Wide wide_terms(FoldKind kind, const float *x) {
-    const Wide v = load_wide(x);
+    const Wide v = wide_load(x);
     return kind == FOLD_SUM ? v : kind == FOLD_SUM_ABS ? (Wide)((WideI)v & INT64_MAX) : v * v;
 }
 
@@ -87,16 +76,6 @@ INLINE VecI is_nan(Vec v) {
     return ((VecI)v & INT32_MAX) > (VecI)vec_splat(INFINITY);
 }
 
-INLINE bool any_lane(VecI mask) {
-#if LANES == 16
-    return _mm512_movepi32_mask((__m512i)mask);
-#elif LANES == 8
-    return _mm256_movemask_ps((Vec)mask);
-#else
-    return (mask[0] | mask[1]) | (mask[2] | mask[3]);
-#endif
-}
-
 /* The largest of sign x. `length` is at least LANES; the last vector overlaps the one before. */
 INLINE float largest_of_row(const float *x, size_t length, float sign) {
     Vec even = vec_load(x + length - LANES) * sign, odd = vec_load(x + (length - LANES) / 2) * sign;
@@ -109,7 +88,7 @@ INLINE float largest_of_row(const float *x, size_t length, float sign) {
         unordered |= is_nan(first) | is_nan(second);
     }
     const Vec rest = vec_load(x + MIN(i, length - LANES)) * sign;
-    return any_lane(unordered | is_nan(rest)) ? NAN : vec_largest(vec_max(vec_max(even, odd), rest));
+    return vec_any(unordered | is_nan(rest)) ? NAN : vec_largest(vec_max(vec_max(even, odd), rest));
 }
 
 #define DEFINE_EXTREMUM(name, sign, expression)                                                       \
@@ -133,7 +112,7 @@ static size_t find(const float *x, size_t count, float value, bool last) {
     size_t passed = 0;
     for (; passed + LANES <= count; passed += LANES) {
         const Vec v = vec_load(x + (last ? count - passed - LANES : passed));
-        if (any_lane((v == value) | is_nan(v)))
+        if (vec_any((v == value) | is_nan(v)))
             break;
     }
     for (; passed + 1 < count; passed++) {

@@ -26,14 +26,7 @@ INLINE Vec vec_exp(Vec x) {
     const Vec shifted = vec_fma(x, vec_splat(log2_e), vec_splat(rounder)), n = shifted - rounder;
     const Vec r = vec_fma(n, vec_splat(-ln2_low), vec_fma(n, vec_splat(-ln2_high), x));
     const Vec y = vec_polynomial(r, series, COUNT_OF(series));
-#if LANES == 16
-    return _mm512_scalef_ps(y, n);
-#else
-    /* In two halves, since 2^n alone may be out of range. */
-    typedef uint32_t Bits __attribute__((vector_size(sizeof(Vec))));
-    const VecI exponent = (VecI)shifted - (VecI)vec_splat(rounder), half = exponent >> 1;
-    return y * (Vec)((Bits)(half + 127) << 23) * (Vec)((Bits)(exponent - half + 127) << 23);
-#endif
+    return vec_scale_by_power(y, n);
 }
 
 INLINE Vec vec_sigmoid(Vec x) {

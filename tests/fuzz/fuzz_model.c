@@ -55,8 +55,13 @@ static onnxd_graph *read_graph(const uint8_t *data, size_t size) {
 }
 
 static void configure_engine(int64_t options) {
-    isa_active = (Isa)MAX((int)best_isa - (int)(options & ISA_STEPS_DOWN), 0);
-    engine->route = isa_active == ISA_GENERIC || (options & OPENBLAS_ONLY) ? GEMM_OPENBLAS : GEMM_PACKED;
+    isa_active = best_isa;
+    for (int64_t steps = options & ISA_STEPS_DOWN;
+         isa_active > ISA_generic && (steps || !isa_supported(isa_active));) {
+        isa_active--;
+        steps -= isa_supported(isa_active);
+    }
+    engine->route = isa_active == ISA_generic || (options & OPENBLAS_ONLY) ? GEMM_OPENBLAS : GEMM_PACKED;
     engine->optimize = !(options & NO_OPTIMIZE);
 }
 

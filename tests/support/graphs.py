@@ -23,7 +23,8 @@ from support.models import (
 # Every set of float kernels, both GEMM routes, and one thread against several.
 ENGINE_FLAGS = [
     ("--isa", isa, "--gemm", gemm, "--threads", threads)
-    for isa in machine_isas()[:3]
+    for isa in machine_isas()
+    if not isa.endswith(("vnni", "dot"))
     for gemm in (["openblas"] if isa == "generic" else ["auto", "openblas"])
     for threads in (1, 3)
 ]

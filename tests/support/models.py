@@ -139,5 +139,6 @@ def run_node(op, inputs, flags=(), **node):
 def machine_isas():
     """The values of --isa that this machine can run."""
     features = Path("/proc/cpuinfo").read_text().split()
-    needs = {"avx2": "avx2", "avx512": "avx512bw", "avx512vnni": "avx512_vnni"}
+    needs = {"avx2": "avx2", "avx2vnni": "avx_vnni", "avx512": "avx512bw", "avx512vnni": "avx512_vnni"}
+    needs |= {"neon": "asimd", "neondot": "asimddp"}
     return ["generic", *(isa for isa, feature in needs.items() if feature in features)]

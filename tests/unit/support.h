@@ -15,6 +15,10 @@ void assert_fails_with(Status status, onnxd_code code);
 /* Equal infinities are near, and so are two NaNs. */
 void assert_near(double actual, double expected, double tolerance);
 
+/* Runs the tests once for each instruction set, and says for each whether it ran, and on what. */
+#define RUN_ON_EACH_ISA(tests, setup) run_on_each_isa(tests, COUNT_OF(tests), setup)
+int run_on_each_isa(const struct CMUnitTest *tests, size_t count, CMFixtureFunction setup);
+
 /* Repeatable numbers in [-1, 1), in a block of exactly that size, for free(). */
 float *random_floats(size_t count);
 /* The formula of an ActivationKind, in double precision. */

@@ -1,6 +1,6 @@
 /* Both GEMM routes against a plain loop, for each instruction set of the machine. */
 #include "kernels/gemm/blas.h"
-#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/blocks.h"
 #include "tests/unit/support.h"
 
 #include <math.h>
@@ -81,17 +81,20 @@ static void multiply_in_blocks(const PackedGemm *product) {
     }
 }
 
-enum { WITH_BIAS = 1, WITH_RESIDUAL = 2, IN_PLACE = 4, IN_BLOCKS = 8, OPTIONS_END = 16 };
+enum { WITH_BIAS = 1, WITH_RESIDUAL = 2, IN_PLACE = 4, IN_BLOCKS = 8, WITH_SCALE = 16, OPTIONS_END = 32 };
 
 /* `sums` is the exact product, laid out like c. */
 static void check_epilogue(PackedGemm product, const double *sums, ActivationKind kind, int options) {
     const size_t n = product.b->n, count = product.m * product.c_stride;
-    float *bias = random_floats(n), *before = random_floats(count), *c = random_floats(count);
+    float *bias = random_floats(n), *scale = random_floats(n), *before = random_floats(count),
+          *c = random_floats(count);
     float *residual = options & IN_PLACE ? c : random_floats(count);
     memcpy(c, before, count * sizeof *c);
     product.c = c;
-    product.epilogue = (Epilogue){
-        options & WITH_BIAS ? bias : NULL, options & WITH_RESIDUAL ? residual : NULL, {kind, 0.25f, 0.625f}};
+    product.epilogue = (Epilogue){options & WITH_BIAS ? bias : NULL,
+                                  options & WITH_RESIDUAL ? residual : NULL,
+                                  {kind, 0.25f, 0.625f},
+                                  options & WITH_SCALE ? scale : NULL};
     (options & IN_BLOCKS ? multiply_in_blocks : gemm_packed)(&product);
     for (size_t i = 0; i < count; i++) {
         const size_t column = i % product.c_stride;
@@ -101,34 +104,64 @@ static void check_epilogue(PackedGemm product, const double *sums, ActivationKin
         }
         const double added = options & WITH_RESIDUAL ? (options & IN_PLACE ? before : residual)[i] : 0;
         const double exact = reference_activation(kind, 0.25, 0.625,
-                                                  sums[i] + added + (options & WITH_BIAS ? bias[column] : 0));
+                                                  sums[i] * (options & WITH_SCALE ? scale[column] : 1) +
+                                                      added + (options & WITH_BIAS ? bias[column] : 0));
         assert_near(c[i], exact, 1e-4 * (1 + fabs(exact)));
     }
     if (residual != c)
         free(residual);
     free(bias);
+    free(scale);
     free(before);
     free(c);
 }
 
-static void check_packed(GemmRoute route, Sizes size, bool transposed, bool by_pieces) {
+/* Rounds `b` to halves, and returns those. */
+static Matrix narrowed(Arena *arena, Matrix b, size_t count, DType dtype) {
+    uint16_t *halves;
+    assert_ok(ARENA_NEW(arena, halves, count));
+    onnxd_convert(ONNXD_FLOAT, b.data, dtype, halves, count);
+    onnxd_convert(dtype, halves, ONNXD_FLOAT, (void *)b.data, count);
+    b.data = halves;
+    return b;
+}
+
+static void assert_unpacks(const PackedMatrix *packed, Matrix stored, size_t bytes) {
+    Matrix copy = stored;
+    copy.data = memcpy(malloc(bytes + 1), stored.data, bytes);
+    const size_t size = packed->format == WEIGHTS_FLOAT ? 4 : 2,
+                 length = stored.transposed ? packed->k : packed->n;
+    for (size_t at = 0; at < bytes; at += stored.stride * size)
+        memset((char *)copy.data + at, 0x55, length * size);
+    gemm_unpack(packed, copy);
+    assert_memory_equal(copy.data, stored.data, bytes);
+    free((void *)copy.data);
+}
+
+static void check_format(GemmRoute route, WeightFormat format, Sizes size, bool transposed, bool by_pieces) {
     const Matrix a = random_matrix(size.m, size.k, false, false),
                  b = random_matrix(size.k, size.n, transposed, false);
     Arena arena = {0};
-    PackedMatrix packed = {route, size.k, size.n};
-    assert_ok(arena_block(&arena, NULL, gemm_packed_count(route, size.k, size.n), sizeof(float),
-                          (void *)&packed.data));
-    gemm_pack(&packed, b);
+    const size_t count = b.stride * (transposed ? size.n : size.k);
+    const Matrix stored =
+        format == WEIGHTS_FLOAT
+            ? b
+            : narrowed(&arena, b, count, format == WEIGHTS_HALF ? ONNXD_FLOAT16 : ONNXD_BFLOAT16);
+    PackedMatrix packed = {route, size.k, size.n, NULL, format};
+    assert_ok(arena_block(&arena, NULL, gemm_packed_size(&packed), 1, (void *)&packed.data));
+    gemm_pack(&packed, stored);
+    assert_unpacks(&packed, stored, count * (format == WEIGHTS_FLOAT ? 4 : 2));
     PackedGemm product = {size.m, a.data, a.stride, &packed, NULL, size.n + 3};
     double *sums;
-    const float **pieces;
+    const void **pieces;
     assert_ok(ARENA_NEW(&arena, sums, size.m * product.c_stride));
     assert_ok(ARENA_NEW(&arena, pieces, size.m * size.pieces));
     for (size_t row = 0; row < size.m; row++) {
         for (size_t column = 0; column < size.n; column++)
             sums[row * product.c_stride + column] = plain_product(a, b, row, column, size.k, false);
         for (size_t i = 0; i < size.pieces; i++)
-            pieces[row * size.pieces + i] = product.a + row * a.stride + i * (size.k / size.pieces);
+            pieces[row * size.pieces + i] =
+                (const float *)a.data + row * a.stride + i * (size.k / size.pieces);
     }
     if (by_pieces) {
         product.a = NULL;
@@ -142,6 +175,11 @@ static void check_packed(GemmRoute route, Sizes size, bool transposed, bool by_p
     arena_free(&arena);
     free((void *)a.data);
     free((void *)b.data);
+}
+
+static void check_packed(GemmRoute route, Sizes size, bool transposed, bool by_pieces) {
+    check_format(route, WEIGHTS_FLOAT, size, transposed, by_pieces);
+    check_format(route, size.m % 3 ? WEIGHTS_HALF : WEIGHTS_BFLOAT, size, transposed, by_pieces);
 }
 
 static void weights_on_the_openblas_route(void **state) {
@@ -165,6 +203,120 @@ static void every_shape_of_tile(void **state) {
             check_packed(GEMM_PACKED, (Sizes){m, n, 3, 1}, false, false);
 }
 
+/* Each row alone, and the first two together, against all at once. */
+static void assert_steady(PackedGemm product, size_t row_bytes) {
+    const size_t n = product.b->n;
+    float *together = random_floats(product.m * n), *apart = random_floats(2 * n);
+    product.steady = true;
+    product.c = together;
+    gemm_packed(&product);
+    product.c = apart;
+    for (size_t row = 0, m = product.m; row < m; row++, product.a = (const char *)product.a + row_bytes) {
+        product.m = row ? 1 : MIN(m, 2);
+        multiply_in_blocks(&product);
+        assert_memory_equal(apart, together + row * n, n * sizeof(float));
+    }
+    free(together);
+    free(apart);
+}
+
+static void a_steady_row_does_not_depend_on_the_others(void **state) {
+    (void)state;
+    enum { M = 23, N = 70, K = 1601 };
+    float *a = random_floats(M * K), *b = random_floats(K * N);
+    PackedMatrix packed = {GEMM_PACKED, K, N};
+    assert_ok(onnxd_alloc(NULL, gemm_packed_size(&packed), &packed.data));
+    gemm_pack(&packed, (Matrix){b, N});
+    assert_steady((PackedGemm){M, a, K, &packed, NULL, N, {b}}, K * sizeof(float));
+    onnxd_free(packed.data);
+    free(a);
+    free(b);
+}
+
+/* ---- Weights in blocks ---- */
+
+enum { MID_RANGE, WHOLE_ZEROS, REAL_ZEROS };
+
+/* Whole numbers with 127 in each 16, times a power of two, so that rounding them to 8 bits loses nothing. */
+static float *roundable_rows(size_t m, size_t k) {
+    float *a = random_floats(m * k);
+    for (size_t i = 0; i < m * k; i++)
+        a[i] = (i % k % 16 ? roundf(a[i] * 127) : copysignf(127, a[i])) /
+               (float)(128 << (i / k + i % k / 128) % 3);
+    return a;
+}
+
+static double *exact_block_sums(Arena *arena, const float *a, const LowBitMatrix *b, Sizes size) {
+    double *sums;
+    assert_ok(ARENA_NEW(arena, sums, size.m * size.n));
+    for (size_t column = 0; column < size.n; column++) {
+        for (size_t i = 0; i < size.k; i++) {
+            const size_t block = i / b->block_size;
+            const unsigned field = low_bit_field(b->weights, column * b->blocks * b->block_size + i, b->bits);
+            const double weight =
+                ((double)field - low_bit_zero(b, column, block)) * b->scales[column * b->blocks + block];
+            for (size_t row = 0; row < size.m; row++)
+                sums[row * size.n + column] += a[row * size.k + i] * weight;
+        }
+    }
+    return sums;
+}
+
+static void check_blocks(GemmRoute route, Sizes size, int bits, size_t block_size, int zeros) {
+    const size_t blocks = CEIL_DIV(size.k, block_size), count = size.n * blocks;
+    float *a = roundable_rows(size.m, size.k), *scales = random_floats(count),
+          *real_zeros = random_floats(count);
+    float *noise = random_floats(count * block_size / 4);
+    for (size_t i = 0; i < count; i++)
+        scales[i] /= (float)(1 << bits);
+    const LowBitMatrix b = {(uint8_t *)noise,
+                            scales,
+                            zeros == REAL_ZEROS ? real_zeros : NULL,
+                            zeros == WHOLE_ZEROS ? (uint8_t *)real_zeros : NULL,
+                            blocks,
+                            block_size,
+                            bits};
+    Arena arena = {0};
+    PackedMatrix packed = {route, size.k, size.n, NULL, WEIGHTS_BLOCKS, gemm_block_layout(&b, size.n)};
+    assert_ok(arena_block(&arena, NULL, gemm_packed_size(&packed), 1, (void *)&packed.data));
+    gemm_pack_blocks(&packed, &b);
+    const double *sums = exact_block_sums(&arena, a, &b, size);
+    PackedGemm product = {size.m, a, size.k, &packed, NULL, size.n};
+    check_epilogue(product, sums, ACTIVATION_CLIP, OPTIONS_END - 1);
+    if (route == GEMM_PACKED)
+        assert_steady(product, size.k * sizeof(float));
+    assert_true(gemm_takes_rounded_rows(&packed) || bits == 8 || zeros == REAL_ZEROS);
+    if (gemm_takes_rounded_rows(&packed)) {
+        char *rounded;
+        product.a_stride = gemm_rounded_row_size(&packed);
+        assert_ok(arena_block(&arena, NULL, size.m, product.a_stride, (void *)&rounded));
+        for (size_t row = 0; row < size.m; row++)
+            gemm_round_row(&packed, a + row * size.k, rounded + row * product.a_stride);
+        product.a = rounded;
+        product.rounded_rows = true;
+        check_epilogue(product, sums, ACTIVATION_NONE, 0);
+        check_epilogue(product, sums, ACTIVATION_GELU, OPTIONS_END - 1);
+        assert_steady(product, product.a_stride);
+    }
+    arena_free(&arena);
+    free(a);
+    free(scales);
+    free(real_zeros);
+    free(noise);
+}
+
+static void weights_in_blocks(void **state) {
+    (void)state;
+    static const Sizes shapes[] = {{1, 1, 1},    {2, 70, 100},   {5, 33, 48},
+                                   {7, 64, 256}, {21, 19, 1900}, {40, 49, 33}};
+    size_t turn = 0;
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        for (int bits = 2; bits <= 8; bits *= 2)
+            for (size_t block_size = 16; block_size <= 256; block_size *= 2, turn++)
+                check_blocks(turn % 7 ? GEMM_PACKED : GEMM_OPENBLAS, shapes[i], bits, block_size,
+                             (int)((turn + i) % 3));
+}
+
 static int start_blas(void **state) {
     (void)state;
     return blas_start(isa_active) != NULL;
@@ -176,9 +328,8 @@ int main(void) {
         cmocka_unit_test(weights_on_the_openblas_route),
         cmocka_unit_test(weights_on_the_packed_route),
         cmocka_unit_test(every_shape_of_tile),
+        cmocka_unit_test(a_steady_row_does_not_depend_on_the_others),
+        cmocka_unit_test(weights_in_blocks),
     };
-    int failures = 0;
-    for (isa_active = ISA_GENERIC; isa_active <= MIN(isa_best(), ISA_AVX512); isa_active++)
-        failures += cmocka_run_group_tests_name(isa_name(isa_active), tests, start_blas, NULL);
-    return failures;
+    return RUN_ON_EACH_ISA(tests, start_blas);
 }

@@ -1,12 +1,9 @@
-/* The integer kernels against a plain loop. The avx512 kernel is the VNNI source with its instruction
- * emulated, and the others are the same with narrower vectors, so every machine tests that source. */
-#include "kernels/quant/integer_gemm.h"
+/* Products of bytes against a plain loop, for each instruction set of the machine. */
+#include "kernels/gemm/bytes.h"
+#include "tests/unit/support.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
+#include <math.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 /* Mostly the extremes, whose pairs of products overflow 16 bits. Exactly sized, for the sanitizer. */
 static uint8_t *extreme_bytes(size_t count, uint32_t seed) {
@@ -19,63 +16,107 @@ static uint8_t *extreme_bytes(size_t count, uint32_t seed) {
     return bytes;
 }
 
-static void check_product(size_t m, size_t n, size_t k, bool b_is_unsigned) {
-    enum { MOST = 130 };
+enum { UNSIGNED_B = 1, TRANSPOSED_B = 2, WITH_ROW_TERMS = 4, IN_PIECES = 8, MOST = 130 };
+
+typedef struct {
+    const uint8_t *a;
+    Strided b;
+    size_t k;
+    int options;
+    IntegerTerms terms;
+} Case;
+
+static int32_t plain_sum(const Case *c, size_t row, size_t column) {
+    const IntegerTerms *terms = &c->terms;
+    int32_t sum = ((const int32_t *)
+                       terms->addend.data)[row * terms->addend.row_step + column * terms->addend.column_step];
+    for (size_t d = 0; d < c->k; d++) {
+        const uint8_t byte = ((const uint8_t *)c->b.data)[d * c->b.row_step + column * c->b.column_step];
+        sum += (c->a[row * c->k + d] - terms->a_zero - (terms->a_zeros ? terms->a_zeros[row] : 0)) *
+               ((c->options & UNSIGNED_B ? byte - 128 : (int8_t)byte) -
+                (terms->b_zeros ? terms->b_zeros[column] : 0));
+    }
+    return sum;
+}
+
+/* The scales are powers of two, so every result is exact. */
+static void check_results(Case *c, PackedGemm product) {
+    const size_t n = product.b->n, count = product.m * n;
+    float scales[MOST], row_scales[MOST];
+    for (size_t i = 0; i < MOST; i++) {
+        scales[i] = ldexpf(1, -10 - (int)(i % 3));
+        row_scales[i] = ldexpf(1, -(int)(i % 2));
+    }
+    c->terms.a_scales = c->options & WITH_ROW_TERMS ? row_scales : NULL;
+    c->terms.c_zero = 9;
+    product.integers = &c->terms;
+    product.epilogue.scale = scales;
+    void *results[RESULT_INT8 + 1];
+    for (IntegerResult kind = RESULT_FLOAT; kind <= RESULT_INT8; kind++) {
+        c->terms.result = kind;
+        product.c = results[kind] = malloc(count * (kind >= RESULT_UINT8 ? 1 : 4));
+        gemm_packed(&product);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const int32_t sum = plain_sum(c, i / n, i % n);
+        const float real = (float)sum * scales[i % n] * (c->terms.a_scales ? row_scales[i / n] : 1),
+                    rounded = rintf(real) + 9;
+        assert_int_equal(((int32_t *)results[RESULT_INT32])[i], sum);
+        assert_near(((float *)results[RESULT_FLOAT])[i], real, 0);
+        assert_near(((uint8_t *)results[RESULT_UINT8])[i], CLAMP(rounded, 0, 255), 0);
+        assert_near(((int8_t *)results[RESULT_INT8])[i], CLAMP(rounded, -128, 127), 0);
+    }
+    for (size_t kind = 0; kind < COUNT_OF(results); kind++)
+        free(results[kind]);
+}
+
+static void check_product(size_t m, size_t n, size_t k, int options) {
     uint8_t *a = extreme_bytes(m * k, 1), *b = extreme_bytes(k * n, 2);
-    int32_t a_zero[MOST], a_sums[MOST], b_zero[MOST], sums[MOST + INTEGER_MAX_PANEL];
-    int32_t *c = malloc(m * n * sizeof *c), *quads = malloc((integer_quad_count(k, n) + 1) * sizeof *quads);
-    for (size_t i = 0; i < m; i++) {
-        a_zero[i] = (int32_t)(i * 41 % 256);
-        a_sums[i] = integer_kernels()->sum(a + i * k, k);
+    int32_t zeros[MOST], sums[MOST];
+    for (size_t i = 0; i < MOST; i++) {
+        zeros[i] = (int32_t)(i * 29 % 256) - 128;
+        sums[i] = i < m ? gemm_sum_bytes(a + i * k, k) : 0;
     }
-    for (size_t j = 0; j < n; j++)
-        b_zero[j] = (int32_t)(j * 29 % 256) - 128;
-    const PackedIntegers packed = {k, n, quads, sums};
-    integer_kernels()->pack(&packed, (Strided){b, n, 1}, b_is_unsigned);
-    integer_kernels()->multiply(&(IntegerGemm){a, &packed, a_zero, a_sums, b_zero, .c = c, .c_stride = n},
-                                (GemmBlock){0, m, 0, n});
-    for (size_t i = 0; i < m * n; i++) {
-        int32_t expected = 0;
-        for (size_t d = 0; d < k; d++) {
-            const uint8_t byte = b[d * n + i % n];
-            expected += (a[i / n * k + d] - a_zero[i / n]) *
-                        ((b_is_unsigned ? byte - 128 : (int8_t)byte) - b_zero[i % n]);
-        }
-        assert_int_equal(c[i], expected);
-    }
+    Case c = {a,
+              options & TRANSPOSED_B ? (Strided){b, 1, k} : (Strided){b, n, 1},
+              k,
+              options,
+              {131, .addend = {zeros, 0, 1}}};
+    if (options & WITH_ROW_TERMS)
+        c.terms = (IntegerTerms){128, zeros, zeros, sums, {zeros, 1, 0}};
+    PackedMatrix packed = {GEMM_PACKED, k, n, NULL, WEIGHTS_BYTES};
+    assert_ok(onnxd_alloc(NULL, gemm_bytes_size(k, n, c.b, options & UNSIGNED_B), &packed.data));
+    gemm_pack_bytes(&packed, c.b, options & UNSIGNED_B);
+    const void *pieces[3 * MOST];
+    for (size_t i = 0; i < 3 * m; i++)
+        pieces[i] = a + i * (k / 3);
+    const bool in_pieces = (options & IN_PIECES) && k % 12 == 0;
+    check_results(&c, (PackedGemm){m, a, k, &packed, NULL, n, .a_pieces = in_pieces ? pieces : NULL, 3});
     free(a);
     free(b);
-    free(c);
-    free(quads);
+    onnxd_free(packed.data);
 }
 
-static void sums_are_exact_on_every_instruction_set(void **state) {
+static void sums_are_exact(void **state) {
     (void)state;
-    static const size_t widths[] = {1, 17, 64, 130}, depths[] = {0, 1, 4, 7, 70};
-    for (isa_active = ISA_GENERIC; isa_active < ISA_COUNT; isa_active++) {
-        if (!isa_supported(isa_active)) {
-            print_message("this CPU has no %s\n", isa_name(isa_active));
-            continue;
-        }
-        for (size_t m = 1; m <= 13; m++)
-            for (size_t i = 0; i < COUNT_OF(widths) * COUNT_OF(depths); i++)
-                check_product(m, widths[i / COUNT_OF(depths)], depths[i % COUNT_OF(depths)], m % 2);
-        check_product(19, 17, 3001, false); /* several bands of widened rows */
-        check_product(13, 17, 9001, true);  /* rows too long to widen */
-    }
+    static const size_t widths[] = {1, 17, 40, 64, 130}, depths[] = {0, 1, 4, 7, 24, 70};
+    int options = 0;
+    for (size_t m = 1; m <= 13; m++)
+        for (size_t i = 0; i < COUNT_OF(widths) * COUNT_OF(depths); i++)
+            check_product(m, widths[i / COUNT_OF(depths)], depths[i % COUNT_OF(depths)], options++ % 17);
+    check_product(19, 17, 3000, IN_PIECES);
+    check_product(130, 17, 9001, UNSIGNED_B); /* several bands */
 }
 
-static void a_cpu_with_vnni_passes_the_self_check(void **state) {
+static void the_self_check_passes(void **state) {
     (void)state;
-    if (!isa_supported(ISA_AVX512VNNI))
-        skip();
-    assert_true(vnni_self_check());
+    assert_true(gemm_self_check());
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(sums_are_exact_on_every_instruction_set),
-        cmocka_unit_test(a_cpu_with_vnni_passes_the_self_check),
+        cmocka_unit_test(sums_are_exact),
+        cmocka_unit_test(the_self_check_passes),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_ON_EACH_ISA(tests, NULL);
 }

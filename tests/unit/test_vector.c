@@ -231,8 +231,5 @@ int main(void) {
         cmocka_unit_test(sums_and_scalings),
         cmocka_unit_test(matrices),
     };
-    int failures = 0;
-    for (isa_active = ISA_GENERIC; isa_active <= MIN(isa_best(), ISA_AVX512); isa_active++)
-        failures += cmocka_run_group_tests_name(isa_name(isa_active), tests, NULL, NULL);
-    return failures;
+    return RUN_ON_EACH_ISA(tests, NULL);
 }

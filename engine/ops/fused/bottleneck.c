@@ -10,9 +10,12 @@
 #define LONGEST_BAND_CYCLES 4e6
 
 enum { PROJECT, DEPTHWISE, EXPAND, STAGE_COUNT };
-/* The first four inputs are those of a weighted operator, for the projection. */
-static const size_t weights_input[STAGE_COUNT] = {WEIGHTED_WEIGHTS, 4, 6},
-                    bias_input[STAGE_COUNT] = {WEIGHTED_BIAS, 5, 7};
+
+/* The inputs are those of a weighted operator for each stage. Only the projection has an x, which is that of
+ * the first stage to run, and a residual. */
+static size_t stage_input(size_t stage, size_t position) {
+    return stage * WEIGHTED_INPUT_COUNT + position;
+}
 
 typedef struct {
     ConvParams stages[STAGE_COUNT]; /* the projection is first, so these begin with its Weighted */
@@ -23,8 +26,9 @@ static Status bottleneck_pack(Node *node, Compiler *compiler) {
     Bottleneck *params = node->params;
     for (size_t stage = 0; stage < (params->expands ? STAGE_COUNT : EXPAND); stage++) {
         const ConvMethod *method = stage == DEPTHWISE ? &conv_depthwise : &conv_by_products;
-        TRY(method->pack(&params->stages[stage], compiler, node_constant(node, weights_input[stage])->f32));
-        TRY(node_set_input(node, weights_input[stage], NULL));
+        TRY(method->pack(&params->stages[stage], compiler,
+                         node_constant(node, stage_input(stage, WEIGHTED_WEIGHTS))));
+        TRY(node_set_input(node, stage_input(stage, WEIGHTED_WEIGHTS), NULL));
     }
     return OK;
 }
@@ -102,10 +106,8 @@ static void run_strip(const Job *job, size_t image, int64_t first, int64_t end, 
     for (int64_t row = 0; row < end - first; row++)
         conv_kernels()->depthwise(&strip, row, 0, plan->width.output);
     const size_t at = (image * plan->height.output + first) * plan->width.output * weights->n;
-    Epilogue epilogue = job->epilogues[PROJECT];
-    epilogue.residual = epilogue.residual ? epilogue.residual + at : NULL;
     gemm_packed(&(PackedGemm){(end - first) * plan->width.output, strip.y, weights->k, weights, job->y + at,
-                              weights->n, epilogue});
+                              weights->n, epilogue_from(job->epilogues[PROJECT], 0, at)});
 }
 
 static void run_bands(void *argument, Tile tile) {
@@ -126,9 +128,11 @@ static Status bottleneck_compute(OpCall *call, const Epilogue *epilogue, float *
     const ConvAxis *height = &plan->height;
     Job job = {params, plan, call->in[WEIGHTED_X]->f32, y, {*epilogue}};
     for (size_t stage = DEPTHWISE; stage < STAGE_COUNT; stage++) {
-        const Value *bias = call->in[bias_input[stage]];
+        const Value *bias = call->in[stage_input(stage, WEIGHTED_BIAS)],
+                    *scale = call->in[stage_input(stage, WEIGHTED_SCALE)];
         job.epilogues[stage] =
-            (Epilogue){bias ? bias->f32 : NULL, NULL, params->stages[stage].weighted.activation};
+            (Epilogue){bias ? bias->f32 : NULL, NULL, params->stages[stage].weighted.activation,
+                       scale ? scale->f32 : NULL};
     }
     const size_t channels = params->stages[DEPTHWISE].groups, line = plan->width.input * channels;
     const size_t fitting = STRIP_FLOATS / MAX(line, (size_t)1) / height->stride;
@@ -185,12 +189,14 @@ Status fuse_bottleneck(Node *node, Compiler *compiler) {
         return OK;
     stages[EXPAND] = stage_before(stages[DEPTHWISE]);
     Bottleneck params = {.expands = is_small_pointwise(stages[EXPAND])};
-    Edge *inputs[2 * STAGE_COUNT + 2] = {[WEIGHTED_RESIDUAL] = node_input(node, WEIGHTED_RESIDUAL)};
+    Edge *inputs[STAGE_COUNT * WEIGHTED_INPUT_COUNT] = {[WEIGHTED_RESIDUAL] =
+                                                            node_input(node, WEIGHTED_RESIDUAL)};
     for (size_t stage = 0; stage < (params.expands ? STAGE_COUNT : EXPAND); stage++) {
         params.stages[stage] = *image_conv(stages[stage]);
         inputs[WEIGHTED_X] = stages[stage]->inputs[WEIGHTED_X];
-        inputs[weights_input[stage]] = stages[stage]->inputs[WEIGHTED_WEIGHTS];
-        inputs[bias_input[stage]] = node_input(stages[stage], WEIGHTED_BIAS);
+        inputs[stage_input(stage, WEIGHTED_WEIGHTS)] = stages[stage]->inputs[WEIGHTED_WEIGHTS];
+        inputs[stage_input(stage, WEIGHTED_BIAS)] = node_input(stages[stage], WEIGHTED_BIAS);
+        inputs[stage_input(stage, WEIGHTED_SCALE)] = node_input(stages[stage], WEIGHTED_SCALE);
     }
     emit_output(compiler, 0,
                 emit_fused(compiler, &bottleneck_impl, (Edges){inputs, COUNT_OF(inputs)}, &params,

@@ -13,9 +13,8 @@ bool conv_is_depthwise(const ConvParams *params) {
     return is_depthwise(&params->weight_shape, (int64_t)params->groups);
 }
 
-bool conv_has_channels_last_form(const Node *node) {
-    const Value *weights = node_is(node, OP_Conv) ? node_constant(node, 1) : NULL;
-    if (!weights || weights->dtype != ONNXD_FLOAT || !weights->count || weights->count > GEMM_MAX_SIZE)
+bool conv_has_channels_last_form(const Node *node, const Value *weights) {
+    if (!weights->count || weights->count > GEMM_MAX_SIZE)
         return false;
     const Shape *shape = &weights->shape;
     const int64_t groups = ((const ConvAttrs *)node->attrs)->group;
@@ -41,17 +40,10 @@ ConvParams conv_describe(const Node *conv, const Shape *weights) {
                         .known_positions = height > 0 && width > 0 ? height * width : 0};
 }
 
-Edge *emit_conv_channels_last(Compiler *compiler, const Node *conv, Edge *x) {
-    const ConvParams params = conv_describe(conv, &node_constant(conv, 1)->shape);
-    return emit_fused(compiler, &conv_channels_last_impl, EDGES(x, conv->inputs[1], node_input(conv, 2)),
-                      &params, sizeof params, tensor_type(ONNXD_FLOAT));
-}
-
-void conv_reorder_filters(const ConvParams *params, const float *filters, size_t count, float *target) {
-    const size_t size = params->inputs * params->taps;
-    for (size_t i = 0; i < count; i++)
-        vector_kernels()->transpose(filters + i * size, params->taps, target + i * size, params->inputs,
-                                    params->inputs, params->taps);
+Edge *emit_conv_channels_last(Compiler *compiler, const Node *conv, Edge *x, Edge *weights) {
+    const ConvParams params = conv_describe(conv, &weights->constant->shape);
+    return emit_fused(compiler, &conv_channels_last_impl, EDGES(x, weights, node_input(conv, 2)), &params,
+                      sizeof params, tensor_type(ONNXD_FLOAT));
 }
 
 static Status conv_pack(Node *node, Compiler *compiler) {
@@ -59,7 +51,7 @@ static Status conv_pack(Node *node, Compiler *compiler) {
     params->method = conv_is_depthwise(params)                 ? &conv_depthwise
                      : winograd_suits(params, compiler->route) ? &conv_by_winograd
                                                                : &conv_by_products;
-    TRY(params->method->pack(params, compiler, node_constant(node, WEIGHTED_WEIGHTS)->f32));
+    TRY(params->method->pack(params, compiler, node_constant(node, WEIGHTED_WEIGHTS)));
     return node_set_input(node, WEIGHTED_WEIGHTS, NULL);
 }
 
@@ -115,11 +107,21 @@ const OpImpl conv_channels_last_impl = {.name = "ConvChannelsLast",
 /* Outputs along a row that one item of the loop takes, so that a long signal is shared out too. */
 #define DEPTHWISE_SPAN 448
 
-static Status depthwise_pack(ConvParams *params, Compiler *compiler, const float *weights) {
-    TRY(OP_WEIGHTS(compiler, params->depthwise, params->groups * params->taps));
-    vector_kernels()->transpose(weights, params->taps, params->depthwise, params->groups, params->groups,
-                                params->taps);
+/* The description is the number of channels. */
+static Status lay_out_taps(WeightPacking *packing) {
+    const size_t channels = *(const size_t *)packing->description, count = packing->sources[0]->count;
+    const float *filters;
+    float **taps = packing->item;
+    TRY(packing_floats(packing, 0, &filters));
+    TRY(PACKING_KEEP(packing, *taps, count));
+    gemm_transpose(sizeof(float), filters, *taps, channels, count / channels);
     return OK;
+}
+
+static Status depthwise_pack(ConvParams *params, Compiler *compiler, Value *weights) {
+    static const WeightLayout layout = {sizeof params->groups, sizeof params->depthwise, lay_out_taps};
+    return store_request(compiler->weights, (WeightRequest){&layout, {weights}, &params->groups},
+                         (void *)&params->depthwise);
 }
 
 static void depthwise_tile(void *argument, Tile tile) {

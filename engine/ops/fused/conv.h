@@ -13,9 +13,9 @@ typedef struct {
     size_t groups, inputs, outputs, taps; /* the channels are those of one group */
     int64_t known_positions;              /* of one input image, where the graph fixes them; else 0 */
     const struct ConvMethod *method;
-    PackedMatrix *packed; /* one for each group, or for each point of a Winograd tile */
-    float *depthwise;     /* [taps, channels] */
-    size_t winograd_side; /* of a tile's outputs */
+    const PackedMatrix *packed; /* one for each group, or for each point of a Winograd tile */
+    const float *depthwise;     /* [taps, channels] */
+    size_t winograd_side;       /* of a tile's outputs */
 } ConvParams;
 
 static inline bool ints_all_equal(Ints values, int64_t value) {
@@ -33,7 +33,7 @@ typedef struct {
 } ConvPlan;
 
 typedef struct ConvMethod {
-    Status (*pack)(ConvParams *params, Compiler *compiler, const float *weights);
+    Status (*pack)(ConvParams *params, Compiler *compiler, Value *weights);
     WeightedCompute *compute;
 } ConvMethod;
 
@@ -47,7 +47,9 @@ Status conv_plan_channels_last(OpCall *call, const ConvParams *params, const Sha
 bool conv_is_depthwise(const ConvParams *params);
 bool winograd_suits(const ConvParams *params, GemmRoute route);
 
-/* Turns `count` filters from [inputs, taps] into [taps, inputs]. */
-void conv_reorder_filters(const ConvParams *params, const float *filters, size_t count, float *target);
+/* The method by products, for floats and for bytes. Of `product`, the caller sets `a` and `c` to the images,
+ * and the epilogue and the integer terms for all the filters. */
+Status conv_store_filters(ConvParams *params, Compiler *compiler, Value *weights);
+Status conv_run_products(OpCall *call, const ConvParams *params, const ConvPlan *plan, PackedGemm product);
 
 #endif

@@ -1,68 +1,50 @@
-/* Convolution as matrix products: a row for each output position, a column for each filter.
- * A row is described by pointers into the input. Our kernel reads through them; for OpenBLAS each block
- * of rows is first copied out (im2col). */
+/* Convolution as matrix products, of floats or of bytes: a row for each output position, a column for each
+ * filter. A row is described by pointers into the input. Our kernels read through them; for OpenBLAS each
+ * block of rows is first copied out (im2col). */
 #include "engine/ops/data/copy.h"
 #include "engine/ops/fused/conv.h"
 
 /* Below this many channels, one pointer for each tap costs more than padding the input once. */
 #define FEWEST_CHANNELS_BY_TAP 16
+#define FEWEST_BYTES_BY_TAP 32
 #define MOST_BLOCK_POINTERS 8192
 #define MOST_BLOCK_FLOATS ((size_t)256 << 10)
 
-static void pack_group(const ConvParams *params, const float *filters, const PackedMatrix *packed,
-                       float *reordered) {
-    const size_t step = packed->route == GEMM_PACKED ? gemm_column_step() : packed->n;
-    for (size_t first = 0; first < packed->n; first += step) {
-        const PackedMatrix panel = {packed->route, packed->k, MIN(step, packed->n - first),
-                                    packed->data + first * packed->k};
-        const float *source = filters + first * packed->k;
-        if (params->taps > 1)
-            conv_reorder_filters(params, source, panel.n, reordered);
-        gemm_pack(&panel, (Matrix){params->taps > 1 ? reordered : source, packed->k, true});
-    }
-}
-
-static Status products_pack(ConvParams *params, Compiler *compiler, const float *weights) {
-    const size_t k = params->inputs * params->taps, n = params->outputs;
-    const size_t count = ROUND_UP(gemm_packed_count(compiler->route, k, n), 16);
-    float *data, *reordered;
-    TRY(ARENA_NEW(compiler->arena, params->packed, params->groups));
-    TRY(OP_WEIGHTS(compiler, data, params->groups * count));
-    const size_t at_once = compiler->route == GEMM_PACKED ? MIN(gemm_column_step(), n) : n;
-    TRY(onnxd_alloc(compiler->budget, at_once * k * sizeof(float), (void **)&reordered));
-    for (size_t group = 0; group < params->groups; group++) {
-        params->packed[group] = (PackedMatrix){compiler->route, k, n, data + group * count};
-        pack_group(params, weights + group * n * k, &params->packed[group], reordered);
-    }
-    onnxd_free(reordered);
-    return OK;
+Status conv_store_filters(ConvParams *params, Compiler *compiler, Value *weights) {
+    const MatrixSource source = {0,    params->groups, params->outputs, params->inputs, params->taps,
+                                 true, compiler->route};
+    return store_matrices(compiler->weights, weights, source, &params->packed);
 }
 
 typedef struct {
     const ConvParams *params;
-    ConvImages images;
-    size_t pieces_across, pieces, piece_length; /* of a row: a piece is one tap, or all those side by side */
-    const float *zeros;
+    PackedGemm whole; /* of all groups, with the images for `a` */
+    ConvAxis height, width;
+    size_t size, c_size;                       /* of an element of the input and of the output */
+    size_t group_bytes;                        /* of one position's channels in one group */
+    size_t pieces_across, pieces, piece_bytes; /* of a row: a piece is one tap, or all those side by side */
+    const void *padding;                       /* a piece of it */
     ProductGrid grid;
-    size_t pointer_bytes; /* where the copied rows begin in a tile's scratch */
-} Job;
+    size_t pointer_bytes; /* where copied rows, or their sums, begin in a tile's scratch */
+} Windows;
 
-static void point_at_windows(const Job *job, size_t group, GemmBlock block, const float **pointers) {
-    const ConvAxis height = job->images.height, width = job->images.width;
-    const size_t channels = job->images.input_channels;
-    const float *x = job->images.x + group * job->params->inputs;
+static void point_at_windows(const Windows *windows, size_t group, GemmBlock block, const void **pointers) {
+    const ConvAxis height = windows->height, width = windows->width;
+    const size_t pixel = windows->params->groups * windows->group_bytes, across = windows->pieces_across;
+    const char *x = (const char *)windows->whole.a + group * windows->group_bytes,
+               *padding = windows->padding;
     int64_t column = (int64_t)block.row % width.output,
             row = (int64_t)block.row / width.output % height.output;
     int64_t image = (int64_t)block.row / width.output / height.output;
     for (size_t i = 0; i < block.rows; i++) {
         for (int64_t down = 0; down < height.kernel; down++) {
-            const int64_t in_row = conv_position(&height, row, down);
-            for (size_t across = 0; across < job->pieces_across; across++) {
-                const int64_t in_column = conv_position(&width, column, (int64_t)across);
-                const bool inside = conv_inside(&height, in_row) && conv_inside(&width, in_column);
-                *pointers++ = inside
-                                  ? x + ((image * height.input + in_row) * width.input + in_column) * channels
-                                  : job->zeros;
+            const int64_t in_row = conv_position(&height, row, down),
+                          line = (image * height.input + in_row) * width.input;
+            const bool row_inside = conv_inside(&height, in_row);
+            for (size_t tap = 0; tap < across; tap++) {
+                const int64_t in_column = conv_position(&width, column, (int64_t)tap);
+                *pointers++ =
+                    row_inside && conv_inside(&width, in_column) ? x + (line + in_column) * pixel : padding;
             }
         }
         if (++column == width.output) {
@@ -73,37 +55,51 @@ static void point_at_windows(const Job *job, size_t group, GemmBlock block, cons
     }
 }
 
-static void multiply_block(const Job *job, size_t group, GemmBlock block, void *scratch) {
-    const PackedMatrix *packed = &job->params->packed[group];
-    const Epilogue *whole = &job->images.epilogue;
-    const size_t channel = group * packed->n, corner = block.row * job->images.output_channels + channel;
-    const float **pointers = scratch;
-    PackedGemm product = {block.rows,
-                          NULL,
-                          packed->k,
-                          packed,
-                          job->images.y + corner,
-                          job->images.output_channels,
-                          {whole->bias ? whole->bias + channel : NULL,
-                           whole->residual ? whole->residual + corner : NULL, whole->activation},
-                          pointers,
-                          job->pieces};
-    point_at_windows(job, group, block, pointers);
-    if (packed->route == GEMM_OPENBLAS) {
-        float *rows = (float *)((char *)scratch + job->pointer_bytes);
-        for (size_t i = 0; i < block.rows * job->pieces; i++)
-            memcpy(rows + i * job->piece_length, pointers[i], job->piece_length * sizeof(float));
-        product.a = rows;
+static IntegerTerms group_terms(const Windows *windows, const PackedGemm *product, size_t channel,
+                                int32_t *sums) {
+    IntegerTerms terms = *windows->whole.integers;
+    if (terms.addend.data)
+        terms.addend.data = (const int32_t *)terms.addend.data + channel;
+    if (!terms.b_zeros)
+        return terms;
+    terms.b_zeros += channel;
+    terms.a_sums = memset(sums, 0, product->m * sizeof *sums);
+    for (size_t i = 0; i < product->m * product->pieces; i++)
+        sums[i / product->pieces] += gemm_sum_bytes(product->a_pieces[i], windows->piece_bytes);
+    return terms;
+}
+
+static void multiply_block(const Windows *windows, size_t group, GemmBlock block, void *scratch) {
+    const PackedMatrix *packed = &windows->params->packed[group];
+    const size_t channel = group * packed->n, corner = block.row * windows->whole.c_stride + channel;
+    char *after_pointers = (char *)scratch + windows->pointer_bytes;
+    PackedGemm product = windows->whole;
+    product.m = block.rows;
+    product.a_stride = packed->k;
+    product.b = packed;
+    product.c = (char *)product.c + corner * windows->c_size;
+    product.epilogue = epilogue_from(product.epilogue, channel, corner);
+    product.a_pieces = scratch;
+    product.pieces = windows->pieces;
+    point_at_windows(windows, group, block, scratch);
+    IntegerTerms terms;
+    if (product.integers) {
+        terms = group_terms(windows, &product, channel, (int32_t *)after_pointers);
+        product.integers = &terms;
+    } else if (packed->route == GEMM_OPENBLAS) {
+        for (size_t i = 0; i < block.rows * windows->pieces; i++)
+            memcpy(after_pointers + i * windows->piece_bytes, product.a_pieces[i], windows->piece_bytes);
+        product.a = after_pointers;
         product.a_pieces = NULL;
     }
     gemm_packed_block(&product, (GemmBlock){0, block.rows, block.column, block.columns});
 }
 
 static void products_tile(void *argument, Tile tile) {
-    const Job *job = argument;
-    const size_t groups = job->params->groups;
+    const Windows *windows = argument;
+    const size_t groups = windows->params->groups;
     for (size_t item = tile.begin; item < tile.end; item++)
-        multiply_block(job, item % groups, product_block(&job->grid, item / groups), tile.scratch);
+        multiply_block(windows, item % groups, product_block(&windows->grid, item / groups), tile.scratch);
 }
 
 /* How far the windows reach, counted from the start of the padding. */
@@ -112,21 +108,41 @@ static int64_t padded_extent(const ConvAxis *axis) {
                axis->pad + axis->input);
 }
 
-static Status pad_sides(OpCall *call, size_t batch, ConvImages *images) {
-    const int64_t channels = (int64_t)images->input_channels, rows = (int64_t)batch * images->height.input;
-    ConvAxis *width = &images->width;
+static int padding_byte(const Windows *windows) {
+    return windows->whole.integers ? windows->whole.integers->a_zero : 0;
+}
+
+static Status pad_sides(OpCall *call, size_t batch, Windows *windows) {
+    ConvAxis *width = &windows->width;
+    const int64_t pixel = (int64_t)windows->group_bytes, rows = (int64_t)batch * windows->height.input;
     const int64_t extent = padded_extent(width), after = extent - width->pad - width->input;
     Value *padded;
-    TRY(op_temporary(call, ONNXD_FLOAT, SHAPE(rows, extent, channels), &padded));
+    TRY(op_temporary(call, ONNXD_UINT8, SHAPE(rows, extent, pixel), &padded));
     for (int64_t row = 0; row < rows; row++) {
-        memset(padded->f32 + row * extent * channels, 0, width->pad * channels * sizeof(float));
-        memset(padded->f32 + ((row + 1) * extent - after) * channels, 0, after * channels * sizeof(float));
+        memset(padded->u8 + row * extent * pixel, padding_byte(windows), width->pad * pixel);
+        memset(padded->u8 + ((row + 1) * extent - after) * pixel, padding_byte(windows), after * pixel);
     }
-    TRY(copy_rows(call, sizeof(float), rows, width->input * channels, images->x, width->input * channels,
-                  padded->f32 + width->pad * channels, extent * channels));
-    images->x = padded->f32;
+    TRY(copy_rows(call, 1, rows, width->input * pixel, windows->whole.a, width->input * pixel,
+                  padded->u8 + width->pad * pixel, extent * pixel));
+    windows->whole.a = padded->u8;
     width->input = extent;
     width->pad = 0;
+    return OK;
+}
+
+static Status choose_pieces(OpCall *call, size_t batch, Windows *windows) {
+    const ConvAxis *width = &windows->width;
+    const bool adjoining = windows->params->groups == 1 && width->dilation == 1;
+    const size_t fewest =
+        windows->whole.integers ? FEWEST_BYTES_BY_TAP : FEWEST_CHANNELS_BY_TAP * sizeof(float);
+    if (adjoining && windows->group_bytes < fewest && padded_extent(width) > width->input)
+        TRY(pad_sides(call, batch, windows));
+    windows->pieces_across = adjoining && padded_extent(width) == width->input ? 1 : width->kernel;
+    windows->pieces = windows->pieces_across * windows->height.kernel;
+    windows->piece_bytes = windows->whole.b->k * windows->size / windows->pieces;
+    uint8_t *padding;
+    TRY(OP_SCRATCH(call, padding, windows->piece_bytes));
+    windows->padding = memset(padding, padding_byte(windows), windows->piece_bytes);
     return OK;
 }
 
@@ -134,39 +150,38 @@ static bool is_pointwise(const ConvAxis *axis) {
     return axis->kernel == 1 && axis->stride == 1 && axis->pad == 0 && axis->input == axis->output;
 }
 
-static Status products_compute(OpCall *call, const Epilogue *epilogue, float *y) {
-    const ConvParams *params = call->params;
-    const ConvPlan *plan = call->state;
-    const PackedMatrix *packed = params->packed;
-    const size_t positions = plan->batch * plan->height.output * plan->width.output;
-    const float *x = call->in[WEIGHTED_X]->f32;
-    if (params->groups == 1 && is_pointwise(&plan->height) && is_pointwise(&plan->width))
-        return product_run_packed(call,
-                                  &(PackedGemm){positions, x, packed->k, packed, y, packed->n, *epilogue});
+Status conv_run_products(OpCall *call, const ConvParams *params, const ConvPlan *plan, PackedGemm product) {
+    const PackedMatrix *packed = product.b = params->packed;
+    const IntegerTerms *integers = product.integers;
+    product.m = plan->batch * plan->height.output * plan->width.output;
+    product.a_stride = packed->k;
+    product.c_stride = params->weighted.channels;
+    if (params->groups == 1 && is_pointwise(&plan->height) && is_pointwise(&plan->width) &&
+        !(integers && integers->b_zeros))
+        return product_run_packed(call, &product);
 
-    Job job = {params,
-               {x, y, params->groups * params->inputs, params->weighted.channels, plan->height, plan->width,
-                *epilogue}};
-    const ConvAxis *width = &job.images.width;
-    const bool adjoining = params->groups == 1 && width->dilation == 1;
-    if (adjoining && params->inputs < FEWEST_CHANNELS_BY_TAP && padded_extent(width) > width->input)
-        TRY(pad_sides(call, plan->batch, &job.images));
-    job.pieces_across = adjoining && padded_extent(width) == width->input ? 1 : width->kernel;
-    job.pieces = job.pieces_across * plan->height.kernel;
-    job.piece_length = packed->k / job.pieces;
-    float *zeros;
-    TRY(OP_SCRATCH(call, zeros, job.piece_length));
-    job.zeros = memset(zeros, 0, job.piece_length * sizeof *zeros);
-
-    const bool copies = packed->route == GEMM_OPENBLAS;
+    Windows windows = {params,
+                       product,
+                       plan->height,
+                       plan->width,
+                       integers ? 1 : sizeof(float),
+                       integers && integers->result >= RESULT_UINT8 ? 1 : sizeof(float)};
+    windows.group_bytes = packed->k / params->taps * windows.size;
+    TRY(choose_pieces(call, plan->batch, &windows));
+    const bool copies = !integers && packed->route == GEMM_OPENBLAS;
     const size_t most_rows =
-        MIN(MOST_BLOCK_POINTERS / job.pieces, copies ? MOST_BLOCK_FLOATS / packed->k : SIZE_MAX);
-    job.grid = product_grid(call, packed->route, positions, packed->n, packed->k,
-                            MAX(most_rows, 2 * gemm_row_step()));
-    job.pointer_bytes = ROUND_UP(job.grid.block_rows * job.pieces * sizeof(float *), 64);
-    const size_t scratch = job.pointer_bytes + (copies ? job.grid.block_rows * packed->k * sizeof(float) : 0);
-    return op_parallel_scratch(call, job.grid.count * params->groups, job.grid.cycles, scratch, products_tile,
-                               &job);
+        MIN(MOST_BLOCK_POINTERS / windows.pieces, copies ? MOST_BLOCK_FLOATS / packed->k : SIZE_MAX);
+    windows.grid = product_grid(call, &product, MAX(most_rows, 2 * gemm_row_step()));
+    const size_t rows = windows.grid.block_rows;
+    windows.pointer_bytes = ROUND_UP(rows * windows.pieces * sizeof(void *), 64);
+    return op_parallel_scratch(call, windows.grid.count * params->groups, windows.grid.cycles,
+                               windows.pointer_bytes + rows * (copies ? packed->k : 1) * sizeof(float),
+                               products_tile, &windows);
 }
 
-const ConvMethod conv_by_products = {products_pack, products_compute};
+static Status products_compute(OpCall *call, const Epilogue *epilogue, float *y) {
+    return conv_run_products(call, call->params, call->state,
+                             (PackedGemm){.a = call->in[WEIGHTED_X]->f32, .c = y, .epilogue = *epilogue});
+}
+
+const ConvMethod conv_by_products = {conv_store_filters, products_compute};

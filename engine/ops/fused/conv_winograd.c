@@ -34,32 +34,49 @@ static size_t choose_side(const ConvParams *params) {
     return positions >= FEWEST_POSITIONS_4X4 ? 4 : 2;
 }
 
+typedef struct {
+    size_t side, inputs, outputs;
+} WinogradSource;
+
 /* Each tap is packed as a matrix of its own, a panel at a time; the transform then works element by element.
  */
-static Status winograd_pack(ConvParams *params, Compiler *compiler, const float *weights) {
-    params->winograd_side = choose_side(params);
-    const size_t k = params->inputs, n = params->outputs, step = gemm_column_step(), taps = params->taps;
-    const size_t count = gemm_packed_count(GEMM_PACKED, k, n), points = point_count(params);
+static Status transform_filters(WeightPacking *packing) {
+    const WinogradSource *source = packing->description;
+    const size_t k = source->inputs, n = source->outputs, step = gemm_column_step(), taps = 9;
+    const size_t count = gemm_packed_count(GEMM_PACKED, k, n),
+                 points = (source->side + 2) * (source->side + 2);
     /* An odd number of cache lines apart, or all the points' writes would fall into one cache set. */
     const size_t point_stride = ROUND_UP(count, 32) + 16, tap_stride = ROUND_UP(k * step, 32) + 16;
+    const float *weights;
     float *data, *reordered;
-    TRY(ARENA_NEW(compiler->arena, params->packed, points));
-    TRY(OP_WEIGHTS(compiler, data, points * point_stride));
+    PackedMatrix **packed = packing->item;
+    TRY(packing_floats(packing, 0, &weights));
+    TRY(ARENA_NEW(packing->arena, *packed, points));
+    TRY(PACKING_KEEP(packing, data, points * point_stride));
     for (size_t point = 0; point < points; point++)
-        params->packed[point] = (PackedMatrix){GEMM_PACKED, k, n, data + point * point_stride};
-    TRY(onnxd_alloc(compiler->budget, 2 * taps * tap_stride * sizeof(float), (void **)&reordered));
+        (*packed)[point] = (PackedMatrix){GEMM_PACKED, k, n, data + point * point_stride};
+    TRY(PACKING_SCRATCH(packing, reordered, 2 * taps * tap_stride));
     float *panels = reordered + taps * tap_stride;
     for (size_t first = 0; first < n; first += step) {
         const size_t columns = MIN(step, n - first);
-        conv_reorder_filters(params, weights + first * taps * k, columns, reordered);
+        for (size_t i = 0; i < columns; i++)
+            gemm_transpose(sizeof(float), weights + (first + i) * taps * k, reordered + i * taps * k, k,
+                           taps);
         for (size_t tap = 0; tap < taps; tap++)
             gemm_pack(&(PackedMatrix){GEMM_PACKED, k, columns, panels + tap * tap_stride},
                       (Matrix){reordered + tap * k, taps * k, true});
-        winograd_kernels()->transform_filters(params->winograd_side, panels, tap_stride, data + first * k,
+        winograd_kernels()->transform_filters(source->side, panels, tap_stride, data + first * k,
                                               point_stride, gemm_packed_count(GEMM_PACKED, k, columns));
     }
-    onnxd_free(reordered);
     return OK;
+}
+
+static Status winograd_pack(ConvParams *params, Compiler *compiler, Value *weights) {
+    static const WeightLayout layout = {sizeof(WinogradSource), sizeof params->packed, transform_filters};
+    params->winograd_side = choose_side(params);
+    const WinogradSource source = {params->winograd_side, params->inputs, params->outputs};
+    return store_request(compiler->weights, (WeightRequest){&layout, {weights}, &source},
+                         (void *)&params->packed);
 }
 
 /* Some tiles on their way through the three stages. */

@@ -1,13 +1,16 @@
-/* Dense: MatMul or Gemm with constant float weights, packed once. */
+/* Dense: a product with constant weights in any format that takes rows of floats. */
 #include "engine/ops/fused/weighted.h"
 
 #include <inttypes.h>
 
+enum { BLOCK_SCALES = WEIGHTED_INPUT_COUNT, BLOCK_ZEROS };
+
 typedef struct {
     Weighted weighted;
     size_t depth;
-    bool matrix_only;
-    PackedMatrix packed;
+    bool matrix_only, may_round;
+    BlockSource blocks; /* `bits` is 0 for other weights */
+    const PackedMatrix *packed;
 } Dense;
 
 Edge *emit_dense(Compiler *compiler, Edge *x, Edge *weights, bool transposed, bool matrix_only) {
@@ -17,11 +20,24 @@ Edge *emit_dense(Compiler *compiler, Edge *x, Edge *weights, bool transposed, bo
                       tensor_type(ONNXD_FLOAT));
 }
 
+Edge *emit_dense_on_blocks(Compiler *compiler, Edges operands, BlockSource source, bool may_round) {
+    const Dense dense = {{source.n, true, 1}, source.k, false, may_round, source};
+    Edge *const inputs[] = {operands.items[0], operands.items[1], [BLOCK_SCALES] = operands.items[2],
+                            operands.items[3]};
+    return emit_fused(compiler, &dense_impl, (Edges){inputs, COUNT_OF(inputs)}, &dense, sizeof dense,
+                      tensor_type(ONNXD_FLOAT));
+}
+
 static Status dense_pack(Node *node, Compiler *compiler) {
     Dense *dense = node->params;
-    const Value *weights = node_constant(node, WEIGHTED_WEIGHTS);
-    const Matrix matrix = {weights->data, weights->shape.dims[1], dense->weighted.channels_first};
-    TRY(product_pack(compiler, matrix, dense->depth, dense->weighted.channels, &dense->packed));
+    Value *weights = node_constant(node, WEIGHTED_WEIGHTS);
+    const MatrixSource source = {
+        0, 1, dense->weighted.channels, dense->depth, 1, dense->weighted.channels_first, compiler->route};
+    TRY(dense->blocks.bits ? store_blocks(compiler->weights, weights, node_constant(node, BLOCK_SCALES),
+                                          node_constant(node, BLOCK_ZEROS), dense->blocks, &dense->packed)
+                           : store_matrices(compiler->weights, weights, source, &dense->packed));
+    for (size_t i = BLOCK_SCALES; i < node->input_count; i++)
+        TRY(node_set_input(node, i, NULL));
     return node_set_input(node, WEIGHTED_WEIGHTS, NULL);
 }
 
@@ -45,10 +61,12 @@ static Status dense_shape(OpCall *call) {
 }
 
 static Status dense_compute(OpCall *call, const Epilogue *epilogue, float *y) {
-    const PackedMatrix *packed = &((const Dense *)call->params)->packed;
+    const Dense *dense = call->params;
+    const PackedMatrix *packed = dense->packed;
     const Value *x = call->in[WEIGHTED_X];
     const size_t rows = shape_product(&x->shape, 0, x->shape.rank - 1);
-    return product_run_packed(call, &(PackedGemm){rows, x->f32, packed->k, packed, y, packed->n, *epilogue});
+    const PackedGemm product = {rows, x->f32, packed->k, packed, y, packed->n, *epilogue};
+    return dense->may_round ? product_run_rounded(call, &product) : product_run_packed(call, &product);
 }
 
 static Status dense_run(OpCall *call) {

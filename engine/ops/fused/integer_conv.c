@@ -1,22 +1,17 @@
-/* Each block of output positions has its windows copied out as rows, which are multiplied by filters that
- * were packed at load. The general QLinearConv has to pack the windows instead, on every run. */
+/* QLinearConv with channels last and filters that were packed at load. The general one has to pack the
+ * windows instead, on every run. */
 #include "engine/ops/fused/integer_conv.h"
 
 #include "engine/ops/fused/conv.h"
 #include "engine/ops/quant/operands.h"
-#include "engine/runtime/memory.h"
-
-#define MOST_BLOCK_BYTES ((size_t)256 << 10)
-#define MOST_BLOCK_ROWS 192
 
 /* The inputs are QLinearConv's. */
 enum { IN_X, IN_X_SCALE, IN_X_ZERO, IN_W, IN_W_SCALE, IN_W_ZERO, IN_Y_SCALE, IN_Y_ZERO, IN_BIAS, IN_COUNT };
 
 typedef struct {
     ConvParams conv;
-    PackedIntegers packed;
-    IntegerGemm product;              /* all but the rows */
-    int32_t x_zeros[MOST_BLOCK_ROWS]; /* of unsigned rows */
+    IntegerTerms terms;
+    const float *scales;
 } IntegerConv;
 
 bool integer_conv_has_channels_last_form(const Node *node) {
@@ -42,7 +37,7 @@ static size_t filter_index(const Value *parameter, size_t filter) {
 static Status read_parameters(const Node *node, Compiler *compiler, IntegerConv *params) {
     const Value *w_scale = node_constant(node, IN_W_SCALE), *w_zero = node_constant(node, IN_W_ZERO),
                 *bias = node_constant(node, IN_BIAS);
-    const size_t filters = params->conv.outputs;
+    const size_t filters = params->conv.weighted.channels;
     float *scales;
     int32_t *zeros, *addends;
     TRY(ARENA_NEW(compiler->arena, scales, filters));
@@ -56,39 +51,20 @@ static Status read_parameters(const Node *node, Compiler *compiler, IntegerConv 
         addends[i] = bias ? bias->i32[filter_index(bias, i)] : 0;
         symmetric &= zeros[i] == 0;
     }
-    for (size_t i = 0; i < MOST_BLOCK_ROWS; i++)
-        params->x_zeros[i] =
-            zero_point(node_constant(node, IN_X_ZERO), 0) + left_shift(node->inputs[IN_X]->type.dtype);
-    params->product = (IntegerGemm){.b = &params->packed,
-                                    .a_zero = params->x_zeros,
-                                    .b_zero = symmetric ? NULL : zeros,
-                                    .addend = {addends, 0, 1},
-                                    .b_scale = scales,
-                                    .c_zero = zero_point(node_constant(node, IN_Y_ZERO), 0),
-                                    .result = integer_result(node->outputs[0]->type.dtype),
-                                    .c_stride = filters};
+    params->scales = scales;
+    params->terms = (IntegerTerms){.a_zero = zero_point(node_constant(node, IN_X_ZERO), 0) +
+                                             left_shift(node->inputs[IN_X]->type.dtype),
+                                   .b_zeros = symmetric ? NULL : zeros,
+                                   .addend = {addends, 0, 1},
+                                   .c_zero = zero_point(node_constant(node, IN_Y_ZERO), 0),
+                                   .result = integer_result(node->outputs[0]->type.dtype)};
     return OK;
 }
 
 static Status integer_conv_pack(Node *node, Compiler *compiler) {
     IntegerConv *params = node->params;
-    const Value *w = node_constant(node, IN_W);
-    const size_t channels = params->conv.inputs, taps = params->conv.taps, n = params->conv.outputs;
-    /* Rows are padded to whole steps of the kernel with the zero point, which adds nothing to a sum. */
-    const size_t k = ROUND_UP(channels * taps, 4);
     TRY(read_parameters(node, compiler, params));
-    params->packed = (PackedIntegers){k, n};
-    TRY(OP_WEIGHTS(compiler, params->packed.quads, integer_quad_count(k, n)));
-    TRY(OP_WEIGHTS(compiler, params->packed.sums, integer_padded_columns(n)));
-    uint8_t *reordered;
-    TRY(MEMORY_NEW(compiler->budget, reordered, n * k));
-    for (size_t filter = 0; filter < n; filter++)
-        for (size_t tap = 0; tap < taps; tap++)
-            for (size_t channel = 0; channel < channels; channel++)
-                reordered[filter * k + tap * channels + channel] =
-                    w->u8[(filter * channels + channel) * taps + tap];
-    integer_kernels()->pack(&params->packed, (Strided){reordered, 1, k}, w->dtype == ONNXD_UINT8);
-    onnxd_free(reordered);
+    TRY(conv_store_filters(&params->conv, compiler, node_constant(node, IN_W)));
     return node_set_input(node, IN_W, NULL);
 }
 
@@ -99,81 +75,46 @@ static Status integer_conv_shape(OpCall *call) {
     return op_set_shape(call, 0, &plan->product);
 }
 
+/* The input as the kernel wants it: unsigned, and with each group's channels padded as the filters' are. */
 typedef struct {
-    const OpCall *call;
-    ProductGrid grid;
-} Job;
+    const uint8_t *x;
+    uint8_t *staged;
+    size_t channels, padded;
+    uint8_t flip, padding;
+} Staging;
 
-static uint8_t *copy_window_row(const ConvAxis *width, int64_t column, const uint8_t *line, size_t channels,
-                                uint8_t padding, uint8_t *target) {
-    const int64_t first = conv_position(width, column, 0);
-    if (line && width->dilation == 1 && first >= 0 && first + width->kernel <= width->input)
-        return mempcpy(target, line + first * channels, width->kernel * channels);
-    for (int64_t tap = 0; tap < width->kernel; tap++, target += channels) {
-        const int64_t position = conv_position(width, column, tap);
-        if (line && conv_inside(width, position))
-            memcpy(target, line + position * channels, channels);
-        else
-            memset(target, padding, channels);
+static void stage_tile(void *argument, Tile tile) {
+    const Staging s = *(const Staging *)argument;
+    if (s.channels == s.padded) {
+        for (size_t i = tile.begin * s.channels; i < tile.end * s.channels; i++)
+            s.staged[i] = s.x[i] ^ s.flip;
+        return;
     }
-    return target;
+    memset(s.staged + tile.begin * s.padded, s.padding, (tile.end - tile.begin) * s.padded);
+    for (size_t channel = 0; channel < s.channels; channel++)
+        for (size_t i = tile.begin; i < tile.end; i++)
+            s.staged[i * s.padded + channel] = s.x[i * s.channels + channel] ^ s.flip;
 }
 
-static void copy_windows(const OpCall *call, GemmBlock block, uint8_t *rows) {
-    const IntegerConv *params = call->params;
-    const ConvPlan *plan = call->state;
-    const ConvAxis height = plan->height, width = plan->width;
-    const size_t channels = params->conv.inputs;
-    const uint8_t flip = (uint8_t)left_shift(call->in[IN_X]->dtype),
-                  padding = (uint8_t)params->x_zeros[0] ^ flip;
-    uint8_t *target = rows;
-    const Shape positions = *SHAPE(plan->batch, height.output, width.output);
-    int64_t at[3];
-    shape_unravel(&positions, (int64_t)block.row, at);
-    for (size_t i = 1; i <= block.rows; i++, shape_next(&positions, at)) {
-        const int64_t image = at[0], row = at[1], column = at[2];
-        for (int64_t tap = 0; tap < height.kernel; tap++) {
-            const int64_t position = conv_position(&height, row, tap);
-            const uint8_t *line =
-                conv_inside(&height, position)
-                    ? call->in[IN_X]->u8 + (image * height.input + position) * width.input * channels
-                    : NULL;
-            target = copy_window_row(&width, column, line, channels, padding, target);
-        }
-        while (target < rows + i * params->packed.k)
-            *target++ = padding;
-    }
-    for (uint8_t *byte = flip ? rows : target; byte < target; byte++)
-        *byte ^= flip;
-}
-
-static void integer_conv_tile(void *argument, Tile tile) {
-    const Job *job = argument;
-    IntegerGemm product = ((const IntegerConv *)job->call->params)->product;
-    const size_t k = product.b->k;
-    int32_t sums[MOST_BLOCK_ROWS];
-    product.a = tile.scratch;
-    product.a_sums = sums;
-    for (size_t item = tile.begin; item < tile.end; item++) {
-        const GemmBlock block = product_block(&job->grid, item);
-        if (item == tile.begin || block.column == 0) {
-            copy_windows(job->call, block, tile.scratch);
-            for (size_t row = 0; product.b_zero && row < block.rows; row++)
-                sums[row] = integer_kernels()->sum(product.a + row * k, k);
-        }
-        product.c = job->call->out[0]->u8 + block.row * product.c_stride;
-        integer_kernels()->multiply(&product, (GemmBlock){0, block.rows, block.column, block.columns});
-    }
-}
-
-/* The grid's columns step by the float kernel's panel, which is as wide as the integer one's. */
 static Status integer_conv_run(OpCall *call) {
-    const PackedIntegers *packed = &((const IntegerConv *)call->params)->packed;
-    const size_t most_rows = CLAMP(MOST_BLOCK_BYTES / packed->k, gemm_row_step(), MOST_BLOCK_ROWS);
-    Job job = {call, product_grid(call, GEMM_PACKED, call->out[0]->count / packed->n, packed->n,
-                                  packed->k / 4, most_rows)};
-    return op_parallel_scratch(call, job.grid.count, job.grid.cycles, job.grid.block_rows * packed->k,
-                               integer_conv_tile, &job);
+    const IntegerConv *params = call->params;
+    const Value *x = call->in[IN_X];
+    Staging staging = {x->u8,
+                       x->u8,
+                       params->conv.inputs,
+                       params->conv.packed->k / params->conv.taps,
+                       (uint8_t)left_shift(x->dtype),
+                       (uint8_t)params->terms.a_zero};
+    if (staging.flip || staging.padded > staging.channels) {
+        const size_t count = x->count / staging.channels;
+        TRY(OP_SCRATCH(call, staging.staged, count * staging.padded));
+        TRY(op_parallel(call, count, 2 + (double)staging.padded / 16, stage_tile, &staging));
+    }
+    return conv_run_products(call, &params->conv, call->state,
+                             (PackedGemm){.a = staging.staged,
+                                          .c = call->out[0]->data,
+                                          .epilogue.scale = params->scales,
+                                          .integers = &params->terms});
 }
 
 static const OpImpl integer_conv_impl = {.name = "IntegerConvChannelsLast",

@@ -27,16 +27,18 @@ static Status spread(OpCall *call, Value *tensor, Value **result) {
 
 Status weighted_run(OpCall *call, const Shape *product, WeightedCompute *compute) {
     const Weighted *params = call->params;
-    Value *y = call->out[0], *residual = call->in[WEIGHTED_RESIDUAL], *bias = call->in[WEIGHTED_BIAS];
+    Value *y = call->out[0], *residual = call->in[WEIGHTED_RESIDUAL];
+    const Value *bias = call->in[WEIGHTED_BIAS], *scale = call->in[WEIGHTED_SCALE];
     if (residual)
         TRY(spread(call, residual, &residual));
-    Epilogue epilogue = {bias ? bias->f32 : NULL, residual ? residual->f32 : NULL, params->activation};
+    Epilogue epilogue = {bias ? bias->f32 : NULL, residual ? residual->f32 : NULL, params->activation,
+                         scale ? scale->f32 : NULL};
     if ((size_t)shape_product(product, 0, product->rank) == y->count)
         return compute(call, &epilogue, y->f32);
     /* The residual is the larger, so the product itself is broadcast. */
     Value *partial;
     TRY(op_temporary(call, ONNXD_FLOAT, product, &partial));
-    TRY(compute(call, &(Epilogue){epilogue.bias}, partial->f32));
+    TRY(compute(call, &(Epilogue){epilogue.bias, .scale = epilogue.scale}, partial->f32));
     TRY(spread(call, partial, &partial));
     vector_kernels()->accumulate(epilogue.residual, 1, partial->f32, y->count);
     vector_kernels()->activate(epilogue.activation, partial->f32, y->f32, y->count);

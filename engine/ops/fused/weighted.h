@@ -1,14 +1,15 @@
 /* The engine's own float operators with constant weights and channels last: Dense and ConvChannelsLast.
- * Each computes activation(product + bias + residual). The passes make them and fold their neighbours in. */
+ * Each computes activation(product * scale + bias + residual). The passes make them and fold their neighbours
+ * in. */
 #ifndef ENGINE_OPS_FUSED_WEIGHTED_H
 #define ENGINE_OPS_FUSED_WEIGHTED_H
 
 #include "engine/op/emit.h"
 #include "engine/ops/linalg/product.h"
 
-/* The inputs. The weights are dropped once they are packed. The bias is a constant of one value for each
- * channel. The residual broadcasts as in Add. */
-enum { WEIGHTED_X, WEIGHTED_WEIGHTS, WEIGHTED_BIAS, WEIGHTED_RESIDUAL };
+/* The inputs. The weights are dropped once they are packed. The bias and the scale are constants of one value
+ * for each channel. The residual broadcasts as in Add. */
+enum { WEIGHTED_X, WEIGHTED_WEIGHTS, WEIGHTED_BIAS, WEIGHTED_RESIDUAL, WEIGHTED_SCALE, WEIGHTED_INPUT_COUNT };
 
 /* What the params of both begin with. */
 typedef struct {
@@ -18,12 +19,16 @@ typedef struct {
     Activation activation;
 } Weighted;
 
-/* `weights` is [k, n], or [n, k] if transposed. With `matrix_only`, x must have rank 2, as in Gemm. */
+/* `weights`, floats or halves, is [k, n], or [n, k] if transposed. With `matrix_only`, x must have rank 2, as
+ * in Gemm. */
 Edge *emit_dense(Compiler *compiler, Edge *x, Edge *weights, bool transposed, bool matrix_only);
+/* `operands` are x, the weights, their scales, and their zero points or NULL. */
+Edge *emit_dense_on_blocks(Compiler *compiler, Edges operands, BlockSource source, bool may_round);
 
-/* Whether `node` is a float Conv over one or two axes with constant weights and bias that is faster so. */
-bool conv_has_channels_last_form(const Node *node);
-Edge *emit_conv_channels_last(Compiler *compiler, const Node *conv, Edge *x);
+/* Whether a float Conv with these constant weights is over one or two axes, has a constant bias, and is
+ * faster so. */
+bool conv_has_channels_last_form(const Node *node, const Value *weights);
+Edge *emit_conv_channels_last(Compiler *compiler, const Node *conv, Edge *x, Edge *weights);
 
 /* The node's params if it is one of the two, else NULL. `node` may be NULL. */
 Weighted *node_weighted(const Node *node);

@@ -29,8 +29,8 @@ static void multiply_rows(const PackedGemm *product, Matrix b) {
     const VectorKernels *vectors = vector_kernels();
     const size_t k = product->b->k, n = product->b->n;
     for (size_t row = 0; row < product->m; row++) {
-        const float *a = product->a + row * product->a_stride;
-        float *c = product->c + row * product->c_stride;
+        const float *a = (const float *)product->a + row * product->a_stride;
+        float *c = (float *)product->c + row * product->c_stride;
         if (b.transposed)
             vectors->dot_rows(a, b.data, b.stride, n, k, c);
         else

@@ -16,8 +16,8 @@ Status product_check_size(size_t size) {
 
 /* Each block reads all of its rows and columns, so the cut goes across whichever side is larger. OpenBLAS
  * also copies what a block reads, so it gets no more blocks than there are workers. */
-ProductGrid product_grid(const OpCall *call, GemmRoute route, size_t m, size_t n, size_t k,
-                         size_t most_rows) {
+static ProductGrid cut_product(const OpCall *call, GemmRoute route, size_t m, size_t n, size_t k,
+                               size_t most_rows) {
     const size_t threads = op_threads(call), row_step = gemm_row_step(), column_step = gemm_column_step();
     const double terms = (double)MAX(m, (size_t)FEWEST_ROWS_COSTED) * (double)n * (double)MAX(k, (size_t)1);
     const double for_workers = threads == 1 ? 1 : (double)threads * (route == GEMM_PACKED ? 6 : 1);
@@ -46,6 +46,14 @@ ProductGrid product_grid(const OpCall *call, GemmRoute route, size_t m, size_t n
     return grid;
 }
 
+ProductGrid product_grid(const OpCall *call, const PackedGemm *product, size_t most_rows) {
+    const PackedMatrix *b = product->b;
+    if (!product->integers && !product->rounded_rows)
+        return cut_product(call, b->route, product->m, b->n, b->k, most_rows);
+    const size_t as_floats = (size_t)((double)b->k * INTEGER_CYCLES_PER_TERM / PRODUCT_CYCLES_PER_TERM);
+    return cut_product(call, GEMM_PACKED, product->m, b->n, as_floats, most_rows);
+}
+
 GemmBlock product_block(const ProductGrid *grid, size_t index) {
     const size_t row = index / grid->column_blocks * grid->block_rows;
     const size_t column = index % grid->column_blocks * grid->block_columns;
@@ -56,7 +64,7 @@ GemmBlock product_block(const ProductGrid *grid, size_t index) {
 typedef struct {
     ProductGrid grid;
     const void *product;
-} Job;
+} CutProduct;
 
 static const void *element_at(Matrix matrix, size_t row, size_t column, size_t size) {
     const size_t at = matrix.transposed ? column * matrix.stride + row : row * matrix.stride + column;
@@ -64,11 +72,11 @@ static const void *element_at(Matrix matrix, size_t row, size_t column, size_t s
 }
 
 static void general_tile(void *argument, Tile tile) {
-    const Job *job = argument;
-    const Gemm *whole = job->product;
+    const CutProduct *cut = argument;
+    const Gemm *whole = cut->product;
     const size_t size = whole->is_double ? sizeof(double) : sizeof(float);
     for (size_t i = tile.begin; i < tile.end; i++) {
-        const GemmBlock block = product_block(&job->grid, i);
+        const GemmBlock block = product_block(&cut->grid, i);
         Gemm part = *whole;
         part.m = block.rows;
         part.n = block.columns;
@@ -82,27 +90,54 @@ static void general_tile(void *argument, Tile tile) {
 Status product_run(OpCall *call, const Gemm *product) {
     TRY(product_check_size(MAX(MAX(product->m, product->n), product->k)));
     TRY(product_check_size(MAX(MAX(product->a.stride, product->b.stride), product->c_stride)));
-    Job job = {product_grid(call, GEMM_OPENBLAS, product->m, product->n, product->k, SIZE_MAX), product};
-    return op_parallel(call, job.grid.count, job.grid.cycles, general_tile, &job);
+    CutProduct cut = {cut_product(call, GEMM_OPENBLAS, product->m, product->n, product->k, SIZE_MAX),
+                      product};
+    return op_parallel(call, cut.grid.count, cut.grid.cycles, general_tile, &cut);
 }
 
 static void packed_tile(void *argument, Tile tile) {
-    const Job *job = argument;
+    const CutProduct *cut = argument;
     for (size_t i = tile.begin; i < tile.end; i++)
-        gemm_packed_block(job->product, product_block(&job->grid, i));
+        gemm_packed_block(cut->product, product_block(&cut->grid, i));
 }
 
 Status product_run_packed(OpCall *call, const PackedGemm *product) {
-    const PackedMatrix *b = product->b;
     TRY(product_check_size(MAX(product->m, MAX(product->a_stride, product->c_stride))));
-    Job job = {product_grid(call, b->route, product->m, b->n, b->k, SIZE_MAX), product};
-    return op_parallel(call, job.grid.count, job.grid.cycles, packed_tile, &job);
+    CutProduct cut = {product_grid(call, product, SIZE_MAX), product};
+    return op_parallel(call, cut.grid.count, cut.grid.cycles, packed_tile, &cut);
+}
+
+typedef struct {
+    const PackedGemm *floats;
+    uint8_t *rounded;
+    size_t row_size;
+} Rounding;
+
+static void rounding_tile(void *argument, Tile tile) {
+    const Rounding *rounding = argument;
+    const PackedGemm *floats = rounding->floats;
+    for (size_t row = tile.begin; row < tile.end; row++)
+        gemm_round_row(floats->b, (const float *)floats->a + row * floats->a_stride,
+                       rounding->rounded + row * rounding->row_size);
+}
+
+Status product_run_rounded(OpCall *call, const PackedGemm *product) {
+    if (!gemm_takes_rounded_rows(product->b))
+        return product_run_packed(call, product);
+    Rounding rounding = {product, NULL, gemm_rounded_row_size(product->b)};
+    TRY(op_scratch(call, product->m, rounding.row_size, (void *)&rounding.rounded));
+    TRY(op_parallel(call, product->m, (double)product->b->k, rounding_tile, &rounding));
+    PackedGemm rounded = *product;
+    rounded.a = rounding.rounded;
+    rounded.a_stride = rounding.row_size;
+    rounded.rounded_rows = true;
+    return product_run_packed(call, &rounded);
 }
 
 Status product_pack(Compiler *compiler, Matrix b, size_t k, size_t n, PackedMatrix *packed) {
     TRY(product_check_size(MAX(k, n)));
     *packed = (PackedMatrix){compiler->route, k, n};
-    TRY(OP_WEIGHTS(compiler, packed->data, gemm_packed_count(packed->route, k, n)));
+    TRY(op_weights(compiler, gemm_packed_size(packed), 1, (void *)&packed->data));
     gemm_pack(packed, b);
     return OK;
 }
@@ -110,7 +145,7 @@ Status product_pack(Compiler *compiler, Matrix b, size_t k, size_t n, PackedMatr
 Status product_pack_scratch(OpCall *call, Matrix b, size_t k, size_t n, PackedMatrix *packed) {
     TRY(product_check_size(MAX(k, n)));
     *packed = (PackedMatrix){call->route, k, n};
-    TRY(OP_SCRATCH(call, packed->data, gemm_packed_count(packed->route, k, n)));
+    TRY(op_scratch(call, gemm_packed_size(packed), 1, (void *)&packed->data));
     gemm_pack(packed, b);
     return OK;
 }

@@ -3,10 +3,11 @@
 #define ENGINE_OPS_LINALG_PRODUCT_H
 
 #include "engine/ops/op.h"
-#include "kernels/gemm/gemm.h"
+#include "engine/weights/layouts.h"
 
 /* Roughly what one multiply-add costs in a product, for op_parallel. */
 #define PRODUCT_CYCLES_PER_TERM (1.0 / 16)
+#define INTEGER_CYCLES_PER_TERM (1.0 / 48)
 
 /* Refuses a size that the kernels cannot take. */
 Status product_check_size(size_t size);
@@ -18,13 +19,16 @@ typedef struct {
 } ProductGrid;
 
 /* Enough blocks to keep the idle workers busy, each short enough for deadlines and of at most `most_rows`. */
-ProductGrid product_grid(const OpCall *call, GemmRoute route, size_t m, size_t n, size_t k, size_t most_rows);
+ProductGrid product_grid(const OpCall *call, const PackedGemm *product, size_t most_rows);
 GemmBlock product_block(const ProductGrid *grid, size_t index);
 
 Status product_run(OpCall *call, const Gemm *product);
 Status product_run_packed(OpCall *call, const PackedGemm *product);
+/* For rows of floats that may be rounded to 8 bits, which they are if the weights' format is faster so. */
+Status product_run_rounded(OpCall *call, const PackedGemm *product);
 
-/* Packs a right-hand side [k, n] for the life of the model, or of the call. */
+/* Packs floats [k, n] that are an operator's own, for the life of the model, or of the call. A constant of
+ * the graph goes through the store of weights instead. */
 Status product_pack(Compiler *compiler, Matrix b, size_t k, size_t n, PackedMatrix *packed);
 Status product_pack_scratch(OpCall *call, Matrix b, size_t k, size_t n, PackedMatrix *packed);
 

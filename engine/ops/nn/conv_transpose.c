@@ -32,29 +32,45 @@ static Status transpose_prepare(Node *node, Compiler *compiler) {
     return conv_check_attributes(&WINDOW_SPEC(attrs, false), attrs->group);
 }
 
+typedef struct {
+    size_t groups, inputs, outputs, taps; /* the channels are those of one group */
+    size_t route;
+} TransposeSource;
+
+static Status lay_out_groups(WeightPacking *packing) {
+    const TransposeSource *source = packing->description;
+    const size_t inputs = source->inputs, width = source->taps * source->outputs;
+    const size_t count = ROUND_UP(gemm_packed_count((GemmRoute)source->route, inputs, width), 16);
+    const float *weights = packing->sources[0]->f32;
+    PackedMatrix **packed = packing->item;
+    float *data, *reordered;
+    TRY(ARENA_NEW(packing->arena, *packed, source->groups));
+    TRY(PACKING_KEEP(packing, data, source->groups * count));
+    TRY(PACKING_SCRATCH(packing, reordered, inputs * width));
+    for (size_t group = 0; group < source->groups; group++) {
+        for (size_t row = 0; row < inputs; row++, weights += width)
+            gemm_transpose(sizeof(float), weights, reordered + row * width, source->outputs, source->taps);
+        (*packed)[group] = (PackedMatrix){(GemmRoute)source->route, inputs, width, data + group * count};
+        gemm_pack(&(*packed)[group], (Matrix){reordered, width});
+    }
+    return OK;
+}
+
 static Status transpose_pack(Node *node, Compiler *compiler) {
     const size_t groups = ((const ConvTransposeAttrs *)node->attrs)->group;
-    const Value *weights = node_constant(node, 1);
+    Value *weights = node_constant(node, 1);
     if (!weights || weights->dtype != ONNXD_FLOAT || weights->shape.rank < 3 || weights->count == 0 ||
         weights->count > GEMM_MAX_SIZE || weights->shape.dims[0] % groups ||
         weights->shape.dims[0] / groups < PACK_MIN_INPUTS)
         return OK;
-    const size_t inputs = weights->shape.dims[0] / groups, outputs = weights->shape.dims[1];
-    const size_t taps = shape_product(&weights->shape, 2, weights->shape.rank), width = taps * outputs;
     TransposeParams *params = node->params;
-    params->weights = weights->shape;
-    TRY(ARENA_NEW(compiler->arena, params->packed, groups));
-    Value *reordered;
-    TRY(tensor_new(compiler->budget, ONNXD_FLOAT, &weights->shape, &reordered));
-    for (size_t row = 0; row < groups * inputs; row++)
-        vector_kernels()->transpose(weights->f32 + row * width, taps, reordered->f32 + row * width, outputs,
-                                    outputs, taps);
-    Status status = OK;
-    for (size_t group = 0; group < groups && status == OK; group++)
-        status = product_pack(compiler, (Matrix){reordered->f32 + group * inputs * width, width}, inputs,
-                              width, &params->packed[group]);
-    value_release(reordered);
-    TRY(status);
+    const Shape *shape = &weights->shape;
+    const TransposeSource source = {groups, shape->dims[0] / groups, shape->dims[1],
+                                    shape_product(shape, 2, shape->rank), compiler->route};
+    static const WeightLayout layout = {sizeof source, sizeof params->packed, lay_out_groups};
+    params->weights = *shape;
+    TRY(store_request(compiler->weights, (WeightRequest){&layout, {weights}, &source},
+                      (void *)&params->packed));
     return node_set_input(node, 1, NULL);
 }
 

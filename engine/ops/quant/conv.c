@@ -30,7 +30,7 @@ static void fill_filters(const Filters *filters, const Value *w) {
     const size_t count = w->shape.dims[0], depth = w->count / count;
     copy_as_unsigned(w, filters->weights);
     for (size_t i = 0; i < count; i++)
-        filters->sums[i] = integer_kernels()->sum(filters->weights + i * depth, depth);
+        filters->sums[i] = gemm_sum_bytes(filters->weights + i * depth, depth);
 }
 
 static Status conv_prepare(Node *node, Compiler *compiler) {
@@ -41,17 +41,28 @@ static Status conv_prepare(Node *node, Compiler *compiler) {
     return window_check(&WINDOW_SPEC(attrs, false));
 }
 
+/* The description is the filters' shape, with its unused axes cleared. */
+static Status lay_out_filters(WeightPacking *packing) {
+    const Value *w = packing->sources[0];
+    Filters *filters = packing->item;
+    *filters = (Filters){w->shape, w->dtype};
+    TRY(PACKING_KEEP(packing, filters->weights, w->count));
+    TRY(PACKING_KEEP(packing, filters->sums, w->shape.dims[0]));
+    fill_filters(filters, w);
+    return OK;
+}
+
 static Status conv_pack(Node *node, Compiler *compiler) {
     const Positions *at = node->impl->family;
-    const Value *w = node_constant(node, at->w);
+    Value *w = node_constant(node, at->w);
     if (!w || w->shape.rank < 3 || w->count == 0)
         return OK;
+    int64_t dims[MAX_RANK] = {0};
+    static const WeightLayout layout = {sizeof dims, sizeof(Filters), lay_out_filters};
+    memcpy(dims, w->shape.dims, w->shape.rank * sizeof *dims);
     Filters *filters;
     TRY(OP_PARAMS(node, compiler, filters));
-    *filters = (Filters){w->shape, w->dtype};
-    TRY(OP_WEIGHTS(compiler, filters->weights, w->count));
-    TRY(OP_WEIGHTS(compiler, filters->sums, w->shape.dims[0]));
-    fill_filters(filters, w);
+    TRY(store_request(compiler->weights, (WeightRequest){&layout, {w}, dims}, filters));
     return node_set_input(node, at->w, NULL);
 }
 
@@ -86,7 +97,7 @@ static Status conv_shape(OpCall *call) {
     g->depth = shape_product(w, 1, w->rank);
     g->bundle = CLAMP(BUNDLE_CHANNELS / MAX(g->channels, 1), 1, g->groups);
     g->bundles = CEIL_DIV(g->groups, g->bundle);
-    g->panels = CEIL_DIV((size_t)g->window.output_count, integer_kernels()->panel);
+    g->panels = CEIL_DIV((size_t)g->window.output_count, gemm_column_step());
     const Shape y = window_output_shape(&g->window, x->dims[0], w->dims[0]);
     TRY(op_set_shape(call, 0, &y));
     call->flops = 2.0 * (double)shape_product(&y, 0, y.rank) * (double)g->depth;
@@ -162,55 +173,59 @@ typedef struct {
     const Value *x, *y;
     size_t bands;    /* into which each group's filters are cut, when there are few other items */
     uint8_t padding; /* the zero point of x */
-    IntegerGemm all; /* for the filters of all groups */
-    int32_t x_zeros[INTEGER_MAX_PANEL];
+    const uint8_t *filters;
+    IntegerTerms all; /* for the filters of all groups */
+    int32_t x_zeros[GEMM_WIDEST_PANEL];
 } Job;
 
-static IntegerGemm group_product(const Job *job, size_t image, size_t group, size_t position) {
+static void multiply_group(const Job *job, size_t image, size_t group, size_t position,
+                           const PackedMatrix *patches, GemmBlock block) {
     const Geometry *g = job->geometry;
-    const size_t first = group * g->filters;
-    IntegerGemm product = job->all;
-    product.a += first * g->depth;
-    product.a_zero += first;
-    product.a_sums += first;
-    product.a_scale += first;
-    if (product.addend.data)
-        product.addend.data = (const int32_t *)product.addend.data + first * product.addend.row_step;
-    const size_t element = (image * g->groups * g->filters + first) * product.c_stride + position;
-    product.c = job->y->u8 + element * dtype_size(job->y->dtype);
-    return product;
+    const size_t first = group * g->filters, positions = g->window.output_count;
+    IntegerTerms terms = job->all;
+    terms.a_zeros += first;
+    terms.a_sums += first;
+    terms.a_scales += first;
+    if (terms.addend.data)
+        terms.addend.data = (const int32_t *)terms.addend.data + first * terms.addend.row_step;
+    const size_t element = (image * g->groups * g->filters + first) * positions + position;
+    gemm_packed_block(&(PackedGemm){g->filters, job->filters + first * g->depth, g->depth, patches,
+                                    job->y->u8 + element * dtype_size(job->y->dtype), positions,
+                                    .integers = &terms},
+                      block);
+}
+
+/* Of one panel of patches, after which a tile's scratch has the gathered ones. */
+static size_t packed_size(const Geometry *g) {
+    return gemm_bytes_size(g->depth, gemm_column_step(), (Strided){0}, false);
 }
 
 static void conv_item(const Job *job, size_t item, void *scratch) {
     const Geometry *g = job->geometry;
-    const IntegerKernels *kernels = integer_kernels();
-    const size_t band = item % job->bands, position = item / job->bands % g->panels * kernels->panel;
+    const size_t band = item % job->bands, position = item / job->bands % g->panels * gemm_column_step();
     const size_t bundle = item / job->bands / g->panels, image = bundle / g->bundles;
     const size_t first_group = bundle % g->bundles * g->bundle,
                  groups = MIN(g->groups - first_group, g->bundle);
-    const size_t columns = MIN(g->window.output_count - position, kernels->panel);
+    const size_t columns = MIN(g->window.output_count - position, gemm_column_step());
     const size_t row = g->filters * band / job->bands, rows = g->filters * (band + 1) / job->bands - row;
 
-    int32_t sums[INTEGER_MAX_PANEL];
-    const PackedIntegers packed = {g->depth, columns, scratch, sums};
+    const PackedMatrix packed = {GEMM_PACKED, g->depth, columns, scratch, WEIGHTS_BYTES};
     const uint8_t *patches =
         job->x->u8 + (image * g->groups + first_group) * g->channels * g->window.input_count;
     size_t stride = g->window.input_count;
     if (window_is_pointwise(&g->window)) {
         patches += position;
     } else {
-        uint8_t *gathered = (uint8_t *)(packed.quads + integer_quad_count(g->depth, 1));
-        stride = kernels->panel;
+        uint8_t *gathered = (uint8_t *)scratch + packed_size(g);
+        stride = gemm_column_step();
         gather_patches(&(PatchSource){&g->window, patches, groups * g->channels, stride}, position, columns,
                        job->padding, gathered);
         patches = gathered;
     }
     for (size_t i = 0; i < groups; i++) {
-        kernels->pack(&packed, (Strided){patches + i * g->depth * stride, stride, 1},
-                      job->x->dtype == ONNXD_UINT8);
-        IntegerGemm product = group_product(job, image, first_group + i, position);
-        product.b = &packed;
-        kernels->multiply(&product, (GemmBlock){row, rows, 0, columns});
+        gemm_pack_bytes(&packed, (Strided){patches + i * g->depth * stride, stride, 1},
+                        job->x->dtype == ONNXD_UINT8);
+        multiply_group(job, image, first_group + i, position, &packed, (GemmBlock){row, rows, 0, columns});
     }
 }
 
@@ -249,17 +264,16 @@ static Status describe_product(OpCall *call, Job *job) {
     }
     const int32_t x_zero = zero_point(call->in[at->x_zero], 0);
     job->padding = (uint8_t)x_zero;
-    for (size_t j = 0; j < INTEGER_MAX_PANEL; j++)
+    for (size_t j = 0; j < GEMM_WIDEST_PANEL; j++)
         job->x_zeros[j] = x_zero + right_shift(job->x->dtype);
-    job->all = (IntegerGemm){.a = filters.weights,
-                             .a_zero = zeros,
-                             .a_sums = filters.sums,
-                             .b_zero = job->x_zeros,
-                             .addend = {bias ? bias->data : NULL, bias && bias->count > 1, 0},
-                             .a_scale = scales,
-                             .c_zero = zero_point(call->in[at->y_zero], 0),
-                             .result = integer_result(job->y->dtype),
-                             .c_stride = job->geometry->window.output_count};
+    job->filters = filters.weights;
+    job->all = (IntegerTerms){.a_zeros = zeros,
+                              .a_sums = filters.sums,
+                              .b_zeros = job->x_zeros,
+                              .addend = {bias ? bias->data : NULL, bias && bias->count > 1, 0},
+                              .a_scales = scales,
+                              .c_zero = zero_point(call->in[at->y_zero], 0),
+                              .result = integer_result(job->y->dtype)};
     return OK;
 }
 
@@ -267,9 +281,9 @@ static Status conv_run(OpCall *call) {
     const Geometry *g = call->state;
     Job job = {g, call->in[0], call->out[0]};
     TRY(describe_product(call, &job));
-    const size_t items = job.x->shape.dims[0] * g->bundles * g->panels, panel = integer_kernels()->panel;
+    const size_t items = job.x->shape.dims[0] * g->bundles * g->panels, panel = gemm_column_step();
     job.bands = MIN(CEIL_DIV((size_t)op_threads(call), items), CEIL_DIV(g->filters, 48));
-    const size_t scratch = integer_quad_count(g->depth, 1) * sizeof(int32_t) + g->bundle * g->depth * panel;
+    const size_t scratch = packed_size(g) + g->bundle * g->depth * panel;
     const double terms =
         (double)g->bundle * ((double)g->filters / job.bands + 16) * (g->depth + 16.0) * panel;
     return op_parallel_scratch(call, items * job.bands, terms * INTEGER_CYCLES_PER_TERM, scratch, conv_tile,

@@ -1,7 +1,7 @@
 /* GatherBlockQuantized: only the slices that are gathered are dequantized. As its schema says, and unlike
  * Gather, an index out of range gives zeros. */
 #include "engine/ops/op.h"
-#include "kernels/quant/low_bit.h"
+#include "kernels/gemm/blocks.h"
 
 enum { IN_DATA, IN_INDICES, IN_SCALES, IN_ZEROS };
 

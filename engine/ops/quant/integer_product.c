@@ -1,9 +1,6 @@
 #include "engine/ops/quant/integer_product.h"
 #include "engine/ops/quant/operands.h"
 
-/* The rows of one parallel item: enough to repay reading a panel of B. */
-#define BAND_ROWS 192
-
 /* Where an input's elements are: by batch, and then by row and column of the result. */
 typedef struct {
     int64_t batch_strides[MAX_RANK];
@@ -31,16 +28,15 @@ static Status product_prepare(Node *node, Compiler *compiler) {
 
 static Status product_pack_weights(Node *node, Compiler *compiler) {
     IntegerProduct *params = node->params;
-    const Value *b = node_constant(node, INTEGER_B);
+    Value *b = node_constant(node, INTEGER_B);
     if (!b || b->shape.rank != 2 || b->count == 0)
         return OK;
-    PackedIntegers *packed = &params->packed;
-    packed->k = b->shape.dims[params->transposed_b];
-    packed->n = b->shape.dims[!params->transposed_b];
-    TRY(OP_WEIGHTS(compiler, packed->quads, integer_quad_count(packed->k, packed->n)));
-    TRY(OP_WEIGHTS(compiler, packed->sums, integer_padded_columns(packed->n)));
-    integer_kernels()->pack(packed, right_operand(params, b->u8, packed->k, packed->n),
-                            b->dtype == ONNXD_UINT8);
+    const int64_t *dims = b->shape.dims;
+    const bool transposed = params->transposed_b;
+    TRY(store_matrices(
+        compiler->weights, b,
+        (MatrixSource){0, 1, dims[!transposed], dims[transposed], 1, transposed, compiler->route},
+        &params->packed));
     return node_set_input(node, INTEGER_B, NULL);
 }
 
@@ -106,7 +102,7 @@ static Shape shape_of_b(const OpCall *call) {
     const IntegerProduct *params = call->params;
     const Value *b = call->in[INTEGER_B];
     if (!b)
-        return *SHAPE(params->packed.k, params->packed.n);
+        return *SHAPE(params->packed->k, params->packed->n);
     return params->transposed_b && b->shape.rank == 2 ? *SHAPE(b->shape.dims[1], b->shape.dims[0]) : b->shape;
 }
 
@@ -151,24 +147,25 @@ typedef struct {
     const Geometry *geometry;
     int64_t batch[MAX_RANK];
     const uint8_t *a;
-    PackedIntegers b;
+    PackedMatrix b; /* unless the weights were packed at load */
     int32_t *a_zero, *a_sums, *b_zero;
     float *column_scale, *bias;
-    IntegerGemm product;
-} Job;
+    IntegerTerms terms;
+    PackedGemm product;
+} Operands;
 
-static size_t batch_offset(const Job *job, int input) {
+static size_t batch_offset(const Operands *operands, int input) {
     size_t offset = 0;
-    for (int axis = 0; axis < job->geometry->batches.rank; axis++)
-        offset += job->batch[axis] * job->geometry->inputs[input].batch_strides[axis];
+    for (int axis = 0; axis < operands->geometry->batches.rank; axis++)
+        offset += operands->batch[axis] * operands->geometry->inputs[input].batch_strides[axis];
     return offset;
 }
 
 /* Returns whether any is not 0. */
-static bool spread_zeros(const Job *job, int input, int32_t shift, int32_t *zeros, size_t count) {
-    const Value *zero = job->call->in[input];
-    const Placement *placement = &job->geometry->inputs[input];
-    const size_t first = batch_offset(job, input);
+static bool spread_zeros(const Operands *operands, int input, int32_t shift, int32_t *zeros, size_t count) {
+    const Value *zero = operands->call->in[input];
+    const Placement *placement = &operands->geometry->inputs[input];
+    const size_t first = batch_offset(operands, input);
     int32_t any = 0;
     if (placement->row_step || placement->column_step) {
         const uint8_t *bytes = zero->u8 + first, flip = (uint8_t)left_shift(zero->dtype);
@@ -182,97 +179,89 @@ static bool spread_zeros(const Job *job, int input, int32_t shift, int32_t *zero
     return any;
 }
 
-static void apply_scale(Job *job, int input) {
-    if (!job->call->in[input])
+static void apply_scale(Operands *operands, int input) {
+    if (!operands->call->in[input])
         return;
-    const float *scale = job->call->in[input]->f32 + batch_offset(job, input), first = scale[0];
-    const Placement *placement = &job->geometry->inputs[input];
+    const float *scale = operands->call->in[input]->f32 + batch_offset(operands, input), first = scale[0];
+    const Placement *placement = &operands->geometry->inputs[input];
     if (placement->row_step)
-        job->product.a_scale = scale;
+        operands->terms.a_scales = scale;
     else if (placement->column_step)
-        for (size_t j = 0; j < job->geometry->n; j++)
-            job->column_scale[j] *= scale[j];
+        for (size_t j = 0; j < operands->geometry->n; j++)
+            operands->column_scale[j] *= scale[j];
     else
-        vector_kernels()->affine(job->column_scale, first, 0, job->column_scale, job->geometry->n);
+        vector_kernels()->affine(operands->column_scale, first, 0, operands->column_scale,
+                                 operands->geometry->n);
 }
 
-static void spread_scales(Job *job) {
-    const float alpha = ((const IntegerProduct *)job->call->params)->alpha;
-    const size_t n = job->geometry->n;
+static void spread_scales(Operands *operands) {
+    const float alpha = ((const IntegerProduct *)operands->call->params)->alpha;
+    const size_t n = operands->geometry->n;
     for (size_t j = 0; j < n; j++)
-        job->column_scale[j] = alpha;
-    apply_scale(job, INTEGER_A_SCALE);
-    apply_scale(job, INTEGER_B_SCALE);
-    const Value *y_scale = job->call->in[INTEGER_Y_SCALE];
+        operands->column_scale[j] = alpha;
+    apply_scale(operands, INTEGER_A_SCALE);
+    apply_scale(operands, INTEGER_B_SCALE);
+    const Value *y_scale = operands->call->in[INTEGER_Y_SCALE];
     for (size_t j = 0; y_scale && j < n; j++)
-        job->column_scale[j] /= y_scale->f32[0];
-    job->product.b_scale = job->column_scale;
+        operands->column_scale[j] /= y_scale->f32[0];
+    operands->product.epilogue.scale = operands->column_scale;
 }
 
-static void spread_bias(Job *job) {
-    const Value *bias = job->call->in[INTEGER_BIAS];
-    const Placement *placement = &job->geometry->inputs[INTEGER_BIAS];
-    const size_t first = batch_offset(job, INTEGER_BIAS);
+static void spread_bias(Operands *operands) {
+    const Value *bias = operands->call->in[INTEGER_BIAS];
+    const Placement *placement = &operands->geometry->inputs[INTEGER_BIAS];
+    const size_t first = batch_offset(operands, INTEGER_BIAS);
     if (bias->dtype == ONNXD_INT32) {
-        job->product.addend = (Strided){bias->i32 + first, placement->row_step, placement->column_step};
+        operands->terms.addend = (Strided){bias->i32 + first, placement->row_step, placement->column_step};
         return;
     }
-    job->product.bias = placement->column_step ? bias->f32 + first : job->bias;
-    for (size_t j = 0; !placement->column_step && j < job->geometry->n; j++)
-        job->bias[j] = bias->f32[first];
+    operands->product.epilogue.bias = placement->column_step ? bias->f32 + first : operands->bias;
+    for (size_t j = 0; !placement->column_step && j < operands->geometry->n; j++)
+        operands->bias[j] = bias->f32[first];
 }
 
-static void describe_batch(Job *job) {
-    const IntegerProduct *params = job->call->params;
-    Value *const *in = job->call->in;
-    const size_t m = job->geometry->m, n = job->geometry->n, k = job->geometry->k;
+static void describe_batch(Operands *operands) {
+    const IntegerProduct *params = operands->call->params;
+    Value *const *in = operands->call->in;
+    const size_t m = operands->geometry->m, n = operands->geometry->n, k = operands->geometry->k;
     if (in[INTEGER_B])
-        integer_kernels()->pack(&job->b,
-                                right_operand(params, in[INTEGER_B]->u8 + batch_offset(job, INTEGER_B), k, n),
-                                params->b_dtype == ONNXD_UINT8);
-    job->product.a = job->a + batch_offset(job, INTEGER_A);
-    spread_zeros(job, INTEGER_A_ZERO, left_shift(in[INTEGER_A]->dtype), job->a_zero, m);
-    const bool has_b_zero = spread_zeros(job, INTEGER_B_ZERO, right_shift(params->b_dtype), job->b_zero, n);
-    job->product.b_zero = has_b_zero ? job->b_zero : NULL;
+        gemm_pack_bytes(&operands->b,
+                        right_operand(params, in[INTEGER_B]->u8 + batch_offset(operands, INTEGER_B), k, n),
+                        params->b_dtype == ONNXD_UINT8);
+    const uint8_t *a = operands->product.a = operands->a + batch_offset(operands, INTEGER_A);
+    const bool by_row = operands->geometry->inputs[INTEGER_A_ZERO].row_step;
+    spread_zeros(operands, INTEGER_A_ZERO, left_shift(in[INTEGER_A]->dtype), operands->a_zero,
+                 by_row ? m : 1);
+    operands->terms.a_zero = by_row ? 0 : operands->a_zero[0];
+    operands->terms.a_zeros = by_row ? operands->a_zero : NULL;
+    const bool has_b_zero =
+        spread_zeros(operands, INTEGER_B_ZERO, right_shift(params->b_dtype), operands->b_zero, n);
+    operands->terms.b_zeros = has_b_zero ? operands->b_zero : NULL;
     for (size_t row = 0; has_b_zero && row < m; row++)
-        job->a_sums[row] = integer_kernels()->sum(job->product.a + row * k, k);
-    spread_scales(job);
+        operands->a_sums[row] = gemm_sum_bytes(a + row * k, k);
+    spread_scales(operands);
     if (in[INTEGER_BIAS])
-        spread_bias(job);
+        spread_bias(operands);
 }
 
-/* The items are the panels of the first band of rows, then those of the next. */
-static void product_tile(void *argument, Tile tile) {
-    const Job *job = argument;
-    const size_t n = job->geometry->n, panel = integer_kernels()->panel, panels = CEIL_DIV(n, panel);
-    while (tile.begin < tile.end) {
-        const size_t row = tile.begin / panels * BAND_ROWS, first = tile.begin % panels;
-        const size_t count = MIN(tile.end - tile.begin, panels - first);
-        integer_kernels()->multiply(&job->product,
-                                    (GemmBlock){row, MIN(job->geometry->m - row, BAND_ROWS), first * panel,
-                                                MIN(n - first * panel, count * panel)});
-        tile.begin += count;
-    }
-}
-
-static Status allocate_job(OpCall *call, Job *job) {
-    const size_t m = job->geometry->m, n = job->geometry->n, k = job->geometry->k;
+static Status allocate_operands(OpCall *call, Operands *operands) {
+    const size_t m = operands->geometry->m, n = operands->geometry->n, k = operands->geometry->k;
     if (call->in[INTEGER_A]->dtype == ONNXD_INT8) {
         uint8_t *a;
         TRY(OP_SCRATCH(call, a, call->in[INTEGER_A]->count));
         copy_as_unsigned(call->in[INTEGER_A], a);
-        job->a = a;
+        operands->a = a;
     }
     if (call->in[INTEGER_B]) {
-        job->b = (PackedIntegers){k, n};
-        TRY(OP_SCRATCH(call, job->b.quads, integer_quad_count(k, n)));
-        TRY(OP_SCRATCH(call, job->b.sums, integer_padded_columns(n)));
+        TRY(product_check_size(MAX(k, n)));
+        operands->b = (PackedMatrix){call->route, k, n, NULL, WEIGHTS_BYTES};
+        TRY(op_scratch(call, gemm_bytes_size(k, n, (Strided){0}, false), 1, (void *)&operands->b.data));
     }
-    TRY(OP_SCRATCH(call, job->a_zero, 2 * m + n));
-    TRY(OP_SCRATCH(call, job->column_scale, 2 * n));
-    job->a_sums = job->a_zero + m;
-    job->b_zero = job->a_sums + m;
-    job->bias = job->column_scale + n;
+    TRY(OP_SCRATCH(call, operands->a_zero, 2 * m + n));
+    TRY(OP_SCRATCH(call, operands->column_scale, 2 * n));
+    operands->a_sums = operands->a_zero + m;
+    operands->b_zero = operands->a_sums + m;
+    operands->bias = operands->column_scale + n;
     return OK;
 }
 
@@ -280,26 +269,25 @@ static Status product_run_batches(OpCall *call) {
     const IntegerProduct *params = call->params;
     const Geometry *geometry = call->state;
     const Value *y = call->out[0];
-    Job job = {call, geometry, .a = call->in[INTEGER_A]->u8, .b = params->packed};
-    TRY(allocate_job(call, &job));
-    job.product = (IntegerGemm){.b = &job.b,
-                                .a_zero = job.a_zero,
-                                .a_sums = job.a_sums,
-                                .activation = params->activation,
-                                .c_zero = zero_point(call->in[INTEGER_Y_ZERO], 0),
-                                .result = integer_result(y->dtype),
-                                .c = y->data,
-                                .c_stride = geometry->n};
-    const size_t panel = integer_kernels()->panel;
-    const size_t items = CEIL_DIV(geometry->m, BAND_ROWS) * CEIL_DIV(geometry->n, panel);
-    const double cycles =
-        (MIN(geometry->m, BAND_ROWS) + 8.0) * panel * (geometry->k + 16.0) * INTEGER_CYCLES_PER_TERM;
+    Operands operands = {call, geometry, .a = call->in[INTEGER_A]->u8};
+    TRY(allocate_operands(call, &operands));
+    operands.terms = (IntegerTerms){.a_sums = operands.a_sums,
+                                    .c_zero = zero_point(call->in[INTEGER_Y_ZERO], 0),
+                                    .result = integer_result(y->dtype)};
+    operands.product = (PackedGemm){geometry->m,
+                                    NULL,
+                                    geometry->k,
+                                    call->in[INTEGER_B] ? &operands.b : params->packed,
+                                    y->data,
+                                    geometry->n,
+                                    .epilogue.activation = params->activation,
+                                    .integers = &operands.terms};
     do {
-        describe_batch(&job);
-        TRY(op_parallel(call, items, cycles, product_tile, &job));
+        describe_batch(&operands);
+        TRY(product_run_packed(call, &operands.product));
         TRY(op_checkpoint(call));
-        job.product.c = (char *)job.product.c + geometry->m * geometry->n * dtype_size(y->dtype);
-    } while (shape_next(&geometry->batches, job.batch));
+        operands.product.c = (char *)operands.product.c + geometry->m * geometry->n * dtype_size(y->dtype);
+    } while (shape_next(&geometry->batches, operands.batch));
     return OK;
 }
 

@@ -5,8 +5,7 @@
 #ifndef ENGINE_OPS_QUANT_INTEGER_PRODUCT_H
 #define ENGINE_OPS_QUANT_INTEGER_PRODUCT_H
 
-#include "engine/ops/op.h"
-#include "kernels/quant/integer_gemm.h"
+#include "engine/ops/linalg/product.h"
 
 /* Its inputs. All but A and B may be left out. Scales are float. */
 enum {
@@ -28,7 +27,7 @@ typedef struct {
     bool only_matrices, transposed_b; /* the second only with the first */
     bool a_scale_by_column;           /* a vector A_SCALE runs along the result's columns, not its rows */
     DType b_dtype;
-    PackedIntegers packed; /* in place of B, once that is dropped */
+    const PackedMatrix *packed; /* in place of B, once that is dropped */
 } IntegerProduct;
 
 extern const OpImpl integer_product_op;

@@ -1,15 +1,14 @@
-/* MatMulNBits. The weights stay as they are in the file: a few rows are multiplied by them directly, and more
- * by one panel of floats at a time. The arithmetic is float, which meets every accuracy_level. */
-#include "engine/ops/linalg/product.h"
-#include "kernels/quant/low_bit.h"
+/* MatMulNBits. With constant weights the passes make it a Dense; this is for the rest. */
+#include "engine/ops/quant/matmul_nbits.h"
 
-#define DIRECT_ROWS 6
-#define PANEL_COLUMNS 64
+#define ACCURACY_OF_8_BITS 4
+#define COLUMNS_AT_ONCE 64
 
-enum { IN_A, IN_B, IN_SCALES, IN_ZEROS, IN_GROUPS, IN_BIAS };
+typedef struct {
+    const PackedMatrix *packed; /* in place of the weights' inputs, or NULL */
+} NBits;
 
 static Status nbits_prepare(Node *node, Compiler *compiler) {
-    (void)compiler;
     const MsMatMulNBitsAttrs *attrs = node->attrs;
     if (attrs->weight_prepacked)
         return unsupported("weight_prepacked %lld is a layout for GPUs", (long long)attrs->weight_prepacked);
@@ -22,7 +21,8 @@ static Status nbits_prepare(Node *node, Compiler *compiler) {
     if (attrs->K < 0 || attrs->N < 0 || attrs->K > 1 << 30 || attrs->N > 1 << 30)
         return invalid_model("K %lld or N %lld is outside [0, 2^30]", (long long)attrs->K,
                              (long long)attrs->N);
-    return OK;
+    NBits *params;
+    return OP_PARAMS(node, compiler, params);
 }
 
 static Status check_count(const Value *input, const char *name, size_t count) {
@@ -31,113 +31,148 @@ static Status check_count(const Value *input, const char *name, size_t count) {
     return OK;
 }
 
+static Status check_weights(const MsMatMulNBitsAttrs *attrs, Value *const *in) {
+    const size_t n = attrs->N, blocks = CEIL_DIV(attrs->K, attrs->block_size);
+    const Value *zeros = in[NBITS_ZEROS], *groups = in[NBITS_GROUPS];
+    const bool packed = zeros && zeros->dtype == ONNXD_UINT8;
+    TRY(check_count(in[NBITS_B], "B", n * (blocks * attrs->block_size * attrs->bits / 8)));
+    TRY(check_count(in[NBITS_SCALES], "scales", n * blocks));
+    TRY(check_count(zeros, "zero_points", n * (packed ? CEIL_DIV(blocks * attrs->bits, 8) : blocks)));
+    return groups && groups->count != blocks * attrs->block_size ? check_count(groups, "g_idx", attrs->K)
+                                                                 : OK;
+}
+
+static BlockSource source_of(const MsMatMulNBitsAttrs *attrs, GemmRoute route) {
+    return (BlockSource){attrs->K, attrs->N, attrs->bits, attrs->block_size, route};
+}
+
+/* Whether g_idx gives some row of the weights another block's scale. */
+static bool is_shuffled(const MsMatMulNBitsAttrs *attrs, const Value *groups) {
+    for (int64_t row = 0; groups && row < attrs->K; row++)
+        if (groups->i32[row] != row / attrs->block_size)
+            return true;
+    return false;
+}
+
+bool nbits_has_packed_form(const Node *node, const Compiler *compiler, BlockSource *source) {
+    Value *in[NBITS_BIAS] = {0};
+    for (size_t i = NBITS_B; i < NBITS_BIAS; i++)
+        if (!(in[i] = node_constant(node, i)) && node_input(node, i))
+            return false;
+    Status mismatch = check_weights(node->attrs, in);
+    const bool fits = !mismatch;
+    onnxd_error_free(mismatch);
+    *source = source_of(node->attrs, compiler->route);
+    return fits && in[NBITS_B]->count && !is_shuffled(node->attrs, in[NBITS_GROUPS]);
+}
+
+bool nbits_may_round(const Node *node) {
+    return ((const MsMatMulNBitsAttrs *)node->attrs)->accuracy_level == ACCURACY_OF_8_BITS;
+}
+
+static Status nbits_pack(Node *node, Compiler *compiler) {
+    BlockSource source;
+    if (!nbits_has_packed_form(node, compiler, &source))
+        return OK;
+    TRY(store_blocks(compiler->weights, node_constant(node, NBITS_B), node_constant(node, NBITS_SCALES),
+                     node_constant(node, NBITS_ZEROS), source, &((NBits *)node->params)->packed));
+    for (size_t i = NBITS_B; i < MIN(node->input_count, NBITS_BIAS); i++)
+        TRY(node_set_input(node, i, NULL));
+    return OK;
+}
+
 static Status nbits_shape(OpCall *call) {
     const MsMatMulNBitsAttrs *attrs = call->attrs;
-    const size_t n = attrs->N, blocks = CEIL_DIV(attrs->K, attrs->block_size);
-    Shape y = call->in[IN_A]->shape;
+    Shape y = call->in[NBITS_A]->shape;
     if (y.rank == 0 || y.dims[y.rank - 1] != attrs->K)
         return invalid_input("A is %s, but K is %lld", SHAPE_TEXT(&y), (long long)attrs->K);
-    TRY(check_count(call->in[IN_BIAS], "bias", n));
-    if (call->in[IN_B]->count) { /* empty weights stand for zeros */
-        const Value *zeros = call->in[IN_ZEROS], *groups = call->in[IN_GROUPS];
-        const bool packed = zeros && zeros->dtype == ONNXD_UINT8;
-        TRY(check_count(call->in[IN_B], "B", n * (blocks * attrs->block_size * attrs->bits / 8)));
-        TRY(check_count(call->in[IN_SCALES], "scales", n * blocks));
-        TRY(check_count(zeros, "zero_points", n * (packed ? CEIL_DIV(blocks * attrs->bits, 8) : blocks)));
-        if (groups && groups->count != blocks * attrs->block_size)
-            TRY(check_count(groups, "g_idx", attrs->K));
-    }
-    call->flops = 2.0 * (double)call->in[IN_A]->count * (double)n;
+    TRY(check_count(call->in[NBITS_BIAS], "bias", attrs->N));
+    if (call->in[NBITS_B] && call->in[NBITS_B]->count) /* empty weights stand for zeros */
+        TRY(check_weights(attrs, call->in));
+    call->flops = 2.0 * (double)call->in[NBITS_A]->count * (double)attrs->N;
     y.dims[y.rank - 1] = attrs->N;
     return op_set_shape(call, 0, &y);
 }
 
+/* ---- With g_idx, weights are made floats one by one ---- */
+
 typedef struct {
-    const OpCall *call;
+    PackedGemm product;
     LowBitMatrix b;
-    size_t m, n, depth; /* the depth is padded to whole blocks */
-    float *a;           /* arranged */
-    const float *bias;
-    float *y;
-} Job;
+    const int32_t *groups;
+    GemmRoute route;
+} Shuffled;
 
-static void arrange_tile(void *argument, Tile tile) {
-    const Job *job = argument;
-    for (size_t row = tile.begin; row < tile.end; row++)
-        low_bit_kernels()->arrange(&job->b, job->call->in[IN_A]->f32 + row * job->b.depth,
-                                   job->a + row * job->depth);
-}
-
-static void direct_tile(void *argument, Tile tile) {
-    const Job *job = argument;
-    for (size_t column = tile.begin; column < tile.end; column++)
-        for (size_t row = 0; row < job->m; row++)
-            job->y[row * job->n + column] =
-                low_bit_kernels()->dot(&job->b, column, job->a + row * job->depth) +
-                (job->bias ? job->bias[column] : 0);
-}
-
-static void panel_tile(void *argument, Tile tile) {
-    const Job *job = argument;
+static void shuffled_tile(void *argument, Tile tile) {
+    const Shuffled *shuffled = argument;
+    const LowBitMatrix *b = &shuffled->b;
+    PackedGemm part = shuffled->product;
+    const size_t k = part.a_stride, n = part.c_stride;
     float *columns = tile.scratch;
-    for (size_t first = tile.begin * PANEL_COLUMNS; first < tile.end * PANEL_COLUMNS;
-         first += PANEL_COLUMNS) {
-        const PackedMatrix panel = {job->call->route, job->depth, MIN(job->n - first, PANEL_COLUMNS),
-                                    columns + PANEL_COLUMNS * job->depth};
-        for (size_t j = 0; j < panel.n; j++)
-            low_bit_kernels()->expand(&job->b, first + j, columns + j * job->depth);
-        gemm_pack(&panel, (Matrix){columns, job->depth, true});
-        gemm_packed(&(PackedGemm){job->m, job->a, job->depth, &panel, job->y + first, job->n,
-                                  .epilogue.bias = job->bias ? job->bias + first : NULL});
+    for (size_t first = tile.begin * COLUMNS_AT_ONCE; first < tile.end * COLUMNS_AT_ONCE;
+         first += COLUMNS_AT_ONCE) {
+        const PackedMatrix panel = {shuffled->route, k, MIN(n - first, COLUMNS_AT_ONCE),
+                                    columns + COLUMNS_AT_ONCE * k};
+        for (size_t i = 0; i < panel.n * k; i++) {
+            const size_t column = first + i / k, row = i % k, block = (size_t)shuffled->groups[row];
+            const unsigned field =
+                low_bit_field(b->weights, column * b->blocks * b->block_size + row, b->bits);
+            columns[i] =
+                ((float)field - low_bit_zero(b, column, block)) * b->scales[column * b->blocks + block];
+        }
+        gemm_pack(&panel, (Matrix){columns, k, true});
+        part.b = &panel;
+        part.c = (float *)shuffled->product.c + first;
+        part.epilogue = epilogue_from(shuffled->product.epilogue, first, 0);
+        gemm_packed(&part);
     }
 }
 
-static Status read_matrix(const OpCall *call, LowBitMatrix *b) {
-    const MsMatMulNBitsAttrs *attrs = call->attrs;
-    const Value *zeros = call->in[IN_ZEROS], *groups = call->in[IN_GROUPS];
-    *b = (LowBitMatrix){.weights = call->in[IN_B]->u8,
-                        .scales = call->in[IN_SCALES]->f32,
-                        .zeros = zeros && zeros->dtype == ONNXD_FLOAT ? zeros->f32 : NULL,
-                        .packed_zeros = zeros && zeros->dtype == ONNXD_UINT8 ? zeros->u8 : NULL,
-                        .depth = attrs->K,
-                        .blocks = CEIL_DIV(attrs->K, attrs->block_size),
-                        .block_size = attrs->block_size,
-                        .bits = (int)attrs->bits};
-    for (size_t row = 0; groups && row < b->depth; row++) {
-        if ((size_t)groups->i32[row] >= b->blocks)
-            return invalid_input("g_idx %d is outside [0, %zu)", groups->i32[row], b->blocks);
-        if ((size_t)groups->i32[row] != row / b->block_size)
-            b->groups = groups->i32;
-    }
-    return OK;
+static Status multiply_shuffled(OpCall *call, Shuffled shuffled) {
+    const size_t k = shuffled.product.a_stride;
+    for (size_t row = 0; row < k; row++)
+        if ((size_t)shuffled.groups[row] >= shuffled.b.blocks)
+            return invalid_input("g_idx %d is outside [0, %zu)", shuffled.groups[row], shuffled.b.blocks);
+    TRY(product_check_size(shuffled.product.m));
+    const size_t floats = COLUMNS_AT_ONCE * k + gemm_packed_count(call->route, k, COLUMNS_AT_ONCE);
+    const double cycles =
+        ((double)shuffled.product.m * PRODUCT_CYCLES_PER_TERM + 20) * COLUMNS_AT_ONCE * (double)k;
+    return op_parallel_scratch(call, CEIL_DIV(shuffled.product.c_stride, COLUMNS_AT_ONCE), cycles,
+                               floats * sizeof(float), shuffled_tile, &shuffled);
 }
 
 static Status nbits_run(OpCall *call) {
-    const Value *y = call->out[0], *bias = call->in[IN_BIAS];
-    Job job = {call, .n = ((const MsMatMulNBitsAttrs *)call->attrs)->N, .bias = bias ? bias->f32 : NULL,
-               .y = y->f32};
-    job.m = y->count / job.n;
-    if (call->in[IN_B]->count == 0) {
+    const BlockSource source = source_of(call->attrs, call->route);
+    Value *const *in = call->in, *y = call->out[0];
+    const float *bias = in[NBITS_BIAS] ? in[NBITS_BIAS]->f32 : NULL;
+    PackedGemm product = {y->count / source.n,
+                          in[NBITS_A]->f32,
+                          source.k,
+                          ((const NBits *)call->params)->packed,
+                          y->f32,
+                          source.n,
+                          {bias}};
+    if (in[NBITS_B] && in[NBITS_B]->count == 0) {
         for (size_t i = 0; i < y->count; i++)
-            job.y[i] = bias ? job.bias[i % job.n] : 0;
+            y->f32[i] = bias ? bias[i % source.n] : 0;
         return OK;
     }
-    TRY(product_check_size(job.m));
-    TRY(read_matrix(call, &job.b));
-    job.depth = job.b.blocks * job.b.block_size;
-    TRY(OP_SCRATCH(call, job.a, job.m * job.depth));
-    TRY(op_parallel(call, job.m, (double)job.depth, arrange_tile, &job));
-    if (job.m <= DIRECT_ROWS)
-        return op_parallel(call, job.n, 0.2 * (double)(job.m * job.depth), direct_tile, &job);
-    const size_t floats =
-        PANEL_COLUMNS * job.depth + gemm_packed_count(call->route, job.depth, PANEL_COLUMNS);
-    const double cycles = (job.m + 16.0) * PANEL_COLUMNS * job.depth * PRODUCT_CYCLES_PER_TERM;
-    return op_parallel_scratch(call, CEIL_DIV(job.n, PANEL_COLUMNS), cycles, floats * sizeof(float),
-                               panel_tile, &job);
+    PackedMatrix packed = {call->route, source.k, source.n, NULL, WEIGHTS_BLOCKS};
+    if (in[NBITS_B]) {
+        const LowBitMatrix b = low_bit_matrix(&source, in[NBITS_B], in[NBITS_SCALES], in[NBITS_ZEROS]);
+        if (is_shuffled(call->attrs, in[NBITS_GROUPS]))
+            return multiply_shuffled(call, (Shuffled){product, b, in[NBITS_GROUPS]->i32, call->route});
+        packed.blocks = gemm_block_layout(&b, source.n);
+        TRY(op_scratch(call, gemm_packed_size(&packed), 1, (void *)&packed.data));
+        gemm_pack_blocks(&packed, &b);
+        product.b = &packed;
+    }
+    return nbits_may_round(call->node) ? product_run_rounded(call, &product)
+                                       : product_run_packed(call, &product);
 }
 
 static const OpImpl rows[] = {
-    {OP_MsMatMulNBits, .flags = OP_HALF_VIA_F32, .prepare = nbits_prepare, .shape = nbits_shape,
-     .run = nbits_run},
+    {OP_MsMatMulNBits, .flags = OP_HALF_VIA_F32, .prepare = nbits_prepare, .pack = nbits_pack,
+     .shape = nbits_shape, .run = nbits_run},
 };
 OP_FAMILY(matmul_nbits, rows);

@@ -1,13 +1,9 @@
-/* Fitting 8-bit tensors to kernels/quant/integer_gemm.h, whose left side is unsigned and right side signed.
+/* Fitting 8-bit tensors to kernels/gemm/bytes.h, whose left side is unsigned and right side signed.
  */
 #ifndef ENGINE_OPS_QUANT_OPERANDS_H
 #define ENGINE_OPS_QUANT_OPERANDS_H
 
-#include "engine/ops/op.h"
-#include "kernels/quant/integer_gemm.h"
-
-/* Roughly what one multiply-add costs, for op_parallel. */
-#define INTEGER_CYCLES_PER_TERM (1.0 / 48)
+#include "engine/ops/linalg/product.h"
 
 /* A zero point that is left out is 0. */
 static inline int32_t zero_point(const Value *zero, size_t index) {

@@ -9,7 +9,7 @@ Status cell_multiply(OpCall *call, size_t rows, CellRows a, const CellWeights *w
                      bool accumulate, CellRows c) {
     if (!weights->transposed) {
         const PackedGemm product = {
-            rows, a.data, a.stride, &weights->packed, c.data, c.stride, {bias, accumulate ? c.data : NULL}};
+            rows, a.data, a.stride, weights->packed, c.data, c.stride, {bias, accumulate ? c.data : NULL}};
         if (call)
             return product_run_packed(call, &product);
         gemm_packed(&product);

@@ -7,7 +7,7 @@
 
 /* The right-hand side [k, n] of a product: packed if it is float, else as the model has it, transposed. */
 typedef struct {
-    PackedMatrix packed;
+    const PackedMatrix *packed;
     const double *transposed;
     size_t k, n;
 } CellWeights;

@@ -93,7 +93,7 @@ static Status check_weights(const CellKind *kind, const RecurrentParams *params,
 }
 
 /* From `count` rows of W or R. */
-static Status lay_out_rows(Compiler *compiler, OpCall *call, const Value *tensor, size_t first, size_t count,
+static Status lay_out_rows(Compiler *compiler, OpCall *call, Value *tensor, size_t first, size_t count,
                            CellWeights *weights) {
     const size_t k = tensor->shape.dims[2];
     *weights = (CellWeights){.k = k, .n = count};
@@ -101,13 +101,18 @@ static Status lay_out_rows(Compiler *compiler, OpCall *call, const Value *tensor
         weights->transposed = tensor->f64 + first * k;
         return OK;
     }
-    const Matrix matrix = {tensor->f32 + first * k, k, true};
-    return compiler ? product_pack(compiler, matrix, k, count, &weights->packed)
-                    : product_pack_scratch(call, matrix, k, count, &weights->packed);
+    if (compiler)
+        return store_matrices(compiler->weights, tensor,
+                              (MatrixSource){first * k, 1, count, k, 1, true, compiler->route},
+                              &weights->packed);
+    PackedMatrix *packed;
+    TRY(OP_SCRATCH(call, packed, 1));
+    weights->packed = packed;
+    return product_pack_scratch(call, (Matrix){tensor->f32 + first * k, k, true}, k, count, packed);
 }
 
-Status recurrent_lay_out(Compiler *compiler, OpCall *call, const CellKind *kind, const Value *w,
-                         const Value *r, size_t direction, DirectionWeights *weights) {
+Status recurrent_lay_out(Compiler *compiler, OpCall *call, const CellKind *kind, Value *w, Value *r,
+                         size_t direction, DirectionWeights *weights) {
     const size_t width = r->shape.dims[1], first = direction * width,
                  split = kind->recurrent_gates * r->shape.dims[2];
     TRY(lay_out_rows(compiler, call, w, first, width, &weights->input));
@@ -119,7 +124,7 @@ Status recurrent_lay_out(Compiler *compiler, OpCall *call, const CellKind *kind,
 static Status recurrent_pack(Node *node, Compiler *compiler) {
     RecurrentParams *params = node->params;
     const CellKind *kind = node->impl->family;
-    const Value *w = node_constant(node, IN_W), *r = node_constant(node, IN_R);
+    Value *w = node_constant(node, IN_W), *r = node_constant(node, IN_R);
     if (!w || !r || w->dtype != ONNXD_FLOAT)
         return OK;
     TRY(error_recode(check_weights(kind, params, &w->shape, &r->shape), ONNXD_INVALID_INPUT,

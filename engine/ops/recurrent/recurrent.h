@@ -39,8 +39,8 @@ typedef struct {
 
 /* Makes one direction's weights from checked W and R: for the model given a `compiler`, else for the `call`.
  */
-Status recurrent_lay_out(Compiler *compiler, OpCall *call, const CellKind *kind, const Value *w,
-                         const Value *r, size_t direction, DirectionWeights *weights);
+Status recurrent_lay_out(Compiler *compiler, OpCall *call, const CellKind *kind, Value *w, Value *r,
+                         size_t direction, DirectionWeights *weights);
 
 /* The `run` hook. */
 Status recurrent_unroll(OpCall *call);

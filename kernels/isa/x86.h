@@ -1,0 +1,22 @@
+/* What the headers of AVX2 and AVX-512 share. */
+#ifndef KERNELS_ISA_X86_H
+#define KERNELS_ISA_X86_H
+
+#include <immintrin.h>
+
+/* Updates `sum` with an instruction that accumulates. Given the intrinsic, `portable`, the compiler copies
+ * sums between registers, and spills them when few are free. */
+#define IN_PLACE(instruction, sum, a, b, portable) \
+    __asm__(instruction " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+
+INLINE Vec vec_in_register(Vec v) {
+    __asm__("" : "+v"(v));
+    return v;
+}
+
+INLINE VecI ints_in_register(VecI v) {
+    __asm__("" : "+v"(v));
+    return v;
+}
+
+#endif
