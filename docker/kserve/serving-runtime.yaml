@@ -14,7 +14,7 @@ spec:
   protocolVersions: [v1, v2]
   containers:
     - name: kserve-container
-      image: registry.example.com/onnxd:0.1.0 # where you pushed the image
+      image: registry.example.com/onnxd:0.2.0 # where you pushed the image
       # KServe downloads storageUri to /mnt/models. It is one model's folder, or a repository with a model
       # that is named like the InferenceService.
       args: [serve, --models, /mnt/models, --model-name, "{{.Name}}", --port, "8080", --grace-ms, "10000"]

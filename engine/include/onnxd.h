@@ -20,7 +20,7 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-#define ONNXD_VERSION "0.1.0"
+#define ONNXD_VERSION "0.2.0"
 #define ONNXD_MAX_RANK 16
 
 /* ---- Errors ---- */
@@ -215,7 +215,7 @@ void onnxd_raw_write(const onnxd_value *tensor, void *raw);
 
 typedef struct {
     int threads;      /* 0: from the affinity mask and the cgroup quota */
-    const char *isa;  /* "auto" (or NULL), "generic", "avx2", "avx512", "avx512vnni"; process-wide */
+    const char *isa;  /* "auto" (or NULL) or a name that `--isa` takes; process-wide */
     const char *gemm; /* "auto" (or NULL), "openblas" */
     bool no_optimize;
 } onnxd_engine_options;
