@@ -131,6 +131,13 @@ Edge *emit_cast(Compiler *compiler, Edge *edge, DType dtype) {
     return emit(compiler, OP_Cast, EDGES(edge), ATTRS(INT_ATTR("to", dtype)));
 }
 
+Edge *emit_transpose(Compiler *compiler, Edge *x, const int *axes, int rank) {
+    int64_t perm[MAX_RANK];
+    for (int i = 0; i < rank; i++)
+        perm[i] = axes[i];
+    return emit(compiler, OP_Transpose, EDGES(x), ATTRS(INTS_ATTR("perm", ((Ints){perm, rank}))));
+}
+
 void emit_output(Compiler *compiler, size_t position, Edge *edge) {
     Emitter *emitter = compiler->emitter;
     if (emit_ok(compiler) && !emitter->replacements)

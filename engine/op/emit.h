@@ -54,6 +54,7 @@ Edge *emit_ints(Compiler *compiler, Ints values);
 Edge *emit_scalar(Compiler *compiler, DType dtype, double value);
 /* `edge` itself if it is NULL or of that type already. */
 Edge *emit_cast(Compiler *compiler, Edge *edge, DType dtype);
+Edge *emit_transpose(Compiler *compiler, Edge *x, const int *axes, int rank);
 
 /* `edge` stands in for that output of the node being replaced, if the output is not left out. An `expand`
  * that calls this must do so for every output that is there. */

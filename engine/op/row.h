@@ -28,7 +28,7 @@ enum {
     OP_SCAFFOLD = 1 << 9,
     /* float16 and bfloat16 are part of what it means, so its values are rounded to them. Other built-in
      * operators get floats in their place, as do custom ones with OP_HALF_VIA_F32 (compile/half.h). */
-    OP_KEEPS_HALF = 1 << 15,
+    OP_KEEPS_HALF = 1 << 10,
 };
 
 #define INPUT_BIT(position) (1u << (position))
@@ -41,6 +41,7 @@ typedef struct OpImpl {
     uint32_t in_place;  /* INPUT_BITs of the inputs that output 0 may overwrite, given equal type and shape */
     const void *family; /* the row's own data, such as the loops of an elementwise operator */
     const char *name;   /* only for the engine's own fused operators, which have no `op` and no table */
+    const struct OpRules *rules; /* engine/op/rules.h; may be NULL */
 
     /* Sets the output types that the schema leaves open (op_set_type), and imports subgraphs. */
     Status (*types)(Node *node, Compiler *compiler);

@@ -1,6 +1,7 @@
 /* Keeps convolutional regions channels-last. Each Conv becomes a Transpose, ConvChannelsLast and a Transpose
  * back, an "exit". A node that reads an exit and can work channels-last reads through it and gets an exit of
  * its own, so exits move down the graph and those that meet the next Conv vanish. */
+#include "engine/op/rules.h"
 #include "engine/ops/fused/integer_conv.h"
 #include "engine/ops/fused/weighted.h"
 #include "engine/ops/math/activation.h"
@@ -9,43 +10,8 @@
 
 #include <math.h>
 
-/* An exit's params point here. */
-static char exit_mark;
-
-/* The rank of the channels-last tensor behind `edge`, or 0 if it is not an exit. */
-static int exit_rank(const Edge *edge) {
-    const Node *transpose = made_by(edge, OP_Transpose);
-    return transpose && transpose->params == &exit_mark
-               ? (int)((const TransposeAttrs *)transpose->attrs)->perm.count
-               : 0;
-}
-
-static int axis_when_last(int axis, int rank) {
-    return axis == 0 ? 0 : axis == 1 ? rank - 1 : axis - 1;
-}
-
-static void emit_exit(Compiler *compiler, size_t position, Edge *channels_last, int rank) {
-    int axes[MAX_RANK];
-    for (int axis = 0; axis < rank; axis++)
-        axes[axis] = axis_when_last(axis, rank);
-    Edge *result = emit_transpose(compiler, channels_last, axes, rank);
-    if (result)
-        result->producer->params = &exit_mark;
-    emit_output(compiler, position, result);
-}
-
 static bool is_single_number(const Edge *edge, int rank) {
     return edge->constant && edge->constant->count == 1 && edge->constant->shape.rank <= rank;
-}
-
-/* `edge`, which has or broadcasts to `rank` axes, with its channels last. */
-static Edge *emit_entry(Compiler *compiler, Edge *edge, int rank) {
-    if (exit_rank(edge) == rank)
-        return edge->producer->inputs[0];
-    int axes[MAX_RANK];
-    for (int axis = 0; axis < rank; axis++)
-        axes[axis_when_last(axis, rank)] = axis;
-    return emit_transpose(compiler, edge, axes, rank);
 }
 
 static Edge *emit_operand(Compiler *compiler, Edge *edge, int rank) {
@@ -176,36 +142,6 @@ static Status move_split(Compiler *compiler, const Node *split, int rank) {
     return OK;
 }
 
-/* A list with one or more values for each axis, in channels-last order. */
-static Edge *emit_reordered(Compiler *compiler, Edge *list, int rank, int lists) {
-    int64_t order[2 * MAX_RANK];
-    for (int i = 0; i < lists * rank; i++)
-        order[i / rank * rank + axis_when_last(i % rank, rank)] = i;
-    return EMIT(compiler, OP_Gather, list, emit_ints(compiler, (Ints){order, lists * rank}));
-}
-
-/* For a node whose other inputs at `positions` list values by axis, and that has no other axes of its own. */
-static void move_by_lists(Compiler *compiler, const Node *node, int rank, uint32_t positions, int lists) {
-    Edge *inputs[4] = {node->inputs[0]->producer->inputs[0], node_input(node, 1), node_input(node, 2),
-                       node_input(node, 3)};
-    for (size_t i = 1; i < COUNT_OF(inputs); i++) {
-        const int64_t length = edge_rank(inputs[i]) == 1 ? edge_dim(inputs[i], 0) : -1;
-        if (!inputs[i] || !(positions & INPUT_BIT(i)) || length == 0)
-            continue;
-        if (length != lists * rank)
-            return;
-        inputs[i] = emit_reordered(compiler, inputs[i], rank, lists);
-    }
-    emit_exit(compiler, 0, emit_like(compiler, node, (Edges){inputs, COUNT_OF(inputs)}), rank);
-}
-
-static bool resizes_whole_axes(const Node *node) {
-    const ResizeAttrs *attrs = node->attrs;
-    return node_is(node, OP_Upsample) ||
-           (node_is(node, OP_Resize) && !attrs->has.axes &&
-            !string_is(attrs->coordinate_transformation_mode, "tf_crop_and_resize"));
-}
-
 /* A mean over height and width is how one exporter writes global pooling. */
 static void replace_spatial_mean(Compiler *compiler, const Node *mean) {
     if (exit_rank(mean->inputs[0]) != 4 || reduced_axes_from_end(mean) != 3 ||
@@ -222,6 +158,8 @@ static void replace_spatial_mean(Compiler *compiler, const Node *mean) {
 }
 
 Status move_channels_last(Node *node, Compiler *compiler) {
+    if (node->impl->rules && node->impl->rules->channels_last)
+        return node->impl->rules->channels_last(node, compiler);
     Edge *x = node_input(node, 0);
     const int rank = exit_rank(x);
     Edge *filters = node_is(node, OP_Conv) ? stored_weights(node->inputs[1]) : NULL;
@@ -244,8 +182,6 @@ Status move_channels_last(Node *node, Compiler *compiler) {
         return move_concat(compiler, node);
     } else if (rank && node_is(node, OP_Split)) {
         return move_split(compiler, node, rank);
-    } else if (rank && resizes_whole_axes(node)) {
-        move_by_lists(compiler, node, rank, INPUT_BIT(2) | INPUT_BIT(3), 1);
     } else if (rank && node_is(node, OP_Pad) && !node_input(node, 3)) {
         move_by_lists(compiler, node, rank, INPUT_BIT(1), 2);
     }

@@ -42,13 +42,6 @@ bool match_transpose(const Node *node, int *axes, int *rank) {
     return seen == (1U << *rank) - 1;
 }
 
-Edge *emit_transpose(Compiler *compiler, Edge *x, const int *axes, int rank) {
-    int64_t perm[MAX_RANK];
-    for (int i = 0; i < rank; i++)
-        perm[i] = axes[i];
-    return emit(compiler, OP_Transpose, EDGES(x), ATTRS(INTS_ATTR("perm", ((Ints){perm, rank}))));
-}
-
 uint32_t reduced_axes_from_end(const Node *reduce) {
     const Value *axes = node_constant(reduce, 1);
     const int rank = edge_rank(reduce->inputs[0]);

@@ -35,7 +35,6 @@ bool match_scaling(const Node *node, Edge **x, double *factor);
 
 /* Whether `node` is a Transpose that states its permutation; fills `axes` and `rank`. */
 bool match_transpose(const Node *node, int *axes, int *rank);
-Edge *emit_transpose(Compiler *compiler, Edge *x, const int *axes, int rank);
 
 /* The axes that a ReduceMean works on, as a bit for each counted from the last; 0 if not proven. */
 uint32_t reduced_axes_from_end(const Node *reduce);

@@ -1,7 +1,7 @@
 /* Raises a model's opset, one version of each node's operator at a time. */
-#include "engine/api/compose/step.h"
 #include "engine/compile/names.h"
 #include "engine/compile/probe.h"
+#include "engine/op/raising.h"
 
 #include <inttypes.h>
 
@@ -68,7 +68,7 @@ static Status note_edges(Raiser *raiser, const Graph *graph) {
     return OK;
 }
 
-static Status step_to(Step *step, int64_t opset) {
+static Status step_to(Raising *step, int64_t opset) {
     const NodeDef *node = step->node;
     const Operator *op = operator_find(node->domain, node->op_type);
     const Schema *from = operator_version(op, opset - 1), *to = operator_version(op, opset);
@@ -77,13 +77,13 @@ static Status step_to(Step *step, int64_t opset) {
     /* The probe has not checked a function that nothing calls, nor so what earlier steps made of it. */
     if (node->input_count < (size_t)from->min_inputs || node->output_count < (size_t)from->min_outputs)
         return invalid_model("it has too few inputs or outputs");
-    return step_node(step, to);
+    return raise_one_version(step, to);
 }
 
 static Status raise_node(Raiser *raiser, GraphDef *graph, NodeDef *node) {
     Arena *arena = &raiser->model->arena;
-    Step step = {arena, &raiser->taken, &raiser->edges, &raiser->read, graph,
-                 node,  NULL,           node->op_type,  raiser->to};
+    Raising step = {arena, &raiser->taken, &raiser->edges, &raiser->read, graph,
+                    node,  NULL,           node->op_type,  raiser->to};
     const Operator *op =
         strcmp(node->domain, raiser->domain) == 0 ? operator_find(node->domain, node->op_type) : NULL;
     const Schema *first = op ? operator_version(op, raiser->from) : NULL;

@@ -271,39 +271,6 @@ bool infer_global_pool(Inference *in) {
     return in->out->rank >= 2 && reduce_axes(in, AXES_FROM(2), true);
 }
 
-static Size scaled_size(Size size, const Value *scales, int index) {
-    enum { LARGEST_SCALE = 1 << 10 };
-    const double scale = scales && (size_t)index < scales->count ? tensor_double(scales, (size_t)index) : 0;
-    const bool is_whole = scale >= 1 && scale <= LARGEST_SCALE && scale == (int)scale;
-    return is_whole ? size_multiply(size, size_of((int)scale)) : SIZE_UNKNOWN;
-}
-
-/* Every version has its inputs where opset 11 does. */
-bool infer_resize(Inference *in) {
-    enum { SCALES = 2, SIZES };
-    const Node *node = in->node;
-    const ResizeAttrs *attrs = node_version(node) >= 11 ? node->attrs : &(ResizeAttrs){0};
-    const String transform = attrs->coordinate_transformation_mode, policy = attrs->keep_aspect_ratio_policy;
-    const bool shifts =
-        string_is(transform, "tf_crop_and_resize") || string_is(transform, "tf_half_pixel_for_nn");
-    const bool by_size = edge_length(node_input(node, SIZES), MAX_RANK) > 0;
-    AxisList axes;
-    if (!axes_of_ints(attrs->axes, in->out->rank, in->out->rank, &axes))
-        return false;
-    in->out->worked_axes = shifts ? ALL_AXES : 0;
-    for (int i = 0; i < axes.count; i++) {
-        Size *size = &in->out->dims[axes.items[i]], resized = SIZE_UNKNOWN;
-        if (!by_size)
-            resized = scaled_size(*size, node_constant(node, SCALES), i);
-        else if (policy.size == 0 || string_is(policy, "stretch"))
-            resized = edge_element(node->inputs[SIZES], i);
-        if (!size_equal(resized, *size))
-            in->out->worked_axes |= AXIS_BIT(axes.items[i]);
-        *size = resized;
-    }
-    return true;
-}
-
 /* ---- Sequences and tables ---- */
 
 bool infer_recurrent(Inference *in) {

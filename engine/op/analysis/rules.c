@@ -1,4 +1,4 @@
-#include "engine/op/analysis/rules.h"
+#include "engine/op/rules.h"
 
 #include "engine/ops/quant/integer_product.h"
 
@@ -21,10 +21,10 @@
     X(ReduceProd) X(ReduceSum) X(ReduceSumSquare)
 
 #define ELEMENTWISE_RULE(name) [OP_##name] = {infer_elementwise},
-#define BROADCAST_RULE(name) [OP_##name] = {infer_broadcast, ALL_INPUTS},
+#define BROADCAST_RULE(name) [OP_##name] = {infer_broadcast, .more_data = ALL_INPUTS},
 #define REDUCTION_RULE(name) [OP_##name] = {infer_reduce},
 
-static const OpRule rules[OP_COUNT] = {
+static const OpRules rules[OP_COUNT] = {
     ELEMENTWISE_OPERATORS(ELEMENTWISE_RULE)
     BROADCAST_OPERATORS(BROADCAST_RULE)
     REDUCTIONS(REDUCTION_RULE)
@@ -36,7 +36,7 @@ static const OpRule rules[OP_COUNT] = {
     [OP_Squeeze] = {infer_squeeze},
     [OP_Unsqueeze] = {infer_unsqueeze},
     [OP_Transpose] = {infer_transpose},
-    [OP_Concat] = {infer_concat, ALL_INPUTS},
+    [OP_Concat] = {infer_concat, .more_data = ALL_INPUTS},
     [OP_Split] = {infer_split},
     [OP_Slice] = {infer_slice},
     [OP_Pad] = {infer_pad},
@@ -45,8 +45,8 @@ static const OpRule rules[OP_COUNT] = {
     [OP_ConstantOfShape] = {infer_fill},
     [OP_Range] = {infer_range, .takes_any_rank = true},
     [OP_Gather] = {infer_gather},
-    [OP_GatherElements] = {infer_gather_elements, INPUT_BIT(1)},
-    [OP_GatherND] = {infer_gather_nd, INPUT_BIT(1)},
+    [OP_GatherElements] = {infer_gather_elements, .more_data = INPUT_BIT(1)},
+    [OP_GatherND] = {infer_gather_nd, .more_data = INPUT_BIT(1)},
     [OP_OneHot] = {infer_one_hot},
     [OP_Trilu] = {infer_on_matrices},
     [OP_DepthToSpace] = {infer_new_samples},
@@ -79,9 +79,7 @@ static const OpRule rules[OP_COUNT] = {
     [OP_GlobalAveragePool] = {infer_global_pool},
     [OP_GlobalMaxPool] = {infer_global_pool},
     [OP_GlobalLpPool] = {infer_global_pool},
-    [OP_Resize] = {infer_resize},
-    [OP_Upsample] = {infer_resize},
-    [OP_GridSample] = {infer_new_samples, INPUT_BIT(1)},
+    [OP_GridSample] = {infer_new_samples, .more_data = INPUT_BIT(1)},
     [OP_RNN] = {infer_recurrent},
     [OP_GRU] = {infer_recurrent},
     [OP_LSTM] = {infer_recurrent},
@@ -95,12 +93,12 @@ static const OpRule rules[OP_COUNT] = {
     [OP_ConvInteger] = {infer_conv},
     [OP_MsMatMulNBits] = {infer_projection},
 
-    [OP_Attention] = {infer_attention, ALL_INPUTS & ~INPUT_BIT(3)},
-    [OP_MsAttention] = {infer_attention, INPUT_BIT(1)},
-    [OP_MsMultiHeadAttention] = {infer_attention, ALL_INPUTS & ~INPUT_BIT(3) & ~INPUT_BIT(5)},
+    [OP_Attention] = {infer_attention, .more_data = ALL_INPUTS & ~INPUT_BIT(3)},
+    [OP_MsAttention] = {infer_attention, .more_data = INPUT_BIT(1)},
+    [OP_MsMultiHeadAttention] = {infer_attention, .more_data = ALL_INPUTS & ~INPUT_BIT(3) & ~INPUT_BIT(5)},
 
     [OP_ArrayFeatureExtractor] = {infer_feature_extractor},
-    [OP_FeatureVectorizer] = {infer_new_features, ALL_INPUTS},
+    [OP_FeatureVectorizer] = {infer_new_features, .more_data = ALL_INPUTS},
     [OP_OneHotEncoder] = {infer_categories},
     [OP_Imputer] = {infer_on_samples},
     [OP_Normalizer] = {infer_on_samples},
@@ -116,15 +114,17 @@ static const OpRule rules[OP_COUNT] = {
 };
 /* clang-format on */
 
-const OpRule *rule_of(const Node *node) {
-    static const OpRule integer_product = {infer_integer_product};
+const OpRules *rule_of(const Node *node) {
+    static const OpRules integer_product = {infer_integer_product};
     if (node->impl == &integer_product_op)
         return &integer_product;
     const bool is_covered = node->schema && node_version(node) <= NEWEST_OPSET_COVERED;
-    return is_covered && !node->schema->custom && rules[node->schema->op].shape ? &rules[node->schema->op]
+    if (is_covered && node->impl->rules)
+        return node->impl->rules->sizes ? node->impl->rules : NULL;
+    return is_covered && !node->schema->custom && rules[node->schema->op].sizes ? &rules[node->schema->op]
                                                                                 : NULL;
 }
 
 bool node_broadcasts(const Node *node) {
-    return rule_of(node) && rule_of(node)->shape == infer_broadcast;
+    return rule_of(node) && rule_of(node)->sizes == infer_broadcast;
 }

@@ -24,14 +24,8 @@ typedef struct {
 /* False if not even the rank follows. A size may be left SIZE_UNKNOWN. */
 typedef bool ShapeRule(Inference *in);
 
-typedef struct {
-    ShapeRule *shape;
-    uint32_t more_data; /* INPUT_BITs of the inputs that, like input 0, have a part for each row of a batch */
-    bool takes_any_rank; /* the rule is called even when the rank of input 0 is unknown */
-} OpRule;
-
 /* NULL if there is none. */
-const OpRule *rule_of(const Node *node);
+const struct OpRules *rule_of(const Node *node);
 bool node_broadcasts(const Node *node);
 
 /* layout_rules.c */
@@ -42,9 +36,9 @@ ShapeRule infer_shape, infer_size, infer_reshape, infer_flatten, infer_squeeze, 
 /* compute_rules.c */
 ShapeRule infer_elementwise, infer_broadcast, infer_attention, infer_on_matrices, infer_on_samples,
     infer_along_axis, infer_cumulative, infer_layer_norm, infer_quantize, infer_reduce, infer_arg_extreme,
-    infer_top_k, infer_matmul, infer_gemm, infer_conv, infer_pool, infer_global_pool, infer_resize,
-    infer_new_samples, infer_recurrent, infer_new_features, infer_classifier, infer_categories,
-    infer_projection, infer_integer_product, infer_dynamic_quantize;
+    infer_top_k, infer_matmul, infer_gemm, infer_conv, infer_pool, infer_global_pool, infer_new_samples,
+    infer_recurrent, infer_new_features, infer_classifier, infer_categories, infer_projection,
+    infer_integer_product, infer_dynamic_quantize;
 
 /* elements.c: element number `index` of the node's output 0, or SIZE_UNKNOWN. */
 Size infer_element(Symbols *symbols, const Node *node, int index);

@@ -1,5 +1,5 @@
 /* Applies the rules to a graph, node by node. */
-#include "engine/op/analysis/rules.h"
+#include "engine/op/rules.h"
 
 /* Gives a symbol to each size that a rule could not work out, or that no tensor can have. */
 static Status set_known(Symbols *symbols, Edge *edge, const Symbolic *facts, Symbolic **result) {
@@ -40,13 +40,13 @@ static Status infer_elements(Symbols *symbols, const Node *node, Symbolic *known
     return OK;
 }
 
-static Status apply_rule(Symbols *symbols, const OpRule *rule, const Node *node, size_t position) {
+static Status apply_rule(Symbols *symbols, const OpRules *rule, const Node *node, size_t position) {
     const Edge *x = node_input(node, 0);
     Symbolic facts = {.rank = edge_rank(x), .worked_axes = ALL_AXES}, *known;
     for (int axis = 0; axis < facts.rank; axis++)
         facts.dims[axis] = edge_size(x, axis);
     if ((facts.rank < 0 && !rule->takes_any_rank) ||
-        !rule->shape(&(Inference){symbols, node, position, x, &facts}))
+        !rule->sizes(&(Inference){symbols, node, position, x, &facts}))
         return OK;
     TRY(set_known(symbols, node->outputs[position], &facts, &known));
     return position == 0 && node->schema ? infer_elements(symbols, node, known) : OK;

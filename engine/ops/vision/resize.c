@@ -1,4 +1,5 @@
-/* Resize and Upsample: their attributes, the output's shape, and the order in which the axes are resized. */
+/* Resize and Upsample: their attributes, shapes and rules, and the order in which the axes are resized. */
+#include "engine/op/rules.h"
 #include "engine/ops/nn/real.h"
 #include "engine/ops/vision/resize_axis.h"
 
@@ -202,11 +203,127 @@ static Status resize_run(OpCall *call) {
     return OK;
 }
 
-#define RESIZE(id)                                                                         \
-    {                                                                                      \
-        id, .flags = OP_HALF_VIA_F32, .shape_reads = INPUT_BIT(SCALES) | INPUT_BIT(SIZES), \
-            .prepare = resize_prepare, .shape = resize_shape, .run = resize_run            \
+/* ---- Rules ---- */
+
+static Size scaled_size(Size size, const Value *scales, int index) {
+    enum { LARGEST_SCALE = 1 << 10 };
+    const double scale = scales && (size_t)index < scales->count ? tensor_double(scales, (size_t)index) : 0;
+    const bool is_whole = scale >= 1 && scale <= LARGEST_SCALE && scale == (int)scale;
+    return is_whole ? size_multiply(size, size_of((int)scale)) : SIZE_UNKNOWN;
+}
+
+static bool infer_resize(Inference *in) {
+    const Node *node = in->node;
+    const ResizeAttrs *attrs = node_version(node) >= 11 ? node->attrs : &(ResizeAttrs){0};
+    const String transform = attrs->coordinate_transformation_mode, policy = attrs->keep_aspect_ratio_policy;
+    const bool shifts =
+        string_is(transform, "tf_crop_and_resize") || string_is(transform, "tf_half_pixel_for_nn");
+    const bool by_size = edge_length(node_input(node, SIZES), MAX_RANK) > 0;
+    AxisList axes;
+    if (!axes_of_ints(attrs->axes, in->out->rank, in->out->rank, &axes))
+        return false;
+    in->out->worked_axes = shifts ? ALL_AXES : 0;
+    for (int i = 0; i < axes.count; i++) {
+        Size *size = &in->out->dims[axes.items[i]], resized = SIZE_UNKNOWN;
+        if (!by_size)
+            resized = scaled_size(*size, node_constant(node, SCALES), i);
+        else if (policy.size == 0 || string_is(policy, "stretch"))
+            resized = edge_element(node->inputs[SIZES], i);
+        if (!size_equal(resized, *size))
+            in->out->worked_axes |= AXIS_BIT(axes.items[i]);
+        *size = resized;
+    }
+    return true;
+}
+
+/* It may be told the batch size, only to leave the rows as they are. */
+static const char *follow_resize(const Following *following) {
+    const bool names_rows = !is_shared(following, SIZES) &&
+                            !require_sizes(following, SIZES, following->out->axis) &&
+                            ((const ResizeAttrs *)following->node->attrs)->axes.count == 0;
+    return names_rows ? follow_data_except(following, SIZES) : follow_data(following);
+}
+
+static Status resize_channels_last(Node *node, Compiler *compiler) {
+    const ResizeParams *params = node->params;
+    const int rank = exit_rank(node->inputs[X]);
+    if (rank && !params->axes.count && params->method.transform != TRANSFORM_TF_CROP_AND_RESIZE)
+        move_by_lists(compiler, node, rank, INPUT_BIT(SCALES) | INPUT_BIT(SIZES), 1);
+    return OK;
+}
+
+/* Version 10 rounds down on an axis that grows, and up on one that shrinks. */
+static Status choose_rounding(Raising *raising) {
+    const bool was_upsample = strcmp(raising->written_as, "Upsample") == 0;
+    const Edge *edge = raising_input(raising, 1);
+    const Value *scales = edge && !was_upsample ? edge->constant : NULL;
+    bool grows = !scales, shrinks = !scales && !was_upsample;
+    for (size_t i = 0; scales && i < scales->count; i++) {
+        grows |= tensor_double(scales, i) > 1;
+        shrinks |= tensor_double(scales, i) < 1;
+    }
+    if (grows && shrinks)
+        return changed_meaning(raising, "its rounding depends on whether each scale is above 1");
+    return attribute_put_text(raising, "nearest_mode", shrinks ? "ceil" : "floor");
+}
+
+static Status resize_11(Raising *raising) {
+    String mode;
+    TRY(attribute_read_text(raising, "mode", "nearest", &mode));
+    if (string_is(mode, "nearest"))
+        TRY(choose_rounding(raising));
+    TRY(raising_set_input(raising, raising->node, 2, raising->node->inputs[1]));
+    TRY(raising_set_constant(raising, 1, (Attribute){"roi", ATTR_FLOATS}));
+    return attribute_put_text(raising, "coordinate_transformation_mode", "asymmetric");
+}
+
+static Status resize_13(Raising *raising) {
+    NodeDef *node = raising->node;
+    String mode;
+    TRY(attribute_read_text(raising, "coordinate_transformation_mode", "half_pixel", &mode));
+    if (node->input_count > 3 && *node->inputs[3])
+        node->inputs[2] = ""; /* it had to be there, and empty */
+    return string_is(mode, "tf_half_pixel_for_nn")
+               ? changed_meaning(raising, "opset 13 lacks tf_half_pixel_for_nn")
+               : OK;
+}
+
+static Status upsample_7(Raising *raising) {
+    const Attribute height = attribute_take(raising->node, "height_scale"),
+                    width = attribute_take(raising->node, "width_scale");
+    if (height.reference || width.reference)
+        return changed_meaning(raising, "it depends on an attribute of its function");
+    float *scales;
+    String mode;
+    TRY(ARENA_COPY(raising->arena, scales, ((float[]){1, 1, height.value.f, width.value.f}), 4));
+    TRY(attribute_put(raising, raising->node, (Attribute){"scales", ATTR_FLOATS, {.floats = {scales, 4}}}));
+    TRY(attribute_read_text(raising, "mode", "nearest", &mode));
+    return string_is(mode, "bilinear") ? attribute_put_text(raising, "mode", "linear") : OK;
+}
+
+static Status upsample_9(Raising *raising) {
+    return attribute_move_to_input(raising, "scales", 1);
+}
+
+static Status upsample_10(Raising *raising) {
+    raising->node->op_type = "Resize";
+    return OK;
+}
+
+#define RULES(...)                                                                  \
+    {                                                                               \
+        infer_resize, .rows = follow_resize, .channels_last = resize_channels_last, \
+                      .versions = VERSION_CHANGES(__VA_ARGS__)                      \
     }
 
-static const OpImpl rows[] = {RESIZE(OP_Resize), RESIZE(OP_Upsample)};
+static const OpRules resize_rules = RULES({11, resize_11}, {13, resize_13});
+static const OpRules upsample_rules = RULES({7, upsample_7}, {9, upsample_9}, {10, upsample_10});
+
+#define RESIZE(id, its_rules)                                                                          \
+    {                                                                                                  \
+        id, .flags = OP_HALF_VIA_F32, .shape_reads = INPUT_BIT(SCALES) | INPUT_BIT(SIZES),             \
+            .rules = &(its_rules), .prepare = resize_prepare, .shape = resize_shape, .run = resize_run \
+    }
+
+static const OpImpl rows[] = {RESIZE(OP_Resize, resize_rules), RESIZE(OP_Upsample, upsample_rules)};
 OP_FAMILY(resize, rows);

@@ -1,0 +1,58 @@
+#include "engine/op/channels_last.h"
+
+#include "engine/op/analysis/symbolic.h"
+
+/* An exit's params point here. */
+static char exit_mark;
+
+int exit_rank(const Edge *edge) {
+    const Node *transpose = edge && node_is(edge->producer, OP_Transpose) ? edge->producer : NULL;
+    return transpose && transpose->params == &exit_mark
+               ? (int)((const TransposeAttrs *)transpose->attrs)->perm.count
+               : 0;
+}
+
+int axis_when_last(int axis, int rank) {
+    return axis == 0 ? 0 : axis == 1 ? rank - 1 : axis - 1;
+}
+
+void emit_exit(Compiler *compiler, size_t position, Edge *channels_last, int rank) {
+    int axes[MAX_RANK];
+    for (int axis = 0; axis < rank; axis++)
+        axes[axis] = axis_when_last(axis, rank);
+    Edge *result = emit_transpose(compiler, channels_last, axes, rank);
+    if (result)
+        result->producer->params = &exit_mark;
+    emit_output(compiler, position, result);
+}
+
+Edge *emit_entry(Compiler *compiler, Edge *edge, int rank) {
+    if (exit_rank(edge) == rank)
+        return edge->producer->inputs[0];
+    int axes[MAX_RANK];
+    for (int axis = 0; axis < rank; axis++)
+        axes[axis_when_last(axis, rank)] = axis;
+    return emit_transpose(compiler, edge, axes, rank);
+}
+
+/* A list with one or more values for each axis, in channels-last order. */
+static Edge *emit_reordered(Compiler *compiler, Edge *list, int rank, int lists) {
+    int64_t order[2 * MAX_RANK];
+    for (int i = 0; i < lists * rank; i++)
+        order[i / rank * rank + axis_when_last(i % rank, rank)] = i;
+    return EMIT(compiler, OP_Gather, list, emit_ints(compiler, (Ints){order, lists * rank}));
+}
+
+void move_by_lists(Compiler *compiler, const Node *node, int rank, uint32_t positions, int lists) {
+    Edge *inputs[4] = {node->inputs[0]->producer->inputs[0], node_input(node, 1), node_input(node, 2),
+                       node_input(node, 3)};
+    for (size_t i = 1; i < COUNT_OF(inputs); i++) {
+        const int64_t length = edge_rank(inputs[i]) == 1 ? edge_dim(inputs[i], 0) : -1;
+        if (!inputs[i] || !(positions & INPUT_BIT(i)) || length == 0)
+            continue;
+        if (length != lists * rank)
+            return;
+        inputs[i] = emit_reordered(compiler, inputs[i], rank, lists);
+    }
+    emit_exit(compiler, 0, emit_like(compiler, node, (Edges){inputs, COUNT_OF(inputs)}), rank);
+}
