@@ -7,37 +7,37 @@
 static pthread_rwlock_t listed_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
 /* HTTP drops the white space around a header's value, so it cannot be part of a key. */
-static onnxd_string trimmed(onnxd_string text) {
+static String trimmed(String text) {
     while (text.size && isspace((unsigned char)text.data[text.size - 1]))
         text.size--;
     while (text.size && isspace((unsigned char)*text.data))
-        text = (onnxd_string){text.data + 1, text.size - 1};
+        text = (String){text.data + 1, text.size - 1};
     return text;
 }
 
-static onnxd_error *add_key(TextList *list, onnxd_string key) {
+static Status add_key(TextList *list, String key) {
     key = trimmed(key);
     if (!key.size)
-        return invalid("a key is only white space");
+        return invalid_input("a key is only white space");
     return text_list_add(list, key.data, key.size) ? NULL : out_of_memory();
 }
 
 /* One key a line; blank lines and lines that begin with '#' are skipped. */
-static onnxd_error *add_lines(TextList *list, const Buffer *file, const char *path) {
+static Status add_lines(TextList *list, const Buffer *file, const char *path) {
     const char *text = file->data;
     if (strlen(text) != file->size)
-        return invalid("%s holds NUL bytes; save it as UTF-8, not UTF-16", path);
+        return invalid_input("%s holds NUL bytes; save it as UTF-8, not UTF-16", path);
     text += strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     for (size_t size; *text; text += size + strspn(text + size, "\r\n")) {
         size = strcspn(text, "\r\n");
-        onnxd_string line = trimmed((onnxd_string){text, size});
+        String line = trimmed((String){text, size});
         if (line.size && *line.data != '#')
             TRY(add_key(list, line));
     }
     return NULL;
 }
 
-static onnxd_error *ring_load(KeyRing *ring, char *const *given, size_t count, const char *path) {
+static Status ring_load(KeyRing *ring, char *const *given, size_t count, const char *path) {
     ring->is_required = count || path;
     for (size_t i = 0; i < count; i++)
         TRY(add_key(&ring->given, string_of(given[i])));
@@ -45,10 +45,10 @@ static onnxd_error *ring_load(KeyRing *ring, char *const *given, size_t count, c
         return NULL;
     TRY(watched_file_open(&ring->file, path));
     TRY(add_lines(&ring->listed, &ring->file.contents, path));
-    return ring->listed.count ? NULL : invalid("%s holds no key", path);
+    return ring->listed.count ? NULL : invalid_input("%s holds no key", path);
 }
 
-onnxd_error *keys_load(const Settings *settings, Keys *keys) {
+Status keys_load(const Settings *settings, Keys *keys) {
     TRY(ring_load(&keys->client, settings->api_keys.items, settings->api_keys.count,
                   settings->api_keys_file));
     return ring_load(&keys->admin, &settings->admin_key, settings->admin_key != NULL,
@@ -59,7 +59,7 @@ static void ring_reload(KeyRing *ring, bool at_once) {
     if (!watched_file_changed(&ring->file, at_once))
         return;
     TextList keys = {0};
-    onnxd_error *error = add_lines(&keys, &ring->file.contents, ring->file.path);
+    Status error = add_lines(&keys, &ring->file.contents, ring->file.path);
     if (error) {
         log_message(LOG_WARNING, "the old keys stay in force: %s", onnxd_error_message(error));
         onnxd_error_free(error);
@@ -90,7 +90,7 @@ void keys_free(Keys *keys) {
     ring_free(&keys->admin);
 }
 
-static bool holds(const TextList *list, onnxd_string sent) {
+static bool holds(const TextList *list, String sent) {
     unsigned matches = 0;
     for (size_t i = 0; i < list->count; i++) {
         size_t size = strlen(list->items[i]);
@@ -102,7 +102,7 @@ static bool holds(const TextList *list, onnxd_string sent) {
     return matches;
 }
 
-static bool ring_holds(const KeyRing *ring, onnxd_string sent) {
+static bool ring_holds(const KeyRing *ring, String sent) {
     pthread_rwlock_rdlock(&listed_lock);
     bool is_listed = holds(&ring->listed, sent);
     pthread_rwlock_unlock(&listed_lock);
@@ -118,7 +118,7 @@ bool keys_allow(const Keys *keys, Access access, const char *key, Failure *failu
     bool guarded = keys->client.is_required || (access == ACCESS_ADMIN && keys->admin.is_required);
     if (access == ACCESS_OPEN || !guarded)
         return true;
-    onnxd_string sent = trimmed(string_of(key ?: ""));
+    String sent = trimmed(string_of(key ?: ""));
     if (!sent.size)
         return fail(failure, STATUS_UNAUTHORIZED,
                     "send an API key, as Authorization: Bearer KEY or X-API-Key: KEY");

@@ -20,7 +20,7 @@ typedef struct {
 } Keys;
 
 /* Call keys_free afterwards, also when it fails. */
-onnxd_error *keys_load(const Settings *settings, Keys *keys);
+Status keys_load(const Settings *settings, Keys *keys);
 /* Takes up changed files, as watched_file_changed finds them. */
 void keys_reload(Keys *keys, bool at_once);
 void keys_free(Keys *keys);

@@ -10,7 +10,7 @@ typedef struct {
     const char *name, *arguments, *summary;
     CommandMask mask;
     const char *(*misuse)(const Settings *settings); /* or NULL */
-    onnxd_error *(*run)(const Settings *settings);
+    Status (*run)(const Settings *settings);
 } Command;
 
 static const Command commands[] = {
@@ -39,7 +39,7 @@ static void print_overview(FILE *stream) {
 }
 
 static int execute(const Command *command, const Settings *settings) {
-    onnxd_error *error = command->run(settings);
+    Status error = command->run(settings);
     if (!error && (fflush(stdout) != 0 || ferror(stdout)))
         error = file_error("write", "the standard output");
     if (!error)

@@ -7,7 +7,7 @@ enum {
 };
 
 /* Budgets do not see the program itself, its stacks, connections and free lists, so they leave a margin. */
-static onnxd_error *make_budgets(Service *service) {
+static Status make_budgets(Service *service) {
     const Settings *settings = service->settings;
     size_t memory = onnxd_system_memory();
     size_t total = settings->total_memory_mb * MIB, each = settings->request_memory_mb * MIB;
@@ -17,7 +17,7 @@ static onnxd_error *make_budgets(Service *service) {
     return onnxd_budget_new(service->total_limit, service->machine_memory, &service->request_memory);
 }
 
-onnxd_error *service_init(Service *service, const Settings *settings, onnxd_engine *engine) {
+Status service_init(Service *service, const Settings *settings, onnxd_engine *engine) {
     service->settings = settings;
     service->engine = engine;
     service->threads = onnxd_engine_describe(engine).threads;

@@ -32,7 +32,7 @@ typedef struct {
 } Service;
 
 /* `service` starts zeroed. Call service_free afterwards, also when it fails. */
-onnxd_error *service_init(Service *service, const Settings *settings, onnxd_engine *engine);
+Status service_init(Service *service, const Settings *settings, onnxd_engine *engine);
 void service_free(Service *service);
 /* Under --model-control it needs no model, since the request that loads one must be able to reach it. */
 bool service_is_ready(Service *service);

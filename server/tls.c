@@ -46,7 +46,7 @@ static gnutls_datum_t datum_of(const WatchedFile *file) {
 }
 
 /* GnuTLS checks that the key is the certificate's. */
-static onnxd_error *take_up_files(void) {
+static Status take_up_files(void) {
     Certificate *certificate = calloc(1, sizeof *certificate);
     if (!certificate)
         return out_of_memory();
@@ -58,14 +58,14 @@ static onnxd_error *take_up_files(void) {
             gnutls_certificate_set_x509_key_mem(certificate->credentials, &chain, &key, GNUTLS_X509_FMT_PEM);
     if (result < 0) {
         certificate_release(certificate);
-        return invalid("--tls-cert and --tls-key must be PEM files that belong together: %s",
-                       gnutls_strerror(result));
+        return invalid_input("--tls-cert and --tls-key must be PEM files that belong together: %s",
+                             gnutls_strerror(result));
     }
     make_current(certificate);
     return NULL;
 }
 
-onnxd_error *tls_load(const Settings *settings) {
+Status tls_load(const Settings *settings) {
     if (!settings->tls_cert)
         return NULL;
     TRY(watched_file_open(&chain_file, settings->tls_cert));
@@ -78,7 +78,7 @@ void tls_reload(bool at_once) {
     bool new_key = watched_file_changed(&key_file, at_once);
     if (!new_chain && !new_key)
         return;
-    onnxd_error *error = take_up_files();
+    Status error = take_up_files();
     if (error)
         log_message(LOG_WARNING, "the old certificate stays in force: %s", onnxd_error_message(error));
     else

@@ -16,7 +16,7 @@
 typedef struct Certificate Certificate;
 
 /* Does nothing without --tls-cert. Call tls_free afterwards, also when it fails. */
-onnxd_error *tls_load(const Settings *settings);
+Status tls_load(const Settings *settings);
 /* Takes up changed files, as watched_file_changed finds them. A pair that is unfit leaves the old in force.
  */
 void tls_reload(bool at_once);

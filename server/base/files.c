@@ -25,11 +25,11 @@ bool is_file(const char *path) {
     return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-onnxd_error *file_error(const char *action, const char *path) {
+Status file_error(const char *action, const char *path) {
     return onnxd_error_new(ONNXD_IO, "cannot %s %s: %m", action, path);
 }
 
-onnxd_error *file_read(const char *path, Buffer *contents) {
+Status file_read(const char *path, Buffer *contents) {
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
     struct stat status;
     if (!file)
@@ -38,13 +38,13 @@ onnxd_error *file_read(const char *path, Buffer *contents) {
         buffer_resize(contents, contents->size + status.st_size + BUFFER_PADDING);
     for (char *room; !feof(file) && !ferror(file) && (room = buffer_reserve(contents, 1));)
         contents->size += fread(room, 1, contents->capacity - contents->size, file);
-    onnxd_error *error = ferror(file) ? file_error("read", path) : buffer_terminate(contents);
+    Status error = ferror(file) ? file_error("read", path) : buffer_terminate(contents);
     if (file != stdin)
         fclose(file);
     return error;
 }
 
-onnxd_error *file_write(const char *path, const Buffer *contents) {
+Status file_write(const char *path, const Buffer *contents) {
     FILE *file = fopen(path, "wbe");
     if (!file)
         return file_error("create", path);
@@ -52,7 +52,7 @@ onnxd_error *file_write(const char *path, const Buffer *contents) {
     return fclose(file) == 0 && written ? NULL : file_error("write", path);
 }
 
-onnxd_error *folder_make(const char *path) {
+Status folder_make(const char *path) {
     for (size_t end = 1; end <= strlen(path); end++) {
         if (path[end] && path[end] != '/')
             continue;

@@ -1,7 +1,8 @@
 #ifndef SERVER_BASE_FILES_H
 #define SERVER_BASE_FILES_H
 
-#include "server/base/buffer.h"
+#include "engine/runtime/buffer.h"
+#include "server/base/common.h"
 
 #include <limits.h>
 
@@ -14,11 +15,11 @@ __attribute__((format(printf, 1, 2))) Path path_format(const char *format, ...);
 bool is_folder(const char *path);
 bool is_file(const char *path);
 /* Describes errno. */
-onnxd_error *file_error(const char *action, const char *path);
+Status file_error(const char *action, const char *path);
 /* Appends the file ("-" is the standard input) to `contents`, and terminates it. */
-onnxd_error *file_read(const char *path, Buffer *contents);
-onnxd_error *file_write(const char *path, const Buffer *contents);
+Status file_read(const char *path, Buffer *contents);
+Status file_write(const char *path, const Buffer *contents);
 /* Makes the folder and its parents, where they are missing. */
-onnxd_error *folder_make(const char *path);
+Status folder_make(const char *path);
 
 #endif

@@ -1,5 +1,5 @@
 #include "server/base/log.h"
-#include "server/base/json/text.h"
+#include "engine/json/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@ const int64_t time_bounds[TIME_BOUNDS] = {
     10000,    50000,    100000,    250000,    500000,    1000000,    2500000,    5000000,     10000000,
     25000000, 50000000, 100000000, 250000000, 500000000, 1000000000, 2500000000, 10000000000, 60000000000};
 const int64_t size_bounds[SIZE_BOUNDS] = {1, 2, 4, 8, 16, 32, 64, 128, 256};
-const Status counted_statuses[COUNTED_STATUSES] = {
+const StatusCode counted_statuses[COUNTED_STATUSES] = {
     STATUS_OK,           STATUS_BAD_REQUEST, STATUS_UNAUTHORIZED,     STATUS_FORBIDDEN, STATUS_NOT_FOUND,
     STATUS_WRONG_METHOD, STATUS_TOO_LARGE,   STATUS_UNKNOWN_ENCODING, STATUS_BUSY,      STATUS_CLIENT_LEFT,
     STATUS_INTERNAL,     STATUS_UNAVAILABLE, STATUS_DEADLINE};
@@ -17,7 +17,7 @@ static void observe(Histogram *histogram, const int64_t *bounds, size_t bound_co
     atomic_fetch_add_explicit(&histogram->sum, value, memory_order_relaxed);
 }
 
-void metrics_count_request(Metrics *metrics, Status status) {
+void metrics_count_request(Metrics *metrics, StatusCode status) {
     for (size_t i = 0; i < COUNTED_STATUSES; i++)
         if (counted_statuses[i] == status)
             atomic_fetch_add_explicit(&metrics->requests[i], 1, memory_order_relaxed);

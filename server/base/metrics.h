@@ -11,7 +11,7 @@ typedef enum { STAGE_QUEUE, STAGE_DECODE, STAGE_COMPUTE, STAGE_ENCODE, STAGE_TOT
 enum { TIME_BOUNDS = 18, SIZE_BOUNDS = 9, COUNTED_STATUSES = 13 };
 extern const int64_t time_bounds[TIME_BOUNDS]; /* nanoseconds */
 extern const int64_t size_bounds[SIZE_BOUNDS];
-extern const Status counted_statuses[COUNTED_STATUSES];
+extern const StatusCode counted_statuses[COUNTED_STATUSES];
 
 /* Each observation is in one bucket: the first whose bound it does not pass, or the one after them all. */
 typedef struct {
@@ -26,7 +26,7 @@ typedef struct {
     Histogram stages[STAGE_COUNT], batch_sizes;
 } Metrics;
 
-void metrics_count_request(Metrics *metrics, Status status);
+void metrics_count_request(Metrics *metrics, StatusCode status);
 void metrics_observe_stages(Metrics *metrics, const int64_t nanoseconds[STAGE_COUNT]);
 /* One run, which served this many requests. */
 void metrics_observe_batch(Metrics *metrics, size_t requests);

@@ -7,7 +7,7 @@
 
 /* Prefers IPv4 where a name has both kinds of address, since that is what "localhost" means to most clients.
  */
-static onnxd_error *resolve(const char *host, int port, struct sockaddr_storage *address, socklen_t *size) {
+static Status resolve(const char *host, int port, struct sockaddr_storage *address, socklen_t *size) {
     char name[NI_MAXHOST], service[16];
     bool bracketed = *host == '[';
     snprintf(name, sizeof name, "%.*s", (int)strcspn(host + bracketed, "]"), host + bracketed);
@@ -25,18 +25,17 @@ static onnxd_error *resolve(const char *host, int port, struct sockaddr_storage 
     return NULL;
 }
 
-static onnxd_error *give_up(int *descriptor, const char *action, const char *host, int port,
-                            const char *flag) {
+static Status give_up(int *descriptor, const char *action, const char *host, int port, const char *flag) {
     bool taken = errno == EADDRINUSE;
-    onnxd_error *error = onnxd_error_new(ONNXD_IO, "cannot %s %s port %d: %m%s%s", action, host, port,
-                                         taken ? "; choose another with " : "", taken ? flag : "");
+    Status error = onnxd_error_new(ONNXD_IO, "cannot %s %s port %d: %m%s%s", action, host, port,
+                                   taken ? "; choose another with " : "", taken ? flag : "");
     if (*descriptor >= 0)
         close(*descriptor);
     *descriptor = -1;
     return error;
 }
 
-onnxd_error *socket_listen(const char *host, int *port, const char *flag, int *listener) {
+Status socket_listen(const char *host, int *port, const char *flag, int *listener) {
     struct sockaddr_storage address;
     socklen_t size;
     TRY(resolve(host, *port, &address, &size));
@@ -62,7 +61,7 @@ bool socket_is_on_loopback(int listener) {
 }
 
 /* Linux takes the wildcard addresses to mean loopback here. */
-onnxd_error *socket_connect(const char *host, int port, int timeout_seconds, int *connection) {
+Status socket_connect(const char *host, int port, int timeout_seconds, int *connection) {
     struct sockaddr_storage address;
     struct timeval timeout = {timeout_seconds};
     socklen_t size;

@@ -4,9 +4,9 @@
 #include "server/base/common.h"
 
 /* `*port` may be 0, and becomes the port that was bound. "::" takes IPv4 too. `flag` sets the port. */
-onnxd_error *socket_listen(const char *host, int *port, const char *flag, int *listener);
+Status socket_listen(const char *host, int *port, const char *flag, int *listener);
 bool socket_is_on_loopback(int listener);
 /* Connects to a daemon on this machine that listens at `host`. Sending and receiving time out as well. */
-onnxd_error *socket_connect(const char *host, int port, int timeout_seconds, int *connection);
+Status socket_connect(const char *host, int port, int timeout_seconds, int *connection);
 
 #endif

@@ -1,6 +1,6 @@
 #include "server/base/status.h"
 
-bool fail_as(Failure *failure, Status status, onnxd_error *error) {
+bool fail_as(Failure *failure, StatusCode status, Status error) {
     if (failure->error)
         onnxd_error_free(error);
     else
@@ -8,7 +8,7 @@ bool fail_as(Failure *failure, Status status, onnxd_error *error) {
     return false;
 }
 
-static Status status_for(onnxd_code code) {
+static StatusCode status_for(onnxd_code code) {
     switch (code) {
     case ONNXD_INVALID_INPUT:
     case ONNXD_INVALID_MODEL: /* of a model that loaded: it cannot take these inputs */
@@ -22,16 +22,16 @@ static Status status_for(onnxd_code code) {
 }
 
 /* The engine's budgets do not know the setting that they come from. */
-static onnxd_error *name_setting(onnxd_error *error) {
+static Status name_setting(Status error) {
     bool over_budget =
         onnxd_error_code(error) == ONNXD_TOO_LARGE && strstr(onnxd_error_message(error), " MiB more memory");
     return over_budget ? onnxd_error_wrap(error, "more than a request may use (--request-memory-mb)") : error;
 }
 
-bool succeeds(Failure *failure, onnxd_error *error) {
+bool succeeds(Failure *failure, Status error) {
     if (!error)
         return true;
-    Status status = status_for(onnxd_error_code(error));
+    StatusCode status = status_for(onnxd_error_code(error));
     bool is_first = !failure->error;
     fail_as(failure, status, name_setting(error));
     failure->may_quote_data |= is_first;

@@ -19,27 +19,27 @@ typedef enum {
     STATUS_INTERNAL = 500,
     STATUS_UNAVAILABLE = 503,
     STATUS_DEADLINE = 504,
-} Status;
+} StatusCode;
 
 /* All zeros while nothing has failed. */
 typedef struct {
-    Status status;
-    onnxd_error *error;
+    StatusCode status;
+    Status error;
     bool may_quote_data; /* a codec or the engine wrote the message */
 } Failure;
 
 /* These keep the first failure, and return false for the caller to return. Unless the status is 400, the
  * message goes to the log, so it may quote what the request is addressed to but nothing of its data. */
-bool fail_as(Failure *failure, Status status, onnxd_error *error);
-#define fail(failure, status, ...) fail_as(failure, status, invalid(__VA_ARGS__))
+bool fail_as(Failure *failure, StatusCode status, Status error);
+#define fail(failure, status, ...) fail_as(failure, status, invalid_input(__VA_ARGS__))
 
 /* True if there is no error; otherwise it fails with the status that the error's code implies. */
-bool succeeds(Failure *failure, onnxd_error *error);
+bool succeeds(Failure *failure, Status error);
 
 /* The message, or a stand-in for one that could hold data of the request. NULL if nothing failed. */
 const char *failure_for_log(const Failure *failure);
 
-static inline Status status_of(const Failure *failure) {
+static inline StatusCode status_of(const Failure *failure) {
     return failure->error ? failure->status : STATUS_OK;
 }
 

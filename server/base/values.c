@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-onnxd_error *values_new(size_t count, Values *values) {
+Status values_new(size_t count, Values *values) {
     values->items = calloc(count + 1, sizeof *values->items);
     values->count = values->items ? count : 0;
     return values->items ? NULL : out_of_memory();
@@ -15,7 +15,7 @@ void values_free(Values *values) {
     *values = (Values){0};
 }
 
-onnxd_error *values_from_run(const onnxd_run *run, size_t count, Values *outputs) {
+Status values_from_run(const onnxd_run *run, size_t count, Values *outputs) {
     TRY(values_new(count, outputs));
     for (size_t i = 0; i < count; i++) {
         onnxd_value *output = onnxd_run_output(run, i);
@@ -24,17 +24,17 @@ onnxd_error *values_from_run(const onnxd_run *run, size_t count, Values *outputs
     return NULL;
 }
 
-onnxd_error *run_and_wait(onnxd_model *model, const onnxd_run_options *options, Values *outputs) {
+Status run_and_wait(onnxd_model *model, const onnxd_run_options *options, Values *outputs) {
     onnxd_run *run;
     TRY(onnxd_run_new(model, options, &run));
-    onnxd_error *error = onnxd_run_wait(run);
+    Status error = onnxd_run_wait(run);
     if (!error && outputs)
         error = values_from_run(run, onnxd_model_signature(model)->output_count, outputs);
     onnxd_run_free(run);
     return error;
 }
 
-size_t port_find(const onnxd_port *ports, size_t count, onnxd_string name) {
+size_t port_find(const onnxd_port *ports, size_t count, String name) {
     size_t index = 0;
     while (index < count && !string_is(name, ports[index].name))
         index++;

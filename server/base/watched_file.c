@@ -2,7 +2,7 @@
 #include "server/base/files.h"
 #include "server/base/log.h"
 
-onnxd_error *watched_file_open(WatchedFile *file, const char *path) {
+Status watched_file_open(WatchedFile *file, const char *path) {
     *file = (WatchedFile){strcmp(path, "-") != 0 && is_file(path) ? path : NULL};
     return file_read(path, &file->contents);
 }
@@ -12,8 +12,8 @@ static bool are_equal(const Buffer *a, const Buffer *b) {
 }
 
 static bool look(WatchedFile *file, Buffer *found) {
-    onnxd_error *error = is_file(file->path) ? file_read(file->path, found)
-                                             : invalid("%s is gone, or is not a file", file->path);
+    Status error = is_file(file->path) ? file_read(file->path, found)
+                                       : invalid_input("%s is gone, or is not a file", file->path);
     if (error && !file->is_unreadable)
         log_message(LOG_WARNING, "%s; what it held stays in force", onnxd_error_message(error));
     file->is_unreadable = error;

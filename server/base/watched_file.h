@@ -3,7 +3,8 @@
 #ifndef SERVER_BASE_WATCHED_FILE_H
 #define SERVER_BASE_WATCHED_FILE_H
 
-#include "server/base/buffer.h"
+#include "engine/runtime/buffer.h"
+#include "server/base/common.h"
 
 typedef struct {
     const char *path; /* borrowed; NULL if there is nothing to read again */
@@ -13,7 +14,7 @@ typedef struct {
 } WatchedFile;
 
 /* Reads it for the first time. A pipe is read only this once. Free it afterwards, also when this fails. */
-onnxd_error *watched_file_open(WatchedFile *file, const char *path);
+Status watched_file_open(WatchedFile *file, const char *path);
 /* Whether `contents` is new. A file may be half written, so two looks in a row must agree, unless `at_once`.
  * One that cannot be read keeps its contents, and the log says so. */
 bool watched_file_changed(WatchedFile *file, bool at_once);

@@ -9,7 +9,7 @@ Digits digits_of(int64_t number) {
     return digits;
 }
 
-int64_t digits_read(onnxd_string text) {
+int64_t digits_read(String text) {
     enum { MOST_DIGITS = 18 }; /* which cannot overflow */
     int64_t number = 0;
     if (!text.size || text.size > MOST_DIGITS)
@@ -22,7 +22,7 @@ int64_t digits_read(onnxd_string text) {
     return number;
 }
 
-void percent_encode(Buffer *out, onnxd_string text, const char *kept) {
+void percent_encode(Buffer *out, String text, const char *kept) {
     for (size_t i = 0; i < text.size; i++) {
         unsigned char byte = text.data[i];
         buffer_format(out, isalnum(byte) || (byte && strchr(kept, byte)) ? "%c" : "%%%02X", byte);

@@ -2,7 +2,8 @@
 #ifndef SERVER_BASE_WORDS_H
 #define SERVER_BASE_WORDS_H
 
-#include "server/base/buffer.h"
+#include "engine/runtime/buffer.h"
+#include "server/base/common.h"
 
 typedef struct {
     char text[24];
@@ -10,14 +11,14 @@ typedef struct {
 
 Digits digits_of(int64_t number);
 /* The number that 1 to 18 digits spell, or -1 for any other text. */
-int64_t digits_read(onnxd_string text);
+int64_t digits_read(String text);
 
 /* Percent-encodes all but letters, digits and the bytes of `kept`. */
-void percent_encode(Buffer *out, onnxd_string text, const char *kept);
+void percent_encode(Buffer *out, String text, const char *kept);
 
 /* One item of a header such as Accept or Accept-Encoding. */
 typedef struct {
-    onnxd_string name;
+    String name;
     double weight;
 } Preference;
 

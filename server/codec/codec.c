@@ -5,8 +5,7 @@
 
 enum { MOST_PORTS_LISTED = 20 };
 
-static onnxd_error *error_listing(const char *problem, const char *role, const onnxd_port *ports,
-                                  size_t count) {
+static Status error_listing(const char *problem, const char *role, const onnxd_port *ports, size_t count) {
     Buffer list = {0};
     for (size_t i = 0; i < smaller(count, MOST_PORTS_LISTED); i++) {
         buffer_format(&list, "%s'%s' ", i ? ", " : "", ports[i].name);
@@ -14,14 +13,14 @@ static onnxd_error *error_listing(const char *problem, const char *role, const o
         buffer_text(&list, ports[i].has_default ? " (optional)" : "");
     }
     buffer_text(&list, count > MOST_PORTS_LISTED ? ", ..." : count ? "" : "none");
-    onnxd_error *error = buffer_terminate(&list);
+    Status error = buffer_terminate(&list);
     if (!error)
-        error = invalid("%s; the model's %s are: %s", problem, role, list.data);
+        error = invalid_input("%s; the model's %s are: %s", problem, role, list.data);
     buffer_free(&list);
     return error;
 }
 
-onnxd_error *call_input_error(const Call *call, const char *format, ...) {
+Status call_input_error(const Call *call, const char *format, ...) {
     char problem[512];
     va_list arguments;
     va_start(arguments, format);
@@ -30,17 +29,18 @@ onnxd_error *call_input_error(const Call *call, const char *format, ...) {
     return error_listing(problem, "inputs", call->signature->inputs, call->signature->input_count);
 }
 
-onnxd_error *call_find_input(const Call *call, onnxd_string name, size_t *index) {
+Status call_find_input(const Call *call, String name, size_t *index) {
     *index = port_find(call->signature->inputs, call->signature->input_count, name);
-    return *index < call->inputs.count ? NULL : call_input_error(call, "unknown input '%.*s'", QUOTED(name));
+    return *index < call->inputs.count ? NULL
+                                       : call_input_error(call, "unknown input '%.*s'", STRING_ARGS(name));
 }
 
-onnxd_error *call_want_output(Call *call, onnxd_string name) {
+Status call_want_output(Call *call, String name) {
     const onnxd_signature *signature = call->signature;
     size_t index = port_find(signature->outputs, signature->output_count, name);
     if (index == signature->output_count) {
         char problem[160];
-        snprintf(problem, sizeof problem, "unknown output '%.*s'", QUOTED(name));
+        snprintf(problem, sizeof problem, "unknown output '%.*s'", STRING_ARGS(name));
         return error_listing(problem, "outputs", signature->outputs, signature->output_count);
     }
     if (!call->wanted && !(call->wanted = calloc(signature->output_count, sizeof *call->wanted)))
@@ -49,19 +49,19 @@ onnxd_error *call_want_output(Call *call, onnxd_string name) {
     return NULL;
 }
 
-onnxd_error *call_check_complete(const Call *call) {
+Status call_check_complete(const Call *call) {
     for (size_t i = 0; i < call->inputs.count; i++)
         if (!call->inputs.items[i] && port_is_required(&call->signature->inputs[i]))
             return call_input_error(call, "missing input '%s'", call->signature->inputs[i].name);
     return NULL;
 }
 
-onnxd_error *call_check_rank(const Call *call, size_t rank) {
+Status call_check_rank(const Call *call, size_t rank) {
     int most = call->limits->max_rank;
-    return rank > (size_t)most ? invalid("more than %d dimensions (--max-rank)", most) : NULL;
+    return rank > (size_t)most ? invalid_input("more than %d dimensions (--max-rank)", most) : NULL;
 }
 
-static onnxd_error *check_ranks(const Call *call) {
+static Status check_ranks(const Call *call) {
     for (size_t i = 0; i < call->inputs.count; i++) {
         const onnxd_value *input = call->inputs.items[i];
         if (input && onnxd_value_kind(input) == ONNXD_TENSOR)
@@ -83,7 +83,7 @@ static bool differs_only_by_ones(const onnxd_value *tensor, const onnxd_port *po
     return true;
 }
 
-static onnxd_error *fit_shape(const onnxd_port *port, onnxd_value **input) {
+static Status fit_shape(const onnxd_port *port, onnxd_value **input) {
     onnxd_value *sent = *input, *fitted;
     if (!sent || onnxd_value_kind(sent) != ONNXD_TENSOR || !differs_only_by_ones(sent, port))
         return NULL;
@@ -96,7 +96,7 @@ static onnxd_error *fit_shape(const onnxd_port *port, onnxd_value **input) {
     return NULL;
 }
 
-onnxd_error *call_decode(Call *call, const Codec *codec) {
+Status call_decode(Call *call, const Codec *codec) {
     TRY(values_new(call->signature->input_count, &call->inputs));
     TRY(buffer_terminate(&call->body));
     TRY(codec->decode(call));
@@ -107,10 +107,10 @@ onnxd_error *call_decode(Call *call, const Codec *codec) {
     return check_ranks(call);
 }
 
-onnxd_error *call_encode(Call *call, const Codec *codec) {
+Status call_encode(Call *call, const Codec *codec) {
     values_free(&call->inputs);
     call->reply.budget = call->budget;
-    onnxd_error *error = codec->encode(call);
+    Status error = codec->encode(call);
     values_free(&call->outputs);
     return error ? error : onnxd_error_wrap(buffer_check(&call->reply), "the reply");
 }
@@ -126,8 +126,8 @@ void call_free(Call *call) {
     call->wanted = NULL;
 }
 
-static onnxd_error *stack_maps(onnxd_budget *budget, onnxd_dtype dtype, const onnxd_value *maps,
-                               onnxd_value **table) {
+static Status stack_maps(onnxd_budget *budget, onnxd_dtype dtype, const onnxd_value *maps,
+                         onnxd_value **table) {
     size_t rows = onnxd_sequence_length(maps);
     size_t columns = rows ? onnxd_tensor_count(onnxd_map_values(onnxd_sequence_item(maps, 0))) : 0;
     size_t row_size = columns * dtype_size(dtype);
@@ -135,15 +135,14 @@ static onnxd_error *stack_maps(onnxd_budget *budget, onnxd_dtype dtype, const on
     for (size_t row = 0; row < rows; row++) {
         const onnxd_value *values = onnxd_map_values(onnxd_sequence_item(maps, row));
         if (onnxd_tensor_count(values) != columns || onnxd_tensor_dtype(values) != dtype)
-            return invalid("its maps differ in size, so they do not make a tensor");
+            return invalid_input("its maps differ in size, so they do not make a tensor");
         if (row_size)
             memcpy((char *)onnxd_tensor_data(*table) + row * row_size, onnxd_tensor_data(values), row_size);
     }
     return onnxd_tensor_seal(budget, *table);
 }
 
-static onnxd_error *as_tensor(onnxd_budget *budget, onnxd_type type, onnxd_value *value,
-                              onnxd_value **tensor) {
+static Status as_tensor(onnxd_budget *budget, onnxd_type type, onnxd_value *value, onnxd_value **tensor) {
     switch (onnxd_value_kind(value)) {
     case ONNXD_NONE: return NULL;
     case ONNXD_TENSOR: *tensor = onnxd_value_retain(value); return NULL;
@@ -152,18 +151,17 @@ static onnxd_error *as_tensor(onnxd_budget *budget, onnxd_type type, onnxd_value
     }
     if (type.key)
         return stack_maps(budget, type.dtype, value, tensor);
-    return invalid(
+    return invalid_input(
         "a TensorProto cannot hold a sequence; leave it out with output_filter, or send the inputs "
         "as plain JSON arrays");
 }
 
-onnxd_error *call_outputs_as_tensors(Call *call) {
+Status call_outputs_as_tensors(Call *call) {
     for (size_t i = 0; i < call->outputs.count; i++) {
         const onnxd_port *port = &call->signature->outputs[i];
         onnxd_value *value = call->outputs.items[i];
         call->outputs.items[i] = NULL;
-        onnxd_error *error =
-            value ? as_tensor(call->budget, port->type, value, &call->outputs.items[i]) : NULL;
+        Status error = value ? as_tensor(call->budget, port->type, value, &call->outputs.items[i]) : NULL;
         onnxd_value_release(value);
         if (error)
             return onnxd_error_wrap(error, "output '%s'", port->name);

@@ -31,34 +31,33 @@ typedef struct {
 } Call;
 
 typedef struct {
-    onnxd_error *(*decode)(Call *call);
-    onnxd_error *(*encode)(Call *call);
+    Status (*decode)(Call *call);
+    Status (*encode)(Call *call);
 } Codec;
 
 /* Runs the codec's decoder, checks what it produced, fits its shapes to the model's, and frees the body. */
-onnxd_error *call_decode(Call *call, const Codec *codec);
+Status call_decode(Call *call, const Codec *codec);
 /* Runs the codec's encoder, and frees the values. */
-onnxd_error *call_encode(Call *call, const Codec *codec);
+Status call_encode(Call *call, const Codec *codec);
 void call_free(Call *call);
 
 /* For codecs. */
 
 /* Its error lists the inputs that exist. */
-onnxd_error *call_find_input(const Call *call, onnxd_string name, size_t *index);
-onnxd_error *call_want_output(Call *call, onnxd_string name);
-onnxd_error *call_check_rank(const Call *call, size_t rank);
+Status call_find_input(const Call *call, String name, size_t *index);
+Status call_want_output(Call *call, String name);
+Status call_check_rank(const Call *call, size_t rank);
 /* Names the first required input that has no value. */
-onnxd_error *call_check_complete(const Call *call);
+Status call_check_complete(const Call *call);
 /* An error that ends with the names, types and shapes of the model's inputs. */
-__attribute__((format(printf, 2, 3))) onnxd_error *call_input_error(const Call *call, const char *format,
-                                                                    ...);
+__attribute__((format(printf, 2, 3))) Status call_input_error(const Call *call, const char *format, ...);
 /* For protocols that carry only tensors: a map becomes its values, a sequence of maps [N, keys], and an
  * absent optional is dropped. */
-onnxd_error *call_outputs_as_tensors(Call *call);
+Status call_outputs_as_tensors(Call *call);
 
 /* Replaces a gzip, zlib or bare deflate body by what it holds, if that is within `max_size`. */
-onnxd_error *body_inflate(Buffer *body, size_t max_size);
+Status body_inflate(Buffer *body, size_t max_size);
 /* Replaces a body by its compressed form. */
-onnxd_error *body_deflate(Buffer *body, bool gzip);
+Status body_deflate(Buffer *body, bool gzip);
 
 #endif

@@ -14,7 +14,7 @@ static bool has_wrapper(const Buffer *packed) {
                                  ((head[0] & 0x0F) == Z_DEFLATED && (head[0] << 8 | head[1]) % 31 == 0));
 }
 
-static onnxd_error *inflate_all(z_stream *stream, const Buffer *packed, Buffer *plain, size_t max_size) {
+static Status inflate_all(z_stream *stream, const Buffer *packed, Buffer *plain, size_t max_size) {
     const Bytef *end = (const Bytef *)packed->data + packed->size;
     stream->next_in = (Bytef *)packed->data;
     for (;;) {
@@ -37,26 +37,26 @@ static onnxd_error *inflate_all(z_stream *stream, const Buffer *packed, Buffer *
         else if (result == Z_MEM_ERROR)
             return out_of_memory();
         else if (result != Z_OK)
-            return invalid("the body is not compressed as its Content-Encoding says: %s",
-                           stream->msg
-                               ?: (result == Z_STREAM_END ? "bytes follow its end" : "it ends early"));
+            return invalid_input("the body is not compressed as its Content-Encoding says: %s",
+                                 stream->msg
+                                     ?: (result == Z_STREAM_END ? "bytes follow its end" : "it ends early"));
     }
 }
 
-onnxd_error *body_inflate(Buffer *body, size_t max_size) {
+Status body_inflate(Buffer *body, size_t max_size) {
     z_stream stream = {0};
     Buffer plain = {body->budget};
     TRY(buffer_terminate(body));
     if (inflateInit2(&stream, has_wrapper(body) ? MAX_WBITS + EITHER_WRAPPER : -MAX_WBITS) != Z_OK)
         return out_of_memory();
-    onnxd_error *error = inflate_all(&stream, body, &plain, max_size);
+    Status error = inflate_all(&stream, body, &plain, max_size);
     inflateEnd(&stream);
     buffer_free(body);
     *body = plain;
     return error;
 }
 
-static onnxd_error *deflate_all(z_stream *stream, const Buffer *plain, Buffer *packed) {
+static Status deflate_all(z_stream *stream, const Buffer *plain, Buffer *packed) {
     if (!buffer_resize(packed, deflateBound(stream, plain->size)))
         return buffer_check(packed);
     stream->next_in = (Bytef *)plain->data;
@@ -72,13 +72,13 @@ static onnxd_error *deflate_all(z_stream *stream, const Buffer *plain, Buffer *p
     return result == Z_STREAM_END ? NULL : onnxd_error_new(ONNXD_INTERNAL, "zlib failed with %d", result);
 }
 
-onnxd_error *body_deflate(Buffer *body, bool gzip) {
+Status body_deflate(Buffer *body, bool gzip) {
     z_stream stream = {0};
     Buffer packed = {body->budget};
     if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + gzip * GZIP_WRAPPER, MEMORY_LEVEL,
                      Z_DEFAULT_STRATEGY) != Z_OK)
         return out_of_memory();
-    onnxd_error *error = deflate_all(&stream, body, &packed);
+    Status error = deflate_all(&stream, body, &packed);
     deflateEnd(&stream);
     buffer_free(body);
     *body = packed;

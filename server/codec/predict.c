@@ -28,7 +28,7 @@ static bool is_protobuf(Call *call) {
     return json_peek(&json) != '{' && declared_protobuf_type(call);
 }
 
-static onnxd_error *predict_decode(Call *call) {
+static Status predict_decode(Call *call) {
     call->raw = true;
     return is_protobuf(call) ? protobuf_decode(call) : predict_json_decode(call);
 }
@@ -48,7 +48,7 @@ static const char *negotiate(const char *accept, const char *own) {
     return best;
 }
 
-static onnxd_error *predict_encode(Call *call) {
+static Status predict_encode(Call *call) {
     call->reply_type = json_type;
     if (call->dialect == DIALECT_ROWS)
         return rows_encode(call);

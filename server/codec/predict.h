@@ -2,7 +2,7 @@
 #ifndef SERVER_CODEC_PREDICT_H
 #define SERVER_CODEC_PREDICT_H
 
-#include "server/base/json/scanner.h"
+#include "engine/json/scanner.h"
 #include "server/codec/codec.h"
 
 typedef enum {
@@ -18,19 +18,19 @@ extern const Codec predict_codec;
 
 /* Its parts. */
 
-onnxd_error *predict_json_decode(Call *call);
-onnxd_error *rows_encode(Call *call);
-onnxd_error *columns_encode(Call *call);
+Status predict_json_decode(Call *call);
+Status rows_encode(Call *call);
+Status columns_encode(Call *call);
 /* {"name": value, ...} for the values that are present. */
 void columns_write(Buffer *out, const onnxd_port *ports, const Values *values);
 
 /* The caller releases `*tensor`, also after a failure. It clears call->raw if the tensor has typed data. */
-onnxd_error *tensor_proto_json_read(Call *call, Scanner *json, onnxd_dtype dtype, onnxd_value **tensor);
-onnxd_error *proto_json_encode(Call *call);
+Status tensor_proto_json_read(Call *call, Scanner *json, onnxd_dtype dtype, onnxd_value **tensor);
+Status proto_json_encode(Call *call);
 
-onnxd_error *protobuf_decode(Call *call);
-onnxd_error *protobuf_encode(Call *call);
+Status protobuf_decode(Call *call);
+Status protobuf_encode(Call *call);
 /* A PredictRequest that holds the inputs. */
-onnxd_error *protobuf_write_request(Buffer *out, const onnxd_signature *signature, const Values *inputs);
+Status protobuf_write_request(Buffer *out, const onnxd_signature *signature, const Values *inputs);
 
 #endif

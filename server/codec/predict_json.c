@@ -10,7 +10,7 @@ typedef struct {
     Call *call;
     Scanner json;
     bool has_data;           /* "instances" or "inputs" has been seen */
-    Buffer unknown;          /* of onnxd_string: the members of "inputs" that name no input */
+    Buffer unknown;          /* of String: the members of "inputs" that name no input */
     const onnxd_port *stray; /* an optional input that is named at the top level, or NULL */
     ValueReader *readers;    /* by input, while named rows are read */
     size_t rows, next_input;
@@ -25,7 +25,7 @@ static void start_reader(Body *body, size_t index, ValueReader *reader) {
     value_reader_init(reader, input_port(body, index), &body->json, call->budget, call->limits->max_rank);
 }
 
-static onnxd_error *about_input(const onnxd_port *port, onnxd_error *error) {
+static Status about_input(const onnxd_port *port, Status error) {
     return error ? onnxd_error_wrap(error, "input '%s'", port->name) : NULL;
 }
 
@@ -46,7 +46,7 @@ static size_t sole_input(const Body *body) {
  * key that names no input. */
 static bool at_named_map(const Body *body) {
     Scanner ahead = body->json;
-    onnxd_string key;
+    String key;
     if (!json_seek_first_value(&ahead, &key))
         return false;
     size_t count = body->call->inputs.count;
@@ -68,13 +68,13 @@ static bool at_named_inputs(Body *body) {
     return at_named_map(body);
 }
 
-static onnxd_error *need_names(const Body *body, const char *example) {
+static Status need_names(const Body *body, const char *example) {
     return call_input_error(body->call, "each value needs the name of its input, as in %s", example);
 }
 
 /* ---- Rows ---- */
 
-static onnxd_error *read_row_member(void *user, onnxd_string name) {
+static Status read_row_member(void *user, String name) {
     Body *body = user;
     size_t index = body->next_input; /* rows mostly list their members in the model's order */
     if (index >= body->call->inputs.count || !string_is(name, input_port(body, index)->name))
@@ -82,13 +82,13 @@ static onnxd_error *read_row_member(void *user, onnxd_string name) {
     body->next_input = index + 1;
     ValueReader *reader = &body->readers[index];
     if (reader->rows > body->rows)
-        return invalid("input '%s' appears twice", reader->port->name);
+        return invalid_input("input '%s' appears twice", reader->port->name);
     if (reader->rows < body->rows)
-        return invalid("input '%s' is missing from the instances before this one", reader->port->name);
+        return invalid_input("input '%s' is missing from the instances before this one", reader->port->name);
     return about_input(reader->port, value_reader_row(reader));
 }
 
-static onnxd_error *read_row_members(Body *body) {
+static Status read_row_members(Body *body) {
     body->next_input = 0;
     TRY(json_each_member(&body->json, read_row_member, body));
     for (const ValueReader *reader = body->readers; reader < body->readers + body->call->inputs.count;
@@ -98,23 +98,23 @@ static onnxd_error *read_row_members(Body *body) {
     return NULL;
 }
 
-static onnxd_error *read_named_row(void *user) {
+static Status read_named_row(void *user) {
     Body *body = user;
-    onnxd_error *error = read_row_members(body);
+    Status error = read_row_members(body);
     if (error)
         return onnxd_error_wrap(error, "instances[%zu]", body->rows);
     body->rows++;
     return NULL;
 }
 
-static onnxd_error *read_named_rows(Body *body) {
+static Status read_named_rows(Body *body) {
     Values *inputs = &body->call->inputs;
     void *readers;
     TRY(onnxd_alloc(body->call->budget, (inputs->count + 1) * sizeof *body->readers, &readers));
     body->readers = readers;
     for (size_t i = 0; i < inputs->count; i++)
         start_reader(body, i, &body->readers[i]);
-    onnxd_error *error = json_each_item(&body->json, read_named_row, body);
+    Status error = json_each_item(&body->json, read_named_row, body);
     for (size_t i = 0; i < inputs->count; i++) {
         if (!error && body->readers[i].rows)
             error = about_input(input_port(body, i), value_reader_join(&body->readers[i], &inputs->items[i]));
@@ -124,55 +124,56 @@ static onnxd_error *read_named_rows(Body *body) {
     return error;
 }
 
-static onnxd_error *read_unnamed_row(void *reader) {
+static Status read_unnamed_row(void *reader) {
     return value_reader_row(reader);
 }
 
-static onnxd_error *read_unnamed_rows(Body *body) {
+static Status read_unnamed_rows(Body *body) {
     size_t index = sole_input(body);
     if (index == body->call->inputs.count)
         return need_names(body, "{\"instances\": [{\"a\": 1, \"b\": 2}]}");
     ValueReader reader;
     start_reader(body, index, &reader);
-    onnxd_error *error = json_each_item(&body->json, read_unnamed_row, &reader);
+    Status error = json_each_item(&body->json, read_unnamed_row, &reader);
     if (!error)
         error = value_reader_join(&reader, &body->call->inputs.items[index]);
     value_reader_free(&reader);
     return about_input(input_port(body, index), error);
 }
 
-static onnxd_error *read_instances(Body *body) {
+static Status read_instances(Body *body) {
     body->call->dialect = DIALECT_ROWS;
     Body ahead = *body;
     if (!json_take(&ahead.json, '['))
         return json_expected(&body->json, "an array of instances");
     if (json_peek(&ahead.json) == ']')
-        return invalid("\"instances\" is empty");
+        return invalid_input("\"instances\" is empty");
     return at_named_inputs(&ahead) ? read_named_rows(body) : read_unnamed_rows(body);
 }
 
 /* ---- Columns, as plain values or as TensorProtos ---- */
 
-static onnxd_error *read_column(Body *body, size_t index) {
+static Status read_column(Body *body, size_t index) {
     Call *call = body->call;
     const onnxd_port *port = input_port(body, index);
     bool is_proto = port_is_tensor(port) && json_peek(&body->json) == '{' && !json_at_b64_object(&body->json);
     Dialect dialect = is_proto ? DIALECT_PROTO_JSON : DIALECT_COLUMNS;
     if (call->dialect && call->dialect != (int)dialect)
-        return invalid("send every input as a plain array or every input as a TensorProto, not a mixture");
+        return invalid_input(
+            "send every input as a plain array or every input as a TensorProto, not a mixture");
     call->dialect = dialect;
     if (call->inputs.items[index])
-        return invalid("it appears twice");
+        return invalid_input("it appears twice");
     if (is_proto)
         return tensor_proto_json_read(call, &body->json, port->type.dtype, &call->inputs.items[index]);
     ValueReader reader;
     start_reader(body, index, &reader);
-    onnxd_error *error = value_reader_whole(&reader, &call->inputs.items[index]);
+    Status error = value_reader_whole(&reader, &call->inputs.items[index]);
     value_reader_free(&reader);
     return error;
 }
 
-static onnxd_error *read_named_column(void *user, onnxd_string name) {
+static Status read_named_column(void *user, String name) {
     Body *body = user;
     size_t index = port_find(body->call->signature->inputs, body->call->inputs.count, name);
     if (index < body->call->inputs.count)
@@ -184,15 +185,15 @@ static onnxd_error *read_named_column(void *user, onnxd_string name) {
 
 /* TensorFlow Serving ignores other members, but one may be an input, misspelt, whose default would then be
  * used without a word. */
-static onnxd_error *check_unknown_members(const Body *body) {
+static Status check_unknown_members(const Body *body) {
     const Call *call = body->call;
-    const onnxd_string *names = (const onnxd_string *)body->unknown.data;
+    const String *names = (const String *)body->unknown.data;
     size_t count = body->unknown.size / sizeof *names;
     if (!count)
         return NULL;
     if (call->dialect == DIALECT_PROTO_JSON)
-        return call_input_error(call, "unknown input '%.*s'", QUOTED(names[0]));
-    TRY(onnxd_error_wrap(call_check_complete(call), "unknown input '%.*s'", QUOTED(names[0])));
+        return call_input_error(call, "unknown input '%.*s'", STRING_ARGS(names[0]));
+    TRY(onnxd_error_wrap(call_check_complete(call), "unknown input '%.*s'", STRING_ARGS(names[0])));
     for (size_t index = 0; index < call->inputs.count; index++) {
         if (call->inputs.items[index])
             continue;
@@ -202,16 +203,15 @@ static onnxd_error *check_unknown_members(const Body *body) {
         for (size_t i = 0; i < count; i++)
             if (resembles(names[i].data, names[i].size, unsent))
                 return call_input_error(call, "unknown input '%.*s'; did you mean '%.100s'?",
-                                        QUOTED(names[i]), unsent);
+                                        STRING_ARGS(names[i]), unsent);
     }
     return NULL;
 }
 
-static onnxd_error *read_named_columns(Body *body) {
+static Status read_named_columns(Body *body) {
     Call *call = body->call;
     body->unknown.budget = call->budget;
-    onnxd_error *error =
-        json_each_member(&body->json, read_named_column, body) ?: check_unknown_members(body);
+    Status error = json_each_member(&body->json, read_named_column, body) ?: check_unknown_members(body);
     buffer_free(&body->unknown);
     TRY(error);
     if (!call->dialect)
@@ -219,7 +219,7 @@ static onnxd_error *read_named_columns(Body *body) {
     return NULL;
 }
 
-static onnxd_error *read_inputs(Body *body) {
+static Status read_inputs(Body *body) {
     if (at_named_inputs(body))
         return read_named_columns(body);
     Body ahead = *body;
@@ -235,33 +235,33 @@ static onnxd_error *read_inputs(Body *body) {
 
 /* ---- The top level ---- */
 
-static onnxd_error *read_output_name(void *user) {
+static Status read_output_name(void *user) {
     Body *body = user;
-    onnxd_string name;
+    String name;
     TRY(json_string(&body->json, &name));
     return call_want_output(body->call, name);
 }
 
-static onnxd_error *read_output_filter(Body *body) {
+static Status read_output_filter(Body *body) {
     if (json_peek(&body->json) == '"')
         return read_output_name(body);
     return json_each_item(&body->json, read_output_name, body);
 }
 
-static onnxd_error *read_signature_name(Body *body) {
-    onnxd_string name;
+static Status read_signature_name(Body *body) {
+    String name;
     TRY(json_string(&body->json, &name));
     if (name.size && !string_is(name, "serving_default"))
-        return invalid("'%.*s' does not exist; a model has only serving_default", QUOTED(name));
+        return invalid_input("'%.*s' does not exist; a model has only serving_default", STRING_ARGS(name));
     return NULL;
 }
 
-static onnxd_error *read_member(void *user, onnxd_string key) {
+static Status read_member(void *user, String key) {
     Body *body = user;
     bool rows = string_is(key, "instances");
     if (rows || string_is(key, "inputs")) {
         if (body->has_data)
-            return invalid("give one of \"instances\" and \"inputs\", once");
+            return invalid_input("give one of \"instances\" and \"inputs\", once");
         body->has_data = true;
         return rows ? read_instances(body) : read_inputs(body);
     }
@@ -275,12 +275,12 @@ static onnxd_error *read_member(void *user, onnxd_string key) {
     return json_skip(&body->json);
 }
 
-onnxd_error *predict_json_decode(Call *call) {
+Status predict_json_decode(Call *call) {
     Body body = {call, json_scanner(&call->body, call->limits->max_nesting)};
     if (json_peek(&body.json) != '{')
         return json_expected(&body.json, "a JSON object such as {\"instances\": [...]}");
     TRY(json_document(&body.json, read_member, &body));
     if (body.stray && !call->inputs.items[body.stray - call->signature->inputs])
-        return invalid("input '%s' belongs inside \"inputs\" or each instance", body.stray->name);
+        return invalid_input("input '%s' belongs inside \"inputs\" or each instance", body.stray->name);
     return body.has_data ? NULL : call_input_error(call, "the body has neither \"instances\" nor \"inputs\"");
 }

@@ -21,7 +21,7 @@ static bool read_varint(Wire *wire, uint64_t *value) {
 }
 
 /* Steps over a field. Its number is given as 0 unless it is length-delimited, as all of ours are. */
-static bool read_field(Wire *wire, uint64_t *number, onnxd_string *contents) {
+static bool read_field(Wire *wire, uint64_t *number, String *contents) {
     uint64_t tag, size = 0, ignored;
     if (!read_varint(wire, &tag) || tag >> 3 == 0)
         return false;
@@ -34,22 +34,23 @@ static bool read_field(Wire *wire, uint64_t *number, onnxd_string *contents) {
     if (size > (uint64_t)(wire->end - wire->at))
         return false;
     *number = type == LENGTH_DELIMITED ? tag >> 3 : 0;
-    *contents = (onnxd_string){wire->at, size};
+    *contents = (String){wire->at, size};
     wire->at += size;
     return true;
 }
 
-static onnxd_error *malformed(const Call *call, const char *field) {
-    return invalid(
+static Status malformed(const Call *call, const char *field) {
+    return invalid_input(
         "the body is not a PredictRequest: the protobuf field at byte %td is malformed or cut short",
         field - call->body.data);
 }
 
-static onnxd_error *read_tensor(Call *call, size_t index, onnxd_string message) {
+static Status read_tensor(Call *call, size_t index, String message) {
     const onnxd_port *port = &call->signature->inputs[index];
     onnxd_decoded decoded;
     if (!port_is_tensor(port))
-        return invalid("a TensorProto cannot hold a %s; send it in JSON", onnxd_type_text(port->type).text);
+        return invalid_input("a TensorProto cannot hold a %s; send it in JSON",
+                             onnxd_type_text(port->type).text);
     TRY(onnxd_value_decode(call->budget, (onnxd_type){port->type.dtype}, message.data, message.size,
                            &decoded));
     onnxd_value_release(call->inputs.items[index]); /* in a protobuf map, the last entry of a key counts */
@@ -58,8 +59,8 @@ static onnxd_error *read_tensor(Call *call, size_t index, onnxd_string message) 
     return NULL;
 }
 
-static onnxd_error *read_input(Call *call, onnxd_string entry) {
-    onnxd_string name = {entry.data, 0}, message = {entry.data, 0}, contents;
+static Status read_input(Call *call, String entry) {
+    String name = {entry.data, 0}, message = {entry.data, 0}, contents;
     for (Wire wire = {entry.data, entry.data + entry.size}; wire.at < wire.end;) {
         const char *field = wire.at;
         uint64_t number;
@@ -72,15 +73,15 @@ static onnxd_error *read_input(Call *call, onnxd_string entry) {
     }
     size_t index;
     TRY(call_find_input(call, name, &index));
-    return onnxd_error_wrap(read_tensor(call, index, message), "input '%.*s'", QUOTED(name));
+    return onnxd_error_wrap(read_tensor(call, index, message), "input '%.*s'", STRING_ARGS(name));
 }
 
-onnxd_error *protobuf_decode(Call *call) {
+Status protobuf_decode(Call *call) {
     call->dialect = DIALECT_PROTOBUF;
     for (Wire wire = {call->body.data, call->body.data + call->body.size}; wire.at < wire.end;) {
         const char *field = wire.at;
         uint64_t number;
-        onnxd_string contents;
+        String contents;
         if (!read_field(&wire, &number, &contents))
             return malformed(call, field);
         if (number == REQUEST_INPUTS)
@@ -130,16 +131,16 @@ static void write_map(Buffer *out, int number, const onnxd_port *ports, const Va
             out->size += write_entry(out->data + out->size, number, ports[i].name, tensors->items[i], raw);
 }
 
-onnxd_error *protobuf_encode(Call *call) {
+Status protobuf_encode(Call *call) {
     write_map(&call->reply, RESPONSE_OUTPUTS, call->signature->outputs, &call->outputs, call->raw);
     return NULL;
 }
 
-onnxd_error *protobuf_write_request(Buffer *out, const onnxd_signature *signature, const Values *inputs) {
+Status protobuf_write_request(Buffer *out, const onnxd_signature *signature, const Values *inputs) {
     for (size_t i = 0; i < inputs->count; i++)
         if (inputs->items[i] && onnxd_value_kind(inputs->items[i]) != ONNXD_TENSOR)
-            return invalid("input '%s' is not a tensor, so only JSON can carry it",
-                           signature->inputs[i].name);
+            return invalid_input("input '%s' is not a tensor, so only JSON can carry it",
+                                 signature->inputs[i].name);
     write_map(out, REQUEST_INPUTS, signature->inputs, inputs, true);
     return buffer_check(out);
 }

@@ -1,7 +1,7 @@
 /* ONNX's TensorProto in protobuf's JSON form. */
-#include "server/base/json/number.h"
+#include "engine/json/number.h"
+#include "engine/json/text.h"
 #include "server/base/json/tensor_reader.h"
-#include "server/base/json/text.h"
 #include "server/base/json/value_writer.h"
 #include "server/codec/predict.h"
 
@@ -52,48 +52,48 @@ typedef struct {
     onnxd_dtype dtype;
     Storage storage;
     TensorReader dims, entries;
-    onnxd_string raw;
+    String raw;
 } Proto;
 
-static bool is_field(onnxd_string key, Field field) {
+static bool is_field(String key, Field field) {
     return string_is(key, field.camel) || string_is(key, field.snake);
 }
 
-static onnxd_error *read_list(TensorReader *list, Scanner *json) {
+static Status read_list(TensorReader *list, Scanner *json) {
     if (list->rank >= 0)
-        return invalid("it appears twice");
+        return invalid_input("it appears twice");
     if (json_peek(json) != '[')
         return json_expected(json, "an array");
     return tensor_reader_read(list, json, 0);
 }
 
-static onnxd_error *read_data_type(Proto *proto) {
+static Status read_data_type(Proto *proto) {
     const char *wanted = onnxd_dtype_describe(proto->dtype)->name;
     json_peek(proto->json);
-    onnxd_string sent = {proto->json->at};
+    String sent = {proto->json->at};
     TRY(json_skip(proto->json));
     sent.size = proto->json->at - sent.data;
     if (*sent.data == '"')
-        sent = (onnxd_string){sent.data + 1, sent.size - 2};
+        sent = (String){sent.data + 1, sent.size - 2};
     Integer number;
     bool is_whole =
         integer_read(sent.data, &number) == sent.data + sent.size && number.status == INTEGER_EXACT;
     if (is_whole && !number.negative && number.magnitude > 0 && number.magnitude < ONNXD_DTYPE_COUNT)
         sent = string_of(onnxd_dtype_describe((int)number.magnitude)->name);
     if (sent.size != strlen(wanted) || strncasecmp(sent.data, wanted, sent.size) != 0)
-        return invalid("expected %s (%d), got %.*s", wanted, proto->dtype, QUOTED(sent));
+        return invalid_input("expected %s (%d), got %.*s", wanted, proto->dtype, STRING_ARGS(sent));
     return NULL;
 }
 
 /* Writers may print the fields of other types as empty lists. */
-static onnxd_error *read_other_data(Proto *proto) {
+static Status read_other_data(Proto *proto) {
     if (json_take(proto->json, '[') && json_take(proto->json, ']'))
         return NULL;
-    return invalid("the model takes %s, which goes in %s", onnxd_dtype_describe(proto->dtype)->name,
-                   proto->storage.field->camel);
+    return invalid_input("the model takes %s, which goes in %s", onnxd_dtype_describe(proto->dtype)->name,
+                         proto->storage.field->camel);
 }
 
-static onnxd_error *read_field(Proto *proto, onnxd_string key) {
+static Status read_field(Proto *proto, String key) {
     Scanner *json = proto->json;
     if (string_is(key, "dims"))
         return read_list(&proto->dims, json);
@@ -104,53 +104,54 @@ static onnxd_error *read_field(Proto *proto, onnxd_string key) {
     if (is_field(key, (Field){"dataLocation", "data_location"}))
         return json_take_word(json, "\"DEFAULT\"") || json_take(json, '0')
                    ? NULL
-                   : invalid("a request cannot refer to external data");
+                   : invalid_input("a request cannot refer to external data");
     for (const Field *field = typed_fields; field < typed_fields + COUNT_OF(typed_fields); field++)
         if (is_field(key, *field))
             return field == proto->storage.field ? read_list(&proto->entries, json) : read_other_data(proto);
     return json_skip(json);
 }
 
-static onnxd_error *read_member(void *proto, onnxd_string key) {
-    onnxd_error *error = read_field(proto, key);
-    return error ? onnxd_error_wrap(error, "%.*s", QUOTED(key)) : NULL;
+static Status read_member(void *proto, String key) {
+    Status error = read_field(proto, key);
+    return error ? onnxd_error_wrap(error, "%.*s", STRING_ARGS(key)) : NULL;
 }
 
-static onnxd_error *count_elements(int rank, const int64_t *dims, size_t *count) {
+static Status count_elements(int rank, const int64_t *dims, size_t *count) {
     *count = 1;
     for (int axis = 0; axis < rank; axis++) {
         if (dims[axis] < 0)
-            return invalid("dims has the negative size %" PRId64, dims[axis]);
+            return invalid_input("dims has the negative size %" PRId64, dims[axis]);
         if (__builtin_mul_overflow(*count, dims[axis], count) || *count > SIZE_MAX / 256)
-            return invalid("dims %s is impossibly large", shape_text(rank, dims).text);
+            return invalid_input("dims %s is impossibly large", shape_text(rank, dims).text);
     }
     return NULL;
 }
 
-static onnxd_error *check_bit_patterns(const Proto *proto) {
+static Status check_bit_patterns(const Proto *proto) {
     int bits = onnxd_dtype_describe(proto->dtype)->bits;
     const Buffer *entries = &proto->entries.elements;
     for (size_t i = 0; proto->storage.entry == ONNXD_UINT8 && bits < 8 && i < entries->size; i++)
         if ((uint8_t)entries->data[i] >> bits)
-            return invalid("int32Data has %d, which takes more than %d bits", (uint8_t)entries->data[i],
-                           bits);
+            return invalid_input("int32Data has %d, which takes more than %d bits", (uint8_t)entries->data[i],
+                                 bits);
     return NULL;
 }
 
-static onnxd_error *build_tensor(Proto *proto, Call *call, onnxd_value **tensor) {
+static Status build_tensor(Proto *proto, Call *call, onnxd_value **tensor) {
     const int64_t *dims = (const int64_t *)proto->dims.elements.data;
     size_t rank = tensor_reader_count(&proto->dims), count, entries = tensor_reader_count(&proto->entries);
     TRY(call_check_rank(call, rank));
     TRY(count_elements((int)rank, dims, &count));
     bool raw = proto->raw.size > 0;
     if (raw && (entries || proto->dtype == ONNXD_STRING))
-        return invalid("rawData cannot hold strings, nor come together with %s", proto->storage.field->camel);
+        return invalid_input("rawData cannot hold strings, nor come together with %s",
+                             proto->storage.field->camel);
     size_t needed =
         raw ? onnxd_raw_size(proto->dtype, count) : entry_count(proto->storage, proto->dtype, count);
     if (needed != (raw ? proto->raw.size : entries))
-        return invalid("a TensorProto with dims %s needs %zu %s in %s, got %zu",
-                       shape_text((int)rank, dims).text, needed, raw ? "bytes" : "values",
-                       raw ? "rawData" : proto->storage.field->camel, raw ? proto->raw.size : entries);
+        return invalid_input("a TensorProto with dims %s needs %zu %s in %s, got %zu",
+                             shape_text((int)rank, dims).text, needed, raw ? "bytes" : "values",
+                             raw ? "rawData" : proto->storage.field->camel, raw ? proto->raw.size : entries);
     call->raw &= raw || proto->raw.data;
     if (!raw && !proto->storage.packed) {
         TRY(check_bit_patterns(proto));
@@ -162,12 +163,12 @@ static onnxd_error *build_tensor(Proto *proto, Call *call, onnxd_value **tensor)
     return NULL;
 }
 
-onnxd_error *tensor_proto_json_read(Call *call, Scanner *json, onnxd_dtype dtype, onnxd_value **tensor) {
+Status tensor_proto_json_read(Call *call, Scanner *json, onnxd_dtype dtype, onnxd_value **tensor) {
     Proto proto = {json, dtype, storage_of(dtype)};
     tensor_reader_init(&proto.dims, call->budget, ONNXD_INT64, 1);
     tensor_reader_init(&proto.entries, call->budget, proto.storage.entry, ONNXD_MAX_RANK);
     proto.entries.strings_are_base64 = true;
-    onnxd_error *error = json_each_field(json, read_member, &proto);
+    Status error = json_each_field(json, read_member, &proto);
     if (!error)
         error = build_tensor(&proto, call, tensor);
     buffer_free(&proto.dims.elements);
@@ -177,7 +178,7 @@ onnxd_error *tensor_proto_json_read(Call *call, Scanner *json, onnxd_dtype dtype
 
 /* ---- Writing ---- */
 
-static onnxd_error *write_data(Buffer *out, const onnxd_value *tensor, bool raw) {
+static Status write_data(Buffer *out, const onnxd_value *tensor, bool raw) {
     onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
     Storage storage = storage_of(dtype);
     size_t count = onnxd_tensor_count(tensor);
@@ -191,7 +192,7 @@ static onnxd_error *write_data(Buffer *out, const onnxd_value *tensor, bool raw)
     }
     if (raw) {
         buffer_text(out, ",\"rawData\":");
-        json_write_base64(out, (onnxd_string){data, onnxd_raw_size(dtype, count)});
+        json_write_base64(out, (String){data, onnxd_raw_size(dtype, count)});
         buffer_text(out, ",\"dataLocation\":\"DEFAULT\"");
     } else if (count) {
         buffer_format(out, ",\"%s\":", storage.field->camel);
@@ -202,7 +203,7 @@ static onnxd_error *write_data(Buffer *out, const onnxd_value *tensor, bool raw)
     return NULL;
 }
 
-static onnxd_error *write_tensor(Buffer *out, const onnxd_value *tensor, bool raw) {
+static Status write_tensor(Buffer *out, const onnxd_value *tensor, bool raw) {
     buffer_char(out, '{');
     if (onnxd_tensor_rank(tensor)) {
         buffer_text(out, "\"dims\":");
@@ -216,7 +217,7 @@ static onnxd_error *write_tensor(Buffer *out, const onnxd_value *tensor, bool ra
     return NULL;
 }
 
-onnxd_error *proto_json_encode(Call *call) {
+Status proto_json_encode(Call *call) {
     Buffer *out = &call->reply;
     buffer_text(out, "{\"outputs\":{");
     for (size_t i = 0, written = 0; i < call->outputs.count; i++) {

@@ -1,5 +1,5 @@
 /* TensorFlow Serving's two replies. A lone output goes without its name. */
-#include "server/base/json/text.h"
+#include "engine/json/text.h"
 #include "server/base/json/value_writer.h"
 #include "server/codec/predict.h"
 
@@ -48,7 +48,7 @@ static bool begin_reply(Call *call, const char *opening) {
     return present != 1;
 }
 
-onnxd_error *columns_encode(Call *call) {
+Status columns_encode(Call *call) {
     bool named = begin_reply(call, "{\"outputs\":");
     write_values(&call->reply, call->signature->outputs, &call->outputs, WHOLE, named);
     buffer_text(&call->reply, "}\n");
@@ -64,7 +64,7 @@ static int64_t row_count(const onnxd_value *value) {
     }
 }
 
-static onnxd_error *count_rows(const Call *call, int64_t *rows) {
+static Status count_rows(const Call *call, int64_t *rows) {
     static const char advice[] = "send \"inputs\" in place of \"instances\", or use output_filter";
     const char *first = NULL;
     for (size_t i = 0; i < call->outputs.count; i++) {
@@ -73,17 +73,17 @@ static onnxd_error *count_rows(const Call *call, int64_t *rows) {
         if (!output || onnxd_value_kind(output) == ONNXD_NONE)
             continue;
         if (row_count(output) < 0)
-            return invalid("output '%s' is a scalar, which has no rows: %s", name, advice);
+            return invalid_input("output '%s' is a scalar, which has no rows: %s", name, advice);
         if (first && row_count(output) != *rows)
-            return invalid("output '%s' has %" PRId64 " rows but '%s' has %" PRId64 ": %s", name,
-                           row_count(output), first, *rows, advice);
+            return invalid_input("output '%s' has %" PRId64 " rows but '%s' has %" PRId64 ": %s", name,
+                                 row_count(output), first, *rows, advice);
         first = name;
         *rows = row_count(output);
     }
     return NULL;
 }
 
-onnxd_error *rows_encode(Call *call) {
+Status rows_encode(Call *call) {
     int64_t rows = 1;
     TRY(count_rows(call, &rows));
     bool named = begin_reply(call, "{\"predictions\":[");

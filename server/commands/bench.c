@@ -25,7 +25,7 @@ static double ms_since(int64_t start) {
     return (double)(onnxd_now() - start) / NS_PER_MS;
 }
 
-static onnxd_error *run_next(Bench *bench, Profile *profile, double *ms) {
+static Status run_next(Bench *bench, Profile *profile, double *ms) {
     onnxd_run_options options = {.inputs = bench->sets[bench->runs_done++ % bench->set_count].items};
     if (profile) {
         profile_begin_run(profile);
@@ -33,12 +33,12 @@ static onnxd_error *run_next(Bench *bench, Profile *profile, double *ms) {
         options.profile_user = profile;
     }
     int64_t start = onnxd_now();
-    onnxd_error *error = run_and_wait(bench->model, &options, NULL);
+    Status error = run_and_wait(bench->model, &options, NULL);
     *ms = ms_since(start);
     return error;
 }
 
-static onnxd_error *load_and_run_once(Bench *bench) {
+static Status load_and_run_once(Bench *bench) {
     const TextList *folders = &bench->settings->inputs;
     int64_t start = onnxd_now();
     TRY(engine_from_settings(bench->settings, &bench->engine));
@@ -67,7 +67,7 @@ static int ascending(const void *left, const void *right) {
 /* From /proc, because getrusage would count the peak of the process that started this one. */
 static double peak_rss_mb(void) {
     Buffer status = {0};
-    onnxd_error *error = file_read("/proc/self/status", &status);
+    Status error = file_read("/proc/self/status", &status);
     const char *line = error ? NULL : strstr(status.data, "VmHWM:");
     double kib = line ? strtod(line + strlen("VmHWM:"), NULL) : 0;
     onnxd_error_free(error);
@@ -75,7 +75,7 @@ static double peak_rss_mb(void) {
     return kib / 1024;
 }
 
-static onnxd_error *time_runs(Bench *bench) {
+static Status time_runs(Bench *bench) {
     size_t runs = bench->settings->runs;
     double *times = bench->times_ms;
     for (size_t i = 0; i < smaller(WARM_UP_RUNS, runs - 1); i++)
@@ -97,7 +97,7 @@ static onnxd_error *time_runs(Bench *bench) {
 }
 
 /* These are runs of their own, so that recording does not slow the timed ones. */
-static onnxd_error *profile_runs(Bench *bench) {
+static Status profile_runs(Bench *bench) {
     const Settings *settings = bench->settings;
     size_t runs = settings->profile ? smaller(settings->runs, MOST_PROFILED_RUNS) : settings->trace != NULL;
     for (double ms; runs; runs--)
@@ -107,7 +107,7 @@ static onnxd_error *profile_runs(Bench *bench) {
     return settings->profile ? profile_report(&bench->profile, bench->report) : NULL;
 }
 
-static onnxd_error *print_report(const Bench *bench) {
+static Status print_report(const Bench *bench) {
     if (bench->settings->json) {
         char *text = json_print_whole(bench->report);
         if (!text)
@@ -127,7 +127,7 @@ static onnxd_error *print_report(const Bench *bench) {
     return NULL;
 }
 
-static onnxd_error *measure(Bench *bench) {
+static Status measure(Bench *bench) {
     if (!bench->sets || !bench->times_ms || !bench->report)
         return out_of_memory();
     TRY(load_and_run_once(bench));
@@ -136,14 +136,14 @@ static onnxd_error *measure(Bench *bench) {
     return print_report(bench);
 }
 
-onnxd_error *bench_command(const Settings *settings) {
+Status bench_command(const Settings *settings) {
     Bench bench = {.settings = settings,
                    .set_count = larger(settings->inputs.count, 1),
                    .times_ms = calloc(settings->runs, sizeof(double)),
                    .profile = {PTHREAD_MUTEX_INITIALIZER},
                    .report = cJSON_CreateObject()};
     bench.sets = calloc(bench.set_count, sizeof *bench.sets);
-    onnxd_error *error = measure(&bench);
+    Status error = measure(&bench);
     for (size_t i = 0; bench.sets && i < bench.set_count; i++)
         values_free(&bench.sets[i]);
     free(bench.sets);

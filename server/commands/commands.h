@@ -13,17 +13,17 @@ const char *compose_misuse(const Settings *settings);
 const char *run_misuse(const Settings *settings);
 const char *one_model_misuse(const Settings *settings);
 
-onnxd_error *serve_command(const Settings *settings);
-onnxd_error *inspect_command(const Settings *settings);
-onnxd_error *health_command(const Settings *settings);
-onnxd_error *compose_command(const Settings *settings);
-onnxd_error *run_command(const Settings *settings);
-onnxd_error *ops_command(const Settings *settings);
-onnxd_error *bench_command(const Settings *settings);
+Status serve_command(const Settings *settings);
+Status inspect_command(const Settings *settings);
+Status health_command(const Settings *settings);
+Status compose_command(const Settings *settings);
+Status run_command(const Settings *settings);
+Status ops_command(const Settings *settings);
+Status bench_command(const Settings *settings);
 
-onnxd_error *engine_from_settings(const Settings *settings, onnxd_engine **engine);
+Status engine_from_settings(const Settings *settings, onnxd_engine **engine);
 /* These take a model's file or its folder. */
-onnxd_error *read_model_argument(const char *path, onnxd_graph **graph);
-onnxd_error *load_model_argument(onnxd_engine *engine, const char *path, onnxd_model **model);
+Status read_model_argument(const char *path, onnxd_graph **graph);
+Status load_model_argument(onnxd_engine *engine, const char *path, onnxd_model **model);
 
 #endif

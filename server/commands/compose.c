@@ -10,7 +10,7 @@ const char *compose_misuse(const Settings *settings) {
     return NULL;
 }
 
-static onnxd_error *read_models(const Settings *settings, onnxd_graph **graphs) {
+static Status read_models(const Settings *settings, onnxd_graph **graphs) {
     for (size_t i = 0; i < settings->arguments.count; i++) {
         const char *path = settings->arguments.items[i];
         TRY(read_model_argument(path, &graphs[i]));
@@ -31,11 +31,11 @@ static void read_links(const Settings *settings, onnxd_link *links) {
         *links++ = (onnxd_link){settings->keep.items[i], NULL};
 }
 
-onnxd_error *compose_command(const Settings *settings) {
+Status compose_command(const Settings *settings) {
     const size_t count = settings->arguments.count, link_count = settings->map.count + settings->keep.count;
     onnxd_graph **graphs = calloc(count, sizeof *graphs), *joined = NULL;
     onnxd_link *links = calloc(link_count + 1, sizeof *links);
-    onnxd_error *error = graphs && links ? read_models(settings, graphs) : out_of_memory();
+    Status error = graphs && links ? read_models(settings, graphs) : out_of_memory();
     if (error) {
         for (size_t i = 0; graphs && i < count; i++)
             onnxd_graph_free(graphs[i]);

@@ -52,7 +52,7 @@ const char *health_misuse(const Settings *settings) {
                                      : NULL;
 }
 
-onnxd_error *health_command(const Settings *settings) {
+Status health_command(const Settings *settings) {
     int connection;
     Answer answer = {0};
     signal(SIGPIPE, SIG_IGN);

@@ -20,7 +20,7 @@ static void describe_ports(Buffer *out, const char *heading, const onnxd_port *p
     }
 }
 
-static onnxd_error *describe_graph(Buffer *out, onnxd_graph *graph) {
+static Status describe_graph(Buffer *out, onnxd_graph *graph) {
     onnxd_graph_info info;
     TRY(onnxd_graph_describe(graph, &info));
     buffer_format(out, "Producer    %s %s\nIR version  %" PRId64 "\nWeights     %.1f MiB\nOpsets     ",
@@ -41,11 +41,11 @@ static onnxd_error *describe_graph(Buffer *out, onnxd_graph *graph) {
 }
 
 /* `*refusal` says why the model does not run on the sample, if it does not. */
-static onnxd_error *make_sample(onnxd_model *model, Values *inputs, onnxd_error **refusal) {
+static Status make_sample(onnxd_model *model, Values *inputs, Status *refusal) {
     onnxd_run_options how = {.deadline = onnxd_now() + TRIAL_SECONDS * NS_PER_SECOND};
     TRY(onnxd_budget_new(onnxd_system_memory() / 2, NULL, &how.budget));
     *refusal = sample_that_runs(model, &how, inputs);
-    onnxd_error *error = *refusal ? sample_inputs(onnxd_model_signature(model), how.budget, inputs) : NULL;
+    Status error = *refusal ? sample_inputs(onnxd_model_signature(model), how.budget, inputs) : NULL;
     onnxd_budget_release(how.budget);
     return error;
 }
@@ -57,7 +57,7 @@ static void write_json_request(Buffer *out, const onnxd_signature *signature, co
 }
 
 /* As one word for the shell. */
-static void write_shell_word(Buffer *out, onnxd_string word) {
+static void write_shell_word(Buffer *out, String word) {
     buffer_char(out, '\'');
     for (size_t i = 0; i < word.size; i++)
         buffer_append(out, word.data[i] == '\'' ? "'\\''" : word.data + i, word.data[i] == '\'' ? 4 : 1);
@@ -72,7 +72,7 @@ static void describe_request(Buffer *out, const char *path, const onnxd_signatur
     buffer_text(out, "\nSample request, for `onnxd serve ");
     write_shell_word(out, string_of(path));
     Path folder_name = folder_model_name(path);
-    onnxd_string name = is_folder(path) ? string_of(folder_name.text) : path_stem(path);
+    String name = is_folder(path) ? string_of(folder_name.text) : path_stem(path);
     if (is_folder(path) && !folder_describes_model(path)) {
         buffer_text(out, " --model-name ");
         write_shell_word(out, name);
@@ -86,7 +86,7 @@ static void describe_request(Buffer *out, const char *path, const onnxd_signatur
         Buffer body = {0};
         write_json_request(&body, signature, inputs);
         buffer_text(out, "curl -d ");
-        write_shell_word(out, (onnxd_string){body.data, body.size});
+        write_shell_word(out, (String){body.data, body.size});
         buffer_free(&body);
     }
     buffer_text(out, " http://127.0.0.1:8501/v1/models/");
@@ -94,11 +94,11 @@ static void describe_request(Buffer *out, const char *path, const onnxd_signatur
     buffer_text(out, ":predict\n");
 }
 
-static onnxd_error *describe_model(Buffer *out, const Settings *settings, onnxd_model *model) {
+static Status describe_model(Buffer *out, const Settings *settings, onnxd_model *model) {
     const onnxd_signature *signature = onnxd_model_signature(model);
     const char *obstacle = onnxd_model_batching_obstacle(model);
     Values inputs = {0};
-    onnxd_error *refusal = NULL, *error = make_sample(model, &inputs, &refusal);
+    Status refusal = NULL, error = make_sample(model, &inputs, &refusal);
     if (!settings->sample)
         buffer_format(out, "\nBatching    %s%s\n",
                       obstacle ? "off by default: " : "on: its rows do not affect each other",
@@ -118,14 +118,14 @@ static onnxd_error *describe_model(Buffer *out, const Settings *settings, onnxd_
     return error;
 }
 
-static onnxd_error *inspect(Buffer *out, const Settings *settings, onnxd_engine *engine) {
+static Status inspect(Buffer *out, const Settings *settings, onnxd_engine *engine) {
     onnxd_graph *graph;
     onnxd_model *model = NULL;
     TRY(read_model_argument(settings->arguments.items[0], &graph));
     if (!settings->sample) /* a graph that cannot be described does not compile either, and that says more */
         onnxd_error_free(describe_graph(out, graph));
     TRY(onnxd_model_compile(engine, graph, &model));
-    onnxd_error *error = describe_model(out, settings, model);
+    Status error = describe_model(out, settings, model);
     onnxd_model_release(model);
     return error;
 }
@@ -137,11 +137,11 @@ static void hide_control_characters(Buffer *text) {
             text->data[i] = '?';
 }
 
-onnxd_error *inspect_command(const Settings *settings) {
+Status inspect_command(const Settings *settings) {
     onnxd_engine *engine;
     Buffer out = {0};
     TRY(engine_from_settings(settings, &engine));
-    onnxd_error *error = inspect(&out, settings, engine) ?: buffer_check(&out);
+    Status error = inspect(&out, settings, engine) ?: buffer_check(&out);
     if (!settings->sample)
         hide_control_characters(&out);
     if (out.size)

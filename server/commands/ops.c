@@ -52,35 +52,36 @@ static onnxd_schema_info nearest_operator(const Schemas *schemas, const char *do
     return best;
 }
 
-static onnxd_error *choose_domain(Schemas *schemas, const char *typed) {
+static Status choose_domain(Schemas *schemas, const char *typed) {
     if (narrow(schemas, BY_DOMAIN, typed))
         return NULL;
     const char *domain = nearest(schemas, BY_DOMAIN, typed);
     const onnxd_schema_info op = nearest_operator(schemas, "ai.onnx", typed);
     if (domain)
-        return invalid("there is no domain '%s'; did you mean `onnxd ops %s`?", typed, domain);
+        return invalid_input("there is no domain '%s'; did you mean `onnxd ops %s`?", typed, domain);
     if (op.name)
-        return invalid("there is no domain '%s'; did you mean `onnxd ops %s %s`?", typed, op.domain, op.name);
-    return invalid("there is no domain '%s'; `onnxd ops` lists them", typed);
+        return invalid_input("there is no domain '%s'; did you mean `onnxd ops %s %s`?", typed, op.domain,
+                             op.name);
+    return invalid_input("there is no domain '%s'; `onnxd ops` lists them", typed);
 }
 
-static onnxd_error *choose_operator(Schemas *schemas, const char *domain, const char *typed) {
+static Status choose_operator(Schemas *schemas, const char *domain, const char *typed) {
     const onnxd_schema_info near = nearest_operator(schemas, domain, typed);
     TRY(choose_domain(schemas, domain));
     if (narrow(schemas, BY_NAME, typed))
         return NULL;
     if (near.name)
-        return invalid("%s has no operator '%s'; did you mean `onnxd ops %s %s`?", domain, typed, near.domain,
-                       near.name);
-    return invalid("%s has no operator '%s'; `onnxd ops %s` lists them", domain, typed, domain);
+        return invalid_input("%s has no operator '%s'; did you mean `onnxd ops %s %s`?", domain, typed,
+                             near.domain, near.name);
+    return invalid_input("%s has no operator '%s'; `onnxd ops %s` lists them", domain, typed, domain);
 }
 
 /* Takes the version in force at an opset, since that is the number that a model states. */
-static onnxd_error *choose_version(Schemas *schemas, const char *typed) {
+static Status choose_version(Schemas *schemas, const char *typed) {
     const long opset = strtol(typed, NULL, 10);
     const onnxd_schema_info first = info_at(schemas, 0);
     if (opset < first.version)
-        return invalid("%s came with opset %d of %s", first.name, first.version, first.domain);
+        return invalid_input("%s came with opset %d of %s", first.name, first.version, first.domain);
     while (info_at(schemas, schemas->count - 1).version > opset)
         schemas->count--;
     schemas->items[0] = schemas->items[schemas->count - 1];
@@ -88,7 +89,7 @@ static onnxd_error *choose_version(Schemas *schemas, const char *typed) {
     return NULL;
 }
 
-static onnxd_error *choose(Schemas *schemas, const TextList *words) {
+static Status choose(Schemas *schemas, const TextList *words) {
     if (words->count == 0)
         return NULL;
     const char *domain = *words->items[0] ? words->items[0] : "ai.onnx";
@@ -194,7 +195,7 @@ static void print_attribute(const onnxd_schema *schema, size_t index) {
         else if (attribute.floats)
             printf("%.7g", attribute.floats[i]);
         else
-            printf("\"%.*s\"", QUOTED(attribute.strings[i]));
+            printf("\"%.*s\"", STRING_ARGS(attribute.strings[i]));
     }
     puts(bracketed ? "]" : "");
 }
@@ -239,13 +240,13 @@ const char *ops_misuse(const Settings *settings) {
     return *version && !version[strspn(version, "0123456789")] ? NULL : "the version must be a whole number";
 }
 
-onnxd_error *ops_command(const Settings *settings) {
+Status ops_command(const Settings *settings) {
     Schemas schemas = {.count = onnxd_schema_list(NULL, 0)};
     schemas.items = (const onnxd_schema **)calloc(schemas.count, sizeof(onnxd_schema *));
     if (!schemas.items)
         return out_of_memory();
     onnxd_schema_list(schemas.items, schemas.count);
-    onnxd_error *error = choose(&schemas, &settings->arguments);
+    Status error = choose(&schemas, &settings->arguments);
     if (!error && settings->json)
         error = print_schemas_as_json(schemas.items, schemas.count);
     else if (!error)

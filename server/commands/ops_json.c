@@ -128,7 +128,7 @@ static void add_schema(Json list, const onnxd_schema *schema) {
     add(entry, "implemented", cJSON_CreateBool(info.implemented));
 }
 
-onnxd_error *print_schemas_as_json(const onnxd_schema *const *schemas, size_t count) {
+Status print_schemas_as_json(const onnxd_schema *const *schemas, size_t count) {
     bool failed = false;
     const Json list = {cJSON_CreateArray(), &failed};
     for (size_t i = 0; i < count; i++)

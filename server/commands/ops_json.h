@@ -5,7 +5,7 @@
 #include "engine/include/onnxd_ops.h"
 #include "server/base/common.h"
 
-onnxd_error *print_schemas_as_json(const onnxd_schema *const *schemas, size_t count);
+Status print_schemas_as_json(const onnxd_schema *const *schemas, size_t count);
 
 /* The parameter's type variable, or its fixed type. */
 onnxd_text parameter_type(onnxd_schema_parameter parameter);

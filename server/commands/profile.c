@@ -70,7 +70,7 @@ static void add_totals(cJSON *list, const Total *totals, size_t count, int runs)
     }
 }
 
-onnxd_error *profile_report(Profile *profile, cJSON *report) {
+Status profile_report(Profile *profile, cJSON *report) {
     TRY(buffer_check(&profile->events));
     const onnxd_profile_event *events = (const onnxd_profile_event *)profile->events.data;
     size_t count = event_count(profile);
@@ -114,7 +114,7 @@ void profile_print(const cJSON *report) {
     print_table(report, "operators", "");
 }
 
-onnxd_error *profile_write_trace(Profile *profile, const char *path) {
+Status profile_write_trace(Profile *profile, const char *path) {
     TRY(buffer_check(&profile->events));
     const onnxd_profile_event *events = (const onnxd_profile_event *)profile->events.data;
     cJSON *trace = cJSON_CreateObject(), *list = cJSON_AddArrayToObject(trace, "traceEvents");
@@ -134,8 +134,7 @@ onnxd_error *profile_write_trace(Profile *profile, const char *path) {
                                 events[i].node ? events[i].node : "");
     }
     char *text = json_print_whole(trace);
-    onnxd_error *error =
-        text ? file_write(path, &(Buffer){.data = text, .size = strlen(text)}) : out_of_memory();
+    Status error = text ? file_write(path, &(Buffer){.data = text, .size = strlen(text)}) : out_of_memory();
     cJSON_free(text);
     cJSON_Delete(trace);
     return error;

@@ -2,7 +2,8 @@
 #ifndef SERVER_COMMANDS_PROFILE_H
 #define SERVER_COMMANDS_PROFILE_H
 
-#include "server/base/buffer.h"
+#include "engine/runtime/buffer.h"
+#include "server/base/common.h"
 
 #include <cJSON.h>
 #include <pthread.h>
@@ -18,9 +19,9 @@ void profile_begin_run(Profile *profile);
 /* For onnxd_run_options.profile. */
 void profile_record(void *profile, const onnxd_profile_event *event);
 /* Adds "nodes" and "operators" to `report`: time per run, slowest first. */
-onnxd_error *profile_report(Profile *profile, cJSON *report);
+Status profile_report(Profile *profile, cJSON *report);
 void profile_print(const cJSON *report);
 /* The latest run, for chrome://tracing or Perfetto. */
-onnxd_error *profile_write_trace(Profile *profile, const char *path);
+Status profile_write_trace(Profile *profile, const char *path);
 
 #endif

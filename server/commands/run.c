@@ -11,10 +11,10 @@ const char *run_misuse(const Settings *settings) {
     return one_model_misuse(settings);
 }
 
-static onnxd_error *run_data_set(onnxd_model *model, const Settings *settings) {
+static Status run_data_set(onnxd_model *model, const Settings *settings) {
     const onnxd_signature *signature = onnxd_model_signature(model);
     Values inputs = {0}, outputs = {0};
-    onnxd_error *error = data_set_read_inputs(settings->inputs.items[0], signature, &inputs);
+    Status error = data_set_read_inputs(settings->inputs.items[0], signature, &inputs);
     if (!error)
         error = run_and_wait(model, &(onnxd_run_options){.inputs = inputs.items}, &outputs);
     if (!error)
@@ -24,7 +24,7 @@ static onnxd_error *run_data_set(onnxd_model *model, const Settings *settings) {
     return error;
 }
 
-static onnxd_error *answer_call(onnxd_model *model, const char *path, Call *call) {
+static Status answer_call(onnxd_model *model, const char *path, Call *call) {
     TRY(file_read(path, &call->body));
     TRY(call_decode(call, &predict_codec));
     TRY(run_and_wait(model, &(onnxd_run_options){call->inputs.items, call->wanted}, &call->outputs));
@@ -33,19 +33,19 @@ static onnxd_error *answer_call(onnxd_model *model, const char *path, Call *call
     return NULL;
 }
 
-static onnxd_error *run_body(onnxd_model *model, const Settings *settings) {
+static Status run_body(onnxd_model *model, const Settings *settings) {
     Limits limits = {SIZE_MAX, (int)settings->max_nesting, (int)settings->max_rank};
     Call call = {onnxd_model_signature(model), &limits};
-    onnxd_error *error = answer_call(model, settings->body, &call);
+    Status error = answer_call(model, settings->body, &call);
     call_free(&call);
     return error;
 }
 
-onnxd_error *run_command(const Settings *settings) {
+Status run_command(const Settings *settings) {
     onnxd_engine *engine;
     onnxd_model *model = NULL;
     TRY(engine_from_settings(settings, &engine));
-    onnxd_error *error = load_model_argument(engine, settings->arguments.items[0], &model);
+    Status error = load_model_argument(engine, settings->arguments.items[0], &model);
     if (!error)
         error = settings->body ? run_body(model, settings) : run_data_set(model, settings);
     onnxd_model_release(model);

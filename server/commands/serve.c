@@ -26,7 +26,7 @@ static void note_signal(int number) {
     eventfd_write(signal_event, 1);
 }
 
-static onnxd_error *catch_signals(void) {
+static Status catch_signals(void) {
     signal_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (signal_event < 0)
         return onnxd_error_new(ONNXD_IO, "cannot create an eventfd: %m");
@@ -83,11 +83,11 @@ static void log_start(const Service *service) {
                 onnxd_system_memory() / MIB, service->total_limit / MIB, service->request_limit / MIB);
 }
 
-static onnxd_error *serve(Service *service) {
+static Status serve(Service *service) {
     Http *http = NULL;
     Grpc *grpc = NULL;
     log_start(service);
-    onnxd_error *error = tls_load(service->settings) ?: http_start(service, &http) ?: grpc_start(service, &grpc);
+    Status error = tls_load(service->settings) ?: http_start(service, &http) ?: grpc_start(service, &grpc);
     if (!error) {
         log_message(LOG_INFO, "listening on %s", http_address(http));
         error = repository_start(service->repository);
@@ -107,13 +107,13 @@ const char *serve_misuse(const Settings *settings) {
     return !settings->tls_cert == !settings->tls_key ? NULL : "give --tls-cert and --tls-key together";
 }
 
-onnxd_error *serve_command(const Settings *settings) {
+Status serve_command(const Settings *settings) {
     onnxd_engine *engine;
     Service service = {0};
     log_configure(settings->log_format, settings->log_level);
     TRY(catch_signals());
     TRY(engine_from_settings(settings, &engine));
-    onnxd_error *error = service_init(&service, settings, engine) ?: serve(&service);
+    Status error = service_init(&service, settings, engine) ?: serve(&service);
     service_free(&service);
     onnxd_engine_free(engine);
     if (!error)

@@ -6,10 +6,10 @@
 
 /* Whether the console is on and the client asks for HTML. */
 bool console_is_wanted(const Exchange *exchange);
-Status answer_console(Exchange *exchange);
+StatusCode answer_console(Exchange *exchange);
 /* For every reply: it adds nothing but at `/`. */
 void console_add_headers(const Exchange *exchange, struct MHD_Response *response);
 
-Status answer_openapi(Exchange *exchange);
+StatusCode answer_openapi(Exchange *exchange);
 
 #endif

@@ -104,7 +104,7 @@ static void add_model(const Model *model, void *document) {
     }
 }
 
-Status answer_openapi(Exchange *exchange) {
+StatusCode answer_openapi(Exchange *exchange) {
     Service *service = exchange->service;
     cJSON *root = cJSON_Parse(openapi_template);
     Document document = {member(root, "paths"), &exchange->request.failure};

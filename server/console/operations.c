@@ -1,5 +1,5 @@
 #include "server/console/operations.h"
-#include "server/base/json/text.h"
+#include "engine/json/text.h"
 #include "server/oip/metadata.h"
 
 #define SCHEMA(name) "{\"$ref\":\"#/components/schemas/" name "\"}"

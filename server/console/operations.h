@@ -3,7 +3,8 @@
 #ifndef SERVER_CONSOLE_OPERATIONS_H
 #define SERVER_CONSOLE_OPERATIONS_H
 
-#include "server/base/buffer.h"
+#include "engine/runtime/buffer.h"
+#include "server/base/common.h"
 
 void write_predict_item(Buffer *out, const onnxd_signature *signature);
 void write_infer_item(Buffer *out, const onnxd_signature *signature);

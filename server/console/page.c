@@ -1,6 +1,6 @@
 /* The console's page. It is the same for everyone and holds nothing of any model, so it needs no key: its
  * script asks the ordinary routes. The policy lets only that script and that style apply, by their hashes. */
-#include "server/base/json/text.h"
+#include "engine/json/text.h"
 #include "server/console/console.h"
 #include "server/console/embed.h"
 
@@ -19,7 +19,7 @@ bool console_is_wanted(const Exchange *exchange) {
            (strcasecmp(accept, "text/html") == 0 || strcasestr(accept, "text/html,application/xhtml+xml"));
 }
 
-Status answer_console(Exchange *exchange) {
+StatusCode answer_console(Exchange *exchange) {
     Call *call = &exchange->request.call;
     const char *head_end = strstr(console_markup, "</head>");
     buffer_append(&call->reply, console_markup, head_end - console_markup);
@@ -33,7 +33,7 @@ static void allow_by_hash(Buffer *policy, const char *directive, const char *tex
     char digest[32] = {0};
     Buffer quoted = {0};
     gnutls_hash_fast(GNUTLS_DIG_SHA256, text, strlen(text), digest);
-    json_write_base64(&quoted, (onnxd_string){digest, sizeof digest});
+    json_write_base64(&quoted, (String){digest, sizeof digest});
     if (!quoted.error)
         buffer_format(policy, "; %s 'sha256-%.*s'", directive, (int)quoted.size - 2, quoted.data + 1);
     buffer_free(&quoted);

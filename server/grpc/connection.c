@@ -44,8 +44,8 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     (void)flags, (void)user;
     Stream *stream = stream_of(session, frame->hd.stream_id);
     if (stream && opens_stream(frame))
-        stream_header(stream, (onnxd_string){(const char *)name, name_size},
-                      (onnxd_string){(const char *)value, value_size});
+        stream_header(stream, (String){(const char *)name, name_size},
+                      (String){(const char *)value, value_size});
     return 0;
 }
 

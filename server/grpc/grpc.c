@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static onnxd_error *start_loops(Grpc *grpc) {
+static Status start_loops(Grpc *grpc) {
     size_t count = service_io_threads(grpc->service);
     if (!(grpc->loops = calloc(count, sizeof *grpc->loops)))
         return out_of_memory();
@@ -16,7 +16,7 @@ static onnxd_error *start_loops(Grpc *grpc) {
     return NULL;
 }
 
-onnxd_error *grpc_start(Service *service, Grpc **grpc) {
+Status grpc_start(Service *service, Grpc **grpc) {
     const Settings *settings = service->settings;
     int port = (int)settings->grpc_port;
     if (port < 0)

@@ -7,7 +7,7 @@
 typedef struct Grpc Grpc;
 
 /* Leaves `*grpc` NULL without --grpc-port; the others take that. Call grpc_free also when it fails. */
-onnxd_error *grpc_start(Service *service, Grpc **grpc);
+Status grpc_start(Service *service, Grpc **grpc);
 /* Once the service is draining. */
 void grpc_stop_listening(Grpc *grpc);
 /* Once nothing is in flight. Gives clients a moment to take the last bytes. */

@@ -10,6 +10,6 @@ extern const Codec inference_codec;
 /* `version` is digits, or empty for the highest. */
 bool inference_name_model(Rpc *rpc, const char *name, const char *version);
 bool inference_prepare(Rpc *rpc);
-onnxd_error *inference_answer_failure(Rpc *rpc);
+Status inference_answer_failure(Rpc *rpc);
 
 #endif

@@ -19,7 +19,7 @@ bool inference_prepare(Rpc *rpc) {
     return inference_name_model(rpc, request->model_name, request->model_version);
 }
 
-static onnxd_error *check_parameters(Inference__Parameter **parameters, size_t count) {
+static Status check_parameters(Inference__Parameter **parameters, size_t count) {
     for (size_t i = 0; i < count; i++)
         TRY(oip_check_parameter(string_of(parameters[i]->key)));
     return NULL;
@@ -37,39 +37,39 @@ static const char *contents_field(onnxd_dtype dtype) {
     return fields[dtype];
 }
 
-static onnxd_error *read_contents(onnxd_budget *budget, const OipInput *input, Inference__Contents *contents,
-                                  onnxd_value **tensor) {
+static Status read_contents(onnxd_budget *budget, const OipInput *input, Inference__Contents *contents,
+                            onnxd_value **tensor) {
     Inference__Contents none = INFERENCE__CONTENTS__INIT;
     const char *field = contents_field(input->dtype);
     if (!field)
-        return invalid("%s can be sent only in raw_input_contents", oip_datatype(input->dtype)->name);
+        return invalid_input("%s can be sent only in raw_input_contents", oip_datatype(input->dtype)->name);
     TypedList list = typed_list_of(contents ? &contents->base : &none.base, field);
     if (*list.count != input->count)
-        return invalid("the shape %s takes %zu elements, but %s has %zu",
-                       shape_text(input->rank, input->dims).text, input->count, field, *list.count);
+        return invalid_input("the shape %s takes %zu elements, but %s has %zu",
+                             shape_text(input->rank, input->dims).text, input->count, field, *list.count);
     TRY(onnxd_tensor_new(budget, input->dtype, input->rank, input->dims, tensor));
     TRY(typed_list_read(list, input->count, *tensor));
     return onnxd_tensor_seal(budget, *tensor);
 }
 
 /* `raw` is NULL where the request has no raw contents. */
-static onnxd_error *read_input(Call *call, const Inference__Tensor *sent, const ProtobufCBinaryData *raw) {
+static Status read_input(Call *call, const Inference__Tensor *sent, const ProtobufCBinaryData *raw) {
     OipInput input;
     TRY(oip_declare_input(call, string_of(sent->name), string_of(sent->datatype), sent->shape, sent->n_shape,
                           &input));
     TRY(check_parameters(sent->parameters, sent->n_parameters));
     onnxd_value **tensor = &call->inputs.items[input.index];
-    onnxd_error *error;
+    Status error;
     if (!raw)
         error = read_contents(call->budget, &input, sent->contents, tensor);
     else if (sent->contents && protobuf_c_message_get_packed_size(&sent->contents->base))
-        error = invalid("it has contents, which a request with raw_input_contents cannot have");
+        error = invalid_input("it has contents, which a request with raw_input_contents cannot have");
     else
-        error = oip_raw_read(call->budget, &input, (onnxd_string){(const char *)raw->data, raw->len}, tensor);
+        error = oip_raw_read(call->budget, &input, (String){(const char *)raw->data, raw->len}, tensor);
     return onnxd_error_wrap(error, "input '%s'", sent->name);
 }
 
-static onnxd_error *read_output(Call *call, const Inference__WantedOutput *output) {
+static Status read_output(Call *call, const Inference__WantedOutput *output) {
     int64_t classes = 0;
     TRY(check_parameters(output->parameters, output->n_parameters));
     for (size_t i = 0; i < output->n_parameters; i++) {
@@ -77,19 +77,20 @@ static onnxd_error *read_output(Call *call, const Inference__WantedOutput *outpu
         if (strcmp(output->parameters[i]->key, "classification") != 0)
             continue;
         if (!value || value->choice_case != INFERENCE__VALUE__CHOICE_INT64_PARAM)
-            return invalid("output '%.100s': classification must be an int64_param", output->name);
+            return invalid_input("output '%.100s': classification must be an int64_param", output->name);
         classes = value->int64_param;
     }
     return oip_request_output(call, string_of(output->name), classes, true);
 }
 
-static onnxd_error *decode(Call *call) {
+static Status decode(Call *call) {
     const Inference__Request *request = rpc_of(call)->message;
     size_t raw_count = request->n_raw_input_contents;
     TRY(oip_begin(call, string_of(request->id)));
     TRY(check_parameters(request->parameters, request->n_parameters));
     if (raw_count && raw_count != request->n_inputs)
-        return invalid("raw_input_contents has %zu entries for %zu inputs", raw_count, request->n_inputs);
+        return invalid_input("raw_input_contents has %zu entries for %zu inputs", raw_count,
+                             request->n_inputs);
     for (size_t i = 0; i < request->n_inputs; i++)
         TRY(read_input(call, request->inputs[i], raw_count ? &request->raw_input_contents[i] : NULL));
     for (size_t i = 0; i < request->n_outputs; i++)
@@ -114,7 +115,7 @@ static void write_streamed(Rpc *rpc, Inference__Response response, char *problem
     rpc_reply(rpc, &streamed.base);
 }
 
-onnxd_error *inference_answer_failure(Rpc *rpc) {
+Status inference_answer_failure(Rpc *rpc) {
     const Inference__Request *request = rpc->message;
     const OipNotes *notes = oip_notes(&rpc->request.call);
     Inference__Response response = INFERENCE__RESPONSE__INIT;
@@ -136,7 +137,7 @@ static ProtobufCBinaryData raw_contents(Workspace *space, const onnxd_value *ten
     return (ProtobufCBinaryData){exact.size, (uint8_t *)exact.data};
 }
 
-static onnxd_error *encode(Call *call) {
+static Status encode(Call *call) {
     TRY(oip_prepare_outputs(call));
     Rpc *rpc = rpc_of(call);
     Workspace *space = &rpc->space;

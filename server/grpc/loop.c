@@ -147,7 +147,7 @@ static void *loop_main(void *user) {
     return NULL;
 }
 
-onnxd_error *loop_start(Loop *loop, Grpc *grpc) {
+Status loop_start(Loop *loop, Grpc *grpc) {
     loop->grpc = grpc;
     loop->service = grpc->service;
     pthread_mutex_init(&loop->lock, NULL);

@@ -1,5 +1,5 @@
 #include "server/grpc/message.h"
-#include "server/base/json/text.h"
+#include "engine/json/text.h"
 #include "server/base/words.h"
 
 enum { ALIGNMENT = 16, BLOCK_SIZE = 4000 };
@@ -65,8 +65,8 @@ void *workspace_messages(Workspace *space, const ProtobufCMessageDescriptor *typ
     return pointers;
 }
 
-onnxd_error *workspace_clear(Workspace *space) {
-    onnxd_error *error = space->error;
+Status workspace_clear(Workspace *space) {
+    Status error = space->error;
     while (space->blocks) {
         WorkspaceBlock *block = space->blocks;
         space->blocks = block->previous;
@@ -93,14 +93,15 @@ static void keep(void *user, void *memory) {
     (void)user, (void)memory;
 }
 
-onnxd_error *message_unpack(Workspace *space, const ProtobufCMessageDescriptor *type, const Buffer *bytes,
-                            void **message) {
+Status message_unpack(Workspace *space, const ProtobufCMessageDescriptor *type, const Buffer *bytes,
+                      void **message) {
     Unpacking unpacking = {space, BLOCK_SIZE + MOST_BYTES_PER_BYTE * bytes->size};
     ProtobufCAllocator allocator = {allocate, keep, &unpacking};
     *message = protobuf_c_message_unpack(type, &allocator, bytes->size, (const uint8_t *)bytes->data);
     if (*message)
         return NULL;
-    return workspace_clear(space) ?: invalid("the message is not a protobuf of this method's request type");
+    return workspace_clear(space)
+               ?: invalid_input("the message is not a protobuf of this method's request type");
 }
 
 void message_append(Buffer *out, const ProtobufCMessage *message) {
@@ -122,13 +123,13 @@ size_t items_per_element(onnxd_dtype dtype) {
 }
 
 /* Elements of one or two bytes travel as 32-bit integers; the 16-bit floats as their bits. */
-static onnxd_error *narrow(const int32_t *items, size_t count, onnxd_dtype dtype, char *elements) {
+static Status narrow(const int32_t *items, size_t count, onnxd_dtype dtype, char *elements) {
     size_t size = dtype_size(dtype);
     int32_t span = 1 << 8 * size, lowest = dtype == ONNXD_INT8 || dtype == ONNXD_INT16 ? -span / 2 : 0;
     for (size_t i = 0; i < count; i++) {
         if (items[i] < lowest || items[i] >= lowest + span)
-            return invalid("element %zu is outside the range of its type, %" PRId32 " to %" PRId32, i, lowest,
-                           lowest + span - 1);
+            return invalid_input("element %zu is outside the range of its type, %" PRId32 " to %" PRId32, i,
+                                 lowest, lowest + span - 1);
         if (size == 1)
             elements[i] = (char)items[i];
         else
@@ -137,13 +138,13 @@ static onnxd_error *narrow(const int32_t *items, size_t count, onnxd_dtype dtype
     return NULL;
 }
 
-onnxd_error *typed_list_read(TypedList list, size_t count, onnxd_value *tensor) {
+Status typed_list_read(TypedList list, size_t count, onnxd_value *tensor) {
     onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
     void *elements = onnxd_tensor_data(tensor);
     if (dtype == ONNXD_STRING) {
         const ProtobufCBinaryData *items = *list.items;
         for (size_t i = 0; i < count; i++)
-            ((onnxd_string *)elements)[i] = (onnxd_string){(const char *)items[i].data ?: "", items[i].len};
+            ((String *)elements)[i] = (String){(const char *)items[i].data ?: "", items[i].len};
     } else if (dtype_size(dtype) < sizeof(int32_t)) {
         return narrow(*list.items, count, dtype, elements);
     } else if (count) {
@@ -158,7 +159,7 @@ void typed_list_write(Workspace *space, const onnxd_value *tensor, TypedList lis
     void *elements = onnxd_tensor_data(tensor);
     *list.items = elements;
     if (dtype == ONNXD_STRING) {
-        const onnxd_string *strings = elements;
+        const String *strings = elements;
         ProtobufCBinaryData *items = *list.items = workspace_take(space, count * sizeof *items);
         for (size_t i = 0; items && i < count; i++)
             items[i] = (ProtobufCBinaryData){strings[i].size, (uint8_t *)strings[i].data};

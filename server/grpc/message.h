@@ -12,7 +12,7 @@ typedef struct {
     struct WorkspaceBlock *blocks;
     char *next;
     size_t left;
-    onnxd_error *error;
+    Status error;
 } Workspace;
 
 /* Not cleared; NULL after a failure. */
@@ -23,11 +23,11 @@ char *workspace_number(Workspace *space, int64_t number);
 /* An array of `count` pointers to empty messages of a type. */
 void *workspace_messages(Workspace *space, const ProtobufCMessageDescriptor *type, size_t count);
 /* Leaves it empty and usable, and hands over its failure. */
-onnxd_error *workspace_clear(Workspace *space);
+Status workspace_clear(Workspace *space);
 
 /* None of our types is recursive, so the depth needs no limit. */
-onnxd_error *message_unpack(Workspace *space, const ProtobufCMessageDescriptor *type, const Buffer *bytes,
-                            void **message);
+Status message_unpack(Workspace *space, const ProtobufCMessageDescriptor *type, const Buffer *bytes,
+                      void **message);
 /* Messages of one type, end to end, read as one whose lists are joined. */
 void message_append(Buffer *out, const ProtobufCMessage *message);
 
@@ -40,7 +40,7 @@ typedef struct {
 
 TypedList typed_list_of(ProtobufCMessage *message, const char *field);
 /* Sets the first `count` elements of a tensor. Strings point into the list until the tensor is sealed. */
-onnxd_error *typed_list_read(TypedList list, size_t count, onnxd_value *tensor);
+Status typed_list_read(TypedList list, size_t count, onnxd_value *tensor);
 /* The list may point into the tensor. */
 void typed_list_write(Workspace *space, const onnxd_value *tensor, TypedList list);
 /* Two for complex numbers, else one. */

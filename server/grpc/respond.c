@@ -1,5 +1,5 @@
 /* The sending side of a call: headers, the replies in order, and the status. */
-#include "server/base/json/text.h"
+#include "engine/json/text.h"
 #include "server/grpc/transport.h"
 
 #include <stdio.h>
@@ -35,7 +35,7 @@ static void add_status(Fields *fields, const Stream *stream) {
 
 static void write_explanation(Buffer *out, const char *text) {
     Buffer valid = {0};
-    write_as_utf8(&valid, (onnxd_string){text, strnlen(text, LONGEST_EXPLANATION)});
+    write_as_utf8(&valid, (String){text, strnlen(text, LONGEST_EXPLANATION)});
     for (size_t i = 0; i < valid.size; i++) {
         unsigned char byte = valid.data[i];
         bool at_edge = !i || i + 1 == valid.size; /* where HTTP/2 allows no space */

@@ -27,8 +27,8 @@ Rpc *rpc_open(Stream *stream) {
     Service *service = connection->loop->service;
     const Method *method = stream->method;
     void *memory;
-    onnxd_error *error = onnxd_alloc(
-        is_health_check(method) ? service->machine_memory : service->request_memory, sizeof(Rpc), &memory);
+    Status error = onnxd_alloc(is_health_check(method) ? service->machine_memory : service->request_memory,
+                               sizeof(Rpc), &memory);
     if (error) {
         onnxd_error_free(error);
         return NULL;
@@ -72,8 +72,8 @@ void rpc_name_model(Rpc *rpc, const char *name) {
     rpc->spec = (ModelSpec){rpc->model, ANY_VERSION};
 }
 
-static onnxd_error *inflate_message(Rpc *rpc) {
-    onnxd_error *error = body_inflate(&rpc->request.call.body, largest_message(rpc));
+static Status inflate_message(Rpc *rpc) {
+    Status error = body_inflate(&rpc->request.call.body, largest_message(rpc));
     if (!error || rpc->method->codec || onnxd_error_code(error) != ONNXD_TOO_LARGE)
         return error;
     onnxd_error_free(error); /* it names --max-body-mb, which is only for predictions */
@@ -84,7 +84,7 @@ static onnxd_error *inflate_message(Rpc *rpc) {
 static void unpack(Rpc *rpc) {
     Call *call = &rpc->request.call;
     rpc->space.budget = call->reply.budget = call->budget;
-    onnxd_error *error = rpc->compressed ? inflate_message(rpc) : NULL;
+    Status error = rpc->compressed ? inflate_message(rpc) : NULL;
     error = error ?: message_unpack(&rpc->space, rpc->method->request, &call->body, &rpc->message);
     if (error && onnxd_error_code(error) == ONNXD_INVALID_INPUT)
         rpc->code = GRPC_INTERNAL;

@@ -64,7 +64,7 @@ typedef struct Method {
     void (*answer)(Rpc *rpc);  /* writes the reply, unless there is a codec */
     const Codec *codec;
     /* Only in a method that takes a stream of requests: writes a reply that tells of the failure. */
-    onnxd_error *(*answer_failure)(Rpc *rpc);
+    Status (*answer_failure)(Rpc *rpc);
 } Method;
 
 typedef struct {
@@ -75,7 +75,7 @@ typedef struct {
 extern const GrpcService health_service, inference_service, prediction_service, model_service;
 
 /* NULL if there is none. */
-const Method *method_find(onnxd_string path);
+const Method *method_find(String path);
 Health health_of(Service *service);
 void health_write(Buffer *out, Health health);
 
@@ -92,7 +92,7 @@ static inline void rpc_reply(Rpc *rpc, const ProtobufCMessage *message) {
 }
 
 /* Frees the request message, once a codec has decoded it. */
-static inline onnxd_error *rpc_drop_message(Rpc *rpc) {
+static inline Status rpc_drop_message(Rpc *rpc) {
     rpc->message = NULL;
     return workspace_clear(&rpc->space);
 }

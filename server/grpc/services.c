@@ -5,7 +5,7 @@
 static const GrpcService *const services[] = {&inference_service, &prediction_service, &model_service,
                                               &health_service};
 
-static const GrpcService *service_named(onnxd_string name) {
+static const GrpcService *service_named(String name) {
     for (size_t i = 0; i < COUNT_OF(services); i++)
         if (string_is(name, services[i]->name))
             return services[i];
@@ -13,10 +13,9 @@ static const GrpcService *service_named(onnxd_string name) {
 }
 
 /* A path is /<service>/<method>, and ends with a NUL. */
-const Method *method_find(onnxd_string path) {
+const Method *method_find(String path) {
     const char *slash = *path.data == '/' ? strchr(path.data + 1, '/') : NULL;
-    const GrpcService *service =
-        slash ? service_named((onnxd_string){path.data + 1, slash - path.data - 1}) : NULL;
+    const GrpcService *service = slash ? service_named((String){path.data + 1, slash - path.data - 1}) : NULL;
     for (const Method *method = service ? service->methods : NULL; method && method->name; method++)
         if (strcmp(method->name, slash + 1) == 0)
             return method;

@@ -18,7 +18,7 @@ static bool takes_many(const Stream *stream) {
 
 Stream *stream_open(Connection *connection, int32_t id) {
     void *memory;
-    onnxd_error *error = onnxd_alloc(connection->loop->service->machine_memory, sizeof(Stream), &memory);
+    Status error = onnxd_alloc(connection->loop->service->machine_memory, sizeof(Stream), &memory);
     if (error) {
         onnxd_error_free(error);
         return NULL;
@@ -56,12 +56,12 @@ static void read_timeout(Stream *stream, const char *text) {
 }
 
 static bool is_grpc_type(const char *type) {
-    onnxd_string bare = {type, strcspn(type, "; ")};
+    String bare = {type, strcspn(type, "; ")};
     return string_is(bare, "application/grpc") || string_is(bare, "application/grpc+proto");
 }
 
 /* nghttp2 has checked the characters, and ends each value with a NUL. */
-void stream_header(Stream *stream, onnxd_string name, onnxd_string value) {
+void stream_header(Stream *stream, String name, String value) {
     stream->header_bytes += name.size + value.size + HEADER_OVERHEAD;
     if (stream->header_bytes > MOST_HEADER_BYTES)
         return;
@@ -103,7 +103,7 @@ static void refuse(Stream *stream) {
     rpc_release(rpc);
 }
 
-static void refuse_as(Stream *stream, Status status, GrpcCode code, const char *explanation) {
+static void refuse_as(Stream *stream, StatusCode status, GrpcCode code, const char *explanation) {
     Rpc *rpc = incoming(stream);
     if (!rpc)
         return;

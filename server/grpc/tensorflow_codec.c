@@ -46,27 +46,26 @@ bool tensorflow_prepare(Rpc *rpc) {
                 "no signature is named '%.100s'; the only one is " DEFAULT_SIGNATURE, signature);
 }
 
-static onnxd_error *not_carried(onnxd_type type) {
-    return invalid("TensorFlow's TensorProto cannot hold a %s; use /v1/models/<name>:predict",
-                   onnxd_type_text(type).text);
+static Status not_carried(onnxd_type type) {
+    return invalid_input("TensorFlow's TensorProto cannot hold a %s; use /v1/models/<name>:predict",
+                         onnxd_type_text(type).text);
 }
 
-static onnxd_error *new_tensor(const Call *call, const TensorProto *sent, onnxd_dtype dtype,
-                               onnxd_value **tensor) {
+static Status new_tensor(const Call *call, const TensorProto *sent, onnxd_dtype dtype, onnxd_value **tensor) {
     const Tensorflow__Serving__Shape *shape = sent->tensor_shape;
     size_t rank = shape ? shape->n_dim : 0;
     int64_t dims[ONNXD_MAX_RANK];
     TRY(call_check_rank(call, rank));
     if (shape && shape->unknown_rank)
-        return invalid("its rank is unknown; send the sizes that the data has");
+        return invalid_input("its rank is unknown; send the sizes that the data has");
     for (size_t axis = 0; axis < rank; axis++)
         if ((dims[axis] = shape->dim[axis]->size) < 0)
-            return invalid("its shape has the size %" PRId64 "; send the sizes that the data has",
-                           dims[axis]);
+            return invalid_input("its shape has the size %" PRId64 "; send the sizes that the data has",
+                                 dims[axis]);
     double bytes = declared_elements(sent) * (double)dtype_size(dtype);
     if (sent->tensor_content.len && bytes != (double)sent->tensor_content.len)
-        return invalid("%s of shape %s takes %.0f bytes, not %zu", element_type(dtype)->name,
-                       shape_text((int)rank, dims).text, bytes, sent->tensor_content.len);
+        return invalid_input("%s of shape %s takes %.0f bytes, not %zu", element_type(dtype)->name,
+                             shape_text((int)rank, dims).text, bytes, sent->tensor_content.len);
     if (bytes > (double)call->limits->max_body)
         return onnxd_error_new(ONNXD_TOO_LARGE, "the shape %s takes more than %zu MiB (--max-body-mb)",
                                shape_text((int)rank, dims).text, call->limits->max_body / MIB);
@@ -74,36 +73,36 @@ static onnxd_error *new_tensor(const Call *call, const TensorProto *sent, onnxd_
 }
 
 /* TensorFlow's rule: a short list is filled up with its last element, or with zeros if it has none. */
-static onnxd_error *read_list(TensorProto *sent, onnxd_value *tensor) {
+static Status read_list(TensorProto *sent, onnxd_value *tensor) {
     onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
     TypedList list = typed_list_of(&sent->base, element_type(dtype)->field);
     size_t count = onnxd_tensor_count(tensor), size = dtype_size(dtype), per = items_per_element(dtype);
     size_t given = *list.count / per;
     if (given > count || *list.count % per)
-        return invalid("its shape takes %zu values, but %s has %zu", count * per, list.field->name,
-                       *list.count);
+        return invalid_input("its shape takes %zu values, but %s has %zu", count * per, list.field->name,
+                             *list.count);
     TRY(typed_list_read(list, given, tensor));
     char *elements = onnxd_tensor_data(tensor);
     if (!given && count)
-        memcpy(elements, dtype == ONNXD_STRING ? &(onnxd_string){""} : &(onnxd_string){0}, size);
+        memcpy(elements, dtype == ONNXD_STRING ? &(String){""} : &(String){0}, size);
     for (size_t i = larger(given, 1); i < count; i++)
         memcpy(elements + i * size, elements + (i - 1) * size, size);
     return NULL;
 }
 
-static onnxd_error *read_tensor(Call *call, size_t index, TensorProto *sent) {
+static Status read_tensor(Call *call, size_t index, TensorProto *sent) {
     const onnxd_port *port = &call->signature->inputs[index];
     onnxd_dtype dtype = port->type.dtype;
     onnxd_value **tensor = &call->inputs.items[index];
     if (!tensorflow_type(port->type)->field)
         return not_carried(port->type);
     if (!sent || sent->dtype != element_type(dtype)->number)
-        return invalid("the model takes %s, not %s", element_type(dtype)->name,
-                       tensorflow_type_name(sent ? sent->dtype : 0));
+        return invalid_input("the model takes %s, not %s", element_type(dtype)->name,
+                             tensorflow_type_name(sent ? sent->dtype : 0));
     if (dtype == ONNXD_STRING && sent->tensor_content.len)
-        return invalid("strings go in string_val, not in tensor_content");
+        return invalid_input("strings go in string_val, not in tensor_content");
     if (*tensor)
-        return invalid("it is sent twice");
+        return invalid_input("it is sent twice");
     TRY(new_tensor(call, sent, dtype, tensor));
     if (sent->tensor_content.len)
         onnxd_raw_read(*tensor, sent->tensor_content.data);
@@ -112,7 +111,7 @@ static onnxd_error *read_tensor(Call *call, size_t index, TensorProto *sent) {
     return onnxd_tensor_seal(call->budget, *tensor);
 }
 
-static onnxd_error *decode(Call *call) {
+static Status decode(Call *call) {
     const Tensorflow__Serving__PredictRequest *request = rpc_of(call)->message;
     for (size_t i = 0, index; i < request->n_inputs; i++) {
         const Tensorflow__Serving__NamedTensor *input = request->inputs[i];
@@ -159,7 +158,7 @@ Tensorflow__Serving__Spec *tensorflow_served_spec(Rpc *rpc) {
     return spec;
 }
 
-static onnxd_error *write_tensor(Workspace *space, const onnxd_value *tensor, TensorProto **written) {
+static Status write_tensor(Workspace *space, const onnxd_value *tensor, TensorProto **written) {
     onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
     if (!element_type(dtype)->field)
         return not_carried((onnxd_type){dtype});
@@ -173,7 +172,7 @@ static onnxd_error *write_tensor(Workspace *space, const onnxd_value *tensor, Te
     return NULL;
 }
 
-static onnxd_error *encode(Call *call) {
+static Status encode(Call *call) {
     TRY(call_outputs_as_tensors(call));
     Rpc *rpc = rpc_of(call);
     Workspace *space = &rpc->space;

@@ -91,7 +91,7 @@ typedef struct {
     Patience patience;
 } Tick;
 
-onnxd_error *loop_start(Loop *loop, Grpc *grpc);
+Status loop_start(Loop *loop, Grpc *grpc);
 void loop_wake(Loop *loop);
 /* After `stopping` is set; the first loop before the others. */
 void loop_join(Loop *loop);
@@ -110,7 +110,7 @@ void connection_free(Connection *connection);
 
 /* stream.c reads requests. */
 Stream *stream_open(Connection *connection, int32_t id);
-void stream_header(Stream *stream, onnxd_string name, onnxd_string value);
+void stream_header(Stream *stream, String name, String value);
 void stream_headers_ended(Stream *stream);
 void stream_data(Stream *stream, const uint8_t *data, size_t size);
 void stream_requests_ended(Stream *stream);

@@ -5,11 +5,11 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 
-static bool same_text(onnxd_string a, onnxd_string b) {
+static bool same_text(String a, String b) {
     return a.size == b.size && strncasecmp(a.data, b.data, a.size) == 0;
 }
 
-static onnxd_string without_suffix(onnxd_string text, const char *suffix) {
+static String without_suffix(String text, const char *suffix) {
     size_t size = strlen(suffix);
     if (text.size > size && strncasecmp(text.data + text.size - size, suffix, size) == 0)
         text.size -= size;
@@ -17,14 +17,14 @@ static onnxd_string without_suffix(onnxd_string text, const char *suffix) {
 }
 
 /* "name:80" and "[::1]:80" without the port, the brackets or a final dot. */
-static onnxd_string name_of(const char *host) {
+static String name_of(const char *host) {
     if (*host == '[')
-        return (onnxd_string){host + 1, strcspn(host + 1, "]")};
-    return without_suffix((onnxd_string){host, strcspn(host, ": \t")}, ".");
+        return (String){host + 1, strcspn(host + 1, "]")};
+    return without_suffix((String){host, strcspn(host, ": \t")}, ".");
 }
 
 /* Linux takes the wildcard addresses to mean loopback too. */
-static bool is_local(onnxd_string name) {
+static bool is_local(String name) {
     if (same_text(name, string_of("localhost")) || without_suffix(name, ".localhost").size < name.size)
         return true;
     char text[INET6_ADDRSTRLEN + 1];
@@ -37,7 +37,7 @@ static bool is_local(onnxd_string name) {
 }
 
 static bool is_allowed_host(const Settings *settings, const char *host) {
-    onnxd_string name = name_of(host);
+    String name = name_of(host);
     for (size_t i = 0; i < settings->allowed_hosts.count; i++) {
         const char *allowed = settings->allowed_hosts.items[i];
         if (strcmp(allowed, "*") == 0 || same_text(name, name_of(allowed)))

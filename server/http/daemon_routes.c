@@ -2,23 +2,23 @@
 #include "server/console/console.h"
 #include "server/monitor/prometheus.h"
 
-static Status answer_text(Exchange *exchange, Status status, const char *json) {
+static StatusCode answer_text(Exchange *exchange, StatusCode status, const char *json) {
     buffer_text(&exchange->request.call.reply, json);
     return status;
 }
 
-Status answer_root(Exchange *exchange) {
+StatusCode answer_root(Exchange *exchange) {
     if (console_is_wanted(exchange))
         return answer_console(exchange);
     return answer_text(exchange, STATUS_OK,
                        "{\"status\":\"alive\",\"name\":\"onnxd\",\"version\":\"" ONNXD_VERSION "\"}\n");
 }
 
-Status answer_live(Exchange *exchange) {
+StatusCode answer_live(Exchange *exchange) {
     return answer_text(exchange, STATUS_OK, "{\"live\":true}\n");
 }
 
-static Status answer_readiness(Exchange *exchange, bool ready) {
+static StatusCode answer_readiness(Exchange *exchange, bool ready) {
     if (ready)
         return answer_text(exchange, STATUS_OK, "{\"ready\":true}\n");
     const Service *service = exchange->service;
@@ -29,18 +29,18 @@ static Status answer_readiness(Exchange *exchange, bool ready) {
     return STATUS_UNAVAILABLE;
 }
 
-Status answer_ready(Exchange *exchange) {
+StatusCode answer_ready(Exchange *exchange) {
     return answer_readiness(exchange, service_is_ready(exchange->service));
 }
 
 /* The platforms that ask this deploy one model, so they need it also under --model-control. */
-Status answer_ping(Exchange *exchange) {
+StatusCode answer_ping(Exchange *exchange) {
     Service *service = exchange->service;
     return answer_readiness(exchange,
                             service_is_ready(service) && repository_can_answer(service->repository));
 }
 
-Status answer_metrics(Exchange *exchange) {
+StatusCode answer_metrics(Exchange *exchange) {
     exchange->request.call.reply_type = "text/plain; version=0.0.4; charset=utf-8";
     prometheus_write(exchange->service, &exchange->request.call.reply);
     return STATUS_OK;

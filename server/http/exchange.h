@@ -64,7 +64,7 @@ typedef struct Route {
     Access access;
     Need need;
     const Codec *codec; /* for a prediction; otherwise `answer` writes the reply and returns its status */
-    Status (*answer)(Exchange *exchange);
+    StatusCode (*answer)(Exchange *exchange);
     bool reads_body;                     /* without a codec: a short one is kept in request.call.body */
     bool (*prepare)(Exchange *exchange); /* or NULL; called with the body, before the need is met */
 } Route;
@@ -91,20 +91,20 @@ bool route_find(Exchange *exchange);
 const char *cors_allowed_origin(const Exchange *exchange);
 
 /* Queues the reply or the failure, and closes the request. */
-enum MHD_Result reply_send(Exchange *exchange, Status status);
+enum MHD_Result reply_send(Exchange *exchange, StatusCode status);
 /* Makes `json`, which it consumes, the reply. */
-Status reply_json(Exchange *exchange, Status status, cJSON *json);
+StatusCode reply_json(Exchange *exchange, StatusCode status, cJSON *json);
 /* Returns `item`, which it consumes, or NULL without memory. */
 cJSON *reply_append(cJSON *array, cJSON *item);
 
-Status answer_root(Exchange *exchange);
-Status answer_live(Exchange *exchange);
-Status answer_ready(Exchange *exchange);
-Status answer_ping(Exchange *exchange);
-Status answer_metrics(Exchange *exchange);
-Status answer_model_list(Exchange *exchange);
-Status answer_model_status(Exchange *exchange);
-Status answer_model_metadata(Exchange *exchange);
+StatusCode answer_root(Exchange *exchange);
+StatusCode answer_live(Exchange *exchange);
+StatusCode answer_ready(Exchange *exchange);
+StatusCode answer_ping(Exchange *exchange);
+StatusCode answer_metrics(Exchange *exchange);
+StatusCode answer_model_list(Exchange *exchange);
+StatusCode answer_model_status(Exchange *exchange);
+StatusCode answer_model_metadata(Exchange *exchange);
 
 /* libmicrohttpd's callbacks. */
 enum MHD_Result exchange_handle(void *http, struct MHD_Connection *connection, const char *url,

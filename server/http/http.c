@@ -65,10 +65,10 @@ static int refuse_handshake(gnutls_session_t session, const gnutls_datum_t *auth
     return -1;
 }
 
-static onnxd_error *start_daemon(Http *http, size_t io_threads, size_t connections) {
+static Status start_daemon(Http *http, size_t io_threads, size_t connections) {
     bool tls = http->service->settings->tls_cert;
     if (tls && MHD_is_feature_supported(MHD_FEATURE_TLS) == MHD_NO)
-        return invalid("this build of libmicrohttpd has no TLS");
+        return invalid_input("this build of libmicrohttpd has no TLS");
     struct MHD_OptionItem options[8] = {
         {MHD_OPTION_LISTEN_SOCKET, http->listener},
         {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)connections},
@@ -91,7 +91,7 @@ static onnxd_error *start_daemon(Http *http, size_t io_threads, size_t connectio
     return http->daemon ? NULL : onnxd_error_new(ONNXD_IO, "cannot start the HTTP server");
 }
 
-onnxd_error *http_start(Service *service, Http **http) {
+Status http_start(Service *service, Http **http) {
     const Settings *settings = service->settings;
     Http *self = *http = calloc(1, sizeof *self);
     if (!self)

@@ -7,7 +7,7 @@
 typedef struct Http Http;
 
 /* Call http_free afterwards, also when it fails. */
-onnxd_error *http_start(Service *service, Http **http);
+Status http_start(Service *service, Http **http);
 /* "http://127.0.0.1:8501". */
 const char *http_address(const Http *http);
 /* Refuses new connections. */

@@ -5,12 +5,12 @@
 
 #include <stdio.h>
 
-static onnxd_error *invocations_decode(Call *call) {
+static Status invocations_decode(Call *call) {
     bool is_oip = infer_is_framed(call) || oip_rest_recognizes(call);
     return is_oip ? infer_codec.decode(call) : predict_codec.decode(call);
 }
 
-static onnxd_error *invocations_encode(Call *call) {
+static Status invocations_encode(Call *call) {
     return oip_notes(call) ? infer_codec.encode(call) : predict_codec.encode(call);
 }
 

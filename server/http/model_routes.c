@@ -11,7 +11,7 @@ static void add_name(const Model *model, void *names) {
     reply_append(names, cJSON_CreateString(model->name));
 }
 
-Status answer_model_list(Exchange *exchange) {
+StatusCode answer_model_list(Exchange *exchange) {
     cJSON *root = cJSON_CreateObject();
     repository_visit(exchange->service->repository, NULL, add_name, cJSON_AddArrayToObject(root, "models"));
     return reply_json(exchange, STATUS_OK, root);
@@ -57,7 +57,7 @@ static void add_model_status(const Model *model, void *user) {
         cJSON_AddStringToObject(visit->root, "settings_error", model->settings_problem);
 }
 
-Status answer_model_status(Exchange *exchange) {
+StatusCode answer_model_status(Exchange *exchange) {
     StatusVisit visit = {exchange, cJSON_CreateObject()};
     if (!repository_visit(exchange->service->repository, exchange->spec.name, add_model_status, &visit))
         fail_unknown_model(&exchange->request.failure, exchange->spec.name);
@@ -89,7 +89,7 @@ static void add_ports(cJSON *object, const onnxd_port *ports, size_t count) {
         add_port(object, &ports[i]);
 }
 
-Status answer_model_metadata(Exchange *exchange) {
+StatusCode answer_model_metadata(Exchange *exchange) {
     const Target *target = &exchange->request.target;
     const onnxd_signature *signature = onnxd_model_signature(target->instance->model);
     cJSON *root = cJSON_CreateObject(), *spec = cJSON_AddObjectToObject(root, "model_spec"), *entry = root;

@@ -17,16 +17,16 @@ void infer_add_headers(const Exchange *exchange, struct MHD_Response *response);
 /* For a route that names no model: picks the only one that there is. */
 bool invocations_choose_model(Exchange *exchange);
 
-Status answer_oip_server(Exchange *exchange);
-Status answer_oip_ready(Exchange *exchange);
-Status answer_oip_metadata(Exchange *exchange);
-Status answer_oip_config(Exchange *exchange);
-Status answer_oip_statistics(Exchange *exchange);
-Status answer_oip_index(Exchange *exchange);
+StatusCode answer_oip_server(Exchange *exchange);
+StatusCode answer_oip_ready(Exchange *exchange);
+StatusCode answer_oip_metadata(Exchange *exchange);
+StatusCode answer_oip_config(Exchange *exchange);
+StatusCode answer_oip_statistics(Exchange *exchange);
+StatusCode answer_oip_index(Exchange *exchange);
 
 bool prepare_oip_load(Exchange *exchange);
 bool prepare_oip_unload(Exchange *exchange);
-Status answer_oip_load(Exchange *exchange);
-Status answer_oip_unload(Exchange *exchange);
+StatusCode answer_oip_load(Exchange *exchange);
+StatusCode answer_oip_unload(Exchange *exchange);
 
 #endif

@@ -23,14 +23,14 @@ static const char *size_in_type(const Headers *headers) {
     return parameter ? parameter + strlen(SAGEMAKER_SIZE) : NULL;
 }
 
-static onnxd_error *infer_decode(Call *call) {
+static Status infer_decode(Call *call) {
     const Headers *headers = &exchange_of(call)->headers;
     const char *text = headers->json_size ?: size_in_type(headers);
     if (!text)
         return oip_rest_decode(call, OIP_ONLY_JSON);
-    int64_t size = digits_read((onnxd_string){text, strcspn(text, "; \t")});
+    int64_t size = digits_read((String){text, strcspn(text, "; \t")});
     if (size < 0)
-        return invalid("%s must be a number of bytes, not '%.40s'", json_size_header, text);
+        return invalid_input("%s must be a number of bytes, not '%.40s'", json_size_header, text);
     return oip_rest_decode(call, size);
 }
 
@@ -62,7 +62,7 @@ static void note_framing(Exchange *exchange, int64_t json_size) {
     }
 }
 
-static onnxd_error *infer_encode(Call *call) {
+static Status infer_encode(Call *call) {
     Exchange *exchange = exchange_of(call);
     int64_t json_size;
     TRY(oip_rest_encode(call, exchange->spec.name, exchange->request.target.version->number, &json_size));

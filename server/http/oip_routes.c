@@ -17,7 +17,7 @@ static void add_sizes(cJSON *object, const char *key, const int64_t *dims, int r
         reply_append(sizes, cJSON_CreateRaw(digits_of(dims[axis]).text));
 }
 
-Status answer_oip_server(Exchange *exchange) {
+StatusCode answer_oip_server(Exchange *exchange) {
     cJSON *root = cJSON_CreateObject();
     cJSON_AddStringToObject(root, "name", OIP_SERVER_NAME);
     cJSON_AddStringToObject(root, "version", ONNXD_VERSION);
@@ -27,7 +27,7 @@ Status answer_oip_server(Exchange *exchange) {
     return reply_json(exchange, STATUS_OK, root);
 }
 
-Status answer_oip_ready(Exchange *exchange) {
+StatusCode answer_oip_ready(Exchange *exchange) {
     bool ready = oip_model_is_ready(exchange->service, &exchange->spec, &exchange->request.failure);
     cJSON *root = cJSON_CreateObject();
     cJSON_AddStringToObject(root, "name", exchange->spec.name);
@@ -58,7 +58,7 @@ static void add_versions(Exchange *exchange, cJSON *list) {
     buffer_free(&numbers);
 }
 
-Status answer_oip_metadata(Exchange *exchange) {
+StatusCode answer_oip_metadata(Exchange *exchange) {
     const onnxd_signature *signature = onnxd_model_signature(exchange->request.target.instance->model);
     cJSON *root = cJSON_CreateObject();
     cJSON_AddStringToObject(root, "name", exchange->spec.name);
@@ -100,7 +100,7 @@ static void add_config_ports(cJSON *root, const onnxd_signature *signature, bool
             cJSON_AddStringToObject(add_config_port(outputs, &port, batched), "label_filename", "");
 }
 
-Status answer_oip_config(Exchange *exchange) {
+StatusCode answer_oip_config(Exchange *exchange) {
     const Target *target = &exchange->request.target;
     int64_t max_batch_size = oip_max_batch_size(exchange->service, target);
     cJSON *root = cJSON_CreateObject();
@@ -134,7 +134,7 @@ static void add_statistics(const OipStatistics *statistics, void *list) {
     cJSON_AddArrayToObject(entry, "memory_usage");
 }
 
-Status answer_oip_statistics(Exchange *exchange) {
+StatusCode answer_oip_statistics(Exchange *exchange) {
     cJSON *root = cJSON_CreateObject();
     oip_statistics(exchange->service, &exchange->spec, add_statistics,
                    cJSON_AddArrayToObject(root, "model_stats"), &exchange->request.failure);
@@ -150,7 +150,7 @@ static void add_index_entry(const OipIndexEntry *entry, void *list) {
         cJSON_AddStringToObject(object, "reason", entry->reason);
 }
 
-Status answer_oip_index(Exchange *exchange) {
+StatusCode answer_oip_index(Exchange *exchange) {
     Request *request = &exchange->request;
     bool only_ready = false;
     cJSON *list = cJSON_CreateArray();
@@ -170,7 +170,7 @@ static bool prepare_control(Exchange *exchange, OipAction action) {
            oip_control_begin(exchange->service, action, exchange->spec.name, &request->failure);
 }
 
-static Status answer_control(Exchange *exchange, OipAction action) {
+static StatusCode answer_control(Exchange *exchange, OipAction action) {
     oip_control_end(exchange->service, action, exchange->spec.name, &exchange->request.failure);
     return reply_json(exchange, STATUS_OK, cJSON_CreateObject());
 }
@@ -183,10 +183,10 @@ bool prepare_oip_unload(Exchange *exchange) {
     return prepare_control(exchange, OIP_UNLOAD);
 }
 
-Status answer_oip_load(Exchange *exchange) {
+StatusCode answer_oip_load(Exchange *exchange) {
     return answer_control(exchange, OIP_LOAD);
 }
 
-Status answer_oip_unload(Exchange *exchange) {
+StatusCode answer_oip_unload(Exchange *exchange) {
     return answer_control(exchange, OIP_UNLOAD);
 }

@@ -1,12 +1,12 @@
 /* The reply's body and headers, and the request's line in the log. */
 #include "config/json_memory.h"
-#include "server/base/json/text.h"
+#include "engine/json/text.h"
 #include "server/codec/predict.h"
 #include "server/console/console.h"
 #include "server/http/oip.h"
 #include "server/monitor/request_log.h"
 
-Status reply_json(Exchange *exchange, Status status, cJSON *json) {
+StatusCode reply_json(Exchange *exchange, StatusCode status, cJSON *json) {
     char *text = json_print_whole(json);
     if (text) {
         write_as_utf8(&exchange->request.call.reply, string_of(text));
@@ -32,7 +32,7 @@ static bool is_tfs(const Call *call) {
 
 /* ONNX Runtime Server's clients look for two other keys. */
 static void write_failure(Request *request) {
-    onnxd_string message = string_of(onnxd_error_message(request->failure.error));
+    String message = string_of(onnxd_error_message(request->failure.error));
     Buffer *out = &request->call.reply;
     buffer_free(out);
     out->budget = NULL; /* the request's own may be what ran out */
@@ -46,7 +46,7 @@ static void write_failure(Request *request) {
     buffer_text(out, "}\n");
 }
 
-static void add_cors_headers(const Exchange *exchange, struct MHD_Response *response, Status status) {
+static void add_cors_headers(const Exchange *exchange, struct MHD_Response *response, StatusCode status) {
     const char *origin = cors_allowed_origin(exchange);
     MHD_add_response_header(response, "Vary", "Origin");
     if (!origin)
@@ -63,7 +63,7 @@ static void add_cors_headers(const Exchange *exchange, struct MHD_Response *resp
     MHD_add_response_header(response, "Access-Control-Max-Age", "3600");
 }
 
-static void add_headers(const Exchange *exchange, struct MHD_Response *response, Status status) {
+static void add_headers(const Exchange *exchange, struct MHD_Response *response, StatusCode status) {
     const Call *call = &exchange->request.call;
     if (status != STATUS_NO_CONTENT)
         MHD_add_response_header(response, "Content-Type", call->reply_type ?: "application/json");
@@ -100,7 +100,7 @@ static struct MHD_Response *hand_over(Buffer *reply) {
     return response;
 }
 
-enum MHD_Result reply_send(Exchange *exchange, Status status) {
+enum MHD_Result reply_send(Exchange *exchange, StatusCode status) {
     Request *request = &exchange->request;
     Buffer *reply = &request->call.reply;
     if (!succeeds(&request->failure, buffer_check(reply)) || request->failure.error) {

@@ -6,7 +6,7 @@
 
 #include <ctype.h>
 
-static Status answer_preflight(Exchange *exchange) {
+static StatusCode answer_preflight(Exchange *exchange) {
     (void)exchange;
     return STATUS_NO_CONTENT;
 }
@@ -84,7 +84,7 @@ static bool read_spec(char *text, char *end, ModelSpec *spec) {
     char *value = version ?: label;
     if (slash && (!value || value >= end || memchr(value, '/', end - value)))
         return false;
-    int64_t number = version ? digits_read((onnxd_string){version, end - version}) : ANY_VERSION;
+    int64_t number = version ? digits_read((String){version, end - version}) : ANY_VERSION;
     if (version && number < 0)
         return false;
     *spec = (ModelSpec){text, number, label};

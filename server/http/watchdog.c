@@ -78,7 +78,7 @@ static void *watchdog_main(void *user) {
     return NULL;
 }
 
-onnxd_error *watchdog_new(Service *service, size_t connection_limit, Watchdog **watchdog) {
+Status watchdog_new(Service *service, size_t connection_limit, Watchdog **watchdog) {
     Watchdog *self = calloc(1, sizeof *self);
     if (!self)
         return out_of_memory();

@@ -23,7 +23,7 @@ typedef struct Watch {
 
 typedef struct Watchdog Watchdog;
 
-onnxd_error *watchdog_new(Service *service, size_t connection_limit, Watchdog **watchdog);
+Status watchdog_new(Service *service, size_t connection_limit, Watchdog **watchdog);
 void watchdog_free(Watchdog *watchdog);
 void watchdog_add(Watchdog *watchdog, Watch *watch, int socket);
 /* Before the socket is closed, or its number might by then be another's. */

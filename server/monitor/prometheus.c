@@ -1,6 +1,6 @@
 #include "server/monitor/prometheus.h"
+#include "engine/json/text.h"
 #include "server/base/files.h"
-#include "server/base/json/text.h"
 
 #include <time.h>
 #include <unistd.h>
@@ -87,7 +87,7 @@ typedef struct {
 static void write_label_value(Buffer *out, const char *text) {
     while (*text) {
         size_t plain = strcspn(text, "\"\\\n");
-        write_as_utf8(out, (onnxd_string){text, plain});
+        write_as_utf8(out, (String){text, plain});
         text += plain;
         if (*text)
             buffer_append(out, (char[]){'\\', *text == '\n' ? 'n' : *text}, 2);
@@ -125,7 +125,7 @@ static void write_single(Buffer *out, const char *name, const char *type, const 
 
 static double resident_bytes(void) {
     Buffer sizes = {0};
-    onnxd_error *error = file_read("/proc/self/statm", &sizes);
+    Status error = file_read("/proc/self/statm", &sizes);
     double pages = error ? 0 : strtod(sizes.data + strcspn(sizes.data, " "), NULL);
     onnxd_error_free(error);
     buffer_free(&sizes);

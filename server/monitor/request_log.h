@@ -8,7 +8,7 @@
 typedef struct {
     const char *id, *method, *path, *model;
     const int64_t *version;
-    Status status;
+    StatusCode status;
     const int *grpc_status;
     int64_t since;
     const char *error; /* from failure_for_log */

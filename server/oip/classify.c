@@ -45,29 +45,29 @@ static void rank_row(Ranking *ranking, const onnxd_value *scores, size_t row) {
     }
 }
 
-static onnxd_error *fill_result(Ranking *ranking, const onnxd_value *scores, onnxd_value *result) {
+static Status fill_result(Ranking *ranking, const onnxd_value *scores, onnxd_value *result) {
     onnxd_budget *budget = ranking->text.budget;
     TRY(onnxd_alloc(budget, ranking->columns * sizeof(Class), (void **)&ranking->classes));
     for (size_t row = 0; row < ranking->rows; row++) {
         rank_row(ranking, scores, row);
         TRY(buffer_check(&ranking->text));
     }
-    onnxd_string *strings = onnxd_tensor_data(result);
+    String *strings = onnxd_tensor_data(result);
     const char *text = ranking->text.data;
     for (size_t i = 0; i < ranking->rows * ranking->kept; text += strings[i++].size + 1)
         strings[i] = string_of(text);
     return onnxd_tensor_seal(budget, result);
 }
 
-onnxd_error *oip_classify(onnxd_budget *budget, const onnxd_value *scores, bool by_row, size_t classes,
-                          onnxd_value **result) {
+Status oip_classify(onnxd_budget *budget, const onnxd_value *scores, bool by_row, size_t classes,
+                    onnxd_value **result) {
     by_row &= onnxd_tensor_rank(scores) > 0;
     Ranking ranking = {.rows = by_row ? onnxd_tensor_dims(scores)[0] : 1, .text = {budget}};
     ranking.columns = onnxd_tensor_count(scores) / larger(ranking.rows, 1);
     ranking.kept = smaller(classes, ranking.columns);
     const int64_t dims[] = {(int64_t)ranking.rows, (int64_t)ranking.kept};
     TRY(onnxd_tensor_new(budget, ONNXD_STRING, 1 + by_row, dims + !by_row, result));
-    onnxd_error *error = ranking.kept ? fill_result(&ranking, scores, *result) : NULL;
+    Status error = ranking.kept ? fill_result(&ranking, scores, *result) : NULL;
     onnxd_free(ranking.classes);
     buffer_free(&ranking.text);
     return error;

@@ -27,12 +27,13 @@ void oip_index(Service *service, bool only_ready, OipIndexVisit *visit, void *us
     repository_visit(service->repository, NULL, list_model, &(Listing){only_ready, visit, user});
 }
 
-onnxd_error *oip_control_check_parameter(onnxd_string key) {
+Status oip_control_check_parameter(String key) {
     static const char file[] = "file:";
     if (!string_is(key, "config") && (key.size < strlen(file) || memcmp(key.data, file, strlen(file)) != 0))
         return NULL;
-    return invalid("the parameter '%.*s' is refused: put the model in the repository, and send only its name",
-                   QUOTED(key));
+    return invalid_input(
+        "the parameter '%.*s' is refused: put the model in the repository, and send only its name",
+        STRING_ARGS(key));
 }
 
 bool oip_control_begin(Service *service, OipAction action, const char *name, Failure *failure) {

@@ -22,7 +22,7 @@ void oip_index(Service *service, bool only_ready, OipIndexVisit *visit, void *us
 typedef enum { OIP_LOAD, OIP_UNLOAD } OipAction;
 
 /* Refuses a config or a file: a request can only name what the repository already holds. */
-onnxd_error *oip_control_check_parameter(onnxd_string key);
+Status oip_control_check_parameter(String key);
 /* Fails without --model-control. */
 bool oip_control_begin(Service *service, OipAction action, const char *name, Failure *failure);
 /* Whether the model is now as asked. */

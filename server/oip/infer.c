@@ -1,7 +1,7 @@
 #include "server/oip/infer.h"
 #include "server/oip/metadata.h"
 
-onnxd_error *oip_begin(Call *call, onnxd_string id) {
+Status oip_begin(Call *call, String id) {
     size_t size = sizeof(OipNotes) + call->signature->output_count * sizeof(OipOutput);
     TRY(onnxd_alloc(call->budget, size + id.size + 1, &call->notes));
     char *copy = (char *)call->notes + size;
@@ -10,67 +10,68 @@ onnxd_error *oip_begin(Call *call, onnxd_string id) {
     return NULL;
 }
 
-static onnxd_error *not_carried(const onnxd_port *port) {
-    return invalid("the Open Inference Protocol cannot carry a %s; use /v1/models/<name>:predict",
-                   onnxd_type_text(port->type).text);
+static Status not_carried(const onnxd_port *port) {
+    return invalid_input("the Open Inference Protocol cannot carry a %s; use /v1/models/<name>:predict",
+                         onnxd_type_text(port->type).text);
 }
 
-static onnxd_error *declare_shape(const Call *call, const int64_t *dims, size_t rank, OipInput *input) {
+static Status declare_shape(const Call *call, const int64_t *dims, size_t rank, OipInput *input) {
     TRY(call_check_rank(call, rank));
     input->rank = (int)rank;
     input->count = 1;
     for (size_t axis = 0; axis < rank; axis++) {
         if (dims[axis] < 0)
-            return invalid("its shape has the size %" PRId64 "; send the sizes that the data has",
-                           dims[axis]);
+            return invalid_input("its shape has the size %" PRId64 "; send the sizes that the data has",
+                                 dims[axis]);
         input->dims[axis] = dims[axis];
         if (__builtin_mul_overflow(input->count, dims[axis], &input->count) ||
-            input->count > SIZE_MAX / sizeof(onnxd_string))
-            return invalid("its shape has more elements than any request could hold");
+            input->count > SIZE_MAX / sizeof(String))
+            return invalid_input("its shape has more elements than any request could hold");
     }
     return NULL;
 }
 
-static onnxd_error *declare_type(const onnxd_port *port, onnxd_string datatype, OipInput *input) {
+static Status declare_type(const onnxd_port *port, String datatype, OipInput *input) {
     OipPort shown;
     if (!oip_input_port(port, &shown))
         return not_carried(port);
     input->dtype = port->type.dtype;
-    return string_is(datatype, shown.datatype->name) ? NULL
-                                                     : invalid("the model takes the datatype %s, not '%.*s'",
-                                                               shown.datatype->name, QUOTED(datatype));
+    return string_is(datatype, shown.datatype->name)
+               ? NULL
+               : invalid_input("the model takes the datatype %s, not '%.*s'", shown.datatype->name,
+                               STRING_ARGS(datatype));
 }
 
-onnxd_error *oip_declare_input(const Call *call, onnxd_string name, onnxd_string datatype,
-                               const int64_t *dims, size_t rank, OipInput *input) {
+Status oip_declare_input(const Call *call, String name, String datatype, const int64_t *dims, size_t rank,
+                         OipInput *input) {
     TRY(call_find_input(call, name, &input->index));
     const onnxd_port *port = &call->signature->inputs[input->index];
     if (call->inputs.items[input->index])
-        return invalid("input '%s' is sent twice", port->name);
-    onnxd_error *error = declare_type(port, datatype, input) ?: declare_shape(call, dims, rank, input);
+        return invalid_input("input '%s' is sent twice", port->name);
+    Status error = declare_type(port, datatype, input) ?: declare_shape(call, dims, rank, input);
     return onnxd_error_wrap(error, "input '%s'", port->name);
 }
 
-onnxd_error *oip_request_output(Call *call, onnxd_string name, int64_t classes, bool binary) {
+Status oip_request_output(Call *call, String name, int64_t classes, bool binary) {
     const onnxd_signature *signature = call->signature;
     size_t index = port_find(signature->outputs, signature->output_count, name);
     if (index < signature->output_count && call->wanted && call->wanted[index])
-        return invalid("output '%.*s' is asked for twice", QUOTED(name));
+        return invalid_input("output '%.*s' is asked for twice", STRING_ARGS(name));
     TRY(call_want_output(call, name));
     const onnxd_port *port = &signature->outputs[index];
     OipPort shown;
     if (!oip_output_port(port, &shown))
         return onnxd_error_wrap(not_carried(port), "output '%s'", port->name);
     if (classes < 0)
-        return invalid("output '%s': classification is %" PRId64 ", not a count", port->name, classes);
+        return invalid_input("output '%s': classification is %" PRId64 ", not a count", port->name, classes);
     if (classes && port->type.dtype == ONNXD_STRING)
-        return invalid("output '%s': classification needs numbers, not BYTES", port->name);
+        return invalid_input("output '%s': classification needs numbers, not BYTES", port->name);
     OipNotes *notes = oip_notes(call);
     notes->outputs[notes->output_count++] = (OipOutput){index, classes, binary};
     return NULL;
 }
 
-static onnxd_error *request_all(Call *call, bool binary) {
+static Status request_all(Call *call, bool binary) {
     const onnxd_signature *signature = call->signature;
     OipNotes *notes = oip_notes(call);
     OipPort shown;
@@ -84,7 +85,7 @@ static onnxd_error *request_all(Call *call, bool binary) {
     return notes->output_count ? NULL : onnxd_error_wrap(not_carried(signature->outputs), "the output");
 }
 
-onnxd_error *oip_end_outputs(Call *call, bool binary) {
+Status oip_end_outputs(Call *call, bool binary) {
     if (!oip_notes(call)->output_count)
         return request_all(call, binary);
     if (oip_notes(call)->output_count == call->signature->output_count) { /* so that it can join any batch */
@@ -94,22 +95,22 @@ onnxd_error *oip_end_outputs(Call *call, bool binary) {
     return NULL;
 }
 
-onnxd_error *oip_check_parameter(onnxd_string key) {
+Status oip_check_parameter(String key) {
     return string_is(key, "shared_memory_region")
-               ? invalid("shared memory is not supported; send the tensors in the request")
+               ? invalid_input("shared memory is not supported; send the tensors in the request")
                : NULL;
 }
 
-static onnxd_error *replace_by_classes(Call *call, const OipOutput *output) {
+static Status replace_by_classes(Call *call, const OipOutput *output) {
     onnxd_value *scores = call->outputs.items[output->index];
     call->outputs.items[output->index] = NULL;
-    onnxd_error *error = oip_classify(call->budget, scores, oip_has_batch_axis(call->signature),
-                                      output->classes, &call->outputs.items[output->index]);
+    Status error = oip_classify(call->budget, scores, oip_has_batch_axis(call->signature), output->classes,
+                                &call->outputs.items[output->index]);
     onnxd_value_release(scores);
     return error;
 }
 
-onnxd_error *oip_prepare_outputs(Call *call) {
+Status oip_prepare_outputs(Call *call) {
     OipNotes *notes = oip_notes(call);
     size_t kept = 0;
     TRY(call_outputs_as_tensors(call));
@@ -120,7 +121,7 @@ onnxd_error *oip_prepare_outputs(Call *call) {
         if (!tensor) /* an absent optional */
             continue;
         if (onnxd_tensor_dtype(tensor) != port->type.dtype)
-            return invalid("output '%s' is not of the type that the model declares", port->name);
+            return invalid_input("output '%s' is not of the type that the model declares", port->name);
         if (output.classes)
             TRY(replace_by_classes(call, &output));
         notes->outputs[kept++] = output;

@@ -16,7 +16,7 @@ typedef struct {
 
 /* What the reply needs of the request, whose body is gone by then. */
 typedef struct {
-    onnxd_string id;
+    String id;
     size_t output_count;
     OipOutput outputs[]; /* in the order asked for */
 } OipNotes;
@@ -26,22 +26,22 @@ static inline OipNotes *oip_notes(const Call *call) {
 }
 
 /* Copies the id, which may be empty. */
-onnxd_error *oip_begin(Call *call, onnxd_string id);
+Status oip_begin(Call *call, String id);
 /* Its errors name the input. The tensor then goes in call->inputs.items[input->index]. */
-onnxd_error *oip_declare_input(const Call *call, onnxd_string name, onnxd_string datatype,
-                               const int64_t *dims, size_t rank, OipInput *input);
-onnxd_error *oip_request_output(Call *call, onnxd_string name, int64_t classes, bool binary);
+Status oip_declare_input(const Call *call, String name, String datatype, const int64_t *dims, size_t rank,
+                         OipInput *input);
+Status oip_request_output(Call *call, String name, int64_t classes, bool binary);
 /* If none was named, asks for all that the protocol can carry. */
-onnxd_error *oip_end_outputs(Call *call, bool binary);
+Status oip_end_outputs(Call *call, bool binary);
 /* Refuses a parameter, of the request or of a tensor, that asks for what onnxd lacks. Others are ignored. */
-onnxd_error *oip_check_parameter(onnxd_string key);
+Status oip_check_parameter(String key);
 
 /* Afterwards every output in the notes is a tensor in call->outputs, of a type that has an oip_datatype. */
-onnxd_error *oip_prepare_outputs(Call *call);
+Status oip_prepare_outputs(Call *call);
 
 /* Triton's classification: the largest elements as "<value>:<index>", of each row if `by_row`, else of the
  * whole tensor. The caller releases `*result`, also after a failure. */
-onnxd_error *oip_classify(onnxd_budget *budget, const onnxd_value *scores, bool by_row, size_t classes,
-                          onnxd_value **result);
+Status oip_classify(onnxd_budget *budget, const onnxd_value *scores, bool by_row, size_t classes,
+                    onnxd_value **result);
 
 #endif

@@ -7,14 +7,14 @@
 enum { OIP_ONLY_JSON = -1 };
 
 /* `json_size` is where the raw bytes begin, or OIP_ONLY_JSON. With 0 the body is a lone tensor. */
-onnxd_error *oip_rest_decode(Call *call, int64_t json_size);
+Status oip_rest_decode(Call *call, int64_t json_size);
 /* Gives `*json_size` in the same way. */
-onnxd_error *oip_rest_encode(Call *call, const char *model_name, int64_t version, int64_t *json_size);
+Status oip_rest_encode(Call *call, const char *model_name, int64_t version, int64_t *json_size);
 /* Whether a JSON body is this protocol's, where it could be one for :predict too. */
 bool oip_rest_recognizes(Call *call);
 
 /* The bodies of the repository's routes, which may be empty. */
-onnxd_error *oip_rest_read_index(Buffer *body, int max_nesting, bool *only_ready);
-onnxd_error *oip_rest_check_control(Buffer *body, int max_nesting);
+Status oip_rest_read_index(Buffer *body, int max_nesting, bool *only_ready);
+Status oip_rest_check_control(Buffer *body, int max_nesting);
 
 #endif

@@ -1,5 +1,5 @@
 /* The bodies of the repository's routes. */
-#include "server/base/json/scanner.h"
+#include "engine/json/scanner.h"
 #include "server/oip/control.h"
 #include "server/oip/rest.h"
 
@@ -8,37 +8,37 @@ typedef struct {
     bool only_ready;
 } Options;
 
-static onnxd_error *read_options(Buffer *body, int max_nesting, JsonMember *read, Options *options) {
+static Status read_options(Buffer *body, int max_nesting, JsonMember *read, Options *options) {
     TRY(buffer_terminate(body));
     options->json = json_scanner(body, max_nesting);
     json_peek(&options->json);
     return options->json.at == options->json.end ? NULL : json_document(&options->json, read, options);
 }
 
-static onnxd_error *read_index_member(void *user, onnxd_string key) {
+static Status read_index_member(void *user, String key) {
     Options *options = user;
     return string_is(key, "ready") ? json_bool(&options->json, &options->only_ready)
                                    : json_skip(&options->json);
 }
 
-onnxd_error *oip_rest_read_index(Buffer *body, int max_nesting, bool *only_ready) {
+Status oip_rest_read_index(Buffer *body, int max_nesting, bool *only_ready) {
     Options options = {0};
     TRY(read_options(body, max_nesting, read_index_member, &options));
     *only_ready = options.only_ready;
     return NULL;
 }
 
-static onnxd_error *check_control_parameter(void *json, onnxd_string key) {
+static Status check_control_parameter(void *json, String key) {
     return oip_control_check_parameter(key) ?: json_skip(json);
 }
 
-static onnxd_error *read_control_member(void *user, onnxd_string key) {
+static Status read_control_member(void *user, String key) {
     Scanner *json = &((Options *)user)->json;
     if (string_is(key, "parameters"))
         return json_each_field(json, check_control_parameter, json);
     return json_skip(json);
 }
 
-onnxd_error *oip_rest_check_control(Buffer *body, int max_nesting) {
+Status oip_rest_check_control(Buffer *body, int max_nesting) {
     return read_options(body, max_nesting, read_control_member, &(Options){0});
 }

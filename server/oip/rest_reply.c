@@ -1,4 +1,4 @@
-#include "server/base/json/text.h"
+#include "engine/json/text.h"
 #include "server/base/json/value_writer.h"
 #include "server/oip/rest.h"
 
@@ -33,7 +33,7 @@ static void write_raw_outputs(Call *call) {
             oip_raw_write(&call->reply, call->outputs.items[output->index]);
 }
 
-onnxd_error *oip_rest_encode(Call *call, const char *model_name, int64_t version, int64_t *json_size) {
+Status oip_rest_encode(Call *call, const char *model_name, int64_t version, int64_t *json_size) {
     TRY(oip_prepare_outputs(call));
     const OipNotes *notes = oip_notes(call);
     Buffer *out = &call->reply;

@@ -1,13 +1,13 @@
 /* Members may come in any order. What cannot be understood yet is skipped, and read later through a copy of
  * the scanner. */
-#include "server/base/json/number.h"
+#include "engine/json/number.h"
 #include "server/base/json/tensor_reader.h"
 #include "server/oip/metadata.h"
 #include "server/oip/rest.h"
 
 enum { ABSENT = -1 };
 
-static onnxd_error *read_count(Scanner *json, const char *what, int64_t *count) {
+static Status read_count(Scanner *json, const char *what, int64_t *count) {
     Integer number;
     bool quoted = json_peek(json) == '"';
     const char *end = integer_read(json->at + quoted, &number);
@@ -22,15 +22,15 @@ static onnxd_error *read_count(Scanner *json, const char *what, int64_t *count) 
 typedef struct {
     Call *call;
     Scanner json;
-    onnxd_string raw; /* what the inputs so far have left of the bytes after the JSON */
-    onnxd_string id;
+    String raw; /* what the inputs so far have left of the bytes after the JSON */
+    String id;
     bool has_inputs, binary_outputs;
     Scanner outputs; /* at that member, if `at` is set */
 } Body;
 
 typedef struct {
     Body *body;
-    onnxd_string name, datatype; /* `data` is NULL until they are read */
+    String name, datatype; /* `data` is NULL until they are read */
     int64_t dims[ONNXD_MAX_RANK + 1];
     size_t rank;
     bool has_shape, is_read;
@@ -38,28 +38,28 @@ typedef struct {
     Scanner data; /* at that member, if `at` is set */
 } Input;
 
-static onnxd_error *read_dim(void *user) {
+static Status read_dim(void *user) {
     Input *input = user;
     if (input->rank > ONNXD_MAX_RANK) /* enough to be refused */
         return json_skip(&input->body->json);
     return read_count(&input->body->json, "a size of 0 or more", &input->dims[input->rank++]);
 }
 
-static onnxd_error *read_input_parameter(void *user, onnxd_string key) {
+static Status read_input_parameter(void *user, String key) {
     Input *input = user;
     if (string_is(key, "binary_data_size"))
         return read_count(&input->body->json, "a number of bytes", &input->raw_size);
     return oip_check_parameter(key) ?: json_skip(&input->body->json);
 }
 
-static onnxd_error *read_json_data(Call *call, Scanner *json, const OipInput *declared) {
+static Status read_json_data(Call *call, Scanner *json, const OipInput *declared) {
     TensorReader reader;
     tensor_reader_init(&reader, call->budget, declared->dtype, call->limits->max_rank);
-    onnxd_error *error = tensor_reader_read(&reader, json, 0);
+    Status error = tensor_reader_read(&reader, json, 0);
     if (!error && tensor_reader_count(&reader) != declared->count)
-        error = invalid("the shape %s has %zu elements, but the data has %zu",
-                        shape_text(declared->rank, declared->dims).text, declared->count,
-                        tensor_reader_count(&reader));
+        error = invalid_input("the shape %s has %zu elements, but the data has %zu",
+                              shape_text(declared->rank, declared->dims).text, declared->count,
+                              tensor_reader_count(&reader));
     if (!error)
         error = tensor_reader_take(&reader, declared->dtype, declared->rank, declared->dims,
                                    &call->inputs.items[declared->index]);
@@ -67,25 +67,26 @@ static onnxd_error *read_json_data(Call *call, Scanner *json, const OipInput *de
     return error;
 }
 
-static onnxd_error *read_raw_data(Body *body, size_t size, const OipInput *declared) {
+static Status read_raw_data(Body *body, size_t size, const OipInput *declared) {
     if (size > body->raw.size)
-        return invalid("binary_data_size is %zu, but only %zu bytes are left after the JSON, whose length is "
-                       "given by Inference-Header-Content-Length",
-                       size, body->raw.size);
-    onnxd_string raw = {body->raw.data, size};
-    body->raw = (onnxd_string){raw.data + size, body->raw.size - size};
+        return invalid_input(
+            "binary_data_size is %zu, but only %zu bytes are left after the JSON, whose length is "
+            "given by Inference-Header-Content-Length",
+            size, body->raw.size);
+    String raw = {body->raw.data, size};
+    body->raw = (String){raw.data + size, body->raw.size - size};
     return oip_raw_read(body->call->budget, declared, raw, &body->call->inputs.items[declared->index]);
 }
 
 /* From `json`, or without it from the raw bytes. */
-static onnxd_error *read_tensor(Input *input, Scanner *json) {
+static Status read_tensor(Input *input, Scanner *json) {
     Call *call = input->body->call;
     OipInput declared;
     input->is_read = true;
     TRY(oip_declare_input(call, input->name, input->datatype, input->dims, input->rank, &declared));
-    onnxd_error *error =
+    Status error =
         json ? read_json_data(call, json, &declared) : read_raw_data(input->body, input->raw_size, &declared);
-    return onnxd_error_wrap(error, "input '%.*s'", QUOTED(input->name));
+    return onnxd_error_wrap(error, "input '%.*s'", STRING_ARGS(input->name));
 }
 
 static const char *missing_member(const Input *input) {
@@ -95,11 +96,11 @@ static const char *missing_member(const Input *input) {
                                    : NULL;
 }
 
-static onnxd_error *repeated(onnxd_string key) {
-    return invalid("\"%.*s\" appears twice in one object", QUOTED(key));
+static Status repeated(String key) {
+    return invalid_input("\"%.*s\" appears twice in one object", STRING_ARGS(key));
 }
 
-static onnxd_error *read_input_member(void *user, onnxd_string key) {
+static Status read_input_member(void *user, String key) {
     Input *input = user;
     Scanner *json = &input->body->json;
     if (string_is(key, "name"))
@@ -122,28 +123,28 @@ static onnxd_error *read_input_member(void *user, onnxd_string key) {
     return missing_member(input) ? json_skip(json) : read_tensor(input, json);
 }
 
-static onnxd_error *read_input(void *user) {
+static Status read_input(void *user) {
     Body *body = user;
     Input input = {body, .raw_size = ABSENT};
     json_peek(&body->json);
     size_t offset = json_offset(&body->json);
     TRY(json_each_field(&body->json, read_input_member, &input));
     if (missing_member(&input))
-        return invalid("the input at byte %zu has no \"%s\"", offset, missing_member(&input));
+        return invalid_input("the input at byte %zu has no \"%s\"", offset, missing_member(&input));
     if (!input.data.at == (input.raw_size == ABSENT))
-        return invalid("input '%.*s' needs either \"data\" or the parameter binary_data_size",
-                       QUOTED(input.name));
+        return invalid_input("input '%.*s' needs either \"data\" or the parameter binary_data_size",
+                             STRING_ARGS(input.name));
     return input.is_read ? NULL : read_tensor(&input, input.data.at ? &input.data : NULL);
 }
 
 typedef struct {
     Scanner *json;
-    onnxd_string name;
+    String name;
     int64_t classes;
     bool binary;
 } Output;
 
-static onnxd_error *read_output_parameter(void *user, onnxd_string key) {
+static Status read_output_parameter(void *user, String key) {
     Output *output = user;
     if (string_is(key, "binary_data"))
         return json_bool(output->json, &output->binary);
@@ -152,7 +153,7 @@ static onnxd_error *read_output_parameter(void *user, onnxd_string key) {
     return oip_check_parameter(key) ?: json_skip(output->json);
 }
 
-static onnxd_error *read_output_member(void *user, onnxd_string key) {
+static Status read_output_member(void *user, String key) {
     Output *output = user;
     if (string_is(key, "name"))
         return json_string(output->json, &output->name);
@@ -161,22 +162,22 @@ static onnxd_error *read_output_member(void *user, onnxd_string key) {
     return json_skip(output->json);
 }
 
-static onnxd_error *read_output(void *user) {
+static Status read_output(void *user) {
     Body *body = user;
     Output output = {&body->outputs, .binary = body->binary_outputs};
     TRY(json_each_field(output.json, read_output_member, &output));
     if (!output.name.data)
-        return invalid("an output has no \"name\"");
+        return invalid_input("an output has no \"name\"");
     return oip_request_output(body->call, output.name, output.classes, output.binary);
 }
 
-static onnxd_error *read_parameter(void *user, onnxd_string key) {
+static Status read_parameter(void *user, String key) {
     Body *body = user;
     return string_is(key, "binary_data_output") ? json_bool(&body->json, &body->binary_outputs)
                                                 : json_skip(&body->json);
 }
 
-static onnxd_error *read_member(void *user, onnxd_string key) {
+static Status read_member(void *user, String key) {
     Body *body = user;
     if (string_is(key, "id"))
         return json_string(&body->json, &body->id);
@@ -193,14 +194,14 @@ static onnxd_error *read_member(void *user, onnxd_string key) {
     return json_skip(&body->json);
 }
 
-static onnxd_error *decode_parts(Call *call, Buffer *json, onnxd_string raw) {
+static Status decode_parts(Call *call, Buffer *json, String raw) {
     Body body = {call, json_scanner(json, call->limits->max_nesting), raw};
     TRY(json_document(&body.json, read_member, &body));
     if (!body.has_inputs)
         return call_input_error(call,
                                 "the body needs \"inputs\": [{\"name\", \"shape\", \"datatype\", \"data\"}]");
     if (body.raw.size)
-        return invalid("%zu bytes after the JSON belong to no input's binary_data_size", body.raw.size);
+        return invalid_input("%zu bytes after the JSON belong to no input's binary_data_size", body.raw.size);
     TRY(oip_begin(call, body.id));
     if (body.outputs.at)
         TRY(json_each_item(&body.outputs, read_output, &body));
@@ -208,7 +209,7 @@ static onnxd_error *decode_parts(Call *call, Buffer *json, onnxd_string raw) {
 }
 
 /* The batch is one row, and the size of the body settles one more free size. */
-static onnxd_error *lone_shape(const Call *call, const OipPort *port, size_t count, int64_t *dims) {
+static Status lone_shape(const Call *call, const OipPort *port, size_t count, int64_t *dims) {
     int free_axis = ABSENT;
     for (int axis = 0; axis < port->rank; axis++) {
         dims[axis] =
@@ -225,12 +226,12 @@ static onnxd_error *lone_shape(const Call *call, const OipPort *port, size_t cou
     return NULL;
 }
 
-static onnxd_error *decode_lone_tensor(Call *call) {
+static Status decode_lone_tensor(Call *call) {
     OipPort port;
     if (call->signature->input_count != 1 || !oip_input_port(call->signature->inputs, &port))
         return call_input_error(call, "a body without JSON needs a model whose only input is a tensor");
     onnxd_dtype dtype = call->signature->inputs->type.dtype;
-    onnxd_string raw = {call->body.data, call->body.size};
+    String raw = {call->body.data, call->body.size};
     int64_t dims[ONNXD_MAX_RANK];
     OipInput declared;
     TRY(lone_shape(call, &port, dtype == ONNXD_STRING ? 1 : raw.size / dtype_size(dtype), dims));
@@ -244,24 +245,25 @@ static onnxd_error *decode_lone_tensor(Call *call) {
     if (declared.count != 1)
         return call_input_error(call, "a body without JSON is one BYTES element");
     TRY(onnxd_tensor_new(call->budget, dtype, declared.rank, declared.dims, tensor));
-    *(onnxd_string *)onnxd_tensor_data(*tensor) = raw;
+    *(String *)onnxd_tensor_data(*tensor) = raw;
     return onnxd_tensor_seal(call->budget, *tensor);
 }
 
-onnxd_error *oip_rest_decode(Call *call, int64_t json_size) {
+Status oip_rest_decode(Call *call, int64_t json_size) {
     Buffer *body = &call->body;
     if (json_size == OIP_ONLY_JSON || (size_t)json_size == body->size)
         return decode_parts(call, body, string_of(""));
     if (json_size == 0)
         return decode_lone_tensor(call);
     if ((size_t)json_size > body->size)
-        return invalid("Inference-Header-Content-Length is %" PRId64 ", but the body has only %zu bytes",
-                       json_size, body->size);
+        return invalid_input("Inference-Header-Content-Length is %" PRId64
+                             ", but the body has only %zu bytes",
+                             json_size, body->size);
     Buffer json = {call->budget}; /* the scanner needs zeros where the raw bytes lie */
     buffer_resize(&json, json_size + BUFFER_PADDING);
     buffer_append(&json, body->data, json_size);
-    onnxd_string raw = {body->data + json_size, body->size - json_size};
-    onnxd_error *error = buffer_terminate(&json) ?: decode_parts(call, &json, raw);
+    String raw = {body->data + json_size, body->size - json_size};
+    Status error = buffer_terminate(&json) ?: decode_parts(call, &json, raw);
     buffer_free(&json);
     return error;
 }

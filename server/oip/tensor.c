@@ -17,30 +17,30 @@ const OipDatatype *oip_datatype(onnxd_dtype dtype) {
 }
 
 /* The strings point into `raw`. */
-static onnxd_error *split_strings(onnxd_string raw, onnxd_string *strings, size_t count) {
+static Status split_strings(String raw, String *strings, size_t count) {
     for (size_t i = 0; i < count; i++) {
         ElementLength length;
         if (raw.size < sizeof length)
-            return invalid("the data ends after %zu of its %zu BYTES elements", i, count);
+            return invalid_input("the data ends after %zu of its %zu BYTES elements", i, count);
         memcpy(&length, raw.data, sizeof length);
         if (length > raw.size - sizeof length)
-            return invalid("BYTES element %zu claims %" PRIu32 " bytes, but only %zu are left", i, length,
-                           raw.size - sizeof length);
-        strings[i] = (onnxd_string){raw.data + sizeof length, length};
+            return invalid_input("BYTES element %zu claims %" PRIu32 " bytes, but only %zu are left", i,
+                                 length, raw.size - sizeof length);
+        strings[i] = (String){raw.data + sizeof length, length};
         raw.data += sizeof length + length;
         raw.size -= sizeof length + length;
     }
-    return raw.size ? invalid("%zu bytes follow the last of its %zu BYTES elements", raw.size, count) : NULL;
+    return raw.size ? invalid_input("%zu bytes follow the last of its %zu BYTES elements", raw.size, count)
+                    : NULL;
 }
 
-onnxd_error *oip_raw_read(onnxd_budget *budget, const OipInput *input, onnxd_string raw,
-                          onnxd_value **tensor) {
+Status oip_raw_read(onnxd_budget *budget, const OipInput *input, String raw, onnxd_value **tensor) {
     bool is_text = input->dtype == ONNXD_STRING;
     size_t needed = input->count * (is_text ? sizeof(ElementLength) : dtype_size(input->dtype));
     if (is_text ? raw.size < needed : raw.size != needed)
-        return invalid("%s of shape %s takes %s%zu bytes, not %zu", oip_datatype(input->dtype)->name,
-                       shape_text(input->rank, input->dims).text, is_text ? "at least " : "", needed,
-                       raw.size);
+        return invalid_input("%s of shape %s takes %s%zu bytes, not %zu", oip_datatype(input->dtype)->name,
+                             shape_text(input->rank, input->dims).text, is_text ? "at least " : "", needed,
+                             raw.size);
     TRY(onnxd_tensor_new(budget, input->dtype, input->rank, input->dims, tensor));
     if (is_text) {
         TRY(split_strings(raw, onnxd_tensor_data(*tensor), input->count));
@@ -55,7 +55,7 @@ size_t oip_raw_size(const onnxd_value *tensor) {
     size_t count = onnxd_tensor_count(tensor), size = count * sizeof(ElementLength);
     if (onnxd_tensor_dtype(tensor) != ONNXD_STRING)
         return count * dtype_size(onnxd_tensor_dtype(tensor));
-    const onnxd_string *strings = onnxd_tensor_data(tensor);
+    const String *strings = onnxd_tensor_data(tensor);
     for (size_t i = 0; i < count; i++)
         size += strings[i].size;
     return size;
@@ -66,7 +66,7 @@ void oip_raw_write(Buffer *out, const onnxd_value *tensor) {
         buffer_append(out, onnxd_tensor_data(tensor), oip_raw_size(tensor));
         return;
     }
-    const onnxd_string *strings = onnxd_tensor_data(tensor);
+    const String *strings = onnxd_tensor_data(tensor);
     for (size_t i = 0; i < onnxd_tensor_count(tensor) && !out->error; i++) {
         ElementLength length = (ElementLength)strings[i].size;
         buffer_append(out, &length, sizeof length);

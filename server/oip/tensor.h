@@ -25,8 +25,7 @@ typedef struct {
 
 /* Copies `raw`, which must hold exactly the declared elements and may be unaligned. The caller releases
  * `*tensor`, also after a failure. */
-onnxd_error *oip_raw_read(onnxd_budget *budget, const OipInput *input, onnxd_string raw,
-                          onnxd_value **tensor);
+Status oip_raw_read(onnxd_budget *budget, const OipInput *input, String raw, onnxd_value **tensor);
 size_t oip_raw_size(const onnxd_value *tensor);
 void oip_raw_write(Buffer *out, const onnxd_value *tensor);
 

@@ -207,9 +207,9 @@ static void log_notices(Repository *repository, Scan *scan) {
     scan->notices = old;
 }
 
-static onnxd_error *scan_once(Repository *repository, bool patient) {
+static Status scan_once(Repository *repository, bool patient) {
     Scan scan = {stated_file, repository};
-    onnxd_error *error = scan_disk(repository->settings, &scan);
+    Status error = scan_disk(repository->settings, &scan);
     repository->unreadable = error;
     repository->scan_is_stale = false;
     if (!error)
@@ -221,7 +221,7 @@ static onnxd_error *scan_once(Repository *repository, bool patient) {
     return error;
 }
 
-onnxd_error *catalog_scan(Repository *repository, bool patient) {
+Status catalog_scan(Repository *repository, bool patient) {
     catalog_forget_departed(repository, patient ? onnxd_now() - DEPARTED_KEPT_MS * NS_PER_MS : INT64_MAX);
     TRY(scan_once(repository, patient));
     return repository->scan_is_stale ? scan_once(repository, patient) : NULL;

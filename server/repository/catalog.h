@@ -43,7 +43,7 @@ struct Repository {
 size_t catalog_position(const Repository *repository, const char *name, bool *found);
 /* Scans the disk and records what is there. If that fails, nothing changes. A `patient` scan allows for
  * settings that are being written anew. */
-onnxd_error *catalog_scan(Repository *repository, bool patient);
+Status catalog_scan(Repository *repository, bool patient);
 /* Forgets the models that left before that time. */
 void catalog_forget_departed(Repository *repository, int64_t time);
 void catalog_remove_version(Repository *repository, Version *version);

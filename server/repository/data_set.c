@@ -25,7 +25,7 @@ static void decode_by_name(Side side, const Buffer *file, onnxd_decoded *decoded
         if (i && same_message(side.ports[i].type, side.ports[i - 1].type))
             continue;
         *decoded = (onnxd_decoded){0};
-        onnxd_error *error = onnxd_value_decode(NULL, side.ports[i].type, file->data, file->size, decoded);
+        Status error = onnxd_value_decode(NULL, side.ports[i].type, file->data, file->size, decoded);
         *port = error ? side.count : port_find(side.ports, side.count, decoded->name);
         if (*port < side.count && same_message(side.ports[*port].type, side.ports[i].type))
             return;
@@ -36,14 +36,14 @@ static void decode_by_name(Side side, const Buffer *file, onnxd_decoded *decoded
     *decoded = (onnxd_decoded){0};
 }
 
-static onnxd_error *place_file(Side side, const Buffer *file, size_t position, Values *values) {
+static Status place_file(Side side, const Buffer *file, size_t position, Values *values) {
     onnxd_decoded decoded;
     size_t port = side.count;
     decode_by_name(side, file, &decoded, &port);
     if (!decoded.value) {
         port = port_at_position(side, position);
         if (port == side.count)
-            return invalid("the model has no %s of its name or position", side.role);
+            return invalid_input("the model has no %s of its name or position", side.role);
         TRY(onnxd_value_decode(NULL, side.ports[port].type, file->data, file->size, &decoded));
     }
     /* A graph may list one output twice. */
@@ -56,13 +56,13 @@ static onnxd_error *place_file(Side side, const Buffer *file, size_t position, V
     }
     if (values->items[port]) {
         onnxd_value_release(decoded.value);
-        return invalid("an earlier file already gave %s '%s'", side.role, side.ports[port].name);
+        return invalid_input("an earlier file already gave %s '%s'", side.role, side.ports[port].name);
     }
     values->items[port] = decoded.value;
     return NULL;
 }
 
-static onnxd_error *read_side(const char *folder, Side side, Values *values) {
+static Status read_side(const char *folder, Side side, Values *values) {
     TRY(values_new(side.count, values));
     if (!is_folder(folder))
         return onnxd_error_new(ONNXD_IO, "%s is not a folder", folder);
@@ -71,7 +71,7 @@ static onnxd_error *read_side(const char *folder, Side side, Values *values) {
         if (!is_file(path.text))
             continue;
         Buffer file = {0};
-        onnxd_error *error = file_read(path.text, &file);
+        Status error = file_read(path.text, &file);
         if (!error)
             error = onnxd_error_wrap(place_file(side, &file, position, values), "%s", path.text);
         buffer_free(&file);
@@ -80,16 +80,15 @@ static onnxd_error *read_side(const char *folder, Side side, Values *values) {
     return NULL;
 }
 
-onnxd_error *data_set_read_inputs(const char *folder, const onnxd_signature *signature, Values *values) {
+Status data_set_read_inputs(const char *folder, const onnxd_signature *signature, Values *values) {
     return read_side(folder, (Side){signature->inputs, signature->input_count, "input"}, values);
 }
 
-onnxd_error *data_set_read_outputs(const char *folder, const onnxd_signature *signature, Values *values) {
+Status data_set_read_outputs(const char *folder, const onnxd_signature *signature, Values *values) {
     return read_side(folder, (Side){signature->outputs, signature->output_count, "output"}, values);
 }
 
-onnxd_error *data_set_write_outputs(const char *folder, const onnxd_signature *signature,
-                                    const Values *values) {
+Status data_set_write_outputs(const char *folder, const onnxd_signature *signature, const Values *values) {
     TRY(folder_make(folder));
     for (size_t i = 0; i < values->count; i++) {
         onnxd_encoding encoding = {signature->outputs[i].type, signature->outputs[i].name, true};
@@ -97,7 +96,7 @@ onnxd_error *data_set_write_outputs(const char *folder, const onnxd_signature *s
         char *room = buffer_reserve(&file, onnxd_value_encode(values->items[i], &encoding, NULL));
         if (room)
             file.size = onnxd_value_encode(values->items[i], &encoding, room);
-        onnxd_error *error = buffer_check(&file);
+        Status error = buffer_check(&file);
         if (!error)
             error = file_write(path_format("%s/output_%zu.pb", folder, i).text, &file);
         buffer_free(&file);

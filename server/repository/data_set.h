@@ -6,9 +6,8 @@
 
 /* A file goes to the port that its value names, else by position among the ports without a default.
  * The caller frees `values`, also after a failure. */
-onnxd_error *data_set_read_inputs(const char *folder, const onnxd_signature *signature, Values *values);
-onnxd_error *data_set_read_outputs(const char *folder, const onnxd_signature *signature, Values *values);
-onnxd_error *data_set_write_outputs(const char *folder, const onnxd_signature *signature,
-                                    const Values *values);
+Status data_set_read_inputs(const char *folder, const onnxd_signature *signature, Values *values);
+Status data_set_read_outputs(const char *folder, const onnxd_signature *signature, Values *values);
+Status data_set_write_outputs(const char *folder, const onnxd_signature *signature, const Values *values);
 
 #endif

@@ -23,11 +23,11 @@ uint64_t file_fingerprint(const char *path) {
 }
 
 /* Fingerprints are summed, so the order of files does not matter. */
-onnxd_error *watch_list_add(WatchList *list, const char *path) {
+Status watch_list_add(WatchList *list, const char *path) {
     if (!text_list_add(&list->paths, path, strlen(path)))
         return out_of_memory();
     list->fingerprint += file_fingerprint(path);
-    onnxd_error *error = file_check_finished(path, list->quiet_ns);
+    Status error = file_check_finished(path, list->quiet_ns);
     list->unfinished = error;
     return error;
 }
@@ -74,7 +74,7 @@ static size_t file_size(const char *path) {
 
 size_t source_size(const Source *source) {
     static const char *const endings[] = {".onnx.data", ".onnx_data", ".data", ".bin", ".weights"};
-    onnxd_string stem = path_stem(source->path);
+    String stem = path_stem(source->path);
     int length = (int)(stem.data + stem.size - source->path);
     size_t size = file_size(source->path);
     for (size_t i = 0; i < COUNT_OF(endings); i++) {

@@ -18,7 +18,7 @@ typedef struct {
 
 /* Call it before reading any file that a version depends on, also one that may not exist. An error must end
  * the load, which is tried again later. */
-onnxd_error *watch_list_add(WatchList *list, const char *path);
+Status watch_list_add(WatchList *list, const char *path);
 /* What `fingerprint` would be now. */
 uint64_t watch_list_survey(const WatchList *list);
 void watch_list_free(WatchList *list);

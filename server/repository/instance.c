@@ -29,8 +29,8 @@ void instance_release(Instance *instance) {
 }
 
 /* Changes what the instance is charged to `bytes`. */
-static onnxd_error *charge(Instance *instance, size_t bytes) {
-    onnxd_error *error = NULL;
+static Status charge(Instance *instance, size_t bytes) {
+    Status error = NULL;
     if (bytes > instance->charged)
         error = onnxd_budget_charge(instance->memory, bytes - instance->charged);
     else
@@ -59,11 +59,11 @@ static int64_t warm_up_time(const LoadOptions *options) {
 
 /* Made-up inputs may not suit the model, which by itself says nothing against it. They get no more than a
  * request would. */
-static onnxd_error *warm_up(Instance *instance, const LoadOptions *options) {
+static Status warm_up(Instance *instance, const LoadOptions *options) {
     onnxd_run_options how = {.deadline = onnxd_now() + warm_up_time(options)};
     Values inputs = {0};
     TRY(onnxd_budget_new(options->request_limit, options->memory, &how.budget));
-    onnxd_error *refusal = sample_that_runs(instance->model, &how, &inputs);
+    Status refusal = sample_that_runs(instance->model, &how, &inputs);
     instance->unproven = refusal;
     onnxd_error_free(refusal);
     values_free(&inputs);
@@ -71,28 +71,27 @@ static onnxd_error *warm_up(Instance *instance, const LoadOptions *options) {
     return NULL;
 }
 
-static onnxd_error *try_out(Instance *instance, const Source *source, const LoadOptions *options) {
+static Status try_out(Instance *instance, const Source *source, const LoadOptions *options) {
     SelfTest test = {instance->model, NULL, options->timeout, options->tolerance, options->stop};
     TRY(onnxd_budget_new(onnxd_system_memory() / 4, options->memory, &test.budget));
     size_t sets = 0;
-    onnxd_error *error = source->owns_folder ? self_test(&test, path_folder(source->path).text, &sets) : NULL;
+    Status error = source->owns_folder ? self_test(&test, path_folder(source->path).text, &sets) : NULL;
     onnxd_budget_release(test.budget);
     return error || sets ? error : warm_up(instance, options);
 }
 
 /* Runs the test's model on one sample of a signature that may be another model's, matching inputs by name. */
-static onnxd_error *run_sample(const SelfTest *test, const onnxd_signature *sampled, size_t index) {
+static Status run_sample(const SelfTest *test, const onnxd_signature *sampled, size_t index) {
     const onnxd_signature *own = onnxd_model_signature(test->model);
     Values sample = {0}, inputs = {0}, outputs = {0};
-    onnxd_error *error =
-        sample_at(index, sampled, test->budget, &sample) ?: values_new(own->input_count, &inputs);
+    Status error = sample_at(index, sampled, test->budget, &sample) ?: values_new(own->input_count, &inputs);
     for (size_t i = 0; !error && i < sample.count; i++) {
         size_t port = port_find(own->inputs, own->input_count, string_of(sampled->inputs[i].name));
         if (port < inputs.count && !inputs.items[port]) {
             inputs.items[port] = sample.items[i];
             sample.items[i] = NULL;
         } else if (sample.items[i]) {
-            error = invalid("it has other inputs");
+            error = invalid_input("it has other inputs");
         }
     }
     if (!error)
@@ -104,11 +103,11 @@ static onnxd_error *run_sample(const SelfTest *test, const onnxd_signature *samp
 }
 
 /* Returns the first failure, unless a sample is answered. A run that is out of time ends the search. */
-static onnxd_error *run_any_sample(const SelfTest *test, const onnxd_signature *sampled) {
-    onnxd_error *first = run_sample(test, sampled, 0);
+static Status run_any_sample(const SelfTest *test, const onnxd_signature *sampled) {
+    Status first = run_sample(test, sampled, 0);
     bool timed_out = first && onnxd_error_code(first) == ONNXD_DEADLINE;
     for (size_t i = 1; first && !timed_out && i < SAMPLE_COUNT; i++) {
-        onnxd_error *error = run_sample(test, sampled, i);
+        Status error = run_sample(test, sampled, i);
         if (!error) {
             onnxd_error_free(first);
             return NULL;
@@ -120,9 +119,9 @@ static onnxd_error *run_any_sample(const SelfTest *test, const onnxd_signature *
 }
 
 /* The instance gets all the time that a request would, since slow is not broken. */
-static onnxd_error *compare(SelfTest *test, const Instance *instance, const LoadOptions *options) {
+static Status compare(SelfTest *test, const Instance *instance, const LoadOptions *options) {
     const onnxd_signature *sampled = onnxd_model_signature(instance->model);
-    onnxd_error *error = run_any_sample(test, sampled);
+    Status error = run_any_sample(test, sampled);
     if (error) {
         onnxd_error_free(error);
         return NULL;
@@ -136,22 +135,21 @@ static onnxd_error *compare(SelfTest *test, const Instance *instance, const Load
     return NULL;
 }
 
-onnxd_error *instance_compare(const Instance *instance, const Instance *witness, const LoadOptions *options) {
+Status instance_compare(const Instance *instance, const Instance *witness, const LoadOptions *options) {
     SelfTest test = {witness->model, NULL, warm_up_time(options), 0, options->stop};
     TRY(onnxd_budget_new(options->request_limit, options->memory, &test.budget));
-    onnxd_error *error = compare(&test, instance, options);
+    Status error = compare(&test, instance, options);
     onnxd_budget_release(test.budget);
     return onnxd_error_wrap(error,
                             "it fails on warm-up inputs that its predecessor answers (if it needs real "
                             "ones, put a test_data_set_0 in its folder)");
 }
 
-static onnxd_error *watch_file(void *files, const char *path) {
+static Status watch_file(void *files, const char *path) {
     return watch_list_add(files, path);
 }
 
-static onnxd_error *load(const Source *source, const LoadOptions *options, WatchList *files,
-                         Instance *instance) {
+static Status load(const Source *source, const LoadOptions *options, WatchList *files, Instance *instance) {
     onnxd_graph *graph;
     TRY(watch_list_add(files, source->path));
     TRY(charge(instance, source_size(source)));
@@ -164,13 +162,13 @@ static onnxd_error *load(const Source *source, const LoadOptions *options, Watch
     return try_out(instance, source, options);
 }
 
-onnxd_error *instance_load(const Source *source, const LoadOptions *options, WatchList *files,
-                           Instance **instance) {
+Status instance_load(const Source *source, const LoadOptions *options, WatchList *files,
+                     Instance **instance) {
     Instance *self = calloc(1, sizeof *self);
     if (!self)
         return out_of_memory();
     self->references = 1;
-    onnxd_error *error =
+    Status error =
         onnxd_budget_new(SIZE_MAX, options->memory, &self->memory) ?: load(source, options, files, self);
     if (error) {
         instance_release(self);

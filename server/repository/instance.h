@@ -26,10 +26,9 @@ typedef struct {
 } LoadOptions;
 
 /* ONNXD_NO_MEMORY means that it may fit later. `files` gains what it reads, also when it fails. */
-onnxd_error *instance_load(const Source *source, const LoadOptions *options, WatchList *files,
-                           Instance **instance);
+Status instance_load(const Source *source, const LoadOptions *options, WatchList *files, Instance **instance);
 /* Fails if the instance answers none of the made-up inputs, while `witness` answers one of the same. */
-onnxd_error *instance_compare(const Instance *instance, const Instance *witness, const LoadOptions *options);
+Status instance_compare(const Instance *instance, const Instance *witness, const LoadOptions *options);
 Instance *instance_retain(Instance *instance);
 /* The last release gives the memory back to the system. */
 void instance_release(Instance *instance);

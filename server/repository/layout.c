@@ -17,7 +17,7 @@ static bool states_model_type(const char *path) {
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || (size_t)status.st_size > MOST_MIB * MIB)
         return false;
     Buffer text = {0};
-    onnxd_error *error = file_read(path, &text);
+    Status error = file_read(path, &text);
     const char *after = error ? NULL : strstr(text.data, key);
     if (after)
         after += strlen(key);

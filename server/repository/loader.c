@@ -60,7 +60,7 @@ static bool is_news(const Version *version, const char *problem) {
 }
 
 /* Takes the error. A file that is still being written has not failed, and is looked at again soon. */
-static void record_failure(Repository *repository, Version *version, onnxd_error *error) {
+static void record_failure(Repository *repository, Version *version, Status error) {
     const char *problem = onnxd_error_message(error);
     bool waits = version->files.unfinished;
     if (is_news(version, problem))
@@ -105,7 +105,7 @@ static bool still_waits(const Version *version) {
     if (!files->unfinished || !version->problem || strcmp(files->paths.items[0], version->source.path) != 0 ||
         watch_list_survey(files) != files->fingerprint)
         return false;
-    onnxd_error *error = file_check_finished(files->paths.items[files->paths.count - 1], quiet_time(version));
+    Status error = file_check_finished(files->paths.items[files->paths.count - 1], quiet_time(version));
     bool waits = error;
     onnxd_error_free(error);
     return waits;
@@ -129,12 +129,12 @@ static Instance *load_witness(Version *version, const LoadOptions *options) {
 }
 
 /* Holds an instance that failed its warm-up against the nearest one that it would take over from. */
-static onnxd_error *check_succession(Version *version, const Instance *instance, const LoadOptions *options) {
+static Status check_succession(Version *version, const Instance *instance, const LoadOptions *options) {
     for (Version *other = version->instance ? version : version->next; other && !*options->stop;
          other = other->next) {
         Instance *witness = load_witness(other, options);
         bool can_tell = witness && !witness->unproven;
-        onnxd_error *error = can_tell ? instance_compare(instance, witness, options) : NULL;
+        Status error = can_tell ? instance_compare(instance, witness, options) : NULL;
         instance_release(witness);
         if (can_tell)
             return error;
@@ -166,7 +166,7 @@ void loader_stand_by(Repository *repository, Version *version) {
     if (still_waits(version))
         return;
     uint64_t fingerprint = begin_reading(version);
-    onnxd_error *error =
+    Status error =
         watch_list_add(&version->files, version->source.path) ?: graph_check_outline(version->source.path);
     end_reading(version, fingerprint);
     if (error)
@@ -188,7 +188,7 @@ bool loader_load(Repository *repository, Version *version) {
     uint64_t fingerprint = begin_reading(version);
     Instance *instance = NULL;
     make_room(repository, version, source_size(&version->source));
-    onnxd_error *error = instance_load(&version->source, &options, &version->files, &instance);
+    Status error = instance_load(&version->source, &options, &version->files, &instance);
     if (!error && instance->unproven)
         error = check_succession(version, instance, &options);
     bool stands = end_reading(version, fingerprint);

@@ -8,7 +8,7 @@ static Path stated_file(Scan *scan, const char *name, const char *triton_path) {
     return path_format("%s", settings->file_name ?: "");
 }
 
-static onnxd_error *choose_version(const Scan *scan, const ModelSettings *settings, Path *file) {
+static Status choose_version(const Scan *scan, const ModelSettings *settings, Path *file) {
     const Found *best = NULL;
     for (size_t i = 0; i < scan_count(scan); i++) {
         const Found *found = scan_item(scan, i);
@@ -20,12 +20,13 @@ static onnxd_error *choose_version(const Scan *scan, const ModelSettings *settin
         return NULL;
     }
     if (scan_count(scan))
-        return invalid("its version policy leaves out every version that it has");
-    return invalid("this is a directory, and no model's own: %s",
-                   scan->notices.count ? scan->notices.items[0] : "it has no .onnx file and no version");
+        return invalid_input("its version policy leaves out every version that it has");
+    return invalid_input("this is a directory, and no model's own: %s",
+                         scan->notices.count ? scan->notices.items[0]
+                                             : "it has no .onnx file and no version");
 }
 
-onnxd_error *model_locate(const char *path, Path *file) {
+Status model_locate(const char *path, Path *file) {
     if (!is_folder(path)) {
         *file = path_format("%s", path);
         return NULL;
@@ -35,7 +36,7 @@ onnxd_error *model_locate(const char *path, Path *file) {
     Scan scan = {stated_file, &settings};
     bool good = model_settings_read(path_format("%s/onnxd.json", path).text,
                                     path_format("%s/config.pbtxt", path).text, &settings, &complaint);
-    onnxd_error *error = good ? scan_one_model(path, &scan) : invalid("%s", complaint.text);
+    Status error = good ? scan_one_model(path, &scan) : invalid_input("%s", complaint.text);
     if (!error)
         error = choose_version(&scan, &settings, file);
     scan_free(&scan);

@@ -5,6 +5,6 @@
 
 /* The file that a command's MODEL stands for: the path itself, or in a model's folder the highest version
  * that its settings allow. */
-onnxd_error *model_locate(const char *path, Path *file);
+Status model_locate(const char *path, Path *file);
 
 #endif

@@ -25,8 +25,8 @@ void target_release(Target *target) {
     *target = (Target){0};
 }
 
-onnxd_error *repository_new(const Settings *settings, onnxd_engine *engine, onnxd_budget *memory,
-                            size_t request_limit, Repository **repository) {
+Status repository_new(const Settings *settings, onnxd_engine *engine, onnxd_budget *memory,
+                      size_t request_limit, Repository **repository) {
     TRY(scan_check_settings(settings));
     Repository *self = *repository = calloc(1, sizeof *self);
     if (!self)
@@ -46,7 +46,7 @@ onnxd_error *repository_new(const Settings *settings, onnxd_engine *engine, onnx
     return NULL;
 }
 
-onnxd_error *repository_start(Repository *repository) {
+Status repository_start(Repository *repository) {
     repository->watching = pthread_create(&repository->watcher, NULL, watcher_main, repository) == 0;
     return repository->watching ? NULL : onnxd_error_new(ONNXD_NO_MEMORY, "cannot start a thread");
 }

@@ -90,9 +90,9 @@ typedef struct Repository Repository;
 
 /* Finds the models, and loads none yet. They are charged to `memory`, and `request_limit` bounds a warm-up.
  */
-onnxd_error *repository_new(const Settings *settings, onnxd_engine *engine, onnxd_budget *memory,
-                            size_t request_limit, Repository **repository);
-onnxd_error *repository_start(Repository *repository);
+Status repository_new(const Settings *settings, onnxd_engine *engine, onnxd_budget *memory,
+                      size_t request_limit, Repository **repository);
+Status repository_start(Repository *repository);
 /* When nobody waits any more. */
 void repository_free(Repository *repository);
 

@@ -8,13 +8,13 @@ typedef struct {
 /* Integers are 1 first, as an attention mask of zeros hides everything; 0 suits an index into one row. */
 static const Guess guesses[SAMPLE_COUNT] = {{1, 1}, {1, 0}, {32, 1}, {224, 1}};
 
-static onnxd_error *fill(onnxd_budget *budget, onnxd_value *tensor, Guess guess) {
+static Status fill(onnxd_budget *budget, onnxd_value *tensor, Guess guess) {
     onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
     const onnxd_dtype_info *info = onnxd_dtype_describe(dtype);
     const float fraction = 0.5F;
     char element[sizeof(double _Complex)] = {0};
     if (dtype == ONNXD_STRING)
-        memcpy(element, &(onnxd_string){"1", 1}, sizeof(onnxd_string));
+        memcpy(element, &(String){"1", 1}, sizeof(String));
     else if (info->is_integer || dtype == ONNXD_BOOL)
         onnxd_convert(ONNXD_INT32, &guess.integer, dtype, element, 1);
     else if (dtype != ONNXD_COMPLEX64 && dtype != ONNXD_COMPLEX128)
@@ -25,8 +25,8 @@ static onnxd_error *fill(onnxd_budget *budget, onnxd_value *tensor, Guess guess)
     return onnxd_tensor_seal(budget, tensor);
 }
 
-static onnxd_error *sample_tensor(onnxd_budget *budget, onnxd_dtype dtype, int rank, const int64_t *declared,
-                                  Guess guess, onnxd_value **tensor) {
+static Status sample_tensor(onnxd_budget *budget, onnxd_dtype dtype, int rank, const int64_t *declared,
+                            Guess guess, onnxd_value **tensor) {
     int64_t dims[ONNXD_MAX_RANK] = {1};
     for (int axis = 0; axis < rank && axis < ONNXD_MAX_RANK; axis++)
         dims[axis] = declared[axis] >= 0 ? declared[axis] : axis ? guess.free_size : 1;
@@ -34,12 +34,11 @@ static onnxd_error *sample_tensor(onnxd_budget *budget, onnxd_dtype dtype, int r
     return fill(budget, *tensor, guess);
 }
 
-static onnxd_error *sample_item(onnxd_budget *budget, const onnxd_port *port, Guess guess,
-                                onnxd_value **item) {
+static Status sample_item(onnxd_budget *budget, const onnxd_port *port, Guess guess, onnxd_value **item) {
     if (!port->type.key)
         return sample_tensor(budget, port->type.dtype, port->rank, port->dims, guess, item);
     onnxd_value *keys = NULL, *values = NULL;
-    onnxd_error *error = sample_tensor(budget, port->type.key, -1, NULL, guess, &keys);
+    Status error = sample_tensor(budget, port->type.key, -1, NULL, guess, &keys);
     if (!error)
         error = sample_tensor(budget, port->type.dtype, -1, NULL, guess, &values);
     if (!error)
@@ -49,19 +48,18 @@ static onnxd_error *sample_item(onnxd_budget *budget, const onnxd_port *port, Gu
     return error;
 }
 
-static onnxd_error *sample_value(onnxd_budget *budget, const onnxd_port *port, Guess guess,
-                                 onnxd_value **value) {
+static Status sample_value(onnxd_budget *budget, const onnxd_port *port, Guess guess, onnxd_value **value) {
     if (!port->type.sequence)
         return sample_item(budget, port, guess, value);
     onnxd_value *item = NULL;
-    onnxd_error *error = sample_item(budget, port, guess, &item);
+    Status error = sample_item(budget, port, guess, &item);
     if (!error)
         error = onnxd_sequence_new(budget, &item, 1, value);
     onnxd_value_release(item);
     return error;
 }
 
-onnxd_error *sample_at(size_t index, const onnxd_signature *signature, onnxd_budget *budget, Values *inputs) {
+Status sample_at(size_t index, const onnxd_signature *signature, onnxd_budget *budget, Values *inputs) {
     TRY(values_new(signature->input_count, inputs));
     for (size_t i = 0; i < inputs->count; i++)
         if (port_is_required(&signature->inputs[i]))
@@ -69,15 +67,15 @@ onnxd_error *sample_at(size_t index, const onnxd_signature *signature, onnxd_bud
     return NULL;
 }
 
-onnxd_error *sample_inputs(const onnxd_signature *signature, onnxd_budget *budget, Values *inputs) {
+Status sample_inputs(const onnxd_signature *signature, onnxd_budget *budget, Values *inputs) {
     return sample_at(0, signature, budget, inputs);
 }
 
-onnxd_error *sample_that_runs(onnxd_model *model, const onnxd_run_options *how, Values *inputs) {
-    onnxd_error *first = NULL;
+Status sample_that_runs(onnxd_model *model, const onnxd_run_options *how, Values *inputs) {
+    Status first = NULL;
     for (size_t i = 0; i < COUNT_OF(guesses); i++) {
         onnxd_run_options options = *how;
-        onnxd_error *error = sample_at(i, onnxd_model_signature(model), how->budget, inputs);
+        Status error = sample_at(i, onnxd_model_signature(model), how->budget, inputs);
         options.inputs = inputs->items;
         if (!error)
             error = run_and_wait(model, &options, NULL);

@@ -34,7 +34,7 @@ static void add(Scan *scan, Found item) {
 }
 
 static void add_lone_file(Scan *scan, char *path) {
-    onnxd_string stem = path_stem(path);
+    String stem = path_stem(path);
     Path name = path_format("%.*s", (int)stem.size, stem.data), folder = path_folder(path);
     Path settings = path_format("%.*s.onnxd.json", (int)(stem.data + stem.size - path), path);
     add(scan, (Found){name.text, settings.text, "", 1, {path, folder.text, false}});
@@ -138,15 +138,15 @@ static void scan_model_folder(Scan *scan, const char *folder, const char *model_
         add(scan, found);
 }
 
-static onnxd_error *take_error(Scan *scan) {
-    onnxd_error *error = scan->error ?: buffer_check(&scan->found);
+static Status take_error(Scan *scan) {
+    Status error = scan->error ?: buffer_check(&scan->found);
     scan->error = NULL;
     return error;
 }
 
 /* A failure must not rename the root's models, so it fails the scan. */
 static void end_probe(Scan *scan, Scan *probe) {
-    onnxd_error *error = take_error(probe);
+    Status error = take_error(probe);
     if (scan->error)
         onnxd_error_free(error);
     else
@@ -245,7 +245,7 @@ static void scan_roots_as(Scan *scan, const Settings *settings, const char *name
         scan_notice(scan, "there is no model named '%s' (--model-name)", name);
 }
 
-onnxd_error *scan_disk(const Settings *settings, Scan *scan) {
+Status scan_disk(const Settings *settings, Scan *scan) {
     for (size_t i = 0; i < settings->arguments.count; i++) {
         char *path = settings->arguments.items[i];
         if (is_folder(path))
@@ -263,7 +263,7 @@ onnxd_error *scan_disk(const Settings *settings, Scan *scan) {
     return take_error(scan);
 }
 
-onnxd_error *scan_one_model(const char *folder, Scan *scan) {
+Status scan_one_model(const char *folder, Scan *scan) {
     scan_model_folder(scan, folder, "");
     return take_error(scan);
 }
@@ -280,17 +280,18 @@ void scan_free(Scan *scan) {
     text_list_free(&scan->notices);
 }
 
-onnxd_error *scan_check_settings(const Settings *settings) {
+Status scan_check_settings(const Settings *settings) {
     char **paths = settings->arguments.items;
     if (settings->models && is_file(settings->models))
-        return invalid("--models takes a folder; serve one file with `onnxd serve %s`", settings->models);
+        return invalid_input("--models takes a folder; serve one file with `onnxd serve %s`",
+                             settings->models);
     for (size_t i = 0; i < settings->arguments.count; i++) {
         if (access(paths[i], R_OK) != 0)
             return file_error("read", paths[i]);
         Path name = path_format("%.*s", (int)path_stem(paths[i]).size, path_stem(paths[i]).data);
         for (size_t j = 0; j < i && is_file(paths[i]); j++)
             if (is_file(paths[j]) && string_is(path_stem(paths[j]), name.text))
-                return invalid("%s and %s would both be the model '%s'", paths[j], paths[i], name.text);
+                return invalid_input("%s and %s would both be the model '%s'", paths[j], paths[i], name.text);
     }
     return NULL;
 }

@@ -19,14 +19,14 @@ typedef struct Scan {
 
     Buffer found; /* of Found; where two have the same name and number, the first counts */
     TextList notices;
-    onnxd_error *error;
+    Status error;
 } Scan;
 
 /* Whether the paths that the settings give exist, and name no model twice. */
-onnxd_error *scan_check_settings(const Settings *settings);
+Status scan_check_settings(const Settings *settings);
 /* Set `stated_file` and `user`, and clear the rest. Call scan_free afterwards, also when they fail. */
-onnxd_error *scan_disk(const Settings *settings, Scan *scan);
-onnxd_error *scan_one_model(const char *folder, Scan *scan);
+Status scan_disk(const Settings *settings, Scan *scan);
+Status scan_one_model(const char *folder, Scan *scan);
 void scan_free(Scan *scan);
 __attribute__((format(printf, 2, 3))) void scan_notice(Scan *scan, const char *format, ...);
 

@@ -30,7 +30,7 @@ static double number_at(Numbers numbers, size_t index) {
     return value;
 }
 
-static onnxd_error *compare_numbers(Numbers actual, Numbers expected, double tolerance) {
+static Status compare_numbers(Numbers actual, Numbers expected, double tolerance) {
     const onnxd_dtype_info *info = onnxd_dtype_describe(expected.dtype);
     double largest = 0;
     for (size_t i = 0; i < expected.count; i++)
@@ -43,32 +43,33 @@ static onnxd_error *compare_numbers(Numbers actual, Numbers expected, double tol
         bool close = fabs(a - e) <= tolerance * largest + least_allowance || (isnan(a) && isnan(e));
         if (!(info->is_float && close) &&
             memcmp(actual.data + i * info->size, expected.data + i * info->size, info->size) != 0)
-            return invalid("element %zu is %.9g, expected %.9g", i, a, e);
+            return invalid_input("element %zu is %.9g, expected %.9g", i, a, e);
     }
     return NULL;
 }
 
-static onnxd_error *compare_tensors(const onnxd_value *actual, const onnxd_value *expected,
-                                    double tolerance) {
+static Status compare_tensors(const onnxd_value *actual, const onnxd_value *expected, double tolerance) {
     onnxd_dtype dtype = onnxd_tensor_dtype(expected);
     int rank = onnxd_tensor_rank(expected);
     if (onnxd_tensor_dtype(actual) != dtype || onnxd_tensor_rank(actual) != rank ||
         (rank && memcmp(onnxd_tensor_dims(actual), onnxd_tensor_dims(expected), rank * sizeof(int64_t)) != 0))
-        return invalid("got %s %s, expected %s %s", onnxd_dtype_describe(onnxd_tensor_dtype(actual))->name,
-                       shape_text(onnxd_tensor_rank(actual), onnxd_tensor_dims(actual)).text,
-                       onnxd_dtype_describe(dtype)->name, shape_text(rank, onnxd_tensor_dims(expected)).text);
+        return invalid_input(
+            "got %s %s, expected %s %s", onnxd_dtype_describe(onnxd_tensor_dtype(actual))->name,
+            shape_text(onnxd_tensor_rank(actual), onnxd_tensor_dims(actual)).text,
+            onnxd_dtype_describe(dtype)->name, shape_text(rank, onnxd_tensor_dims(expected)).text);
     if (dtype != ONNXD_STRING)
         return compare_numbers(numbers_of(actual), numbers_of(expected), tolerance);
-    const onnxd_string *a = onnxd_tensor_data(actual), *e = onnxd_tensor_data(expected);
+    const String *a = onnxd_tensor_data(actual), *e = onnxd_tensor_data(expected);
     for (size_t i = 0; i < onnxd_tensor_count(expected); i++)
         if (a[i].size != e[i].size || (e[i].size && memcmp(a[i].data, e[i].data, e[i].size) != 0))
-            return invalid("element %zu is '%.*s', expected '%.*s'", i, QUOTED(a[i]), QUOTED(e[i]));
+            return invalid_input("element %zu is '%.*s', expected '%.*s'", i, STRING_ARGS(a[i]),
+                                 STRING_ARGS(e[i]));
     return NULL;
 }
 
-static onnxd_error *compare(const onnxd_value *actual, const onnxd_value *expected, double tolerance) {
+static Status compare(const onnxd_value *actual, const onnxd_value *expected, double tolerance) {
     if (onnxd_value_kind(actual) != onnxd_value_kind(expected))
-        return invalid("it is another kind of value than expected");
+        return invalid_input("it is another kind of value than expected");
     switch (onnxd_value_kind(expected)) {
     case ONNXD_NONE: return NULL;
     case ONNXD_TENSOR: return compare_tensors(actual, expected, tolerance);
@@ -79,7 +80,7 @@ static onnxd_error *compare(const onnxd_value *actual, const onnxd_value *expect
     }
     size_t length = onnxd_sequence_length(expected);
     if (onnxd_sequence_length(actual) != length)
-        return invalid("got %zu items, expected %zu", onnxd_sequence_length(actual), length);
+        return invalid_input("got %zu items, expected %zu", onnxd_sequence_length(actual), length);
     for (size_t i = 0; i < length; i++)
         TRY(onnxd_error_wrap(
             compare(onnxd_sequence_item(actual, i), onnxd_sequence_item(expected, i), tolerance), "item %zu",
@@ -91,10 +92,10 @@ typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     bool ended;
-    onnxd_error *error;
+    Status error;
 } Ending;
 
-static void note_ending(void *user, onnxd_error *error) {
+static void note_ending(void *user, Status error) {
     Ending *ending = user;
     pthread_mutex_lock(&ending->lock);
     ending->ended = true;
@@ -103,7 +104,7 @@ static void note_ending(void *user, onnxd_error *error) {
     pthread_mutex_unlock(&ending->lock);
 }
 
-onnxd_error *self_test_run(const SelfTest *test, const Values *inputs, Values *outputs) {
+Status self_test_run(const SelfTest *test, const Values *inputs, Values *outputs) {
     enum { CHECK_MS = 50 };
     onnxd_run *run;
     onnxd_run_options options = {.inputs = inputs->items,
@@ -122,17 +123,17 @@ onnxd_error *self_test_run(const SelfTest *test, const Values *inputs, Values *o
     pthread_mutex_unlock(&ending.lock);
     pthread_cond_destroy(&ending.wake);
     pthread_mutex_destroy(&ending.lock);
-    onnxd_error *error =
+    Status error =
         ending.error ?: values_from_run(run, onnxd_model_signature(test->model)->output_count, outputs);
     onnxd_run_free(run);
     return error;
 }
 
-static onnxd_error *check_set(const SelfTest *test, const char *folder) {
+static Status check_set(const SelfTest *test, const char *folder) {
     const onnxd_signature *signature = onnxd_model_signature(test->model);
     Values inputs = {0}, expected = {0}, actual = {0};
-    onnxd_error *error = data_set_read_inputs(folder, signature, &inputs)
-                             ?: data_set_read_outputs(folder, signature, &expected);
+    Status error = data_set_read_inputs(folder, signature, &inputs)
+                       ?: data_set_read_outputs(folder, signature, &expected);
     if (!error)
         error = self_test_run(test, &inputs, &actual);
     for (size_t i = 0; !error && i < expected.count; i++)
@@ -145,9 +146,9 @@ static onnxd_error *check_set(const SelfTest *test, const char *folder) {
     return error;
 }
 
-onnxd_error *self_test(const SelfTest *test, const char *folder, size_t *set_count) {
+Status self_test(const SelfTest *test, const char *folder, size_t *set_count) {
     DIR *listing = opendir(folder);
-    onnxd_error *error = NULL;
+    Status error = NULL;
     for (const struct dirent *entry; listing && !error && (entry = readdir(listing));) {
         Path set = path_format("%s/%s", folder, entry->d_name);
         if (fnmatch("test_data_set_*", entry->d_name, 0) != 0 || !is_folder(set.text))

@@ -14,8 +14,8 @@ typedef struct {
     const atomic_bool *stop; /* cancels the test once it is set */
 } SelfTest;
 
-onnxd_error *self_test(const SelfTest *test, const char *folder, size_t *set_count);
+Status self_test(const SelfTest *test, const char *folder, size_t *set_count);
 /* One run of the test's model, within its budget and time. */
-onnxd_error *self_test_run(const SelfTest *test, const Values *inputs, Values *outputs);
+Status self_test_run(const SelfTest *test, const Values *inputs, Values *outputs);
 
 #endif

@@ -27,7 +27,7 @@ Path path_folder(const char *path) {
     return slash ? path_format("%.*s", (int)larger(slash - path, 1), path) : path_format(".");
 }
 
-onnxd_string path_stem(const char *path) {
+String path_stem(const char *path) {
     const char *name = basename(path), *dot = strrchr(name, '.');
-    return (onnxd_string){name, dot && dot > name ? (size_t)(dot - name) : strlen(name)};
+    return (String){name, dot && dot > name ? (size_t)(dot - name) : strlen(name)};
 }

@@ -16,6 +16,6 @@ char *source_hide_folder(const Source *source, const char *message);
 
 Path path_folder(const char *path);
 /* The name that a lone file is served under: its own, without folder and extension. */
-onnxd_string path_stem(const char *path);
+String path_stem(const char *path);
 
 #endif

@@ -59,7 +59,7 @@ static Gap find_gap(int file, const struct stat *status) {
     return status->st_blocks * S_BLKSIZE >= status->st_size ? GAP_RESERVED : GAP_HOLE;
 }
 
-onnxd_error *file_check_finished(const char *path, int64_t quiet_ns) {
+Status file_check_finished(const char *path, int64_t quiet_ns) {
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return NULL;

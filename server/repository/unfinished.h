@@ -9,6 +9,6 @@
 
 /* Why the file should not be read yet, or NULL. The caller has seen no change for `quiet_ns`, which counts
  * where the file's own time is ahead of our clock. */
-onnxd_error *file_check_finished(const char *path, int64_t quiet_ns);
+Status file_check_finished(const char *path, int64_t quiet_ns);
 
 #endif

@@ -100,7 +100,7 @@ static bool update_models(Repository *repository, bool patient) {
 }
 
 static bool scan_and_update(Repository *repository, bool patient) {
-    onnxd_error *error = catalog_scan(repository, patient);
+    Status error = catalog_scan(repository, patient);
     onnxd_error_free(error);
     return !error && update_models(repository, patient);
 }

@@ -49,8 +49,7 @@ static void dims_with_rows(const onnxd_value *tensor, int64_t rows, int64_t *dim
     dims[0] = rows;
 }
 
-static onnxd_error *join_input(const Request *leader, size_t index, onnxd_budget *budget,
-                               onnxd_value **joined) {
+static Status join_input(const Request *leader, size_t index, onnxd_budget *budget, onnxd_value **joined) {
     const onnxd_value *first = leader->call.inputs.items[index];
     onnxd_dtype dtype = onnxd_tensor_dtype(first);
     int64_t dims[ONNXD_MAX_RANK];
@@ -64,7 +63,7 @@ static onnxd_error *join_input(const Request *leader, size_t index, onnxd_budget
     return onnxd_tensor_seal(budget, *joined);
 }
 
-onnxd_error *batch_merge(Request *leader) {
+Status batch_merge(Request *leader) {
     const Service *service = leader->service;
     onnxd_run_options options = {.wanted = leader->call.wanted, .deadline = leader->deadline};
     for (Request *request = leader; request; request = request->next) {
@@ -75,7 +74,7 @@ onnxd_error *batch_merge(Request *leader) {
     }
     Values inputs = {0};
     TRY(onnxd_budget_new(service->request_limit, service->request_memory, &options.budget));
-    onnxd_error *error = values_new(leader->call.inputs.count, &inputs);
+    Status error = values_new(leader->call.inputs.count, &inputs);
     for (size_t i = 0; !error && i < inputs.count; i++)
         if (leader->call.inputs.items[i])
             error = join_input(leader, i, options.budget, &inputs.items[i]);
@@ -87,37 +86,36 @@ onnxd_error *batch_merge(Request *leader) {
     return error;
 }
 
-static onnxd_error *take_items(const Request *request, const onnxd_value *sequence, size_t first,
-                               onnxd_value **part) {
+static Status take_items(const Request *request, const onnxd_value *sequence, size_t first,
+                         onnxd_value **part) {
     Values items;
     TRY(values_new(request->rows, &items));
     for (size_t i = 0; i < items.count; i++)
         items.items[i] = onnxd_value_retain(onnxd_sequence_item(sequence, first + i));
-    onnxd_error *error = onnxd_sequence_new(request->call.budget, items.items, items.count, part);
+    Status error = onnxd_sequence_new(request->call.budget, items.items, items.count, part);
     values_free(&items);
     return error;
 }
 
 /* The request's rows of a tensor, or of a sequence that has one map for each row. */
-static onnxd_error *take_rows(Request *request, size_t index, onnxd_value *whole, int64_t first,
-                              int64_t total) {
+static Status take_rows(Request *request, size_t index, onnxd_value *whole, int64_t first, int64_t total) {
     onnxd_value **part = &request->call.outputs.items[index];
     if (onnxd_value_kind(whole) == ONNXD_SEQUENCE && request->call.signature->outputs[index].type.key &&
         (int64_t)onnxd_sequence_length(whole) == total)
         return take_items(request, whole, first, part);
     if (onnxd_value_kind(whole) != ONNXD_TENSOR || !onnxd_tensor_rank(whole) ||
         onnxd_tensor_dims(whole)[0] != total)
-        return invalid("an output does not have one row for each row of input");
+        return invalid_input("an output does not have one row for each row of input");
     int64_t dims[ONNXD_MAX_RANK];
     dims_with_rows(whole, request->rows, dims);
     return onnxd_tensor_view(whole, onnxd_tensor_count(whole) / total * first, onnxd_tensor_rank(whole), dims,
                              part);
 }
 
-onnxd_error *batch_split(Request *leader) {
+Status batch_split(Request *leader) {
     size_t count = leader->call.signature->output_count;
     int64_t first = 0, total = total_rows(leader);
-    onnxd_error *error = NULL;
+    Status error = NULL;
     for (Request *request = leader; request && !error; first += request->rows, request = request->next) {
         error = values_new(count, &request->call.outputs);
         for (size_t i = 0; !error && i < count; i++)

@@ -126,13 +126,13 @@ static void learn_from_run(Queue *queue, const Request *leader, int64_t duration
         queue->rows_that_fit = rows / 2;
 }
 
-static onnxd_error *collect_outputs(Request *leader) {
+static Status collect_outputs(Request *leader) {
     if (leader->next)
         return batch_split(leader);
     return values_from_run(leader->run, leader->call.signature->output_count, &leader->call.outputs);
 }
 
-static void run_done(void *user, onnxd_error *error) {
+static void run_done(void *user, Status error) {
     Request *leader = user;
     Version *version = leader->target.version;
     int64_t now = onnxd_now(), duration = now - leader->stage_begun;
@@ -172,7 +172,7 @@ static void run_done(void *user, onnxd_error *error) {
 
 static void start_run(Request *leader) {
     Queue *queue = &leader->target.version->queue;
-    onnxd_error *error = leader->next ? batch_merge(leader) : NULL;
+    Status error = leader->next ? batch_merge(leader) : NULL;
     if (error) {
         run_done(leader, error);
         return;

@@ -8,7 +8,7 @@ static Queue *queue_of(const Request *request) {
     return &request->target.version->queue;
 }
 
-static bool refuse_as_busy(Request *request, onnxd_error *error) {
+static bool refuse_as_busy(Request *request, Status error) {
     atomic_store_explicit(&request->service->last_refusal, onnxd_now(), memory_order_relaxed);
     return fail_as(&request->failure, STATUS_BUSY, error);
 }
@@ -19,7 +19,7 @@ static bool refuse_body_size(Request *request) {
 }
 
 /* As `succeeds`, with the setting that a lack of memory comes from. */
-static bool within_memory(Request *request, onnxd_error *error) {
+static bool within_memory(Request *request, Status error) {
     if (error && onnxd_error_code(error) == ONNXD_NO_MEMORY)
         return refuse_as_busy(request, onnxd_error_wrap(error, "the daemon is short of memory; try again"));
     return succeeds(&request->failure, error);
@@ -36,7 +36,7 @@ static bool reserve_body(Request *request, size_t size) {
     if (used > request->call.body.capacity + service->total_limit / 8 &&
         used + size > service->total_limit / 2)
         return refuse_as_busy(request,
-                              invalid("the daemon is short of memory (--total-memory-mb); try again"));
+                              invalid_input("the daemon is short of memory (--total-memory-mb); try again"));
     buffer_resize(&request->call.body, size + BUFFER_PADDING);
     return within_memory(request, buffer_check(&request->call.body));
 }
@@ -65,9 +65,9 @@ bool request_admit(Request *request, int64_t body_size) {
     request->holds_slot = true;
     if (queue_of(request)->waiting++ >= service->settings->max_queue) {
         request_release_slot(request);
-        return refuse_as_busy(request,
-                              invalid("the model's queue of %" PRId64 " is full (--max-queue); try again",
-                                      service->settings->max_queue));
+        return refuse_as_busy(request, invalid_input("the model's queue of %" PRId64
+                                                     " is full (--max-queue); try again",
+                                                     service->settings->max_queue));
     }
     return open_budget(request) && (body_size == UNKNOWN_SIZE || reserve_body(request, body_size));
 }
@@ -149,8 +149,8 @@ static bool has_small_reply(const Request *request) {
 static bool run_here(Request *request) {
     Call *call = &request->call;
     request_release_slot(request);
-    onnxd_error *error = onnxd_run_here(request->run)
-                             ?: values_from_run(request->run, call->signature->output_count, &call->outputs);
+    Status error = onnxd_run_here(request->run)
+                       ?: values_from_run(request->run, call->signature->output_count, &call->outputs);
     onnxd_run_free(request->run);
     request->run = NULL;
     metrics_observe_batch(&request->target.version->metrics, 1);

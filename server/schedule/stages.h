@@ -20,8 +20,8 @@ void queue_add(Request *request);
 void batch_measure(Request *request);
 bool batch_can_join(const Request *a, const Request *b);
 /* Replaces the leader's run by one over the inputs of all members. */
-onnxd_error *batch_merge(Request *leader);
+Status batch_merge(Request *leader);
 /* Gives each member its rows of the outputs. */
-onnxd_error *batch_split(Request *leader);
+Status batch_split(Request *leader);
 
 #endif

@@ -1,6 +1,6 @@
 /* all_floats STEP: holds float_write and float_read to other libraries, for every STEPth bit pattern.
  * A negative number must be its magnitude's text after a minus, so only the magnitude needs judging. */
-#include "server/base/json/number.h"
+#include "engine/json/number.h"
 #include "tests/floats/charconv.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 /* The number readers and writers against the C library. */
-#include "server/base/json/number.h"
+#include "engine/json/number.h"
 
 #include <float.h>
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 #include "server/base/json/tensor_reader.h"
-#include "server/base/json/number.h"
+#include "engine/json/number.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -69,7 +69,7 @@ static inline const char *parse_bare(const TensorReader *reader, const char *tex
     }
 }
 
-static onnxd_error *element_error(const TensorReader *reader, Scanner *json) {
+static Status element_error(const TensorReader *reader, Scanner *json) {
     const onnxd_dtype_info *info = reader->info;
     char range[96];
     if (reader->dtype == ONNXD_BOOL || !info->is_integer)
@@ -80,7 +80,7 @@ static onnxd_error *element_error(const TensorReader *reader, Scanner *json) {
     return json_expected(json, range);
 }
 
-static onnxd_error *read_string(const TensorReader *reader, Scanner *json, onnxd_string *element) {
+static Status read_string(const TensorReader *reader, Scanner *json, String *element) {
     if (!json_at_b64_object(json))
         return reader->strings_are_base64 ? json_base64(json, element) : json_string(json, element);
     json_take(json, '{');
@@ -91,7 +91,7 @@ static onnxd_error *read_string(const TensorReader *reader, Scanner *json, onnxd
     return NULL;
 }
 
-onnxd_error *tensor_reader_element(TensorReader *reader, Scanner *json) {
+Status tensor_reader_element(TensorReader *reader, Scanner *json) {
     void *element = buffer_reserve(&reader->elements, reader->info->size);
     if (!element)
         return buffer_check(&reader->elements);
@@ -128,13 +128,13 @@ static size_t read_plain_run(TensorReader *reader, Scanner *json) {
     return count;
 }
 
-static onnxd_error *depth_error(const TensorReader *reader, Scanner *json, int depth) {
+static Status depth_error(const TensorReader *reader, Scanner *json, int depth) {
     if (depth >= reader->rank)
         return onnxd_error_wrap(json_expected(json, "an element"), "uneven nesting");
     return onnxd_error_wrap(json_expected(json, "an array"), "uneven nesting");
 }
 
-static onnxd_error *read_items(TensorReader *reader, Scanner *json, int depth, int64_t *count) {
+static Status read_items(TensorReader *reader, Scanner *json, int depth, int64_t *count) {
     if (json_peek(json) != '[' && reader->rank < 0)
         reader->rank = depth;
     if (json_peek(json) == ']')
@@ -148,7 +148,7 @@ static onnxd_error *read_items(TensorReader *reader, Scanner *json, int depth, i
     return NULL;
 }
 
-onnxd_error *tensor_reader_read(TensorReader *reader, Scanner *json, int depth) {
+Status tensor_reader_read(TensorReader *reader, Scanner *json, int depth) {
     if (json_peek(json) != '[') {
         if (reader->rank < 0)
             reader->rank = depth;
@@ -158,24 +158,24 @@ onnxd_error *tensor_reader_read(TensorReader *reader, Scanner *json, int depth) 
         return depth_error(reader, json, depth);
     size_t offset = json_offset(json);
     if (depth >= reader->max_rank)
-        return invalid("more than %d dimensions at byte %zu (--max-rank)", reader->max_rank, offset);
+        return invalid_input("more than %d dimensions at byte %zu (--max-rank)", reader->max_rank, offset);
     int64_t count = 0;
     TRY(json_enter(json, '['));
     TRY(read_items(reader, json, depth + 1, &count));
     TRY(json_leave(json, ']'));
     if (reader->dims[depth] >= 0 && reader->dims[depth] != count)
-        return invalid("ragged rows: the array at byte %zu has %" PRId64
-                       " items, where earlier ones have %" PRId64,
-                       offset, count, reader->dims[depth]);
+        return invalid_input("ragged rows: the array at byte %zu has %" PRId64
+                             " items, where earlier ones have %" PRId64,
+                             offset, count, reader->dims[depth]);
     reader->dims[depth] = count;
     return NULL;
 }
 
-onnxd_error *tensor_reader_end(TensorReader *reader) {
+Status tensor_reader_end(TensorReader *reader) {
     if (!reader->is_complex || (!reader->elements.size && reader->rank <= ONNXD_MAX_RANK))
         return NULL;
     if (reader->rank < 1 || reader->dims[reader->rank - 1] != 2)
-        return invalid("write each complex number as [real, imaginary]");
+        return invalid_input("write each complex number as [real, imaginary]");
     reader->rank--;
     return NULL;
 }
@@ -184,8 +184,8 @@ size_t tensor_reader_count(const TensorReader *reader) {
     return reader->elements.size / reader->info->size;
 }
 
-onnxd_error *tensor_reader_take(TensorReader *reader, onnxd_dtype dtype, int rank, const int64_t *dims,
-                                onnxd_value **tensor) {
+Status tensor_reader_take(TensorReader *reader, onnxd_dtype dtype, int rank, const int64_t *dims,
+                          onnxd_value **tensor) {
     Buffer *elements = &reader->elements;
     if (!elements->size)
         return onnxd_tensor_new(elements->budget, dtype, rank, dims, tensor);

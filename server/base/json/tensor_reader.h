@@ -2,7 +2,8 @@
 #ifndef SERVER_BASE_JSON_TENSOR_READER_H
 #define SERVER_BASE_JSON_TENSOR_READER_H
 
-#include "server/base/json/scanner.h"
+#include "engine/json/scanner.h"
+#include "server/base/common.h"
 
 typedef struct {
     onnxd_dtype dtype; /* of a complex tensor: that of the two parts, which are one more dimension */
@@ -16,14 +17,14 @@ typedef struct {
 
 void tensor_reader_init(TensorReader *reader, onnxd_budget *budget, onnxd_dtype dtype, int max_rank);
 /* Reads the whole tensor at depth 0, or one more row at depth 1; the caller then sets dims[0]. */
-onnxd_error *tensor_reader_read(TensorReader *reader, Scanner *json, int depth);
+Status tensor_reader_read(TensorReader *reader, Scanner *json, int depth);
 /* Appends one element, and leaves the shape to the caller. */
-onnxd_error *tensor_reader_element(TensorReader *reader, Scanner *json);
+Status tensor_reader_element(TensorReader *reader, Scanner *json);
 /* Checks that a complex tensor ends in pairs, and takes that dimension off. Call it once all is read. */
-onnxd_error *tensor_reader_end(TensorReader *reader);
+Status tensor_reader_end(TensorReader *reader);
 size_t tensor_reader_count(const TensorReader *reader);
 /* Hands over the elements as a tensor of `dtype` and the given shape, which must have as many bytes. */
-onnxd_error *tensor_reader_take(TensorReader *reader, onnxd_dtype dtype, int rank, const int64_t *dims,
-                                onnxd_value **tensor);
+Status tensor_reader_take(TensorReader *reader, onnxd_dtype dtype, int rank, const int64_t *dims,
+                          onnxd_value **tensor);
 
 #endif

@@ -43,7 +43,7 @@ static void complete_shape(TensorReader *tensor, const onnxd_port *port) {
         tensor->dims[tensor->rank] = port->dims[tensor->rank] < 0 ? 0 : port->dims[tensor->rank];
 }
 
-static onnxd_error *take_tensor(ValueReader *reader, onnxd_value **value) {
+static Status take_tensor(ValueReader *reader, onnxd_value **value) {
     TensorReader *tensor = &reader->tensor;
     TRY(tensor_reader_end(tensor));
     complete_shape(tensor, reader->port);
@@ -55,7 +55,7 @@ typedef struct {
     TensorReader keys, *values;
 } MapReader;
 
-static onnxd_error *read_map_entry(void *user, onnxd_string key) {
+static Status read_map_entry(void *user, String key) {
     MapReader *map = user;
     if (map->keys.dtype == ONNXD_STRING) {
         buffer_append(&map->keys.elements, &key, sizeof key);
@@ -65,19 +65,19 @@ static onnxd_error *read_map_entry(void *user, onnxd_string key) {
         number.at = key.data;
         TRY(tensor_reader_element(&map->keys, &number));
         if (number.at != key.data + key.size)
-            return invalid("the key \"%.*s\" is not a whole number", QUOTED(key));
+            return invalid_input("the key \"%.*s\" is not a whole number", STRING_ARGS(key));
     }
     return tensor_reader_element(map->values, map->json);
 }
 
-static onnxd_error *read_map(ValueReader *reader, onnxd_value **value) {
+static Status read_map(ValueReader *reader, onnxd_value **value) {
     onnxd_type type = reader->port->type;
     if (reader->tensor.is_complex)
-        return invalid("maps of complex numbers have no JSON form");
+        return invalid_input("maps of complex numbers have no JSON form");
     MapReader map = {reader->json, .values = &reader->tensor};
     onnxd_value *keys = NULL, *values = NULL;
     tensor_reader_init(&map.keys, reader->budget, type.key, 1);
-    onnxd_error *error = json_each_member(reader->json, read_map_entry, &map);
+    Status error = json_each_member(reader->json, read_map_entry, &map);
     int64_t count = (int64_t)tensor_reader_count(&map.keys);
     if (!error)
         error = tensor_reader_take(&map.keys, type.key, 1, &count, &keys);
@@ -92,7 +92,7 @@ static onnxd_error *read_map(ValueReader *reader, onnxd_value **value) {
 }
 
 /* A whole tensor or map. */
-static onnxd_error *read_item(ValueReader *reader, onnxd_value **value) {
+static Status read_item(ValueReader *reader, onnxd_value **value) {
     if (reader->port->type.key)
         return read_map(reader, value);
     expect_declared_size(reader);
@@ -100,7 +100,7 @@ static onnxd_error *read_item(ValueReader *reader, onnxd_value **value) {
     return take_tensor(reader, value);
 }
 
-onnxd_error *value_reader_row(ValueReader *reader) {
+Status value_reader_row(ValueReader *reader) {
     reader->rows++;
     if (port_is_tensor(reader->port)) {
         if (reader->rows == 1)
@@ -118,7 +118,7 @@ onnxd_error *value_reader_row(ValueReader *reader) {
     return read_item(reader, item);
 }
 
-onnxd_error *value_reader_join(ValueReader *reader, onnxd_value **value) {
+Status value_reader_join(ValueReader *reader, onnxd_value **value) {
     if (reader->port->type.sequence)
         return onnxd_sequence_new(reader->budget, items_of(reader), reader->rows, value);
     if (reader->port->type.optional && reader->null_rows == reader->rows)
@@ -128,16 +128,16 @@ onnxd_error *value_reader_join(ValueReader *reader, onnxd_value **value) {
         return take_tensor(reader, value);
     }
     if (reader->rows != 1)
-        return invalid("the model takes one map a request, got %zu", reader->rows);
+        return invalid_input("the model takes one map a request, got %zu", reader->rows);
     *value = onnxd_value_retain(items_of(reader)[0]);
     return NULL;
 }
 
-static onnxd_error *read_sequence_item(void *reader) {
+static Status read_sequence_item(void *reader) {
     return value_reader_row(reader);
 }
 
-onnxd_error *value_reader_whole(ValueReader *reader, onnxd_value **value) {
+Status value_reader_whole(ValueReader *reader, onnxd_value **value) {
     if (reader->port->type.optional && json_take_word(reader->json, "null"))
         return NULL;
     if (!reader->port->type.sequence)

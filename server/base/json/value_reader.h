@@ -21,10 +21,10 @@ void value_reader_free(ValueReader *reader);
 /* Use a reader in one of two ways. The caller releases `*value`, also after a failure. */
 
 /* The whole value at once. It stays NULL where an optional is null. */
-onnxd_error *value_reader_whole(ValueReader *reader, onnxd_value **value);
+Status value_reader_whole(ValueReader *reader, onnxd_value **value);
 /* A row at a time, and then the rows joined along a new first axis. An optional that is null in every row
  * stays NULL. */
-onnxd_error *value_reader_row(ValueReader *reader);
-onnxd_error *value_reader_join(ValueReader *reader, onnxd_value **value);
+Status value_reader_row(ValueReader *reader);
+Status value_reader_join(ValueReader *reader, onnxd_value **value);
 
 #endif

@@ -1,6 +1,6 @@
 #include "server/base/json/value_writer.h"
-#include "server/base/json/number.h"
-#include "server/base/json/text.h"
+#include "engine/json/number.h"
+#include "engine/json/text.h"
 #include "server/base/values.h"
 
 #include <math.h>
@@ -8,7 +8,7 @@
 /* Numbers are widened to one of a few types, and room is reserved, a block at a time. */
 enum { BLOCK = 64, LONGEST_NUMBER = 28 };
 
-static void write_string(Buffer *out, onnxd_string string, unsigned style) {
+static void write_string(Buffer *out, String string, unsigned style) {
     if (style & JSON_PROTOBUF) {
         json_write_base64(out, string);
     } else if (!(style & JSON_STRINGS_AS_B64_OBJECTS) && is_utf8(string)) {
@@ -68,7 +68,7 @@ static void write_elements(Buffer *out, onnxd_dtype dtype, const char *data, siz
     size_t size = dtype_size(dtype), step = dtype == ONNXD_STRING ? 1 : BLOCK;
     for (size_t done = 0; done < count && !out->error; done += step) {
         if (dtype == ONNXD_STRING) {
-            write_string(out, ((const onnxd_string *)data)[done], style);
+            write_string(out, ((const String *)data)[done], style);
             buffer_char(out, ',');
         } else {
             write_block(out, dtype, data + done * size, smaller(BLOCK, count - done), style);
@@ -128,7 +128,7 @@ static void write_map(Buffer *out, const onnxd_value *map, unsigned style) {
     for (size_t i = 0; i < keys.count; i++) {
         buffer_append(out, ",", i > 0);
         if (keys.dtype == ONNXD_STRING) {
-            json_write_string(out, ((const onnxd_string *)keys.data)[i]);
+            json_write_string(out, ((const String *)keys.data)[i]);
         } else {
             buffer_char(out, '"');
             write_slice(out, row_of(keys, i), 0);
@@ -172,7 +172,7 @@ static size_t tensor_element_count(const onnxd_value *tensor) {
         if (__builtin_mul_overflow(count, slice.dims[axis], &count) || count > UINT32_MAX)
             return UINT32_MAX;
     for (size_t i = 0; slice.dtype == ONNXD_STRING && i < slice.count; i++)
-        count += ((const onnxd_string *)slice.data)[i].size / 8;
+        count += ((const String *)slice.data)[i].size / 8;
     return count;
 }
 

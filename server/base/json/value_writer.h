@@ -2,7 +2,8 @@
 #ifndef SERVER_BASE_JSON_VALUE_WRITER_H
 #define SERVER_BASE_JSON_VALUE_WRITER_H
 
-#include "server/base/buffer.h"
+#include "engine/runtime/buffer.h"
+#include "server/base/common.h"
 
 typedef enum {
     JSON_STRINGS_AS_B64_OBJECTS = 1, /* not only those that are not UTF-8 */

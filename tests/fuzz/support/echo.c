@@ -1,6 +1,6 @@
 #include "tests/fuzz/support/echo.h"
 
-#include "server/base/json/text.h"
+#include "engine/json/text.h"
 #include "server/base/status.h"
 #include "tests/fuzz/fuzz.h"
 

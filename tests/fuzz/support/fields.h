@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_SUPPORT_FIELDS_H
 #define TESTS_FUZZ_SUPPORT_FIELDS_H
 
-#include "server/base/buffer.h"
+#include "engine/runtime/buffer.h"
 
 typedef struct {
     uint64_t number;

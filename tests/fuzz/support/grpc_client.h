@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_SUPPORT_GRPC_CLIENT_H
 #define TESTS_FUZZ_SUPPORT_GRPC_CLIENT_H
 
-#include "server/base/buffer.h"
+#include "engine/runtime/buffer.h"
 
 #include <nghttp2/nghttp2.h>
 

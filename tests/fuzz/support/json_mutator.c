@@ -1,6 +1,6 @@
 #include "tests/fuzz/support/json_mutator.h"
 
-#include "server/base/buffer.h"
+#include "engine/runtime/buffer.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char awkward_values[] =

@@ -1,6 +1,6 @@
 #include "tests/fuzz/support/replies.h"
 
-#include "server/base/json/text.h"
+#include "engine/json/text.h"
 #include "server/codec/predict.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/support/fields.h"

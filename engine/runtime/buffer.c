@@ -1,4 +1,4 @@
-#include "server/base/buffer.h"
+#include "engine/runtime/buffer.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -22,9 +22,9 @@ bool buffer_resize(Buffer *buffer, size_t capacity) {
 }
 
 char *buffer_grow(Buffer *buffer, size_t bytes) {
-    size_t needed = buffer->size + smaller(bytes, SIZE_MAX / 2);
+    size_t needed = buffer->size + MIN(bytes, SIZE_MAX / 2);
     if (needed > buffer->capacity || !buffer->data)
-        buffer_resize(buffer, larger(needed, larger(buffer->capacity * 2, SMALLEST_CAPACITY)));
+        buffer_resize(buffer, MAX(needed, MAX(buffer->capacity * 2, (size_t)SMALLEST_CAPACITY)));
     return buffer->error ? NULL : buffer->data + buffer->size;
 }
 
@@ -41,13 +41,13 @@ void buffer_format(Buffer *buffer, const char *format, ...) {
     va_end(arguments);
 }
 
-onnxd_error *buffer_check(Buffer *buffer) {
-    onnxd_error *error = buffer->error;
+Status buffer_check(Buffer *buffer) {
+    Status error = buffer->error;
     buffer->error = NULL;
     return error;
 }
 
-onnxd_error *buffer_terminate(Buffer *buffer) {
+Status buffer_terminate(Buffer *buffer) {
     if (buffer_resize(buffer, buffer->size + BUFFER_PADDING))
         memset(buffer->data + buffer->size, 0, BUFFER_PADDING);
     return buffer_check(buffer);

@@ -1,17 +1,17 @@
 /* Bytes from outside, made safe to show. */
-#ifndef SERVER_BASE_JSON_TEXT_H
-#define SERVER_BASE_JSON_TEXT_H
+#ifndef ENGINE_JSON_TEXT_H
+#define ENGINE_JSON_TEXT_H
 
-#include "server/base/buffer.h"
+#include "engine/runtime/buffer.h"
 
-bool is_utf8(onnxd_string text);
+bool is_utf8(String text);
 /* Appends `text` with U+FFFD in place of every byte that is not UTF-8. */
-void write_as_utf8(Buffer *out, onnxd_string text);
+void write_as_utf8(Buffer *out, String text);
 /* As write_as_utf8, but as a JSON string with its quotes. */
-void json_write_string(Buffer *out, onnxd_string text);
+void json_write_string(Buffer *out, String text);
 
 /* A JSON string that holds the bytes in base64. */
-void json_write_base64(Buffer *out, onnxd_string bytes);
+void json_write_base64(Buffer *out, String bytes);
 /* Decodes in place either alphabet, with or without padding and line breaks, and updates `*size`. */
 bool base64_decode(char *text, size_t *size);
 

@@ -1,6 +1,6 @@
 /* Numbers to and from JSON text, exactly and without the C library on the common paths. */
-#ifndef SERVER_BASE_JSON_NUMBER_H
-#define SERVER_BASE_JSON_NUMBER_H
+#ifndef ENGINE_JSON_NUMBER_H
+#define ENGINE_JSON_NUMBER_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* Shortest decimals by Giulietti's Schubfach method: scale the interval of reals that round to the number
  * by a power of ten, so that it holds at least one integer and at most one multiple of ten, and pick. */
-#include "server/base/json/number.h"
+#include "engine/json/number.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -1,6 +1,6 @@
-#include "server/base/json/scanner.h"
-#include "server/base/json/number.h"
-#include "server/base/json/text.h"
+#include "engine/json/scanner.h"
+#include "engine/json/number.h"
+#include "engine/json/text.h"
 
 #include <ctype.h>
 #include <utf8proc.h>
@@ -18,14 +18,14 @@ bool json_take_word(Scanner *json, const char *word) {
 }
 
 /* Explains a failure in the first two bytes, where they show that the text is in another encoding. */
-static onnxd_error *check_encoding(const Scanner *json) {
+static Status check_encoding(const Scanner *json) {
     const unsigned char *first = (const unsigned char *)json->start;
     if (json_offset(json) >= 2 || json->end - json->start < 2)
         return NULL;
     if (first[0] == 0x1F && first[1] == 0x8B)
-        return invalid("the body is gzip data: send the header Content-Encoding: gzip with it");
+        return invalid_input("the body is gzip data: send the header Content-Encoding: gzip with it");
     if (first[0] >= 0xFE || !first[0] || !first[1])
-        return invalid("the body looks like UTF-16: JSON must be UTF-8");
+        return invalid_input("the body looks like UTF-16: JSON must be UTF-8");
     return NULL;
 }
 
@@ -36,32 +36,32 @@ static bool follows_comma(const Scanner *json) {
     return at > json->start && at[-1] == ',';
 }
 
-onnxd_error *json_expected(Scanner *json, const char *what) {
+Status json_expected(Scanner *json, const char *what) {
     enum { LONGEST_EXCERPT = 40 };
     unsigned char first = json_peek(json);
     TRY(check_encoding(json));
     if (json->at >= json->end)
-        return invalid("expected %s at byte %zu, where the body ends", what, json_offset(json));
+        return invalid_input("expected %s at byte %zu, where the body ends", what, json_offset(json));
     if (first < ' ' || first >= 0xF8)
-        return invalid("expected %s at byte %zu, got the byte 0x%02X", what, json_offset(json), first);
+        return invalid_input("expected %s at byte %zu, got the byte 0x%02X", what, json_offset(json), first);
     if ((first == '}' || first == ']') && follows_comma(json))
-        return invalid("JSON allows no comma before the %c at byte %zu", first, json_offset(json));
+        return invalid_input("JSON allows no comma before the %c at byte %zu", first, json_offset(json));
     int size = 1;
     while (size < LONGEST_EXCERPT && (unsigned char)json->at[size] >= ' ' && !strchr(",]}", json->at[size]))
         size++;
-    return invalid("expected %s at byte %zu, got %.*s", what, json_offset(json), size, json->at);
+    return invalid_input("expected %s at byte %zu, got %.*s", what, json_offset(json), size, json->at);
 }
 
-onnxd_error *json_enter(Scanner *json, char bracket) {
+Status json_enter(Scanner *json, char bracket) {
     if (!json_take(json, bracket))
         return json_expected(json, bracket == '[' ? "an array" : "an object");
     if (++json->depth > json->max_depth)
-        return invalid("JSON nested deeper than %d levels at byte %zu (--max-nesting)", json->max_depth,
-                       json_offset(json) - 1);
+        return invalid_input("JSON nested deeper than %d levels at byte %zu (--max-nesting)", json->max_depth,
+                             json_offset(json) - 1);
     return NULL;
 }
 
-onnxd_error *json_leave(Scanner *json, char bracket) {
+Status json_leave(Scanner *json, char bracket) {
     json->depth--;
     return json_take(json, bracket) ? NULL
                                     : json_expected(json, bracket == ']' ? "',' or ']'" : "',' or '}'");
@@ -104,7 +104,7 @@ static bool is_plain_word(const char *text) {
 }
 
 /* Checks a string and steps over it. `raw` is what lies between the quotes. */
-static onnxd_error *scan_string(Scanner *json, onnxd_string *raw, bool *has_escapes) {
+static Status scan_string(Scanner *json, String *raw, bool *has_escapes) {
     if (!json_take(json, '"'))
         return json_expected(json, "a string in double quotes");
     const char *at = raw->data = json->at;
@@ -119,7 +119,7 @@ static onnxd_error *scan_string(Scanner *json, onnxd_string *raw, bool *has_esca
         if (at >= json->end)
             return json_expected(json, "the end of a string");
         if (*at != '\\')
-            return invalid("the control character at byte %zu must be escaped", json_offset(json));
+            return invalid_input("the control character at byte %zu must be escaped", json_offset(json));
         if (!(at = read_escape(at, &character)))
             return json_expected(json, "a valid escape");
         *has_escapes = true;
@@ -128,7 +128,7 @@ static onnxd_error *scan_string(Scanner *json, onnxd_string *raw, bool *has_esca
     return NULL;
 }
 
-static onnxd_error *unescape_string(Scanner *json, onnxd_string *string) {
+static Status unescape_string(Scanner *json, String *string) {
     bool has_escapes = false;
     TRY(scan_string(json, string, &has_escapes));
     if (!has_escapes)
@@ -149,39 +149,40 @@ static onnxd_error *unescape_string(Scanner *json, onnxd_string *string) {
 }
 
 /* Text in another encoding would reach the model as words that it has never seen, and get a wrong answer. */
-onnxd_error *json_string(Scanner *json, onnxd_string *string) {
+Status json_string(Scanner *json, String *string) {
     TRY(unescape_string(json, string));
     if (!is_utf8(*string))
-        return invalid("the string at byte %zu is not UTF-8: save the body as UTF-8, or send bytes in base64",
-                       (size_t)(string->data - 1 - json->start));
+        return invalid_input(
+            "the string at byte %zu is not UTF-8: save the body as UTF-8, or send bytes in base64",
+            (size_t)(string->data - 1 - json->start));
     return NULL;
 }
 
-onnxd_error *json_base64(Scanner *json, onnxd_string *bytes) {
+Status json_base64(Scanner *json, String *bytes) {
     json_peek(json);
     size_t offset = json_offset(json);
     TRY(unescape_string(json, bytes));
     if (!base64_decode((char *)bytes->data, &bytes->size))
-        return invalid("the string at byte %zu is not base64", offset);
+        return invalid_input("the string at byte %zu is not base64", offset);
     return NULL;
 }
 
-onnxd_error *json_bool(Scanner *json, bool *value) {
+Status json_bool(Scanner *json, bool *value) {
     *value = json_take_word(json, "true") || json_take_word(json, "\"true\"");
     if (*value || json_take_word(json, "false") || json_take_word(json, "\"false\""))
         return NULL;
     return json_expected(json, "true or false");
 }
 
-static onnxd_error *skip_string(Scanner *json) {
-    return scan_string(json, &(onnxd_string){0}, &(bool){false});
+static Status skip_string(Scanner *json) {
+    return scan_string(json, &(String){0}, &(bool){false});
 }
 
 /* Without a callback, it skips the members. */
-onnxd_error *json_each_member(Scanner *json, JsonMember *read, void *user) {
+Status json_each_member(Scanner *json, JsonMember *read, void *user) {
     TRY(json_enter(json, '{'));
     for (bool more = json_peek(json) != '}'; more; more = json_take(json, ',')) {
-        onnxd_string key = {0};
+        String key = {0};
         TRY(read ? json_string(json, &key) : skip_string(json));
         if (!json_take(json, ':'))
             return json_expected(json, "':'");
@@ -196,29 +197,29 @@ typedef struct {
     void *user;
 } Fields;
 
-static onnxd_error *read_unless_null(void *user, onnxd_string key) {
+static Status read_unless_null(void *user, String key) {
     const Fields *fields = user;
     return json_take_word(fields->json, "null") ? NULL : fields->read(fields->user, key);
 }
 
-onnxd_error *json_each_field(Scanner *json, JsonMember *read, void *user) {
+Status json_each_field(Scanner *json, JsonMember *read, void *user) {
     return json_each_member(json, read_unless_null, &(Fields){json, read, user});
 }
 
-onnxd_error *json_document(Scanner *json, JsonMember *read, void *user) {
+Status json_document(Scanner *json, JsonMember *read, void *user) {
     TRY(json_each_field(json, read, user));
     json_peek(json);
     return json->at == json->end ? NULL : json_expected(json, "nothing after the JSON object");
 }
 
-onnxd_error *json_each_item(Scanner *json, JsonItem *read, void *user) {
+Status json_each_item(Scanner *json, JsonItem *read, void *user) {
     TRY(json_enter(json, '['));
     for (bool more = json_peek(json) != ']'; more; more = json_take(json, ','))
         TRY(read ? read(user) : json_skip(json));
     return json_leave(json, ']');
 }
 
-onnxd_error *json_skip(Scanner *json) {
+Status json_skip(Scanner *json) {
     switch (json_peek(json)) {
     case '{': return json_each_member(json, NULL, NULL);
     case '[': return json_each_item(json, NULL, NULL);
@@ -234,7 +235,7 @@ onnxd_error *json_skip(Scanner *json) {
 }
 
 bool json_passes(Scanner *json) {
-    onnxd_error *error = json_skip(json);
+    Status error = json_skip(json);
     onnxd_error_free(error);
     return !error;
 }
@@ -245,7 +246,7 @@ bool json_at_b64_object(Scanner *json) {
            json_peek(&ahead) == '"' && json_passes(&ahead) && json_take(&ahead, '}');
 }
 
-bool json_seek_first_value(Scanner *json, onnxd_string *raw_key) {
+bool json_seek_first_value(Scanner *json, String *raw_key) {
     if (!json_take(json, '{') || json_peek(json) != '"')
         return false;
     raw_key->data = json->at + 1;

@@ -1,6 +1,6 @@
 /* A number is scanned once into digits x 10^exponent. Hardware arithmetic then gives the result wherever
  * it provably rounds as strtod does, and strtod decides the rest. */
-#include "server/base/json/number.h"
+#include "engine/json/number.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,9 +1,9 @@
-#include "server/base/json/text.h"
+#include "engine/json/text.h"
 
 #include <utf8proc.h>
 
 /* The length of the start of `text` that is valid UTF-8. */
-static size_t valid_prefix(onnxd_string text) {
+static size_t valid_prefix(String text) {
     const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)text.data;
     size_t at = 0;
     while (at < text.size) {
@@ -17,29 +17,29 @@ static size_t valid_prefix(onnxd_string text) {
     return at;
 }
 
-bool is_utf8(onnxd_string text) {
+bool is_utf8(String text) {
     return valid_prefix(text) == text.size;
 }
 
-void write_as_utf8(Buffer *out, onnxd_string text) {
+void write_as_utf8(Buffer *out, String text) {
     while (text.size) {
         size_t valid = valid_prefix(text);
         buffer_append(out, text.data, valid);
         if (valid == text.size)
             return;
         buffer_text(out, "\xEF\xBF\xBD");
-        text = (onnxd_string){text.data + valid + 1, text.size - valid - 1};
+        text = (String){text.data + valid + 1, text.size - valid - 1};
     }
 }
 
-void json_write_string(Buffer *out, onnxd_string text) {
+void json_write_string(Buffer *out, String text) {
     size_t written = 0;
     buffer_char(out, '"');
     for (size_t at = 0; at < text.size; at++) {
         unsigned char c = text.data[at];
         if (c >= ' ' && c != '"' && c != '\\' && c != 0x7F)
             continue;
-        write_as_utf8(out, (onnxd_string){text.data + written, at - written});
+        write_as_utf8(out, (String){text.data + written, at - written});
         written = at + 1;
         if (c == '"' || c == '\\' || c == '\n')
             buffer_append(out, (char[]){'\\', c == '\n' ? 'n' : c}, 2);
@@ -47,11 +47,11 @@ void json_write_string(Buffer *out, onnxd_string text) {
             buffer_append(out, (char[]){'\\', 'u', '0', '0', '0' + c / 16, "0123456789abcdef"[c % 16]}, 6);
     }
     if (written < text.size)
-        write_as_utf8(out, (onnxd_string){text.data + written, text.size - written});
+        write_as_utf8(out, (String){text.data + written, text.size - written});
     buffer_char(out, '"');
 }
 
-void json_write_base64(Buffer *out, onnxd_string bytes) {
+void json_write_base64(Buffer *out, String bytes) {
     static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     const unsigned char *data = (const unsigned char *)bytes.data;
     size_t size = (bytes.size + 2) / 3 * 4 + 2;

@@ -1,15 +1,16 @@
 /* Growing bytes, charged to a budget. The first failure sticks and makes later appends do nothing, so a
  * writer checks once, at its end. */
-#ifndef SERVER_BASE_BUFFER_H
-#define SERVER_BASE_BUFFER_H
+#ifndef ENGINE_RUNTIME_BUFFER_H
+#define ENGINE_RUNTIME_BUFFER_H
 
-#include "server/base/common.h"
+#include "engine/runtime/error.h"
+#include "engine/runtime/util.h"
 
 typedef struct {
     onnxd_budget *budget; /* or NULL */
     char *data;           /* from onnxd_alloc */
     size_t size, capacity;
-    onnxd_error *error;
+    Status error;
 } Buffer;
 
 /* Zero bytes that buffer_terminate puts after the contents, so that scanners need no bounds checks. */
@@ -42,9 +43,9 @@ static inline void buffer_char(Buffer *buffer, char c) {
 
 __attribute__((format(printf, 2, 3))) void buffer_format(Buffer *buffer, const char *format, ...);
 /* Hands over the failure, if there was one. The contents are then incomplete. */
-onnxd_error *buffer_check(Buffer *buffer);
+Status buffer_check(Buffer *buffer);
 /* Adds the padding, which `size` does not count, and does buffer_check. */
-onnxd_error *buffer_terminate(Buffer *buffer);
+Status buffer_terminate(Buffer *buffer);
 /* Leaves it empty and usable. */
 void buffer_free(Buffer *buffer);
 
