@@ -6,7 +6,7 @@ $(BUILD)/obj/tests/floats/charconv.o: tests/floats/charconv.cpp tests/floats/cha
 	@$(CXX) -std=c++17 -O2 -fPIC -Wall -Wextra -Werror -I. -c -o $@ $<
 
 $(ALL_FLOATS): $(addprefix $(BUILD)/obj/,tests/floats/all_floats.o tests/floats/charconv.o \
-		server/base/json/number_read.o server/base/json/number_write.o)
+		engine/json/number_read.o engine/json/number_write.o)
 	@$(LINK) -o $@ $^ -lstdc++ -lm
 
 .PHONY: all-floats some-floats

@@ -1,4 +1,5 @@
 #include "tests/fuzz/support/fields.h"
+#include "server/base/common.h"
 
 #include "tests/fuzz/fuzz.h"
 

@@ -1,4 +1,5 @@
 #include "tests/fuzz/support/json_mutator.h"
+#include "server/base/common.h"
 
 #include "engine/runtime/buffer.h"
 #include "tests/fuzz/fuzz.h"
