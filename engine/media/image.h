@@ -3,15 +3,10 @@
 #ifndef ENGINE_MEDIA_IMAGE_H
 #define ENGINE_MEDIA_IMAGE_H
 
+#include "engine/runtime/checkpoint.h"
 #include "engine/runtime/value.h"
 
 #define RGB_CHANNELS 3
-
-/* Called between rows. An error from it ends the work, and is passed on. */
-typedef struct {
-    Status (*function)(void *argument);
-    void *argument;
-} Checkpoint;
 
 /* Decodes JPEG, PNG, BMP or PNM into a uint8 tensor [height, width, 3], turned as its EXIF orientation says,
  * which the caller owns. The size that the file declares is charged to `budget` before any pixel is decoded.
