@@ -18,6 +18,6 @@ def hub_file(repository, name):
 
 
 def hub_folder(repository, *names):
-    """A folder, laid out as the repository is, that holds at least these files. Tests share it: only read it."""
+    """A folder in the layout of the repository that has at least these files. It is shared: only read it."""
     paths = [hub_file(repository, name) for name in names]
     return paths[0].parents[names[0].count("/")]
