@@ -103,9 +103,6 @@ Status add_widened_input(Compiler *compiler, const Node *owner, Graph *graph, co
 }
 
 bool node_widens_halves(const Node *node) {
-    /* It divides in its scale's type, by its definition and in ONNX Runtime. */
-    if (node_is(node, OP_QuantizeLinear))
-        return false;
     const uint32_t flags = node->impl->flags;
     return !(flags & OP_KEEPS_HALF) && (!node->schema->custom || (flags & OP_HALF_VIA_F32));
 }

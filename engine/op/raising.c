@@ -115,3 +115,37 @@ Status attribute_move_to_input(Raising *raising, const char *name, size_t positi
     const Attribute source = attribute_take(raising->node, name);
     return source.type == ATTR_UNDEFINED ? OK : raising_set_constant(raising, position, source);
 }
+
+Status attribute_move_to_typed_input(Raising *raising, const char *name, size_t position) {
+    enum { CAST_LIKE_OPSET = 15 };
+    const Edge *data = raising_input(raising, 0);
+    if (!node_def_attribute(raising->node, name))
+        return OK;
+    TRY(attribute_move_to_input(raising, name, position));
+    /* Where the type is not known and CastLike is not there, the checker refuses all but float. */
+    if (data ? data->type.dtype == ONNXD_FLOAT : raising->target < CAST_LIKE_OPSET)
+        return OK;
+    NodeDef *cast;
+    TRY(raising_add_before(raising, data ? "Cast" : "CastLike", raising->node->inputs[position], &cast));
+    raising->node->inputs[position] = cast->outputs[0];
+    return data ? attribute_put_int(raising, cast, "to", data->type.dtype)
+                : raising_set_input(raising, cast, 1, raising->node->inputs[0]);
+}
+
+/* ---- Changes that several families went through ---- */
+
+Status axes_to_input(Raising *raising) {
+    return attribute_move_to_input(raising, "axes", 1);
+}
+
+Status drop_broadcast(Raising *raising) {
+    attribute_take(raising->node, "broadcast");
+    return node_def_attribute(raising->node, "axis") ? changed_meaning(raising, "it broadcasts along an axis")
+                                                     : OK;
+}
+
+Status drop_is_test(Raising *raising) {
+    int64_t is_test;
+    TRY(attribute_take_int(raising, "is_test", 0, &is_test));
+    return is_test ? OK : changed_meaning(raising, "it is in training mode");
+}

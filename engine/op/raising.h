@@ -41,9 +41,12 @@ Status raising_new_node(Raising *raising, const char *op_type, const char *input
 Status raising_add_before(Raising *raising, const char *op_type, const char *input, NodeDef **node);
 Status raising_set_constant(Raising *raising, size_t position, Attribute source);
 Status attribute_move_to_input(Raising *raising, const char *name, size_t position);
+/* For a float attribute that becomes an input of the data's type. */
+Status attribute_move_to_typed_input(Raising *raising, const char *name, size_t position);
 
-/* Makes a node of the version before `to` one of `to`, or says why its meaning would change. What is merely
- * invalid afterwards is left for the checker to find. */
-Status raise_one_version(Raising *raising, const Schema *to);
+/* Rewrites that several families share. */
+Status axes_to_input(Raising *raising);
+Status drop_broadcast(Raising *raising);
+Status drop_is_test(Raising *raising);
 
 #endif

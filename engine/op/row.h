@@ -41,7 +41,7 @@ typedef struct OpImpl {
     uint32_t in_place;  /* INPUT_BITs of the inputs that output 0 may overwrite, given equal type and shape */
     const void *family; /* the row's own data, such as the loops of an elementwise operator */
     const char *name;   /* only for the engine's own fused operators, which have no `op` and no table */
-    const struct OpRules *rules; /* engine/op/rules.h; may be NULL */
+    const struct OpRules *rules; /* engine/op/analysis/rules.h; may be NULL */
 
     /* Sets the output types that the schema leaves open (op_set_type), and imports subgraphs. */
     Status (*types)(Node *node, Compiler *compiler);

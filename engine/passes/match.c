@@ -41,16 +41,3 @@ bool match_transpose(const Node *node, int *axes, int *rank) {
     }
     return seen == (1U << *rank) - 1;
 }
-
-uint32_t reduced_axes_from_end(const Node *reduce) {
-    const Value *axes = node_constant(reduce, 1);
-    const int rank = edge_rank(reduce->inputs[0]);
-    uint32_t bits = 0;
-    for (size_t i = 0; axes && i < axes->count; i++) {
-        const int64_t axis = tensor_int(axes, i);
-        if (axis >= MAX(rank, 0) || axis < -(rank < 0 ? MAX_RANK : rank))
-            return 0;
-        bits |= 1U << (axis < 0 ? -1 - axis : rank - 1 - axis);
-    }
-    return bits;
-}

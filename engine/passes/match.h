@@ -3,6 +3,7 @@
 #define ENGINE_PASSES_MATCH_H
 
 #include "engine/op/analysis/symbolic.h"
+#include "engine/op/stored_weights.h"
 #include "engine/passes/passes.h"
 
 /* The edge's producer if it is that operator, else NULL. `edge` may be NULL. */
@@ -15,13 +16,7 @@ static inline Node *made_only_for(const Edge *edge, OpId op) {
     return edge_only_reader(edge) ? made_by(edge, op) : NULL;
 }
 
-static inline bool is_float_tensor(const Edge *edge) {
-    return edge && type_equal(edge->type, tensor_type(ONNXD_FLOAT));
-}
-
-/* The constant that float `edge` is, or that it widens; else NULL. */
-Edge *stored_weights(Edge *edge);
-/* Whether the node is such a widening, and has a reader that might do without it. */
+/* Whether the node widens weights, and has a reader that might do without it. */
 bool may_stay_narrow(const Node *cast);
 /* If the node only moves the elements of widened weights, makes it move the narrow ones and widens its
  * result. */
@@ -35,8 +30,5 @@ bool match_scaling(const Node *node, Edge **x, double *factor);
 
 /* Whether `node` is a Transpose that states its permutation; fills `axes` and `rank`. */
 bool match_transpose(const Node *node, int *axes, int *rank);
-
-/* The axes that a ReduceMean works on, as a bit for each counted from the last; 0 if not proven. */
-uint32_t reduced_axes_from_end(const Node *reduce);
 
 #endif

@@ -3,15 +3,8 @@
  * that Cast. */
 #include "engine/passes/match.h"
 
-#define FEWEST_KEPT_NARROW 4096
 /* A Cast with more readers is kept without asking them all. */
 #define MOST_READERS_ASKED 16
-
-static bool widens_weights(const Node *node) {
-    const Value *halves = node_is(node, OP_Cast) ? node_constant(node, 0) : NULL;
-    return halves && (halves->dtype == ONNXD_FLOAT16 || halves->dtype == ONNXD_BFLOAT16) &&
-           halves->count >= FEWEST_KEPT_NARROW && is_float_tensor(node->outputs[0]);
-}
 
 static bool only_moves(const Node *node) {
     return node_is(node, OP_Gather) || node_is(node, OP_Transpose) || node_is(node, OP_Slice) ||
@@ -31,12 +24,6 @@ bool may_stay_narrow(const Node *cast) {
             return true;
     }
     return false;
-}
-
-Edge *stored_weights(Edge *edge) {
-    if (!is_float_tensor(edge))
-        return NULL;
-    return edge->constant ? edge : widens_weights(edge->producer) ? edge->producer->inputs[0] : NULL;
 }
 
 Status move_before_widening(Compiler *compiler, Node *node) {

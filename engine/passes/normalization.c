@@ -1,5 +1,6 @@
 /* Finds layer and RMS normalization over the last axis written out in arithmetic: first the normalized
  * tensor, then a scale and a bias that follow it. */
+#include "engine/op/analysis/inference.h"
 #include "engine/passes/match.h"
 
 /* What `edge` is the mean of, along the last axis with the axis kept; else NULL. */

@@ -1,9 +1,12 @@
 /* Raises a model's opset, one version of each node's operator at a time. */
 #include "engine/compile/names.h"
 #include "engine/compile/probe.h"
-#include "engine/op/raising.h"
+#include "engine/op/analysis/rules.h"
 
 #include <inttypes.h>
+
+/* The rows state the changes of meaning up to here. Raise it after reading a new release's changes. */
+#define REVIEWED_OPSET 29
 
 typedef struct {
     onnxd_graph *model;
@@ -66,6 +69,22 @@ static Status note_edges(Raiser *raiser, const Graph *graph) {
             TRY(note_edges(raiser, node->subgraphs[i].graph));
     }
     return OK;
+}
+
+/* Makes a node of the version before `to` one of `to`, or says why its meaning would change. What is merely
+ * invalid afterwards is left for the checker to find. */
+static Status raise_one_version(Raising *raising, const Schema *to) {
+    if (to->since > REVIEWED_OPSET)
+        return changed_meaning(raising, "this release has no rule for its newer version");
+    const OpImpl *row = op_resolve(to);
+    if (!row) /* in a function that nothing calls: the probe refuses any other */
+        return changed_meaning(raising, "its newer version is not in this build");
+    attribute_take(raising->node, "consumed_inputs");
+    for (const VersionChange *change = row->rules ? row->rules->versions : NULL; change && change->version;
+         change++)
+        if (change->version == to->since)
+            return change->rewrite ? change->rewrite(raising) : changed_meaning(raising, change->obstacle);
+    return to->deprecated ? changed_meaning(raising, "the operator is deprecated") : OK;
 }
 
 static Status step_to(Raising *step, int64_t opset) {

@@ -1,4 +1,4 @@
-#include "engine/op/analysis/rules.h"
+#include "engine/op/analysis/inference.h"
 
 int axis_within(int64_t axis, int rank) {
     if (axis < -rank || axis >= rank)
@@ -103,4 +103,17 @@ void shape_range(const Node *shape, int *start, int *end) {
     const SliceRange range = constant_range(rank, attrs->start, attrs->has.end ? attrs->end : rank, 1);
     *start = (int)range.start.factor;
     *end = *start + (int)range.length.factor;
+}
+
+uint32_t reduced_axes_from_end(const Node *reduce) {
+    const Value *axes = node_constant(reduce, 1);
+    const int rank = edge_rank(reduce->inputs[0]);
+    uint32_t bits = 0;
+    for (size_t i = 0; axes && i < axes->count; i++) {
+        const int64_t axis = tensor_int(axes, i);
+        if (axis >= MAX(rank, 0) || axis < -(rank < 0 ? MAX_RANK : rank))
+            return 0;
+        bits |= 1U << (axis < 0 ? -1 - axis : rank - 1 - axis);
+    }
+    return bits;
 }

@@ -1,87 +1,43 @@
-/* What the analyses know of each operator. One that is not in the table proves nothing and is not batched.
+/* What an operator's row says of it beyond how it runs. The analyses, the layout pass and the raising of
+ * opsets read these rules and keep no lists of operators. A row with no rules proves nothing, is not batched,
+ * runs channels-first, and means the same in all its versions.
  *
  * A rule may assume that the node succeeds, but must be safe on any attribute and any shape. */
 #ifndef ENGINE_OP_ANALYSIS_RULES_H
 #define ENGINE_OP_ANALYSIS_RULES_H
 
-#include "engine/op/analysis/symbolic.h"
-#include "engine/op/analysis/symbols.h"
+#include "engine/op/analysis/channels_last.h"
+#include "engine/op/analysis/flow.h"
+#include "engine/op/raising.h"
 
-#define AXIS_BIT(axis) (1U << (axis))
-#define AXES_FROM(axis) (~0U << (axis))
-#define ALL_AXES AXES_FROM(0)
-#define ALL_INPUTS (~0U)
+typedef struct OpRules {
+    /* How sizes flow through it (inference.h). */
+    ShapeRule *sizes;
+    bool takes_any_rank;   /* `sizes` is called even when the rank of input 0 is unknown */
+    ElementRule *elements; /* for an operator that exporters use on shapes */
+    bool copies_elements;  /* each element of its result is one of its data's */
+    /* How the rows of a batch do (flow.h). NULL is follow_data. Only a result that is no tensor can do
+     * without `sizes`. */
+    RowRule *rows;
+    uint32_t more_data; /* INPUT_BITs of the inputs that, like input 0, have a part for each row */
+    Size (*bound)(const Following *following); /* Flow.bound of its result, when all its inputs are shared */
+    /* Emits its channels-last form, if it has one for this node (channels_last.h). */
+    NodeHook *channels_last;
+    /* The versions that changed its meaning, in order, and then a cleared entry (op/raising.h). */
+    const VersionChange *versions;
+} OpRules;
 
-/* Works out one output. `out` starts with the shape of input 0 (rank -1 if unknown) and ALL_AXES worked. */
-typedef struct {
-    Symbols *symbols;
-    const Node *node;
-    size_t position;
-    const Edge *x; /* input 0 */
-    Symbolic *out;
-} Inference;
+/* For a row's `rules`. */
+#define RULES(...) (&(const OpRules){__VA_ARGS__})
+#define VERSION_CHANGES(...) ((const VersionChange[]){__VA_ARGS__, {0}})
 
-/* False if not even the rank follows. A size may be left SIZE_UNKNOWN. */
-typedef bool ShapeRule(Inference *in);
+/* The common cases; inference.h says what each promises. */
+#define ELEMENTWISE_RULES RULES(infer_elementwise)
+#define ANY_LAYOUT_RULES RULES(infer_elementwise, .channels_last = move_elementwise)
+#define SAMPLE_RULES RULES(infer_on_samples)
+#define BROADCAST_RULES RULES(infer_broadcast, .rows = follow_broadcast)
 
-/* NULL if there is none. */
-const struct OpRules *rule_of(const Node *node);
-bool node_broadcasts(const Node *node);
-
-/* layout_rules.c */
-ShapeRule infer_shape, infer_size, infer_reshape, infer_flatten, infer_squeeze, infer_unsqueeze,
-    infer_transpose, infer_concat, infer_split, infer_slice, infer_pad, infer_expand, infer_tile, infer_fill,
-    infer_range, infer_gather, infer_gather_elements, infer_gather_nd, infer_one_hot, infer_feature_extractor;
-
-/* compute_rules.c */
-ShapeRule infer_elementwise, infer_broadcast, infer_attention, infer_on_matrices, infer_on_samples,
-    infer_along_axis, infer_cumulative, infer_layer_norm, infer_quantize, infer_reduce, infer_arg_extreme,
-    infer_top_k, infer_matmul, infer_gemm, infer_conv, infer_pool, infer_global_pool, infer_new_samples,
-    infer_recurrent, infer_new_features, infer_classifier, infer_categories, infer_projection,
-    infer_integer_product, infer_dynamic_quantize;
-
-/* elements.c: element number `index` of the node's output 0, or SIZE_UNKNOWN. */
-Size infer_element(Symbols *symbols, const Node *node, int index);
-
-/* symbolic.c: sets Edge.known on everything but the graph's inputs, which the caller has done. */
-Status infer_graph(Symbols *symbols, Graph *graph);
-/* From an input's declaration. With `batched`, its first size is BATCH_SIZE. */
-Status infer_input(Symbols *symbols, Edge *input, bool batched);
-
-/* ---- arguments.c: reading a node's arguments ---- */
-
-/* Maps an axis in [-rank, rank) to [0, rank); -1 for any other. */
-int axis_within(int64_t axis, int rank);
-Size edge_count(const Edge *edge);
-/* The product of the sizes from axis `first` up to `end`. */
-Size edge_product(const Edge *edge, int first, int end);
-/* The number of elements, if it is proven and at most `limit`; else -1. */
-int edge_length(const Edge *edge, int limit);
-
-typedef struct {
-    int count, items[MAX_RANK];
-    uint32_t mask;
-} AxisList;
-
-/* False unless the axes are proven, in range and distinct. For a NULL edge, the first `default_count`. */
-bool axes_of_edge(const Edge *edge, int default_count, int rank, AxisList *axes);
-bool axes_of_ints(Ints list, int default_count, int rank, AxisList *axes);
-
-/* Of a tensor of `rank`, the axes along which `edge` may vary when it is broadcast to it. */
-uint32_t axes_spanned(const Edge *edge, int rank);
-
-/* Adds the sizes of `edge` from axis `first` up to `end`. False past MAX_RANK. */
-bool append_sizes(Symbolic *out, const Edge *edge, int first, int end);
-bool append_size(Symbolic *out, Size size);
-
-typedef struct {
-    Size start, length;
-    int64_t step;
-} SliceRange;
-
-/* What entry number `entry` of a Slice node takes from an axis of `size`. */
-SliceRange slice_range(Symbols *symbols, const Node *slice, int entry, Size size);
-/* The axes from *start up to *end are those that a Shape node lists. */
-void shape_range(const Node *shape, int *start, int *end);
+/* Those that the analyses may trust for this node, or NULL. */
+const OpRules *rule_of(const Node *node);
 
 #endif

@@ -1,5 +1,5 @@
 /* Applies the rules to a graph, node by node. */
-#include "engine/op/rules.h"
+#include "engine/op/analysis/rules.h"
 
 /* Gives a symbol to each size that a rule could not work out, or that no tensor can have. */
 static Status set_known(Symbols *symbols, Edge *edge, const Symbolic *facts, Symbolic **result) {
@@ -25,16 +25,24 @@ Status infer_input(Symbols *symbols, Edge *input, bool batched) {
     return set_known(symbols, input, &facts, &known);
 }
 
-static Status infer_elements(Symbols *symbols, const Node *node, Symbolic *known) {
-    const Edge *edge = node->outputs[0];
+static Size element_as(DType dtype, Size element) {
+    switch (dtype) {
+    case ONNXD_BOOL: return size_is_constant(element) ? size_of(element.factor != 0) : SIZE_UNKNOWN;
+    case ONNXD_INT32: return element.factor == (int32_t)element.factor ? element : SIZE_UNKNOWN;
+    default: return element;
+    }
+}
+
+static Status infer_elements(const Inference *in, ElementRule *rule, Symbolic *known) {
+    const Edge *edge = in->node->outputs[0];
     const DType dtype = edge->type.dtype;
     const int count = edge_length(edge, SYMBOLIC_MAX_ELEMENTS);
     if (known->rank > 1 || count < 0 || (dtype != ONNXD_INT64 && dtype != ONNXD_INT32 && dtype != ONNXD_BOOL))
         return OK;
     Size *elements;
-    TRY(ARENA_NEW(symbols->arena, elements, (size_t)count + 1));
+    TRY(ARENA_NEW(in->symbols->arena, elements, (size_t)count + 1));
     for (int i = 0; i < count; i++)
-        elements[i] = infer_element(symbols, node, i);
+        elements[i] = rule ? element_as(dtype, rule(in, i)) : SIZE_UNKNOWN;
     known->elements = elements;
     known->count = count;
     return OK;
@@ -45,23 +53,11 @@ static Status apply_rule(Symbols *symbols, const OpRules *rule, const Node *node
     Symbolic facts = {.rank = edge_rank(x), .worked_axes = ALL_AXES}, *known;
     for (int axis = 0; axis < facts.rank; axis++)
         facts.dims[axis] = edge_size(x, axis);
-    if ((facts.rank < 0 && !rule->takes_any_rank) ||
-        !rule->sizes(&(Inference){symbols, node, position, x, &facts}))
+    Inference in = {symbols, node, position, x, &facts};
+    if ((facts.rank < 0 && !rule->takes_any_rank) || !rule->sizes(&in))
         return OK;
     TRY(set_known(symbols, node->outputs[position], &facts, &known));
-    return position == 0 && node->schema ? infer_elements(symbols, node, known) : OK;
-}
-
-/* What holds whichever branch of an If runs. */
-static Status join_branches(Symbols *symbols, const Node *node, size_t position) {
-    const Edge *a = node_input(node->subgraphs[0].graph->sink, position);
-    const Edge *b = node_input(node->subgraphs[1].graph->sink, position);
-    Symbolic facts = {.rank = edge_rank(a), .worked_axes = ALL_AXES}, *known;
-    if (facts.rank < 0 || facts.rank != edge_rank(b))
-        return OK;
-    for (int axis = 0; axis < facts.rank; axis++)
-        facts.dims[axis] = edge_dims_equal(a, axis, b, axis) ? edge_size(a, axis) : SIZE_UNKNOWN;
-    return set_known(symbols, node->outputs[position], &facts, &known);
+    return position == 0 ? infer_elements(&in, rule->elements, known) : OK;
 }
 
 static Status infer_subgraph(Symbols *symbols, const Node *node, Subgraph subgraph) {
@@ -75,18 +71,15 @@ static Status infer_subgraph(Symbols *symbols, const Node *node, Subgraph subgra
 }
 
 static Status infer_node(Symbols *symbols, const Node *node) {
+    const OpRules *rules = rule_of(node);
     for (size_t i = 0; i < node->subgraph_count; i++)
         TRY(infer_subgraph(symbols, node, node->subgraphs[i]));
     for (size_t i = 0; i < node->output_count; i++) {
         if (!node->outputs[i])
             continue;
         node->outputs[i]->known = NULL;
-        if (!type_is_tensor(node->outputs[i]->type))
-            continue;
-        if (node_is(node, OP_If))
-            TRY(join_branches(symbols, node, i));
-        else if (rule_of(node))
-            TRY(apply_rule(symbols, rule_of(node), node, i));
+        if (rules && rules->sizes && type_is_tensor(node->outputs[i]->type))
+            TRY(apply_rule(symbols, rules, node, i));
     }
     return OK;
 }

@@ -2,6 +2,7 @@
  */
 #include "engine/op/emit.h"
 #include "engine/ops/attention/problem.h"
+#include "engine/ops/attention/rules.h"
 #include "kernels/vector/vector.h"
 
 #define DEFAULT_FILTER_VALUE (-10000.0f)
@@ -260,10 +261,10 @@ static Status multi_head_run(OpCall *call) {
 
 static const OpImpl rows[] = {
     {OP_MsAttention, .flags = OP_HALF_VIA_F32, .expand = attention_expand, .shape = merged_shape,
-     .run = merged_run},
+     .run = merged_run, .rules = &merged_attention_rules},
     {OP_MsQAttention, .flags = OP_HALF_VIA_F32, .expand = quantized_expand, .shape = merged_shape,
      .run = merged_run},
     {OP_MsMultiHeadAttention, .flags = OP_HALF_VIA_F32, .types = multi_head_types, .shape = multi_head_shape,
-     .run = multi_head_run},
+     .run = multi_head_run, .rules = &multi_head_rules},
 };
 OP_FAMILY(multi_head_attention, rows);

@@ -1,5 +1,6 @@
 /* ONNX's Attention. */
 #include "engine/ops/attention/problem.h"
+#include "engine/ops/attention/rules.h"
 
 enum { IN_Q, IN_K, IN_V, IN_MASK, IN_PAST_KEY, IN_PAST_VALUE, IN_LENGTHS };
 enum { OUT_Y, OUT_KEY, OUT_VALUE, OUT_SCORES };
@@ -82,6 +83,7 @@ static Status attention_run(OpCall *call) {
 }
 
 static const OpImpl rows[] = {
-    {OP_Attention, .prepare = attention_prepare, .shape = attention_shape, .run = attention_run},
+    {OP_Attention, .prepare = attention_prepare, .shape = attention_shape, .run = attention_run,
+     .rules = &attention_rules},
 };
 OP_FAMILY(standard_attention, rows);

@@ -1,4 +1,5 @@
 /* If. The passes rely on then_branch being subgraph 0 and else_branch subgraph 1. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/control/body.h"
 #include "engine/ops/data/arguments.h"
 
@@ -32,7 +33,18 @@ static Status if_run(OpCall *call) {
     return with_frame(call, call->in[0]->u8[0] ? 0 : 1, run_branch);
 }
 
+/* What holds whichever branch runs. */
+static bool infer_if(Inference *in) {
+    const Edge *a = node_input(in->node->subgraphs[0].graph->sink, in->position);
+    const Edge *b = node_input(in->node->subgraphs[1].graph->sink, in->position);
+    in->out->rank = edge_rank(a);
+    for (int axis = 0; axis < in->out->rank; axis++)
+        in->out->dims[axis] = edge_dims_equal(a, axis, b, axis) ? edge_size(a, axis) : SIZE_UNKNOWN;
+    return in->out->rank >= 0 && in->out->rank == edge_rank(b);
+}
+
 static const OpImpl rows[] = {
-    {OP_If, .flags = OP_VARIABLE_TIME, .types = if_types, .run = if_run},
+    {OP_If, .flags = OP_VARIABLE_TIME, .types = if_types, .run = if_run,
+     .rules = RULES(infer_if, .takes_any_rank = true, .rows = lose_rows)},
 };
 OP_FAMILY(branch, rows);

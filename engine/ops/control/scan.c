@@ -1,6 +1,7 @@
 /* Scan.  Node: (states..., sequences...) -> (states..., stacks...)
  *        Body: (states..., items...) -> (states..., items...)
  * In opset 8 the node first takes the lengths, and each of its values has a leading batch axis. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/control/body.h"
 #include "engine/ops/control/stack.h"
 #include "engine/ops/data/arguments.h"
@@ -205,6 +206,7 @@ static const OpImpl rows[] = {
     {OP_Scan, .until = 8, .flags = OP_VARIABLE_TIME, .types = scan_types, .prepare = scan_prepare,
      .run = batch_run},
     {OP_Scan, .since = 9, .flags = OP_VARIABLE_TIME, .types = scan_types, .prepare = scan_prepare,
-     .run = scan_run},
+     .run = scan_run,
+     .rules = RULES(.versions = VERSION_CHANGES({9, .obstacle = "it has no batch axis from opset 9 on"}))},
 };
 OP_FAMILY(scan, rows);

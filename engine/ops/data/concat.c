@@ -1,6 +1,7 @@
 /* Concat and Split. */
 #include "engine/ops/data/concat.h"
 
+#include "engine/op/analysis/rules.h"
 #include "engine/op/emit.h"
 #include "engine/ops/data/arguments.h"
 #include "engine/ops/data/copy.h"
@@ -191,8 +192,148 @@ static Status split_run(OpCall *call) {
     return OK;
 }
 
+/* ---- Rules ---- */
+
+/* A part of length 0 may have any other sizes, so only a part proven longer, or all together, tell them. */
+static Size concat_other_size(const Node *node, int joined, int axis) {
+    Size common = edge_size(node->inputs[0], axis), certain = SIZE_UNKNOWN;
+    for (size_t i = 0; i < node->input_count; i++) {
+        const Size size = edge_size(node->inputs[i], axis);
+        if (edge_dim(node->inputs[i], joined) > 0 && (!size_is_known(certain) || size_is_constant(size)))
+            certain = size;
+        if (!size_equal(size, common))
+            common = SIZE_UNKNOWN;
+    }
+    return size_is_known(certain) ? certain : common;
+}
+
+static bool infer_concat(Inference *in) {
+    const ConcatAttrs *attrs = in->node->attrs;
+    Symbolic *out = in->out;
+    const int joined = axis_within(attrs->has.axis ? attrs->axis : 1, out->rank);
+    if (joined < 0)
+        return false;
+    for (size_t i = 1; i < in->node->input_count; i++) {
+        const Edge *part = in->node->inputs[i];
+        if (edge_rank(part) != out->rank)
+            return false;
+        out->dims[joined] = size_add(in->symbols, out->dims[joined], edge_size(part, joined));
+    }
+    for (int axis = 0; axis < out->rank; axis++)
+        if (axis != joined)
+            out->dims[axis] = concat_other_size(in->node, joined, axis);
+    out->worked_axes = AXIS_BIT(joined);
+    return true;
+}
+
+static Size concat_element(const Inference *in, int index) {
+    for (size_t i = 0; i < in->node->input_count; i++) {
+        const int length = edge_length(in->node->inputs[i], SYMBOLIC_MAX_ELEMENTS);
+        if (length < 0)
+            break;
+        if (index < length)
+            return edge_element(in->node->inputs[i], index);
+        index -= length;
+    }
+    return SIZE_UNKNOWN;
+}
+
+static bool is_row_number(Flow flow) {
+    return flow.kind == FLOW_ROW_NUMBERS && size_is(flow.stride, 1) && size_is(flow.bound, 1);
+}
+
+static const char *follow_concat(const Following *following) {
+    const Edge *first = following->node->inputs[0];
+    if (!is_row_number(following->in[0]))
+        return follow_data(following);
+    if (edge_dim(first, -1) != 1 || following->result->known->worked_axes != AXIS_BIT(edge_rank(first) - 1))
+        return LEAKS_NUMBER;
+    following->out->kind = FLOW_COORDINATES;
+    const char *reason = NULL;
+    for (size_t i = 1; i < following->node->input_count && !reason; i++)
+        reason = require_rows(following, i, following->in[0].axis);
+    return reason;
+}
+
+static Status move_concat(Node *concat, Compiler *compiler) {
+    int rank = 0, axis;
+    size_t exits = 0;
+    for (size_t i = 0; i < concat->input_count; i++) {
+        rank = MAX(rank, exit_rank(concat->inputs[i]));
+        exits += exit_rank(concat->inputs[i]) > 0;
+    }
+    const ConcatAttrs *attrs = concat->attrs;
+    if (2 * exits < concat->input_count || !attrs->has.axis || attrs->axis < -rank || attrs->axis >= rank)
+        return OK;
+    TRY(resolve_axis(attrs->axis, rank, &axis));
+    /* What a Loop of no turns leaves is [0], which joins a tensor of any rank. */
+    for (size_t i = 0; i < concat->input_count; i++)
+        if (!exit_rank(concat->inputs[i]) && edge_rank(concat->inputs[i]) != rank)
+            return OK;
+    Edge **inputs;
+    TRY(ARENA_NEW(compiler->temporary, inputs, concat->input_count));
+    for (size_t i = 0; i < concat->input_count; i++)
+        inputs[i] = emit_entry(compiler, concat->inputs[i], rank);
+    emit_exit(compiler, 0,
+              emit(compiler, OP_Concat, (Edges){inputs, concat->input_count},
+                   ATTRS(INT_ATTR("axis", axis_when_last(axis, rank)))),
+              rank);
+    return OK;
+}
+
+static Status concat_4(Raising *raising) {
+    return node_def_attribute(raising->node, "axis") ? OK
+                                                     : attribute_put_int(raising, raising->node, "axis", 1);
+}
+
+static bool infer_split(Inference *in) {
+    const int axis = axis_within(((const SplitAttrs *)in->node->attrs)->axis, in->out->rank);
+    const Edge *lengths = node_input(in->node, 1);
+    if (axis < 0)
+        return false;
+    Size *size = &in->out->dims[axis];
+    *size = lengths ? edge_element(lengths, (int)in->position)
+                    : size_divide_exactly(*size, size_of((int64_t)in->node->output_count));
+    in->out->worked_axes = AXIS_BIT(axis);
+    return true;
+}
+
+/* Only where the sizes of the parts are stated, since the versions differ on how to divide evenly. */
+static Status move_split(Node *split, Compiler *compiler) {
+    const int rank = exit_rank(split->inputs[0]);
+    const int64_t stated = ((const SplitAttrs *)split->attrs)->axis;
+    if (!node_input(split, 1) || split->inputs[1]->type.dtype != ONNXD_INT64 || stated < -rank ||
+        stated >= rank)
+        return OK;
+    Edge **parts;
+    TRY(ARENA_NEW(compiler->temporary, parts, split->output_count));
+    emit_many(compiler, OP_Split, EDGES(emit_entry(compiler, split->inputs[0], rank), split->inputs[1]),
+              ATTRS(INT_ATTR("axis", axis_when_last((int)(stated + rank) % rank, rank))), parts,
+              split->output_count);
+    for (size_t i = 0; i < split->output_count; i++)
+        emit_exit(compiler, i, parts[i], rank);
+    return OK;
+}
+
+static Status split_13(Raising *raising) {
+    return attribute_move_to_input(raising, "split", 1);
+}
+
+static Status split_18(Raising *raising) {
+    NodeDef *node = raising->node;
+    if (node->input_count > 1 && *node->inputs[1])
+        return OK;
+    node->input_count = 1;
+    return attribute_put_int(raising, node, "num_outputs", (int64_t)node->output_count);
+}
+
 static const OpImpl rows[] = {
-    {OP_Concat, .expand = concat_expand, .shape = concat_shape, .run = concat_run},
-    {OP_Split, .shape_reads = INPUT_BIT(1), .prepare = split_prepare, .shape = split_shape, .run = split_run},
+    {OP_Concat, .expand = concat_expand, .shape = concat_shape, .run = concat_run,
+     .rules = RULES(infer_concat, .elements = concat_element, .copies_elements = true, .rows = follow_concat,
+                    .more_data = ALL_INPUTS, .channels_last = move_concat,
+                    .versions = VERSION_CHANGES({4, concat_4}))},
+    {OP_Split, .shape_reads = INPUT_BIT(1), .prepare = split_prepare, .shape = split_shape, .run = split_run,
+     .rules = RULES(infer_split, .channels_last = move_split,
+                    .versions = VERSION_CHANGES({13, split_13}, {18, split_18}))},
 };
 OP_FAMILY(concat, rows);

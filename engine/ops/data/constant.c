@@ -1,4 +1,5 @@
 /* Constant and Identity, which leave no node behind, and Shape and Size, which planning folds. */
+#include "engine/op/analysis/rules.h"
 #include "engine/op/emit.h"
 
 static DType constant_dtype(const ConstantAttrs *attrs) {
@@ -80,11 +81,40 @@ static Status size_run(OpCall *call) {
     return OK;
 }
 
+/* ---- Rules ---- */
+
+static bool infer_shape(Inference *in) {
+    int start = 0, end = 0;
+    const bool has_rank = in->out->rank >= 0;
+    if (has_rank)
+        shape_range(in->node, &start, &end);
+    in->out->rank = 0;
+    return append_size(in->out, has_rank ? size_of(end - start) : SIZE_UNKNOWN);
+}
+
+static Size shape_element(const Inference *in, int index) {
+    int start, end;
+    shape_range(in->node, &start, &end);
+    return edge_size(in->node->inputs[0], start + index);
+}
+
+static bool infer_size(Inference *in) {
+    in->out->rank = 0;
+    return true;
+}
+
+static Size size_element(const Inference *in, int index) {
+    (void)index;
+    return edge_count(in->x);
+}
+
 static const OpImpl rows[] = {
     {OP_Constant, .flags = OP_TRANSIENT_ATTRS | OP_KEEPS_HALF, .types = constant_types,
      .expand = constant_expand},
     {OP_Identity, .flags = OP_KEEPS_HALF, .expand = identity_expand},
-    {OP_Shape, .flags = OP_SHAPE_ONLY, .shape = shape_shape, .run = shape_run},
-    {OP_Size, .flags = OP_SHAPE_ONLY, .shape = size_shape, .run = size_run},
+    {OP_Shape, .flags = OP_SHAPE_ONLY, .shape = shape_shape, .run = shape_run,
+     .rules = RULES(infer_shape, .takes_any_rank = true, .elements = shape_element)},
+    {OP_Size, .flags = OP_SHAPE_ONLY, .shape = size_shape, .run = size_run,
+     .rules = RULES(infer_size, .takes_any_rank = true, .elements = size_element)},
 };
 OP_FAMILY(constant, rows);

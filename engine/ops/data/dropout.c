@@ -1,5 +1,6 @@
 /* Dropout. It trains only when its training_mode input says so: as in ONNX Runtime, the versions that have
  * no such input always pass their data through. */
+#include "engine/op/analysis/rules.h"
 #include "engine/op/emit.h"
 #include "engine/ops/data/arguments.h"
 
@@ -54,7 +55,21 @@ static Status dropout_expand(Node *node, Compiler *compiler) {
     return OK;
 }
 
+/* ---- Rules ---- */
+
+static Status dropout_10(Raising *raising) {
+    if (raising_output_is_read(raising, 1))
+        return changed_meaning(raising, "its mask is a bool from opset 10 on");
+    raising->node->output_count = 1;
+    return OK;
+}
+
+static Status dropout_12(Raising *raising) {
+    return attribute_move_to_input(raising, "ratio", 1);
+}
+
 static const OpImpl rows[] = {
-    {OP_Dropout, .expand = dropout_expand},
+    {OP_Dropout, .expand = dropout_expand,
+     .rules = RULES(.versions = VERSION_CHANGES({7, drop_is_test}, {10, dropout_10}, {12, dropout_12}))},
 };
 OP_FAMILY(dropout, rows);

@@ -1,4 +1,5 @@
 /* Gather, GatherElements and GatherND. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/data/copy.h"
 #include "engine/ops/data/indices.h"
 
@@ -79,9 +80,81 @@ static Status gather_nd_run(OpCall *call) {
     return gather_slices(call, data, (AxisSpan){1, (int64_t)data->count / inner, inner}, positions, count, y);
 }
 
+/* ---- Rules ---- */
+
+static bool infer_gather(Inference *in) {
+    const Edge *indices = in->node->inputs[1];
+    const int rank = in->out->rank, axis = axis_within(((const GatherAttrs *)in->node->attrs)->axis, rank);
+    if (axis < 0 || edge_rank(indices) < 0)
+        return false;
+    in->out->rank = axis;
+    in->out->worked_axes = AXIS_BIT(axis);
+    return append_sizes(in->out, indices, 0, edge_rank(indices)) &&
+           append_sizes(in->out, in->x, axis + 1, rank);
+}
+
+static Size gather_element(const Inference *in, int index) {
+    const Edge *data = in->node->inputs[0];
+    const Size chosen = edge_element(in->node->inputs[1], index);
+    if (edge_rank(data) != 1 || !size_is_constant(chosen))
+        return SIZE_UNKNOWN;
+    return edge_element(data, axis_within(chosen.factor, edge_length(data, SYMBOLIC_MAX_ELEMENTS)));
+}
+
+/* An index that could leave its own row would read another request's data, where alone it would fail. */
+static const char *follow_gather(const Following *following) {
+    const Flow data = following->in[0], indices = following->in[1];
+    if (data.kind == FLOW_SHARED)
+        return indices.kind == FLOW_ROWS ? NULL : objection(indices.kind);
+    if (data.kind != FLOW_ROWS || indices.kind != FLOW_ROW_NUMBERS)
+        return follow_data(following);
+    const bool stays_in_row =
+        following->result->known->worked_axes == AXIS_BIT(data.axis) &&
+        size_equal(size_multiply(indices.stride, BATCH_SIZE), rows_size(following, 0)) &&
+        (size_is(indices.bound, 1) || size_equal(indices.bound, indices.stride));
+    return stays_in_row ? NULL : UNPROVEN;
+}
+
+static bool infer_gather_elements(Inference *in) {
+    const Edge *indices = in->node->inputs[1];
+    const int axis = axis_within(((const GatherElementsAttrs *)in->node->attrs)->axis, in->out->rank);
+    if (axis < 0 || edge_rank(indices) != in->out->rank)
+        return false;
+    in->out->rank = 0;
+    in->out->worked_axes = AXIS_BIT(axis);
+    return append_sizes(in->out, indices, 0, edge_rank(indices));
+}
+
+static bool infer_gather_nd(Inference *in) {
+    const Edge *indices = in->node->inputs[1];
+    const int64_t batch_dims = ((const GatherNDAttrs *)in->node->attrs)->batch_dims;
+    const int64_t depth = edge_dim(indices, -1), rank = in->out->rank;
+    if (batch_dims < 0 || batch_dims > rank || depth < 0 || depth > rank - batch_dims)
+        return false;
+    in->out->rank = 0;
+    in->out->worked_axes = AXES_FROM(batch_dims);
+    return append_sizes(in->out, indices, 0, edge_rank(indices) - 1) &&
+           append_sizes(in->out, in->x, (int)(batch_dims + depth), (int)rank);
+}
+
+static const char *follow_gather_nd(const Following *following) {
+    const Flow data = following->in[0], indices = following->in[1];
+    if (((const GatherNDAttrs *)following->node->attrs)->batch_dims)
+        return follow_data(following);
+    if (data.kind == FLOW_SHARED)
+        return indices.kind == FLOW_ROWS ? NULL : objection(indices.kind);
+    if (data.kind != FLOW_ROWS)
+        return objection(data.kind);
+    const bool by_row = data.axis == 0 && size_equal(rows_size(following, 0), BATCH_SIZE);
+    return by_row && indices.kind == FLOW_COORDINATES ? NULL : MIXES;
+}
+
 static const OpImpl rows[] = {
-    {OP_Gather, .shape = gather_shape, .run = gather_run},
-    {OP_GatherElements, .shape = gather_elements_shape, .run = gather_elements_run},
-    {OP_GatherND, .shape = gather_nd_shape, .run = gather_nd_run},
+    {OP_Gather, .shape = gather_shape, .run = gather_run,
+     .rules = RULES(infer_gather, .elements = gather_element, .rows = follow_gather)},
+    {OP_GatherElements, .shape = gather_elements_shape, .run = gather_elements_run,
+     .rules = RULES(infer_gather_elements, .more_data = INPUT_BIT(1))},
+    {OP_GatherND, .shape = gather_nd_shape, .run = gather_nd_run,
+     .rules = RULES(infer_gather_nd, .rows = follow_gather_nd, .more_data = INPUT_BIT(1))},
 };
 OP_FAMILY(gather, rows);

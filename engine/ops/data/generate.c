@@ -1,4 +1,5 @@
 /* Operators that make a tensor from a few numbers: ConstantOfShape, Range, EyeLike and OneHot. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/data/arguments.h"
 #include "engine/ops/data/copy.h"
 
@@ -158,13 +159,71 @@ static Status one_hot_run(OpCall *call) {
     return op_parallel(call, call->in[0]->count, 40, one_hot_tile, call);
 }
 
+/* ---- Rules ---- */
+
+static bool infer_fill(Inference *in) {
+    in->out->rank = edge_length(in->x, MAX_RANK);
+    for (int axis = 0; axis < in->out->rank; axis++)
+        in->out->dims[axis] = edge_element(in->x, axis);
+    return in->out->rank >= 0;
+}
+
+static Size fill_element(const Inference *in, int index) {
+    (void)index;
+    const Value *value = ((const ConstantOfShapeAttrs *)in->node->attrs)->value;
+    return value && value->count == 1 ? size_of(tensor_int(value, 0)) : SIZE_UNKNOWN;
+}
+
+static const char *follow_fill(const Following *following) {
+    return require_sizes(following, 0, following->out->axis);
+}
+
+/* Whether a Range gives 0, 1, 2 and so on. */
+static bool counts_from_zero(const Node *range) {
+    return size_is(edge_element(range->inputs[0], 0), 0) && size_is(edge_element(range->inputs[2], 0), 1);
+}
+
+static bool infer_range(Inference *in) {
+    in->out->rank = 0;
+    return append_size(in->out,
+                       counts_from_zero(in->node) ? edge_element(in->node->inputs[1], 0) : SIZE_UNKNOWN);
+}
+
+static Size range_bound(const Following *following) {
+    return counts_from_zero(following->node) ? edge_size(following->result, 0) : SIZE_UNKNOWN;
+}
+
+static const char *follow_range(const Following *following) {
+    if (following->result->type.dtype != ONNXD_INT64 ||
+        !size_equal(edge_size(following->result, 0), BATCH_SIZE))
+        return LEAKS_SIZE;
+    *following->out = (Flow){FLOW_ROW_NUMBERS, 0, size_of(1), size_of(1)};
+    return NULL;
+}
+
+static bool infer_one_hot(Inference *in) {
+    const int rank = in->out->rank,
+              axis = axis_within(((const OneHotAttrs *)in->node->attrs)->axis, rank + 1);
+    if (axis < 0)
+        return false;
+    in->out->rank = axis;
+    in->out->worked_axes = 0;
+    return append_size(in->out, edge_element(in->node->inputs[1], 0)) &&
+           append_sizes(in->out, in->x, axis, rank);
+}
+
 static const OpImpl rows[] = {
     {OP_ConstantOfShape, .shape_reads = INPUT_BIT(0), .types = constant_of_shape_types,
-     .shape = constant_of_shape_shape, .run = constant_of_shape_run},
+     .shape = constant_of_shape_shape, .run = constant_of_shape_run,
+     .rules = RULES(infer_fill, .elements = fill_element, .rows = follow_fill)},
     {OP_Range, .shape_reads = INPUT_BIT(0) | INPUT_BIT(1) | INPUT_BIT(2), .shape = range_shape,
-     .run = range_run},
+     .run = range_run,
+     .rules = RULES(infer_range, .takes_any_rank = true, .rows = follow_range, .bound = range_bound)},
     {OP_EyeLike, .flags = OP_SHAPE_ONLY, .types = eye_like_types, .shape = eye_like_shape,
      .run = eye_like_run},
-    {OP_OneHot, .shape_reads = INPUT_BIT(1), .shape = one_hot_shape, .run = one_hot_run},
+    {OP_OneHot, .shape_reads = INPUT_BIT(1), .shape = one_hot_shape, .run = one_hot_run,
+     .rules =
+         RULES(infer_one_hot, .versions = VERSION_CHANGES(
+                                  {11, .obstacle = "negative indices count from the end from opset 11 on"}))},
 };
 OP_FAMILY(generate, rows);

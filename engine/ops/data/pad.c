@@ -1,5 +1,6 @@
 /* Pad and CenterCropPad. What is kept of the input is copied into place; then the margins are filled one axis
  * at a time, innermost first, each from the part of the output that is already done. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/data/arguments.h"
 #include "engine/ops/data/copy.h"
 
@@ -172,9 +173,41 @@ static Status center_crop_pad_shape(OpCall *call) {
     return plan_padding(call, PAD_CONSTANT, before, after);
 }
 
+/* ---- Rules ---- */
+
+static bool infer_pad(Inference *in) {
+    const Edge *pads = node_input(in->node, 1);
+    Symbolic *out = in->out;
+    AxisList axes;
+    if (!axes_of_edge(node_input(in->node, 3), out->rank, out->rank, &axes))
+        return forget_sizes(out);
+    out->worked_axes = 0;
+    for (int i = 0; i < axes.count; i++) {
+        const Size before = edge_element(pads, i), after = edge_element(pads, axes.count + i);
+        Size *size = &out->dims[axes.items[i]];
+        *size = size_add(in->symbols, *size, size_add(in->symbols, before, after));
+        if (!size_is(before, 0) || !size_is(after, 0))
+            out->worked_axes |= AXIS_BIT(axes.items[i]);
+    }
+    return true;
+}
+
+static Status move_pad(Node *node, Compiler *compiler) {
+    const int rank = exit_rank(node->inputs[0]);
+    if (rank && !node_input(node, 3))
+        move_by_lists(compiler, node, rank, INPUT_BIT(1), 2);
+    return OK;
+}
+
+static Status pad_11(Raising *raising) {
+    TRY(attribute_move_to_input(raising, "pads", 1));
+    return attribute_move_to_typed_input(raising, "value", 2);
+}
+
 static const OpImpl rows[] = {
     {OP_Pad, .shape_reads = INPUT_BIT(1) | INPUT_BIT(3), .prepare = pad_prepare, .shape = pad_shape,
-     .run = pad_run},
+     .run = pad_run,
+     .rules = RULES(infer_pad, .channels_last = move_pad, .versions = VERSION_CHANGES({11, pad_11}))},
     {OP_CenterCropPad, .shape_reads = INPUT_BIT(1), .shape = center_crop_pad_shape, .run = pad_run},
 };
 OP_FAMILY(pad, rows);

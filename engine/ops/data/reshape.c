@@ -1,4 +1,5 @@
 /* Operators that give the same elements another shape. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/data/arguments.h"
 
 #include <inttypes.h>
@@ -86,13 +87,122 @@ static Status unsqueeze_shape(OpCall *call) {
     return op_set_shape(call, 0, &shape);
 }
 
-#define VIEW_OP(id, name) \
-    { id, .flags = OP_VIEW, .shape_reads = INPUT_BIT(1), .prepare = name##_prepare, .shape = name##_shape }
+/* ---- Rules ---- */
+
+/* Whether a size that turns out to be 0 would leave Reshape's result as if it had been taken literally. */
+static bool zero_is_harmless(const Inference *in, Size size, int axis) {
+    if (axis >= edge_rank(in->x))
+        return edge_rank(in->x) >= 0; /* there is nothing to copy, so the node would fail */
+    if (size_equal(size, edge_size(in->x, axis)))
+        return true;
+    /* For batching: the batch size is never 0, and if another factor of the input is, there is nothing to
+     * mix. */
+    const Size count = edge_count(in->x);
+    size.factor = 1;
+    return size_equal(size, BATCH_SIZE) ||
+           (size_has_batch(count) && size_is_known(size_divide_exactly(count, size)));
+}
+
+static bool infer_reshape(Inference *in) {
+    const bool copies_zero = !((const ReshapeAttrs *)in->node->attrs)->allowzero;
+    const Edge *shape = node_input(in->node, 1);
+    Symbolic *out = in->out;
+    out->rank = edge_length(shape, MAX_RANK);
+    int rest = -1;
+    for (int axis = 0; axis < out->rank; axis++) {
+        Size size = edge_element(shape, axis);
+        if (size_is(size, -1) && rest < 0) {
+            rest = axis;
+            size = size_of(1);
+        } else if (copies_zero && size_is(size, 0)) {
+            size = edge_size(in->x, axis);
+        } else if (!size_is_natural(size) ||
+                   (copies_zero && !size_is_constant(size) && !zero_is_harmless(in, size, axis))) {
+            size = SIZE_UNKNOWN;
+        }
+        out->dims[axis] = size;
+    }
+    if (rest >= 0)
+        out->dims[rest] =
+            size_quotient(in->symbols, edge_count(in->x), 0, size_product(out->dims, 0, out->rank));
+    return out->rank >= 0;
+}
+
+static bool infer_flatten(Inference *in) {
+    const int rank = in->out->rank;
+    const int64_t given = ((const FlattenAttrs *)in->node->attrs)->axis;
+    const int axis = given == rank ? rank : axis_within(given, rank);
+    in->out->rank = 2;
+    in->out->dims[0] = axis < 0 ? SIZE_UNKNOWN : edge_product(in->x, 0, axis);
+    in->out->dims[1] = axis < 0 ? SIZE_UNKNOWN : edge_product(in->x, axis, rank);
+    return true;
+}
+
+static bool infer_squeeze(Inference *in) {
+    const Edge *listed = node_input(in->node, 1);
+    const int rank = in->out->rank;
+    AxisList axes;
+    if (!axes_of_edge(listed, 0, rank, &axes))
+        return false;
+    in->out->rank = 0;
+    for (int axis = 0; axis < rank; axis++) {
+        if (!listed && edge_dim(in->x, axis) < 0)
+            return false;
+        if (listed ? !(axes.mask & AXIS_BIT(axis)) : edge_dim(in->x, axis) != 1)
+            append_size(in->out, edge_size(in->x, axis));
+    }
+    in->out->worked_axes = axes.mask;
+    return true;
+}
+
+static bool infer_unsqueeze(Inference *in) {
+    const Edge *listed = node_input(in->node, 1);
+    const int added = edge_length(listed, MAX_RANK - in->out->rank);
+    AxisList axes;
+    in->out->rank += added;
+    if (added < 0 || !axes_of_edge(listed, 0, in->out->rank, &axes))
+        return false;
+    for (int axis = 0, kept = 0; axis < in->out->rank; axis++)
+        in->out->dims[axis] = axes.mask & AXIS_BIT(axis) ? size_of(1) : edge_size(in->x, kept++);
+    in->out->worked_axes = 0;
+    return true;
+}
+
+/* In memory the rows stay whole and in order if as many elements come before their axis as did. */
+static const char *follow_view(const Following *following) {
+    if (following->in[0].kind < FLOW_ROWS)
+        return LEAKS_SIZE;
+    const char *reason = node_is(following->node, OP_Reshape)
+                             ? require_sizes(following, 1, following->out->axis)
+                             : require_shared_from(following, 1);
+    if (reason)
+        return reason;
+    const Size before = edge_product(following->node->inputs[0], 0, following->in[0].axis);
+    return size_equal(before, edge_product(following->result, 0, following->out->axis))
+               ? inherit_elements(following)
+               : MIXES;
+}
+
+static Size same_bound(const Following *following) {
+    return following->in[0].bound;
+}
+
+static Status reshape_5(Raising *raising) {
+    return attribute_move_to_input(raising, "shape", 1);
+}
+
+#define VIEW_RULES(...) RULES(__VA_ARGS__, .copies_elements = true, .rows = follow_view, .bound = same_bound)
+#define VIEW_OP(id, name, ...)                                                                               \
+    {                                                                                                        \
+        id, .flags = OP_VIEW, .shape_reads = INPUT_BIT(1), .prepare = name##_prepare, .shape = name##_shape, \
+            .rules = VIEW_RULES(infer_##name, .elements = same_element, __VA_ARGS__)                         \
+    }
 
 static const OpImpl rows[] = {
-    VIEW_OP(OP_Reshape, reshape),
-    VIEW_OP(OP_Squeeze, squeeze),
-    VIEW_OP(OP_Unsqueeze, unsqueeze),
-    {OP_Flatten, .flags = OP_VIEW, .shape = flatten_shape},
+    VIEW_OP(OP_Reshape, reshape, .takes_any_rank = true, .versions = VERSION_CHANGES({5, reshape_5})),
+    VIEW_OP(OP_Squeeze, squeeze, .versions = VERSION_CHANGES({13, axes_to_input})),
+    VIEW_OP(OP_Unsqueeze, unsqueeze, .versions = VERSION_CHANGES({13, axes_to_input})),
+    {OP_Flatten, .flags = OP_VIEW, .shape = flatten_shape,
+     .rules = VIEW_RULES(infer_flatten, .takes_any_rank = true)},
 };
 OP_FAMILY(reshape, rows);

@@ -1,4 +1,5 @@
 /* Scatter, ScatterElements and ScatterND. Updates may collide, so one thread applies them, in order. */
+#include "engine/op/analysis/rules.h"
 #include "engine/op/emit.h"
 #include "engine/ops/data/copy.h"
 #include "engine/ops/data/indices.h"
@@ -231,8 +232,13 @@ static Status old_scatter_expand(Node *node, Compiler *compiler) {
     return OK;
 }
 
+static Status scatter_11(Raising *raising) {
+    raising->node->op_type = "ScatterElements";
+    return OK;
+}
+
 static const OpImpl rows[] = {
-    {OP_Scatter, .expand = old_scatter_expand},
+    {OP_Scatter, .expand = old_scatter_expand, .rules = RULES(.versions = VERSION_CHANGES({11, scatter_11}))},
     {OP_ScatterElements, .in_place = INPUT_BIT(0), .prepare = scatter_prepare,
      .shape = scatter_elements_shape, .run = scatter_elements_run},
     {OP_ScatterND, .in_place = INPUT_BIT(0), .prepare = scatter_prepare, .shape = scatter_nd_shape,

@@ -1,4 +1,5 @@
 /* Operators that change one span in each row or sample: Trilu, ReverseSequence and TensorScatter. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/data/arguments.h"
 #include "engine/ops/data/copy.h"
 
@@ -148,8 +149,14 @@ static Status tensor_scatter_run(OpCall *call) {
     return OK;
 }
 
+static bool infer_on_matrices(Inference *in) {
+    in->out->worked_axes = AXES_FROM(MAX(in->out->rank - 2, 0));
+    return true;
+}
+
 static const OpImpl rows[] = {
-    {OP_Trilu, .in_place = INPUT_BIT(0), .shape = trilu_shape, .run = trilu_run},
+    {OP_Trilu, .in_place = INPUT_BIT(0), .shape = trilu_shape, .run = trilu_run,
+     .rules = RULES(infer_on_matrices)},
     {OP_ReverseSequence, .prepare = reverse_sequence_prepare, .shape = reverse_sequence_shape,
      .run = reverse_sequence_run},
     {OP_TensorScatter, .in_place = INPUT_BIT(0), .prepare = tensor_scatter_prepare,

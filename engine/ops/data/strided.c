@@ -1,5 +1,6 @@
 /* Operators whose output is their input read with other strides: Transpose, Slice, Expand, Tile, DepthToSpace
  * and SpaceToDepth. When the strides turn out to read one run of elements, the output is a view. */
+#include "engine/op/analysis/rules.h"
 #include "engine/op/emit.h"
 #include "engine/ops/data/arguments.h"
 #include "engine/ops/data/copy.h"
@@ -192,14 +193,116 @@ static Status space_to_depth_shape(OpCall *call) {
                          SHAPE(dims[0], dims[1] * side * side, height, width));
 }
 
+/* ---- Rules ---- */
+
+static bool infer_transpose(Inference *in) {
+    const Ints perm = ((const TransposeAttrs *)in->node->attrs)->perm;
+    const int rank = in->out->rank;
+    AxisList axes;
+    if (!axes_of_ints(perm, rank, rank, &axes) || axes.count != rank)
+        return false;
+    for (int axis = 0; axis < rank; axis++)
+        in->out->dims[axis] = edge_size(in->x, perm.count ? axes.items[axis] : rank - 1 - axis);
+    in->out->worked_axes = 0;
+    return true;
+}
+
+static bool infer_slice(Inference *in) {
+    Symbolic *out = in->out;
+    AxisList axes;
+    if (!axes_of_edge(node_input(in->node, 3), edge_length(node_input(in->node, 1), MAX_RANK), out->rank,
+                      &axes))
+        return forget_sizes(out);
+    out->worked_axes = 0;
+    for (int i = 0; i < axes.count; i++) {
+        Size *size = &out->dims[axes.items[i]];
+        const SliceRange range = slice_range(in->symbols, in->node, i, *size);
+        if (range.step != 1 || !size_equal(range.length, *size))
+            out->worked_axes |= AXIS_BIT(axes.items[i]);
+        *size = range.length;
+    }
+    return true;
+}
+
+static Size slice_element(const Inference *in, int index) {
+    const Edge *data = in->node->inputs[0];
+    if (edge_length(data, SYMBOLIC_MAX_ELEMENTS) < 0 || edge_length(node_input(in->node, 1), 1) != 1)
+        return SIZE_UNKNOWN;
+    const SliceRange range = slice_range(in->symbols, in->node, 0, edge_size(data, 0));
+    return range.step ? edge_element(data, (int)(range.start.factor + index * range.step)) : SIZE_UNKNOWN;
+}
+
+/* Slice may be told the batch size, only to leave the rows as they are. */
+static const char *follow_slice(const Following *following) {
+    enum { ENDS = 2 };
+    const bool takes_all =
+        following->in[ENDS].kind == FLOW_SIZES && following->result->known->worked_axes == 0;
+    return takes_all ? follow_data_except(following, ENDS) : follow_data(following);
+}
+
+static Status slice_10(Raising *raising) {
+    TRY(attribute_move_to_input(raising, "starts", 1));
+    TRY(attribute_move_to_input(raising, "ends", 2));
+    return attribute_move_to_input(raising, "axes", 3);
+}
+
+static bool infer_expand(Inference *in) {
+    const Edge *shape = in->node->inputs[1];
+    const int rank = in->out->rank, length = edge_length(shape, MAX_RANK);
+    in->out->rank = MAX(rank, length);
+    for (int from_end = 1; from_end <= in->out->rank; from_end++) {
+        const Size own = from_end <= rank ? edge_size(in->x, -from_end) : size_of(1);
+        const Size wanted = from_end <= length ? edge_element(shape, length - from_end) : size_of(1);
+        in->out->dims[in->out->rank - from_end] = size_broadcast(in->symbols, own, wanted);
+    }
+    return length >= 0;
+}
+
+static Size expand_element(const Inference *in, int index) {
+    return operand_element(in, 0, index);
+}
+
+static const char *follow_expand(const Following *following) {
+    const int from_end = edge_rank(following->result) - following->out->axis;
+    const char *reason =
+        require_sizes(following, 1, edge_length(following->node->inputs[1], MAX_RANK) - from_end);
+    if (reason || is_shared(following, 0))
+        return reason;
+    if (following->in[0].kind == FLOW_SIZES)
+        return LEAKS_SIZE;
+    return rows_from_end(following, 0) == from_end ? inherit_elements(following) : MIXES;
+}
+
+static bool infer_tile(Inference *in) {
+    in->out->worked_axes = 0;
+    for (int axis = 0; axis < in->out->rank; axis++) {
+        const Size repeats = edge_element(in->node->inputs[1], axis);
+        in->out->dims[axis] = size_multiply(in->out->dims[axis], repeats);
+        if (!size_is(repeats, 1))
+            in->out->worked_axes |= AXIS_BIT(axis);
+    }
+    return true;
+}
+
+static const char *follow_tile(const Following *following) {
+    return is_shared(following, 0) ? require_sizes(following, 1, following->out->axis)
+                                   : follow_data(following);
+}
+
 static const OpImpl rows[] = {
-    {OP_Transpose, .shape = transpose_shape, .run = reading_run},
+    {OP_Transpose, .shape = transpose_shape, .run = reading_run, .rules = RULES(infer_transpose)},
     {OP_Slice, .shape_reads = INPUT_BIT(1) | INPUT_BIT(2) | INPUT_BIT(3) | INPUT_BIT(4),
-     .prepare = slice_prepare, .shape = slice_shape, .run = reading_run},
-    {OP_Expand, .shape_reads = INPUT_BIT(1), .shape = expand_shape, .run = reading_run},
+     .prepare = slice_prepare, .shape = slice_shape, .run = reading_run,
+     .rules = RULES(infer_slice, .elements = slice_element, .rows = follow_slice,
+                    .versions = VERSION_CHANGES({10, slice_10}))},
+    {OP_Expand, .shape_reads = INPUT_BIT(1), .shape = expand_shape, .run = reading_run,
+     .rules = RULES(infer_expand, .elements = expand_element, .rows = follow_expand)},
     {OP_Tile, .until = 1, .expand = tile_one_axis_expand},
-    {OP_Tile, .since = 6, .shape_reads = INPUT_BIT(1), .shape = tile_shape, .run = reading_run},
-    {OP_DepthToSpace, .prepare = blocks_prepare, .shape = depth_to_space_shape, .run = reading_run},
-    {OP_SpaceToDepth, .prepare = blocks_prepare, .shape = space_to_depth_shape, .run = reading_run},
+    {OP_Tile, .since = 6, .shape_reads = INPUT_BIT(1), .shape = tile_shape, .run = reading_run,
+     .rules = RULES(infer_tile, .rows = follow_tile)},
+    {OP_DepthToSpace, .prepare = blocks_prepare, .shape = depth_to_space_shape, .run = reading_run,
+     .rules = RULES(infer_new_samples)},
+    {OP_SpaceToDepth, .prepare = blocks_prepare, .shape = space_to_depth_shape, .run = reading_run,
+     .rules = RULES(infer_new_samples)},
 };
 OP_FAMILY(strided, rows);

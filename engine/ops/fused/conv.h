@@ -3,7 +3,7 @@
 #define ENGINE_OPS_FUSED_CONV_H
 
 #include "engine/ops/fused/weighted.h"
-#include "engine/ops/nn/window.h"
+#include "engine/ops/window/window.h"
 #include "kernels/conv/conv.h"
 
 typedef struct {

@@ -1,5 +1,6 @@
 /* MatMul and Gemm in their general form, through OpenBLAS. The passes move float products with constant
  * weights to dense.c. Integers wrap, and are multiplied by a plain loop. */
+#include "engine/op/analysis/rules.h"
 #include "engine/op/emit.h"
 #include "engine/ops/data/copy.h"
 #include "engine/ops/linalg/product.h"
@@ -175,9 +176,39 @@ static Status gemm_run(OpCall *call) {
     return multiply(call, attrs->beta);
 }
 
+/* ---- Rules ---- */
+
+static const char *follow_matmul(const Following *following) {
+    const int b_inner = MIN(edge_rank(following->node->inputs[1]), 2);
+    if ((following->in[0].kind == FLOW_ROWS && rows_from_end(following, 0) == 1) ||
+        (following->in[1].kind == FLOW_ROWS && rows_from_end(following, 1) == b_inner))
+        return MIXES;
+    return require_aligned(following, 2, FLOW_ROWS);
+}
+
+/* From opset 29 on, A may have any rank. */
+static bool infer_gemm(Inference *in) {
+    const GemmAttrs *attrs = in->node->attrs;
+    const int rank = node_version(in->node) < 29 ? 2 : in->out->rank;
+    if (rank < 2)
+        return false;
+    in->out->rank = rank;
+    in->out->dims[rank - 2] = edge_size(in->x, attrs->transA ? -1 : -2);
+    in->out->dims[rank - 1] = edge_size(in->node->inputs[1], attrs->transB ? 0 : 1);
+    in->out->worked_axes = AXIS_BIT(attrs->transA ? rank - 2 : rank - 1);
+    return true;
+}
+
+static const char *follow_gemm(const Following *following) {
+    return follow_with_addend(following, 2, edge_rank(following->result));
+}
+
 static const OpImpl rows[] = {
-    {OP_MatMul, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .shape = matmul_shape, .run = matmul_run},
+    {OP_MatMul, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .shape = matmul_shape, .run = matmul_run,
+     .rules = RULES(infer_matmul, .rows = follow_matmul)},
     {OP_Gemm, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .expand = gemm_expand, .shape = gemm_shape,
-     .run = gemm_run},
+     .run = gemm_run,
+     .rules = RULES(infer_gemm, .takes_any_rank = true, .rows = follow_gemm,
+                    .versions = VERSION_CHANGES({7, drop_broadcast}))},
 };
 OP_FAMILY(matmul, rows);

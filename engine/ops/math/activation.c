@@ -1,6 +1,7 @@
 /* Activations, Clip and the gated units. */
 #include "engine/ops/math/activation.h"
 
+#include "engine/op/analysis/rules.h"
 #include "engine/op/emit.h"
 #include "engine/ops/math/unary.h"
 
@@ -204,7 +205,23 @@ Status emit_named_activation(Compiler *compiler, String name, Floats params, Edg
     return unsupported("the fused activation '%.*s' is not supported", STRING_ARGS(name));
 }
 
-#define ACTIVATION(id, kind, name) UNARY(id, .activation = kind, .doubles = name##_doubles)
+/* ---- Rules ---- */
+
+static Status clip_11(Raising *raising) {
+    TRY(attribute_move_to_typed_input(raising, "min", 1));
+    return attribute_move_to_typed_input(raising, "max", 2);
+}
+
+static Status selu_6(Raising *raising) {
+    const Schema *first = schema_operators[OP_Selu].versions;
+    for (const AttrSchema *old = first->attributes; old < first->attributes + first->attribute_count; old++)
+        if (old->has_default && !node_def_attribute(raising->node, old->name))
+            TRY(attribute_put(raising, raising->node, (Attribute){old->name, old->type, old->default_value}));
+    return OK;
+}
+
+#define ACTIVATION(id, kind, name) \
+    UNARY(id, .activation = kind, .doubles = name##_doubles), .rules = ANY_LAYOUT_RULES
 #define KERNEL(id, kind, name) UNARY(id, .kernel = kind, .doubles = name##_doubles)
 #define GATED(id)                                                                                \
     id, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(0) | INPUT_BIT(1), .shape = gated_shape, \
@@ -212,26 +229,32 @@ Status emit_named_activation(Compiler *compiler, String name, Floats params, Edg
 
 static const OpImpl rows[] = {
     {UNARY(OP_Relu, .activation = ACTIVATION_CLIP, .doubles = clip_doubles, .integers = relu_integers,
-           .beta = INFINITY)},
+           .beta = INFINITY),
+     .rules = ANY_LAYOUT_RULES},
     {ACTIVATION(OP_LeakyRelu, ACTIVATION_LEAKY_RELU, leaky_relu), .prepare = leaky_relu_prepare},
     {ACTIVATION(OP_HardSigmoid, ACTIVATION_HARD_SIGMOID, hard_sigmoid), .prepare = hard_sigmoid_prepare},
     {UNARY(OP_HardSwish, .activation = ACTIVATION_HARD_SWISH, .doubles = hard_swish_doubles, .alpha = 1.0 / 6,
-           .beta = 0.5)},
+           .beta = 0.5),
+     .rules = ANY_LAYOUT_RULES},
     {ACTIVATION(OP_Sigmoid, ACTIVATION_SIGMOID, sigmoid)},
     {ACTIVATION(OP_Swish, ACTIVATION_SWISH, swish), .prepare = swish_prepare},
     {ACTIVATION(OP_Tanh, ACTIVATION_TANH, tanh)},
     {ACTIVATION(OP_Gelu, ACTIVATION_GELU, gelu), .prepare = gelu_prepare},
-    {KERNEL(OP_Elu, UNARY_ELU, elu), .prepare = elu_prepare},
-    {KERNEL(OP_Selu, UNARY_ELU, elu), .prepare = selu_prepare},
-    {KERNEL(OP_Celu, UNARY_CELU, celu), .prepare = celu_prepare},
-    {KERNEL(OP_Softplus, UNARY_SOFTPLUS, softplus)},
-    {KERNEL(OP_Softsign, UNARY_SOFTSIGN, softsign)},
-    {KERNEL(OP_Mish, UNARY_MISH, mish)},
+    {KERNEL(OP_Elu, UNARY_ELU, elu), .prepare = elu_prepare, .rules = ANY_LAYOUT_RULES},
+    {KERNEL(OP_Selu, UNARY_ELU, elu), .prepare = selu_prepare,
+     .rules = RULES(infer_elementwise, .channels_last = move_elementwise,
+                    .versions = VERSION_CHANGES({6, selu_6}))},
+    {KERNEL(OP_Celu, UNARY_CELU, celu), .prepare = celu_prepare, .rules = ELEMENTWISE_RULES},
+    {KERNEL(OP_Softplus, UNARY_SOFTPLUS, softplus), .rules = ANY_LAYOUT_RULES},
+    {KERNEL(OP_Softsign, UNARY_SOFTSIGN, softsign), .rules = ELEMENTWISE_RULES},
+    {KERNEL(OP_Mish, UNARY_MISH, mish), .rules = ANY_LAYOUT_RULES},
     {KERNEL(OP_ThresholdedRelu, UNARY_THRESHOLDED_RELU, thresholded_relu),
-     .prepare = thresholded_relu_prepare},
-    {KERNEL(OP_Shrink, UNARY_NONE, shrink), .prepare = shrink_prepare},
+     .prepare = thresholded_relu_prepare, .rules = ELEMENTWISE_RULES},
+    {KERNEL(OP_Shrink, UNARY_NONE, shrink), .prepare = shrink_prepare, .rules = ELEMENTWISE_RULES},
     {OP_Clip, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(0), .expand = clip_expand,
-     .prepare = clip_prepare, .shape = clip_shape, .run = clip_run},
+     .prepare = clip_prepare, .shape = clip_shape, .run = clip_run,
+     .rules = RULES(infer_elementwise, .channels_last = move_elementwise,
+                    .versions = VERSION_CHANGES({11, clip_11}))},
     {GATED(OP_SwiGLU), .family = &(const Unary){.activation = ACTIVATION_SWISH, .doubles = swish_doubles},
      .prepare = swish_prepare},
     {GATED(OP_GeGLU), .prepare = gelu_prepare},

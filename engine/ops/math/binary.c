@@ -1,4 +1,5 @@
 /* Arithmetic, comparison, logical and bitwise operators with broadcasting, and Where. */
+#include "engine/ops/math/binary_rules.h"
 #include "engine/ops/math/broadcast.h"
 #include "engine/ops/math/widen.h"
 
@@ -189,30 +190,31 @@ static Status mean_expand(Node *node, Compiler *compiler) {
         .family = &(const Binary){__VA_ARGS__}, .shape = broadcast_shape, .run = binary_run
 
 static const OpImpl rows[] = {
-    {BINARY(OP_Add, BINARY_ADD), .expand = arithmetic_expand},
-    {BINARY(OP_Sub, BINARY_SUB), .expand = arithmetic_expand},
-    {BINARY(OP_Mul, BINARY_MUL), .expand = arithmetic_expand},
-    {BINARY(OP_Div, BINARY_DIV), .expand = arithmetic_expand},
-    {BINARY(OP_Pow, BINARY_POW), .expand = pow_expand},
-    {BINARY(OP_Mod, BINARY_MOD), .prepare = mod_prepare},
-    {BINARY(OP_Min, BINARY_MIN), .expand = extremum_expand},
-    {BINARY(OP_Max, BINARY_MAX), .expand = extremum_expand},
-    {BINARY(OP_And, BINARY_AND), .expand = logical_expand},
-    {BINARY(OP_Or, BINARY_OR), .expand = logical_expand},
-    {BINARY(OP_Xor, BINARY_XOR), .expand = logical_expand},
-    {BINARY(OP_BitwiseAnd, BINARY_AND)},
-    {BINARY(OP_BitwiseOr, BINARY_OR)},
-    {BINARY(OP_BitwiseXor, BINARY_XOR)},
-    {BINARY(OP_BitShift, BINARY_SHIFT_LEFT), .prepare = shift_prepare},
-    {BINARY(OP_Equal, BINARY_EQUAL), .expand = logical_expand},
-    {BINARY(OP_Less, BINARY_LESS), .expand = logical_expand},
-    {BINARY(OP_Greater, BINARY_LESS, .swapped = true), .expand = logical_expand},
-    {BINARY(OP_LessOrEqual, BINARY_LESS_OR_EQUAL)},
-    {BINARY(OP_GreaterOrEqual, BINARY_LESS_OR_EQUAL, .swapped = true)},
+    {BINARY(OP_Add, BINARY_ADD), .expand = arithmetic_expand, .rules = &add_rules},
+    {BINARY(OP_Sub, BINARY_SUB), .expand = arithmetic_expand, .rules = &sub_rules},
+    {BINARY(OP_Mul, BINARY_MUL), .expand = arithmetic_expand, .rules = &mul_rules},
+    {BINARY(OP_Div, BINARY_DIV), .expand = arithmetic_expand, .rules = &div_rules},
+    {BINARY(OP_Pow, BINARY_POW), .expand = pow_expand, .rules = &pow_rules},
+    {BINARY(OP_Mod, BINARY_MOD), .prepare = mod_prepare, .rules = BROADCAST_RULES},
+    {BINARY(OP_Min, BINARY_MIN), .expand = extremum_expand, .rules = &min_rules},
+    {BINARY(OP_Max, BINARY_MAX), .expand = extremum_expand, .rules = &max_rules},
+    {BINARY(OP_And, BINARY_AND), .expand = logical_expand, .rules = &logic_rules},
+    {BINARY(OP_Or, BINARY_OR), .expand = logical_expand, .rules = &logic_rules},
+    {BINARY(OP_Xor, BINARY_XOR), .expand = logical_expand, .rules = &logic_rules},
+    {BINARY(OP_BitwiseAnd, BINARY_AND), .rules = BROADCAST_RULES},
+    {BINARY(OP_BitwiseOr, BINARY_OR), .rules = BROADCAST_RULES},
+    {BINARY(OP_BitwiseXor, BINARY_XOR), .rules = BROADCAST_RULES},
+    {BINARY(OP_BitShift, BINARY_SHIFT_LEFT), .prepare = shift_prepare, .rules = BROADCAST_RULES},
+    {BINARY(OP_Equal, BINARY_EQUAL), .expand = logical_expand, .rules = &equal_rules},
+    {BINARY(OP_Less, BINARY_LESS), .expand = logical_expand, .rules = &logic_rules},
+    {BINARY(OP_Greater, BINARY_LESS, .swapped = true), .expand = logical_expand, .rules = &logic_rules},
+    {BINARY(OP_LessOrEqual, BINARY_LESS_OR_EQUAL), .rules = BROADCAST_RULES},
+    {BINARY(OP_GreaterOrEqual, BINARY_LESS_OR_EQUAL, .swapped = true), .rules = BROADCAST_RULES},
     {OP_PRelu, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(0), .family = &(const Binary){BINARY_PRELU},
-     .expand = prelu_expand, .shape = prelu_shape, .run = binary_run},
-    {OP_Sum, .expand = sum_expand},
-    {OP_Mean, .expand = mean_expand},
-    {OP_Where, .in_place = INPUT_BIT(1) | INPUT_BIT(2), .shape = broadcast_shape, .run = where_run},
+     .expand = prelu_expand, .shape = prelu_shape, .run = binary_run, .rules = &prelu_rules},
+    {OP_Sum, .expand = sum_expand, .rules = BROADCAST_RULES},
+    {OP_Mean, .expand = mean_expand, .rules = BROADCAST_RULES},
+    {OP_Where, .in_place = INPUT_BIT(1) | INPUT_BIT(2), .shape = broadcast_shape, .run = where_run,
+     .rules = &where_rules},
 };
 OP_FAMILY(binary, rows);

@@ -1,4 +1,5 @@
 /* Cast, CastLike and BitCast. Text is read and written in the C locale, whatever the process uses. */
+#include "engine/op/analysis/rules.h"
 #include "engine/op/emit.h"
 #include "engine/ops/math/broadcast.h"
 #include "engine/runtime/convert.h"
@@ -209,7 +210,8 @@ static Status bit_cast_run(OpCall *call) {
 
 static const OpImpl rows[] = {
     {OP_Cast, .flags = OP_KEEPS_DENORMALS | OP_KEEPS_HALF, .types = cast_types, .expand = same_type_expand,
-     .prepare = cast_prepare, .shape = op_same_shape, .run = cast_run},
+     .prepare = cast_prepare, .shape = op_same_shape, .run = cast_run,
+     .rules = RULES(infer_elementwise, .elements = same_element, .channels_last = move_elementwise)},
     {OP_CastLike, .flags = OP_KEEPS_HALF, .expand = cast_like_expand},
     {OP_BitCast, .flags = OP_KEEPS_HALF, .types = bit_cast_types, .shape = op_same_shape,
      .run = bit_cast_run},

@@ -1,4 +1,5 @@
 /* CumSum, CumProd and LogCumSumExp. Floats are totalled in double. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/op.h"
 #include "engine/runtime/span.h"
 
@@ -96,15 +97,22 @@ static Status scan_run(OpCall *call) {
     return op_parallel(call, lines.outer * lines.inner, cycles, scan_tile, call);
 }
 
+static bool infer_cumulative(Inference *in) {
+    AxisList axes;
+    if (axes_of_edge(in->node->inputs[1], 0, in->out->rank, &axes))
+        in->out->worked_axes = axes.mask;
+    return true;
+}
+
 #define SCAN(id, ...)                                                        \
     id, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .in_place = INPUT_BIT(0), \
         .family = &(const ScanLoops){__VA_ARGS__}, .run = scan_run
 
 static const OpImpl rows[] = {
     {SCAN(OP_CumSum, sum_f32, sum_f64, sum_integers, 2), .shape_reads = INPUT_BIT(1),
-     .shape = cumulative_shape},
+     .shape = cumulative_shape, .rules = RULES(infer_cumulative)},
     {SCAN(OP_CumProd, product_f32, product_f64, product_integers, 2), .shape_reads = INPUT_BIT(1),
-     .shape = cumulative_shape},
+     .shape = cumulative_shape, .rules = RULES(infer_cumulative)},
     {SCAN(OP_LogCumSumExp, log_sum_exp_f32, log_sum_exp_f64, NULL, 80), .shape = log_sum_exp_shape},
 };
 OP_FAMILY(cumulative, rows);

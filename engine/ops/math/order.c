@@ -1,4 +1,5 @@
 /* ArgMax, ArgMin and TopK. As in NumPy, NaN wins ArgMax and ArgMin, and sorts above every number. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/op.h"
 #include "engine/runtime/span.h"
 #include "kernels/reduce/reduce.h"
@@ -231,10 +232,36 @@ static Status top_k_run(OpCall *call) {
                                length * sizeof(uint64_t) + entries * sizeof(Entry), top_k_tile, call);
 }
 
+/* ---- Rules ---- */
+
+static bool infer_arg_extreme(Inference *in) {
+    const ArgMaxAttrs *attrs = in->node->attrs;
+    const int axis = axis_within(attrs->axis, in->out->rank);
+    return axis >= 0 && reduce_axes(in, AXIS_BIT(axis), attrs->keepdims);
+}
+
+static bool infer_top_k(Inference *in) {
+    const int axis = axis_within(((const TopKAttrs *)in->node->attrs)->axis, in->out->rank);
+    if (axis < 0)
+        return false;
+    in->out->dims[axis] = edge_element(node_input(in->node, 1), 0);
+    in->out->worked_axes = AXIS_BIT(axis);
+    return true;
+}
+
+static Status top_k_10(Raising *raising) {
+    int64_t k;
+    TRY(attribute_take_int(raising, "k", 0, &k));
+    return raising_set_constant(raising, 1, (Attribute){"k", ATTR_INTS, {.ints = {&k, 1}}});
+}
+
 static const OpImpl rows[] = {
-    {OP_ArgMax, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .shape = arg_shape, .run = arg_run},
-    {OP_ArgMin, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .shape = arg_shape, .run = arg_run},
+    {OP_ArgMax, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .shape = arg_shape, .run = arg_run,
+     .rules = RULES(infer_arg_extreme)},
+    {OP_ArgMin, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .shape = arg_shape, .run = arg_run,
+     .rules = RULES(infer_arg_extreme)},
     {OP_TopK, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .shape_reads = INPUT_BIT(1),
-     .prepare = top_k_prepare, .shape = top_k_shape, .run = top_k_run},
+     .prepare = top_k_prepare, .shape = top_k_shape, .run = top_k_run,
+     .rules = RULES(infer_top_k, .versions = VERSION_CHANGES({10, top_k_10}))},
 };
 OP_FAMILY(order, rows);

@@ -2,6 +2,9 @@
  * double or 64-bit integers between passes. How the work is split depends only on the shape, so the result
  * does not depend on the number of threads. */
 #include "kernels/reduce/reduce.h"
+#include "engine/op/analysis/rules.h"
+#include "engine/op/stored_weights.h"
+#include "engine/ops/window/pool.h"
 
 #include "engine/ops/math/widen.h"
 #include "engine/runtime/span.h"
@@ -272,20 +275,63 @@ static Status reduce_run(OpCall *call) {
     return OK;
 }
 
+/* ---- Rules ---- */
+
+static bool infer_reduce(Inference *in) {
+    const ReduceSumAttrs *attrs = in->node->attrs;
+    AxisList axes;
+    if (!axes_of_edge(node_input(in->node, 1), 0, in->out->rank, &axes))
+        return false;
+    return reduce_axes(in, axes.count || attrs->noop_with_empty_axes ? axes.mask : ALL_AXES, attrs->keepdims);
+}
+
+static Size product_element(const Inference *in, int index) {
+    (void)index;
+    const Edge *data = in->node->inputs[0];
+    const int length = edge_length(data, SYMBOLIC_MAX_ELEMENTS);
+    if (length < 0 || !size_is(edge_count(in->node->outputs[0]), 1))
+        return SIZE_UNKNOWN;
+    Size product = size_of(1);
+    for (int i = 0; i < length; i++)
+        product = size_multiply(product, edge_element(data, i));
+    return product;
+}
+
+/* A mean over height and width is how one exporter writes global pooling. */
+static Status move_spatial_mean(Node *mean, Compiler *compiler) {
+    Edge *x = mean->inputs[0];
+    if (exit_rank(x) != 4 || reduced_axes_from_end(mean) != 3 || !is_float_tensor(x))
+        return OK;
+    Edge *pooled = EMIT(compiler, OP_GlobalAveragePool, x);
+    if (!pooled)
+        return OK;
+    pooled = emit_pool_channels_last(compiler, pooled->producer, emit_entry(compiler, x, 4));
+    if (((const ReduceMeanAttrs *)mean->attrs)->keepdims)
+        emit_exit(compiler, 0, pooled, 4);
+    else
+        emit_output(compiler, 0, EMIT(compiler, OP_Flatten, pooled));
+    return OK;
+}
+
+#define AXES_INPUT_SINCE(version) .versions = VERSION_CHANGES({version, axes_to_input})
+static const OpRules reduce_rules = {infer_reduce, AXES_INPUT_SINCE(18)};
+
 #define REDUCE(id, ...)                                                                                   \
     id, .flags = OP_HALF_VIA_F32, .shape_reads = INPUT_BIT(1), .family = &(const Reduction){__VA_ARGS__}, \
         .prepare = reduce_prepare, .shape = reduce_shape, .run = reduce_run
 
 static const OpImpl rows[] = {
-    {REDUCE(OP_ReduceSum, FOLD_SUM)},
-    {REDUCE(OP_ReduceMean, FOLD_SUM, FINISH_MEAN)},
-    {REDUCE(OP_ReduceProd, FOLD_PRODUCT)},
-    {REDUCE(OP_ReduceMax, FOLD_MAX)},
-    {REDUCE(OP_ReduceMin, FOLD_MIN)},
-    {REDUCE(OP_ReduceL1, FOLD_SUM_ABS)},
-    {REDUCE(OP_ReduceSumSquare, FOLD_SUM_SQUARES)},
-    {REDUCE(OP_ReduceL2, FOLD_SUM_SQUARES, FINISH_SQRT), .expand = real_expand},
-    {REDUCE(OP_ReduceLogSum, FOLD_SUM, FINISH_LOG), .expand = real_expand},
-    {OP_ReduceLogSumExp, .expand = log_sum_exp_expand},
+    {REDUCE(OP_ReduceSum, FOLD_SUM), .rules = RULES(infer_reduce, AXES_INPUT_SINCE(13))},
+    {REDUCE(OP_ReduceMean, FOLD_SUM, FINISH_MEAN),
+     .rules = RULES(infer_reduce, .channels_last = move_spatial_mean, AXES_INPUT_SINCE(18))},
+    {REDUCE(OP_ReduceProd, FOLD_PRODUCT),
+     .rules = RULES(infer_reduce, .elements = product_element, AXES_INPUT_SINCE(18))},
+    {REDUCE(OP_ReduceMax, FOLD_MAX), .rules = &reduce_rules},
+    {REDUCE(OP_ReduceMin, FOLD_MIN), .rules = &reduce_rules},
+    {REDUCE(OP_ReduceL1, FOLD_SUM_ABS), .rules = &reduce_rules},
+    {REDUCE(OP_ReduceSumSquare, FOLD_SUM_SQUARES), .rules = &reduce_rules},
+    {REDUCE(OP_ReduceL2, FOLD_SUM_SQUARES, FINISH_SQRT), .expand = real_expand, .rules = &reduce_rules},
+    {REDUCE(OP_ReduceLogSum, FOLD_SUM, FINISH_LOG), .expand = real_expand, .rules = &reduce_rules},
+    {OP_ReduceLogSumExp, .expand = log_sum_exp_expand, .rules = &reduce_rules},
 };
 OP_FAMILY(reduce, rows);

@@ -1,6 +1,8 @@
 /* The mathematical functions of one input, and the running of all unary operators. */
 #include "engine/ops/math/unary.h"
 
+#include "engine/op/analysis/rules.h"
+
 #include <math.h>
 
 #define BLOCK 512
@@ -138,23 +140,27 @@ static Status is_nan_run(OpCall *call) {
     return OK;
 }
 
-#define LIBM(id, name) UNARY(id, .scalar = name##f, .doubles = name##_doubles)
+#define LIBM(id, name) UNARY(id, .scalar = name##f, .doubles = name##_doubles), .rules = ELEMENTWISE_RULES
 
 static const OpImpl rows[] = {
-    {UNARY(OP_Abs, .kernel = UNARY_ABS, .integers = abs_integers, .doubles = abs_doubles)},
-    {UNARY(OP_Neg, .kernel = UNARY_NEG, .integers = neg_integers, .doubles = neg_doubles)},
-    {UNARY(OP_Sign, .kernel = UNARY_SIGN, .integers = sign_integers, .doubles = sign_doubles)},
-    {UNARY(OP_Floor, .kernel = UNARY_FLOOR, .doubles = floor_doubles)},
-    {UNARY(OP_Ceil, .kernel = UNARY_CEIL, .doubles = ceil_doubles)},
-    {UNARY(OP_Round, .kernel = UNARY_ROUND, .doubles = rint_doubles)},
-    {UNARY(OP_Reciprocal, .kernel = UNARY_RECIPROCAL, .doubles = reciprocal_doubles)},
-    {UNARY(OP_Sqrt, .kernel = UNARY_SQRT, .doubles = sqrt_doubles)},
-    {UNARY(OP_Log, .kernel = UNARY_LOG, .doubles = log_doubles)},
-    {UNARY(OP_Sin, .kernel = UNARY_SIN, .doubles = sin_doubles)},
-    {UNARY(OP_Cos, .kernel = UNARY_COS, .doubles = cos_doubles)},
-    {UNARY(OP_Exp, .activation = ACTIVATION_EXP, .doubles = exp_doubles)},
-    {UNARY(OP_Erf, .activation = ACTIVATION_ERF, .doubles = erf_doubles)},
-    {UNARY(OP_BitwiseNot, .integers = not_integers)},
+    {UNARY(OP_Abs, .kernel = UNARY_ABS, .integers = abs_integers, .doubles = abs_doubles),
+     .rules = ANY_LAYOUT_RULES},
+    {UNARY(OP_Neg, .kernel = UNARY_NEG, .integers = neg_integers, .doubles = neg_doubles),
+     .rules = ANY_LAYOUT_RULES},
+    {UNARY(OP_Sign, .kernel = UNARY_SIGN, .integers = sign_integers, .doubles = sign_doubles),
+     .rules = ELEMENTWISE_RULES},
+    {UNARY(OP_Floor, .kernel = UNARY_FLOOR, .doubles = floor_doubles), .rules = ELEMENTWISE_RULES},
+    {UNARY(OP_Ceil, .kernel = UNARY_CEIL, .doubles = ceil_doubles), .rules = ELEMENTWISE_RULES},
+    {UNARY(OP_Round, .kernel = UNARY_ROUND, .doubles = rint_doubles), .rules = ELEMENTWISE_RULES},
+    {UNARY(OP_Reciprocal, .kernel = UNARY_RECIPROCAL, .doubles = reciprocal_doubles),
+     .rules = ELEMENTWISE_RULES},
+    {UNARY(OP_Sqrt, .kernel = UNARY_SQRT, .doubles = sqrt_doubles), .rules = ANY_LAYOUT_RULES},
+    {UNARY(OP_Log, .kernel = UNARY_LOG, .doubles = log_doubles), .rules = ELEMENTWISE_RULES},
+    {UNARY(OP_Sin, .kernel = UNARY_SIN, .doubles = sin_doubles), .rules = ANY_LAYOUT_RULES},
+    {UNARY(OP_Cos, .kernel = UNARY_COS, .doubles = cos_doubles), .rules = ELEMENTWISE_RULES},
+    {UNARY(OP_Exp, .activation = ACTIVATION_EXP, .doubles = exp_doubles), .rules = ANY_LAYOUT_RULES},
+    {UNARY(OP_Erf, .activation = ACTIVATION_ERF, .doubles = erf_doubles), .rules = ANY_LAYOUT_RULES},
+    {UNARY(OP_BitwiseNot, .integers = not_integers), .rules = ELEMENTWISE_RULES},
     {LIBM(OP_Acos, acos)},
     {LIBM(OP_Acosh, acosh)},
     {LIBM(OP_Asin, asin)},
@@ -166,9 +172,11 @@ static const OpImpl rows[] = {
     {LIBM(OP_Log1p, log1p)},
     {LIBM(OP_Sinh, sinh)},
     {LIBM(OP_Tan, tan)},
-    {OP_Not, .in_place = INPUT_BIT(0), .shape = op_same_shape, .run = not_run},
-    {OP_IsNaN, .flags = OP_HALF_VIA_F32, .shape = op_same_shape, .run = is_nan_run},
+    {OP_Not, .in_place = INPUT_BIT(0), .shape = op_same_shape, .run = not_run, .rules = ELEMENTWISE_RULES},
+    {OP_IsNaN, .flags = OP_HALF_VIA_F32, .shape = op_same_shape, .run = is_nan_run,
+     .rules = ELEMENTWISE_RULES},
     /* Models ask this to learn whether a value has overflowed its own type. */
-    {OP_IsInf, .flags = OP_KEEPS_HALF | OP_HALF_VIA_F32, .shape = op_same_shape, .run = is_inf_run},
+    {OP_IsInf, .flags = OP_KEEPS_HALF | OP_HALF_VIA_F32, .shape = op_same_shape, .run = is_inf_run,
+     .rules = ELEMENTWISE_RULES},
 };
 OP_FAMILY(unary, rows);

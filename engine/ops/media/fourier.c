@@ -1,4 +1,5 @@
 /* DFT and STFT. Both transform many lines of their input, in double precision whatever its type. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/op.h"
 #include "kernels/fft/fft.h"
 
@@ -183,9 +184,15 @@ static Status fourier_run(OpCall *call) {
                                fourier_tile, &job);
 }
 
+static Status dft_20(Raising *raising) {
+    if (!node_def_attribute(raising->node, "axis"))
+        TRY(attribute_put_int(raising, raising->node, "axis", 1));
+    return attribute_move_to_input(raising, "axis", 2);
+}
+
 static const OpImpl rows[] = {
     {OP_DFT, .flags = OP_HALF_VIA_F32, .shape_reads = INPUT_BIT(1) | INPUT_BIT(2), .shape = dft_shape,
-     .run = fourier_run},
+     .run = fourier_run, .rules = RULES(.versions = VERSION_CHANGES({20, dft_20}))},
     {OP_STFT, .flags = OP_HALF_VIA_F32, .shape_reads = INPUT_BIT(1) | INPUT_BIT(3), .shape = stft_shape,
      .run = fourier_run},
 };

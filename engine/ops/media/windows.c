@@ -1,5 +1,6 @@
 /* The weights that go with Fourier transforms: the Hann, Hamming and Blackman windows, and MelWeightMatrix.
  */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/op.h"
 
 #include <math.h>
@@ -110,13 +111,21 @@ static Status mel_run(OpCall *call) {
     return OK;
 }
 
-#define WINDOW_OP(id) \
-    { id, .shape_reads = INPUT_BIT(0), .types = window_types, .shape = window_shape, .run = window_run }
+static Status hamming_window_29(Raising *raising) {
+    TRY(attribute_put(raising, raising->node, (Attribute){"alpha", ATTR_FLOAT, {.f = 25.0F / 46}}));
+    return attribute_put(raising, raising->node, (Attribute){"beta", ATTR_FLOAT, {.f = 21.0F / 46}});
+}
+
+#define WINDOW_OP(id, its_rules)                                                                          \
+    {                                                                                                     \
+        id, .shape_reads = INPUT_BIT(0), .types = window_types, .shape = window_shape, .run = window_run, \
+            .rules = (its_rules)                                                                          \
+    }
 
 static const OpImpl rows[] = {
-    WINDOW_OP(OP_HannWindow),
-    WINDOW_OP(OP_HammingWindow),
-    WINDOW_OP(OP_BlackmanWindow),
+    WINDOW_OP(OP_HannWindow, NULL),
+    WINDOW_OP(OP_HammingWindow, RULES(.versions = VERSION_CHANGES({29, hamming_window_29}))),
+    WINDOW_OP(OP_BlackmanWindow, NULL),
     {OP_MelWeightMatrix, .shape_reads = INPUT_BIT(MEL_BINS) | INPUT_BIT(MEL_DFT_LENGTH), .types = mel_types,
      .shape = mel_shape, .run = mel_run},
 };

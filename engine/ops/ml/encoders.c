@@ -1,5 +1,6 @@
 /* Operators that look each element up in a list: LabelEncoder, CategoryMapper and OneHotEncoder. */
 #include "engine/ops/ml/lists.h"
+#include "engine/ops/ml/rules.h"
 
 #include <math.h>
 
@@ -159,16 +160,19 @@ static Status one_hot_run(OpCall *call) {
     return OK;
 }
 
-#define ENCODER(id)                                                                   \
-    {                                                                                 \
-        id, .flags = OP_TRANSIENT_ATTRS | OP_KEEPS_DENORMALS, .types = encoder_types, \
-            .prepare = encoder_prepare, .shape = op_same_shape, .run = encoder_run    \
+#define ENCODER(id, its_rules)                                                                           \
+    {                                                                                                    \
+        id, .flags = OP_TRANSIENT_ATTRS | OP_KEEPS_DENORMALS, .types = encoder_types,                    \
+            .prepare = encoder_prepare, .shape = op_same_shape, .run = encoder_run, .rules = (its_rules) \
     }
 
 static const OpImpl rows[] = {
-    ENCODER(OP_LabelEncoder),
-    ENCODER(OP_CategoryMapper),
+    ENCODER(
+        OP_LabelEncoder,
+        RULES(infer_elementwise, .versions = VERSION_CHANGES(
+                                     {2, .obstacle = "its attributes mean something else from opset 2 on"}))),
+    ENCODER(OP_CategoryMapper, ELEMENTWISE_RULES),
     {OP_OneHotEncoder, .flags = OP_TRANSIENT_ATTRS, .prepare = one_hot_prepare, .shape = one_hot_shape,
-     .run = one_hot_run},
+     .run = one_hot_run, .rules = RULES(infer_categories)},
 };
 OP_FAMILY(ml_encoders, rows);

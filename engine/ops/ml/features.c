@@ -1,4 +1,5 @@
 /* Preparing features: Scaler, Imputer, Binarizer, Normalizer, FeatureVectorizer, ArrayFeatureExtractor. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/ml/scores.h"
 
 #include <math.h>
@@ -215,13 +216,44 @@ static Status extractor_run(OpCall *call) {
                        call);
 }
 
+/* ---- Rules ---- */
+
+static bool infer_vectorizer(Inference *in) {
+    return in->out->rank == 2 && infer_new_samples(in);
+}
+
+/* A vector counts as one row. */
+static bool infer_feature_extractor(Inference *in) {
+    const int rank = in->out->rank;
+    if (rank == 0)
+        return false;
+    if (rank == 1)
+        in->out->dims[0] = size_of(1);
+    in->out->rank = MAX(rank - 1, 1);
+    in->out->worked_axes = AXIS_BIT(rank - 1);
+    return append_size(in->out, edge_count(in->node->inputs[1]));
+}
+
+/* It flattens its indices. */
+static const char *follow_feature_extractor(const Following *following) {
+    if (!is_shared(following, 0))
+        return follow_data(following);
+    return following->in[1].kind == FLOW_ROWS &&
+                   size_is(edge_product(following->node->inputs[1], 0, following->in[1].axis), 1)
+               ? NULL
+               : MIXES;
+}
+
 static const OpImpl rows[] = {
-    {OP_Scaler, .family = &scaler_tiles, .shape = scaler_shape, .run = rows_run},
-    {OP_Imputer, .family = &imputer_tiles, .shape = imputer_shape, .run = rows_run},
-    {OP_Binarizer, .family = &binarizer_tiles, .shape = op_same_shape, .run = rows_run},
+    {OP_Scaler, .family = &scaler_tiles, .shape = scaler_shape, .run = rows_run, .rules = SAMPLE_RULES},
+    {OP_Imputer, .family = &imputer_tiles, .shape = imputer_shape, .run = rows_run, .rules = SAMPLE_RULES},
+    {OP_Binarizer, .family = &binarizer_tiles, .shape = op_same_shape, .run = rows_run,
+     .rules = ELEMENTWISE_RULES},
     {OP_Normalizer, .family = &normalizer_tiles, .prepare = normalizer_prepare, .shape = op_same_shape,
-     .run = rows_run},
-    {OP_FeatureVectorizer, .shape = vectorizer_shape, .run = vectorizer_run},
-    {OP_ArrayFeatureExtractor, .shape = extractor_shape, .run = extractor_run},
+     .run = rows_run, .rules = SAMPLE_RULES},
+    {OP_FeatureVectorizer, .shape = vectorizer_shape, .run = vectorizer_run,
+     .rules = RULES(infer_vectorizer, .more_data = ALL_INPUTS)},
+    {OP_ArrayFeatureExtractor, .shape = extractor_shape, .run = extractor_run,
+     .rules = RULES(infer_feature_extractor, .rows = follow_feature_extractor)},
 };
 OP_FAMILY(ml_features, rows);

@@ -1,5 +1,6 @@
 /* LinearRegressor and LinearClassifier. */
 #include "engine/ops/linalg/product.h"
+#include "engine/ops/ml/rules.h"
 #include "engine/ops/ml/scores.h"
 
 /* Up to this many outputs, dot products beat a packed matrix that would be mostly padding. */
@@ -109,8 +110,9 @@ static Status linear_run(OpCall *call) {
 
 static const OpImpl rows[] = {
     {OP_LinearRegressor, .flags = OP_TRANSIENT_ATTRS, .prepare = regressor_prepare, .shape = linear_shape,
-     .run = linear_run},
+     .run = linear_run, .rules = RULES(infer_new_features)},
     {OP_LinearClassifier, .flags = OP_TRANSIENT_ATTRS, .types = classifier_types,
-     .prepare = classifier_prepare, .shape = linear_shape, .run = linear_run},
+     .prepare = classifier_prepare, .shape = linear_shape, .run = linear_run,
+     .rules = RULES(infer_classifier)},
 };
 OP_FAMILY(ml_linear, rows);

@@ -1,4 +1,5 @@
 /* Between maps and tensors: ZipMap, DictVectorizer and CastMap. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/ml/scores.h"
 #include "engine/runtime/row_maps.h"
 
@@ -137,9 +138,16 @@ static Status cast_map_run(OpCall *call) {
     return OK;
 }
 
+/* The result is a sequence with a map for each row. */
+static const char *follow_zip_map(const Following *following) {
+    const Edge *scores = following->node->inputs[0];
+    const bool by_row = edge_rank(scores) == 2 && size_equal(edge_size(scores, 0), BATCH_SIZE);
+    return by_row ? require_rows(following, 0, 0) : MIXES;
+}
+
 static const OpImpl rows[] = {
     {OP_ZipMap, .flags = OP_TRANSIENT_ATTRS, .types = zip_map_types, .prepare = zip_map_prepare,
-     .run = zip_map_run},
+     .run = zip_map_run, .rules = RULES(.rows = follow_zip_map)},
     {OP_DictVectorizer, .flags = OP_TRANSIENT_ATTRS, .types = dict_vectorizer_types,
      .prepare = dict_vectorizer_prepare, .run = dict_vectorizer_run},
     {OP_CastMap, .types = cast_map_types, .run = cast_map_run},

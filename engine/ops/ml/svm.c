@@ -1,5 +1,6 @@
 /* SVMRegressor and SVMClassifier, in libsvm's layout. Without support vectors either is a linear model. */
 #include "engine/ops/linalg/product.h"
+#include "engine/ops/ml/rules.h"
 #include "engine/ops/ml/scores.h"
 #include "kernels/distance/distance.h"
 
@@ -319,8 +320,8 @@ static Status svm_run(OpCall *call) {
 
 static const OpImpl rows[] = {
     {OP_SVMRegressor, .flags = OP_TRANSIENT_ATTRS, .prepare = regressor_prepare, .shape = svm_shape,
-     .run = svm_run},
+     .run = svm_run, .rules = RULES(infer_new_features)},
     {OP_SVMClassifier, .flags = OP_TRANSIENT_ATTRS, .types = classifier_types, .prepare = classifier_prepare,
-     .shape = svm_shape, .run = svm_run},
+     .shape = svm_shape, .run = svm_run, .rules = RULES(infer_classifier)},
 };
 OP_FAMILY(ml_svm, rows);

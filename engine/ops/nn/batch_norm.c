@@ -1,7 +1,9 @@
 /* BatchNormalization. Training mode expands into the batch's statistics and an inference node, so every node
  * that the passes see applies its five inputs as they are. */
+#include "engine/op/analysis/rules.h"
 #include "engine/op/emit.h"
-#include "engine/ops/nn/real.h"
+#include "engine/op/stored_weights.h"
+#include "engine/ops/real.h"
 
 #include <math.h>
 
@@ -174,8 +176,67 @@ static Status batch_norm_expand(Node *node, Compiler *compiler) {
     return OK;
 }
 
+/* ---- Rules ---- */
+
+static bool has_channel_constants(const Node *norm, size_t *channels) {
+    for (size_t i = 1; i <= 4; i++) {
+        const Value *constant = node_constant(norm, i);
+        if (!constant || constant->shape.rank != 1 || (i > 1 && constant->count != *channels))
+            return false;
+        *channels = constant->count;
+    }
+    return true;
+}
+
+/* In inference it is a scale and a shift, which a Conv or Dense before it can then take in. */
+static Status move_batch_norm(Node *norm, Compiler *compiler) {
+    const BatchNormalizationAttrs *attrs = norm->attrs;
+    Edge *x = norm->inputs[0];
+    const int rank = exit_rank(x);
+    size_t channels = 0;
+    if ((!rank && edge_rank(x) != 2) || !is_float_tensor(x) || attrs->training_mode ||
+        norm->output_count > 1 || !has_channel_constants(norm, &channels) ||
+        edge_dim(x, 1) != (int64_t)channels)
+        return OK;
+    float *scales;
+    TRY(ARENA_NEW(compiler->temporary, scales, 2 * channels));
+    float *shifts = scales + channels;
+    for (size_t i = 0; i < channels; i++) {
+        const double scale = tensor_double(node_constant(norm, 1), i) /
+                             sqrt(tensor_double(node_constant(norm, 4), i) + attrs->epsilon);
+        scales[i] = (float)scale;
+        shifts[i] = (float)(tensor_double(node_constant(norm, 2), i) -
+                            scale * tensor_double(node_constant(norm, 3), i));
+    }
+    Edge *y = EMIT(compiler, OP_Mul, rank ? x->producer->inputs[0] : x,
+                   emit_constant(compiler, ONNXD_FLOAT, SHAPE(channels), scales));
+    y = EMIT(compiler, OP_Add, y, emit_constant(compiler, ONNXD_FLOAT, SHAPE(channels), shifts));
+    if (rank)
+        emit_exit(compiler, 0, y, rank);
+    else
+        emit_output(compiler, 0, y);
+    return OK;
+}
+
+static Status batch_normalization_9(Raising *raising) {
+    int64_t spatial;
+    TRY(attribute_take_int(raising, "spatial", 1, &spatial));
+    return spatial ? OK : changed_meaning(raising, "it has statistics for each position");
+}
+
+static Status batch_normalization_14(Raising *raising) {
+    for (; raising->node->output_count > 1; raising->node->output_count--)
+        if (*raising->node->outputs[raising->node->output_count - 1])
+            return changed_meaning(raising, "it is in training mode");
+    return OK;
+}
+
+/* In training mode, which works across the samples, the node is expanded before any rule sees it. */
 static const OpImpl rows[] = {
     {OP_BatchNormalization, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(X), .expand = batch_norm_expand,
-     .shape = batch_norm_shape, .run = batch_norm_run},
+     .shape = batch_norm_shape, .run = batch_norm_run,
+     .rules = RULES(infer_on_samples, .channels_last = move_batch_norm,
+                    .versions = VERSION_CHANGES({7, drop_is_test}, {9, batch_normalization_9},
+                                                {14, batch_normalization_14}))},
 };
 OP_FAMILY(batch_norm, rows);

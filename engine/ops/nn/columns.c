@@ -1,6 +1,6 @@
 #include "engine/ops/nn/columns.h"
 
-#include "engine/ops/nn/real.h"
+#include "engine/ops/real.h"
 
 #define TILE_ELEMENTS ((size_t)128 * 1024)
 #define TILE_MIN_WIDTH 64

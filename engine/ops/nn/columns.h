@@ -3,7 +3,7 @@
 #ifndef ENGINE_OPS_NN_COLUMNS_H
 #define ENGINE_OPS_NN_COLUMNS_H
 
-#include "engine/ops/nn/window.h"
+#include "engine/ops/window/window.h"
 
 /* Visits, tap by tap, the runs of positions along the last axis at which the tap is inside the image. */
 typedef struct {

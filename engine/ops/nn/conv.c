@@ -1,9 +1,12 @@
 /* Conv in its general, channels-first form: any rank, groups, and weights that need not be constant. */
 #include "engine/ops/nn/conv.h"
 
+#include "engine/op/stored_weights.h"
+#include "engine/ops/fused/weighted.h"
 #include "engine/ops/linalg/product.h"
 #include "engine/ops/nn/columns.h"
-#include "engine/ops/nn/real.h"
+#include "engine/ops/real.h"
+#include "engine/ops/window/rules.h"
 
 #include <inttypes.h>
 
@@ -165,7 +168,18 @@ static Status conv_run(OpCall *call) {
                                product_tile, call);
 }
 
+static Status move_conv(Node *node, Compiler *compiler) {
+    Edge *filters = stored_weights(node->inputs[1]);
+    if (!filters || !conv_has_channels_last_form(node, filters->constant))
+        return OK;
+    const int rank = filters->constant->shape.rank;
+    Edge *x = emit_entry(compiler, node->inputs[0], rank);
+    emit_exit(compiler, 0, emit_conv_channels_last(compiler, node, x, filters), rank);
+    return OK;
+}
+
 static const OpImpl rows[] = {
-    {OP_Conv, .flags = OP_HALF_VIA_F32, .prepare = conv_prepare, .shape = conv_shape, .run = conv_run},
+    {OP_Conv, .flags = OP_HALF_VIA_F32, .prepare = conv_prepare, .shape = conv_shape, .run = conv_run,
+     .rules = RULES(infer_conv, .channels_last = move_conv)},
 };
 OP_FAMILY(conv, rows);

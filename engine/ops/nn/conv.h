@@ -2,8 +2,8 @@
 #ifndef ENGINE_OPS_NN_CONV_H
 #define ENGINE_OPS_NN_CONV_H
 
-#include "engine/ops/nn/window.h"
 #include "engine/ops/op.h"
+#include "engine/ops/window/window.h"
 
 typedef struct {
     Window window;

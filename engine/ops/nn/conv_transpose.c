@@ -4,10 +4,11 @@
  * With constant float weights the result is made in bands along its first spatial axis. A band accumulates
  * channels-last, where adding a tap is a vector operation, and recomputes the few positions that it shares
  * with the one before, so that bands are independent. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/linalg/product.h"
 #include "engine/ops/nn/columns.h"
 #include "engine/ops/nn/conv.h"
-#include "engine/ops/nn/real.h"
+#include "engine/ops/real.h"
 #include "kernels/pool/pool.h"
 
 #include <inttypes.h>
@@ -304,7 +305,7 @@ static Status col2im_run(OpCall *call) {
 
 static const OpImpl rows[] = {
     {OP_ConvTranspose, .flags = OP_HALF_VIA_F32, .prepare = transpose_prepare, .pack = transpose_pack,
-     .shape = transpose_shape, .run = transpose_run},
+     .shape = transpose_shape, .run = transpose_run, .rules = RULES(infer_new_samples)},
     {OP_Col2Im, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .shape_reads = INPUT_BIT(1) | INPUT_BIT(2),
      .prepare = col2im_prepare, .shape = col2im_shape, .run = col2im_run},
 };

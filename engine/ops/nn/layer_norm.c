@@ -1,6 +1,7 @@
 /* The normalizations that take their statistics from a contiguous row: layer, RMS, instance and group. */
-#include "engine/ops/nn/real.h"
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/op.h"
+#include "engine/ops/real.h"
 #include "kernels/vector/vector.h"
 
 #include <inttypes.h>
@@ -199,17 +200,38 @@ static Status group_run(OpCall *call) {
     return op_parallel(call, call->in[X]->count / length, 60.0 + length, group_tile, call);
 }
 
+/* Outputs after the first are statistics. */
+static bool infer_layer_norm(Inference *in) {
+    Symbolic *out = in->out;
+    const int first = axis_within(((const LayerNormalizationAttrs *)in->node->attrs)->axis, out->rank);
+    if (first < 0)
+        return false;
+    for (int axis = first; axis < out->rank && in->position; axis++)
+        out->dims[axis] = size_of(1);
+    out->worked_axes = AXES_FROM(first) | axes_spanned(node_input(in->node, 1), out->rank) |
+                       axes_spanned(node_input(in->node, 2), out->rank);
+    return true;
+}
+
 #define LAYER_NORM(id)                                                                                      \
     {                                                                                                       \
         id, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(X), .types = layer_types, .shape = layer_shape, \
-            .run = layer_run                                                                                \
+            .run = layer_run, .rules = RULES(infer_layer_norm)                                              \
     }
-#define GROUP_NORM(id) \
-    { id, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(X), .shape = group_shape, .run = group_run }
+#define GROUP_NORM(id, its_rules)                                                                       \
+    {                                                                                                   \
+        id, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(X), .shape = group_shape, .run = group_run, \
+            .rules = (its_rules)                                                                        \
+    }
 
 static const OpImpl rows[] = {
-    LAYER_NORM(OP_LayerNormalization),           LAYER_NORM(OP_RMSNormalization),
-    LAYER_NORM(OP_SimplifiedLayerNormalization), GROUP_NORM(OP_InstanceNormalization),
-    GROUP_NORM(OP_GroupNormalization),
+    LAYER_NORM(OP_LayerNormalization),
+    LAYER_NORM(OP_RMSNormalization),
+    LAYER_NORM(OP_SimplifiedLayerNormalization),
+    GROUP_NORM(OP_InstanceNormalization, SAMPLE_RULES),
+    GROUP_NORM(OP_GroupNormalization,
+               RULES(infer_on_samples,
+                     .versions = VERSION_CHANGES(
+                         {21, .obstacle = "its scale and bias are for each channel from opset 21 on"}))),
 };
 OP_FAMILY(layer_norm, rows);

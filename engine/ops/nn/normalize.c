@@ -1,6 +1,7 @@
 /* LpNormalization, MeanVarianceNormalization and LRN. */
+#include "engine/op/analysis/rules.h"
 #include "engine/op/emit.h"
-#include "engine/ops/nn/real.h"
+#include "engine/ops/real.h"
 #include "kernels/vector/vector.h"
 
 #include <inttypes.h>
@@ -140,10 +141,18 @@ static Status lrn_run(OpCall *call) {
                        lrn_tile, call);
 }
 
+static bool infer_lp(Inference *in) {
+    const int axis = axis_within(((const LpNormalizationAttrs *)in->node->attrs)->axis, in->out->rank);
+    if (axis >= 0)
+        in->out->worked_axes = AXIS_BIT(axis);
+    return true;
+}
+
 static const OpImpl rows[] = {
     {OP_LpNormalization, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(0), .prepare = lp_prepare,
-     .shape = lp_shape, .run = lp_run},
+     .shape = lp_shape, .run = lp_run, .rules = RULES(infer_lp)},
     {OP_MeanVarianceNormalization, .expand = mean_variance_expand},
-    {OP_LRN, .flags = OP_HALF_VIA_F32, .prepare = lrn_prepare, .shape = lrn_shape, .run = lrn_run},
+    {OP_LRN, .flags = OP_HALF_VIA_F32, .prepare = lrn_prepare, .shape = lrn_shape, .run = lrn_run,
+     .rules = SAMPLE_RULES},
 };
 OP_FAMILY(normalize, rows);

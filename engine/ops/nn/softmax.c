@@ -1,4 +1,5 @@
 /* Softmax, LogSoftmax and Hardmax. Before opset 13 they work on everything from `axis` on as one row. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/op.h"
 #include "kernels/vector/vector.h"
 
@@ -98,10 +99,43 @@ static Status softmax_run(OpCall *call) {
                                x->dtype == ONNXD_FLOAT ? softmax_tile_f32 : softmax_tile_f64, call);
 }
 
+/* ---- Rules ---- */
+
+static bool infer_softmax(Inference *in) {
+    const int axis = axis_within(((const SoftmaxAttrs *)in->node->attrs)->axis, in->out->rank);
+    if (axis >= 0)
+        in->out->worked_axes = node_version(in->node) >= 13 ? AXIS_BIT(axis) : AXES_FROM(axis);
+    return true;
+}
+
+/* Before, it worked on all the axes from `axis` on as one. */
+static Status softmax_13(Raising *raising) {
+    enum { ALLOW_ZERO_OPSET = 14 };
+    NodeDef *node = raising->node, *shape, *flatten;
+    int64_t axis;
+    TRY(attribute_take_int(raising, "axis", 1, &axis));
+    TRY(attribute_put_int(raising, node, "axis", -1));
+    if (axis == -1 || (axis >= 0 && axis == edge_rank(raising_input(raising, 0)) - 1))
+        return OK;
+    TRY(raising_add_before(raising, "Shape", node->inputs[0], &shape));
+    TRY(raising_add_before(raising, "Flatten", node->inputs[0], &flatten));
+    TRY(attribute_put_int(raising, flatten, "axis", axis));
+    TRY(raising_new_node(raising, "Reshape", NULL, &raising->after));
+    const char *result = node->outputs[0], *flat = raising->after->outputs[0];
+    node->inputs[0] = flatten->outputs[0];
+    node->outputs[0] = flat;
+    raising->after->outputs[0] = result;
+    TRY(raising_set_input(raising, raising->after, 0, flat));
+    TRY(raising_set_input(raising, raising->after, 1, shape->outputs[0]));
+    return raising->target >= ALLOW_ZERO_OPSET ? attribute_put_int(raising, raising->after, "allowzero", 1)
+                                               : OK;
+}
+
 #define ROW_OP(id, f32, f64)                                                                               \
     {                                                                                                      \
         id, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(0), .family = &(const RowFunctions){f32, f64}, \
-            .shape = softmax_shape, .run = softmax_run                                                     \
+            .shape = softmax_shape, .run = softmax_run,                                                    \
+            .rules = RULES(infer_softmax, .versions = VERSION_CHANGES({13, softmax_13}))                   \
     }
 
 static const OpImpl rows[] = {

@@ -1,7 +1,7 @@
 /* MaxUnpool. Indices are flat positions in the output; where one repeats, the last element wins. */
-#include "engine/ops/nn/real.h"
-#include "engine/ops/nn/window.h"
 #include "engine/ops/op.h"
+#include "engine/ops/real.h"
+#include "engine/ops/window/window.h"
 
 #include <inttypes.h>
 

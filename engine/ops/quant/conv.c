@@ -1,7 +1,8 @@
 /* ConvInteger and QLinearConv. The filters are the left side of an integer product and a panel of patches
  * is the right, so the result comes out channels first with no transposing. */
-#include "engine/ops/nn/window.h"
 #include "engine/ops/quant/operands.h"
+#include "engine/ops/quant/rules.h"
+#include "engine/ops/window/window.h"
 
 /* Narrow groups are gathered together, about this many channels at once, to share the index arithmetic. */
 #define BUNDLE_CHANNELS 32
@@ -290,14 +291,14 @@ static Status conv_run(OpCall *call) {
                                &job);
 }
 
-#define CONV_OP(id, ...)                                                                           \
+#define CONV_OP(id, its_rules, ...)                                                                \
     {                                                                                              \
         id, .family = &(const Positions){__VA_ARGS__}, .prepare = conv_prepare, .pack = conv_pack, \
-            .shape = conv_shape, .run = conv_run                                                   \
+            .shape = conv_shape, .run = conv_run, .rules = &(its_rules)                            \
     }
 
 static const OpImpl rows[] = {
-    CONV_OP(OP_ConvInteger, 1, 2, 3, ABSENT, ABSENT, ABSENT, ABSENT, ABSENT),
-    CONV_OP(OP_QLinearConv, 3, 2, 5, 1, 4, 6, 7, 8),
+    CONV_OP(OP_ConvInteger, conv_integer_rules, 1, 2, 3, ABSENT, ABSENT, ABSENT, ABSENT, ABSENT),
+    CONV_OP(OP_QLinearConv, qlinear_conv_rules, 3, 2, 5, 1, 4, 6, 7, 8),
 };
 OP_FAMILY(quantized_conv, rows);

@@ -1,5 +1,6 @@
 #include "engine/ops/quant/integer_product.h"
 #include "engine/ops/quant/operands.h"
+#include "engine/ops/quant/rules.h"
 
 /* Where an input's elements are: by batch, and then by row and column of the result. */
 typedef struct {
@@ -295,4 +296,5 @@ const OpImpl integer_product_op = {.name = "IntegerProduct",
                                    .prepare = product_prepare,
                                    .pack = product_pack_weights,
                                    .shape = product_shape,
-                                   .run = product_run_batches};
+                                   .run = product_run_batches,
+                                   .rules = &integer_product_rules};

@@ -1,6 +1,7 @@
 /* QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear. One scale and zero point serve the whole
  * tensor, each index of an axis, or each block along an axis. */
 #include "engine/ops/op.h"
+#include "engine/ops/quant/rules.h"
 #include "engine/runtime/convert.h"
 #include "kernels/quant/quantize.h"
 
@@ -269,17 +270,19 @@ static Status dynamic_run(OpCall *call) {
     return job.y ? op_parallel(call, job.x->count, 0.7, dynamic_tile, &job) : OK;
 }
 
-#define LINEAR_OP(id, types_hook, quantizes)                                                    \
+#define LINEAR_OP(id, types_hook, quantizes, ...)                                               \
     {                                                                                           \
         id, .family = &(const bool){quantizes}, .types = types_hook, .prepare = linear_prepare, \
-            .shape = linear_shape, .run = linear_run                                            \
+            .shape = linear_shape, .run = linear_run, __VA_ARGS__                               \
     }
 
 static const OpImpl rows[] = {
-    LINEAR_OP(OP_QuantizeLinear, quantize_types, true),
-    LINEAR_OP(OP_MsQuantizeLinear, quantize_types, true),
-    LINEAR_OP(OP_DequantizeLinear, dequantize_types, false),
-    LINEAR_OP(OP_MsDequantizeLinear, dequantize_types, false),
-    {OP_DynamicQuantizeLinear, .types = dynamic_types, .shape = dynamic_shape, .run = dynamic_run},
+    /* It divides in its scale's type, by its definition and in ONNX Runtime. */
+    LINEAR_OP(OP_QuantizeLinear, quantize_types, true, .flags = OP_KEEPS_HALF, .rules = &quantize_rules),
+    LINEAR_OP(OP_MsQuantizeLinear, quantize_types, true, .rules = &contrib_quantize_rules),
+    LINEAR_OP(OP_DequantizeLinear, dequantize_types, false, .rules = &quantize_rules),
+    LINEAR_OP(OP_MsDequantizeLinear, dequantize_types, false, .rules = &contrib_quantize_rules),
+    {OP_DynamicQuantizeLinear, .types = dynamic_types, .shape = dynamic_shape, .run = dynamic_run,
+     .rules = &dynamic_quantize_rules},
 };
 OP_FAMILY(quantize_linear, rows);

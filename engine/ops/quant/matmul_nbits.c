@@ -1,6 +1,8 @@
 /* MatMulNBits. With constant weights the passes make it a Dense; this is for the rest. */
 #include "engine/ops/quant/matmul_nbits.h"
 
+#include "engine/op/analysis/rules.h"
+
 #define ACCURACY_OF_8_BITS 4
 #define COLUMNS_AT_ONCE 64
 
@@ -173,6 +175,6 @@ static Status nbits_run(OpCall *call) {
 
 static const OpImpl rows[] = {
     {OP_MsMatMulNBits, .flags = OP_HALF_VIA_F32, .prepare = nbits_prepare, .pack = nbits_pack,
-     .shape = nbits_shape, .run = nbits_run},
+     .shape = nbits_shape, .run = nbits_run, .rules = RULES(infer_projection)},
 };
 OP_FAMILY(matmul_nbits, rows);

@@ -1,7 +1,7 @@
 #include "engine/ops/recurrent/cell.h"
 
 #include "engine/ops/linalg/product.h"
-#include "engine/ops/nn/real.h"
+#include "engine/ops/real.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "engine/ops/recurrent/gate.h"
 
-#include "engine/ops/nn/real.h"
+#include "engine/ops/real.h"
 #include "kernels/vector/vector.h"
 
 #include <math.h>

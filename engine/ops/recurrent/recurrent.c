@@ -1,6 +1,7 @@
 /* RNN, GRU and LSTM: attributes, shapes and weights. */
 #include "engine/ops/recurrent/recurrent.h"
 
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/linalg/product.h"
 
 #include <inttypes.h>
@@ -176,10 +177,51 @@ static const CellKind rnn = {1, 1, rnn_step, 1, {{GATE_TANH}}};
 static const CellKind gru = {3, 2, gru_step, 2, {{GATE_SIGMOID}, {GATE_TANH}}};
 static const CellKind lstm = {4, 4, lstm_step, 3, {{GATE_SIGMOID}, {GATE_TANH}, {GATE_TANH}}};
 
+/* ---- Rules ---- */
+
+static bool infer_recurrent(Inference *in) {
+    const Node *node = in->node;
+    const bool batch_first = node_is(node, OP_LSTM)  ? ((const LSTMAttrs *)node->attrs)->layout
+                             : node_is(node, OP_GRU) ? ((const GRUAttrs *)node->attrs)->layout
+                                                     : ((const RNNAttrs *)node->attrs)->layout;
+    const int batch_axis = batch_first ? 0 : 1;
+    const Size batch = edge_size(in->x, batch_axis), hidden = edge_size(node->inputs[2], 2);
+    Symbolic *out = in->out;
+    out->rank = 0;
+    if (batch_first)
+        append_size(out, batch);
+    if (in->position == 0)
+        append_size(out, edge_size(in->x, 1 - batch_axis));
+    append_size(out, edge_size(node->inputs[1], 0));
+    if (!batch_first)
+        append_size(out, batch);
+    out->worked_axes = ~AXIS_BIT(batch_axis);
+    return append_size(out, hidden);
+}
+
+static const char *follow_recurrent(const Following *following) {
+    enum { LENGTHS = 4, INITIAL_H, INITIAL_C };
+    const char *reason = NULL;
+    for (size_t i = 0; i < following->node->input_count && !reason; i++) {
+        if (i == 0 || i == LENGTHS || i == INITIAL_H || i == INITIAL_C)
+            reason = require_rows(following, i, i == LENGTHS ? 0 : following->in[0].axis);
+        else if (!is_shared(following, i))
+            reason = objection(following->in[i].kind);
+    }
+    return reason ? reason : require_untouched(following);
+}
+
+static Status drop_output_sequence(Raising *raising) {
+    attribute_take(raising->node, "output_sequence");
+    return OK;
+}
+
 #define RECURRENT(id, kind)                                                            \
     {                                                                                  \
         id, .flags = OP_HALF_VIA_F32, .family = &(kind), .prepare = recurrent_prepare, \
-            .pack = recurrent_pack, .shape = recurrent_shape, .run = recurrent_unroll  \
+            .pack = recurrent_pack, .shape = recurrent_shape, .run = recurrent_unroll, \
+            .rules = RULES(infer_recurrent, .rows = follow_recurrent,                  \
+                           .versions = VERSION_CHANGES({7, drop_output_sequence}))     \
     }
 
 static const OpImpl rows[] = {RECURRENT(OP_RNN, rnn), RECURRENT(OP_GRU, gru), RECURRENT(OP_LSTM, lstm)};

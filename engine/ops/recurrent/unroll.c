@@ -4,7 +4,7 @@
  * part of the batch, which share nothing and so go to different threads. A lone lane threads its products
  * instead. */
 #include "engine/ops/linalg/product.h"
-#include "engine/ops/nn/real.h"
+#include "engine/ops/real.h"
 #include "engine/ops/recurrent/recurrent.h"
 
 #include <inttypes.h>

@@ -1,4 +1,5 @@
 /* The operators on regular expressions: RegexFullMatch and com.microsoft's Tokenizer. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/text/pieces.h"
 #include "engine/ops/text/regex.h"
 #include "engine/ops/text/utf8.h"
@@ -136,7 +137,7 @@ static Status tokenizer_run(OpCall *call) {
 
 static const OpImpl rows[] = {
     {OP_RegexFullMatch, .flags = OP_VARIABLE_TIME, .prepare = full_match_prepare, .shape = op_same_shape,
-     .run = full_match_run},
+     .run = full_match_run, .rules = ELEMENTWISE_RULES},
     {OP_MsTokenizer, .flags = OP_VARIABLE_TIME, .prepare = tokenizer_prepare, .run = tokenizer_run},
 };
 OP_FAMILY(text_matching, rows);

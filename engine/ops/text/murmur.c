@@ -1,4 +1,5 @@
 /* com.microsoft's MurmurHash3: Austin Appleby's 32-bit hash of a string's bytes, or of a number's. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/op.h"
 
 static uint32_t rotate_left(uint32_t x, int bits) {
@@ -50,6 +51,6 @@ static Status murmur_run(OpCall *call) {
 
 static const OpImpl rows[] = {
     {OP_MsMurmurHash3, .flags = OP_VARIABLE_TIME, .types = murmur_types, .shape = op_same_shape,
-     .run = murmur_run},
+     .run = murmur_run, .rules = ELEMENTWISE_RULES},
 };
 OP_FAMILY(text_murmur, rows);

@@ -1,4 +1,5 @@
 /* StringConcat, StringSplit and StringNormalizer. None depends on a locale. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/text/pieces.h"
 #include "engine/ops/text/utf8.h"
 #include "engine/runtime/table.h"
@@ -194,7 +195,8 @@ static Status normalizer_run(OpCall *call) {
 }
 
 static const OpImpl rows[] = {
-    {OP_StringConcat, .flags = OP_VARIABLE_TIME, .shape = concat_shape, .run = concat_run},
+    {OP_StringConcat, .flags = OP_VARIABLE_TIME, .shape = concat_shape, .run = concat_run,
+     .rules = BROADCAST_RULES},
     {OP_StringSplit, .flags = OP_VARIABLE_TIME, .run = split_run},
     {OP_StringNormalizer, .flags = OP_VARIABLE_TIME | OP_TRANSIENT_ATTRS, .prepare = normalizer_prepare,
      .run = normalizer_run},

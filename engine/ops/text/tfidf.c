@@ -1,5 +1,6 @@
 /* TfIdfVectorizer. Each input is looked up once, for its token number; the n-grams are a trie on those. */
 #include "engine/ops/ml/lists.h"
+#include "engine/ops/ml/rules.h"
 
 #define UNKNOWN_TOKEN UINT32_MAX
 #define STEPS_PER_CHECKPOINT 32768
@@ -176,6 +177,6 @@ static Status vectorizer_run(OpCall *call) {
 
 static const OpImpl rows[] = {
     {OP_TfIdfVectorizer, .flags = OP_TRANSIENT_ATTRS | OP_VARIABLE_TIME, .prepare = vectorizer_prepare,
-     .shape = vectorizer_shape, .run = vectorizer_run},
+     .shape = vectorizer_shape, .run = vectorizer_run, .rules = RULES(infer_new_features)},
 };
 OP_FAMILY(text_tfidf, rows);

@@ -1,7 +1,7 @@
 /* DeformConv: a convolution whose columns are sampled, linearly, at displaced taps. */
 #include "engine/ops/linalg/product.h"
 #include "engine/ops/nn/conv.h"
-#include "engine/ops/nn/real.h"
+#include "engine/ops/real.h"
 #include "engine/ops/vision/sampling.h"
 
 #include <inttypes.h>

@@ -1,5 +1,6 @@
 /* GridSample and AffineGrid. */
-#include "engine/ops/nn/real.h"
+#include "engine/op/analysis/rules.h"
+#include "engine/ops/real.h"
 #include "engine/ops/vision/sampling.h"
 
 #include <math.h>
@@ -202,9 +203,19 @@ static Status affine_grid_run(OpCall *call) {
     return op_parallel(call, shape_product(y, 0, y->rank - 1), 50, affine_grid_tile, call);
 }
 
+static Status grid_sample_20(Raising *raising) {
+    String mode;
+    TRY(attribute_read_text(raising, "mode", "bilinear", &mode));
+    return string_is(mode, "nearest")
+               ? OK
+               : attribute_put_text(raising, "mode", string_is(mode, "bicubic") ? "cubic" : "linear");
+}
+
 static const OpImpl rows[] = {
     {OP_GridSample, .flags = OP_HALF_VIA_F32, .prepare = grid_sample_prepare, .shape = grid_sample_shape,
-     .run = grid_sample_run},
+     .run = grid_sample_run,
+     .rules = RULES(infer_new_samples, .more_data = INPUT_BIT(1),
+                    .versions = VERSION_CHANGES({20, grid_sample_20}))},
     {OP_AffineGrid, .flags = OP_HALF_VIA_F32, .shape_reads = INPUT_BIT(1), .shape = affine_grid_shape,
      .run = affine_grid_run},
 };

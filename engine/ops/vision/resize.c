@@ -1,6 +1,6 @@
 /* Resize and Upsample: their attributes, shapes and rules, and the order in which the axes are resized. */
-#include "engine/op/rules.h"
-#include "engine/ops/nn/real.h"
+#include "engine/op/analysis/rules.h"
+#include "engine/ops/real.h"
 #include "engine/ops/vision/resize_axis.h"
 
 #include <inttypes.h>
@@ -310,20 +310,16 @@ static Status upsample_10(Raising *raising) {
     return OK;
 }
 
-#define RULES(...)                                                                  \
-    {                                                                               \
-        infer_resize, .rows = follow_resize, .channels_last = resize_channels_last, \
-                      .versions = VERSION_CHANGES(__VA_ARGS__)                      \
-    }
-
-static const OpRules resize_rules = RULES({11, resize_11}, {13, resize_13});
-static const OpRules upsample_rules = RULES({7, upsample_7}, {9, upsample_9}, {10, upsample_10});
-
-#define RESIZE(id, its_rules)                                                                          \
+#define RESIZE(id, ...)                                                                                \
     {                                                                                                  \
         id, .flags = OP_HALF_VIA_F32, .shape_reads = INPUT_BIT(SCALES) | INPUT_BIT(SIZES),             \
-            .rules = &(its_rules), .prepare = resize_prepare, .shape = resize_shape, .run = resize_run \
+            .prepare = resize_prepare, .shape = resize_shape, .run = resize_run,                       \
+            .rules = RULES(infer_resize, .rows = follow_resize, .channels_last = resize_channels_last, \
+                           .versions = VERSION_CHANGES(__VA_ARGS__))                                   \
     }
 
-static const OpImpl rows[] = {RESIZE(OP_Resize, resize_rules), RESIZE(OP_Upsample, upsample_rules)};
+static const OpImpl rows[] = {
+    RESIZE(OP_Resize, {11, resize_11}, {13, resize_13}),
+    RESIZE(OP_Upsample, {7, upsample_7}, {9, upsample_9}, {10, upsample_10}),
+};
 OP_FAMILY(resize, rows);

@@ -1,6 +1,6 @@
 #include "engine/ops/vision/resize_axis.h"
 
-#include "engine/ops/nn/real.h"
+#include "engine/ops/real.h"
 
 #include <math.h>
 

@@ -1,5 +1,6 @@
 /* Pooling over regions of interest: RoiAlign and MaxRoiPool. Boxes are x1, y1, x2, y2. */
-#include "engine/ops/nn/real.h"
+#include "engine/op/analysis/rules.h"
+#include "engine/ops/real.h"
 #include "engine/ops/vision/sampling.h"
 
 #include <inttypes.h>
@@ -275,9 +276,13 @@ static Status max_pool_run(OpCall *call) {
                        max_pool_tile, call);
 }
 
+static Status roi_align_16(Raising *raising) {
+    return attribute_put_text(raising, "coordinate_transformation_mode", "output_half_pixel");
+}
+
 static const OpImpl rows[] = {
     {OP_RoiAlign, .flags = OP_HALF_VIA_F32 | OP_VARIABLE_TIME, .prepare = align_prepare, .shape = roi_shape,
-     .run = align_run},
+     .run = align_run, .rules = RULES(.versions = VERSION_CHANGES({16, roi_align_16}))},
     {OP_MaxRoiPool, .flags = OP_HALF_VIA_F32 | OP_VARIABLE_TIME, .prepare = max_pool_prepare,
      .shape = roi_shape, .run = max_pool_run},
 };

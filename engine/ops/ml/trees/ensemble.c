@@ -1,4 +1,5 @@
 /* TreeEnsemble, TreeEnsembleRegressor and TreeEnsembleClassifier. */
+#include "engine/ops/ml/rules.h"
 #include "engine/ops/ml/scores.h"
 #include "engine/ops/ml/trees/source.h"
 
@@ -151,10 +152,10 @@ static Status ensemble_run(OpCall *call) {
 
 static const OpImpl rows[] = {
     {OP_TreeEnsemble, .flags = TREE_FLAGS | OP_HALF_VIA_F32, .prepare = ensemble_prepare,
-     .shape = ensemble_shape, .run = ensemble_run},
+     .shape = ensemble_shape, .run = ensemble_run, .rules = RULES(infer_new_features)},
     {OP_TreeEnsembleRegressor, .flags = TREE_FLAGS, .prepare = regressor_prepare, .shape = ensemble_shape,
-     .run = ensemble_run},
+     .run = ensemble_run, .rules = RULES(infer_new_features)},
     {OP_TreeEnsembleClassifier, .flags = TREE_FLAGS, .types = classifier_types, .prepare = classifier_prepare,
-     .shape = ensemble_shape, .run = ensemble_run},
+     .shape = ensemble_shape, .run = ensemble_run, .rules = RULES(infer_classifier)},
 };
 OP_FAMILY(ml_trees, rows);

@@ -1,5 +1,6 @@
+#include "engine/op/analysis/channels_last.h"
 #include "engine/op/emit.h"
-#include "engine/ops/nn/pool.h"
+#include "engine/ops/window/pool.h"
 #include "kernels/pool/pool.h"
 
 /* Channels in one item of a global pool's parallel loop. */
@@ -78,19 +79,23 @@ static Status channels_last_run(OpCall *call) {
 static const OpImpl channels_last_pool = {
     .name = "ChannelsLastPool", .shape = channels_last_shape, .run = channels_last_run};
 
-bool pool_has_channels_last_form(const Node *node) {
-    if (!node_is(node, OP_MaxPool) && !node_is(node, OP_AveragePool) &&
-        !node_is(node, OP_GlobalAveragePool) && !node_is(node, OP_GlobalMaxPool))
-        return false;
+static bool has_channels_last_form(const Node *node) {
     const PoolParams *params = node->params;
     /* The maximum of 8-bit integers is exact in float. */
     const DType dtype = node->inputs[0]->type.dtype;
-    return (dtype == ONNXD_FLOAT || dtype_size(dtype) == 1) && !node_output(node, 1) &&
-           (params->global || params->spec.kernel.count == 2);
+    return params->kind != POOL_LP && (dtype == ONNXD_FLOAT || dtype_size(dtype) == 1) &&
+           !node_output(node, 1) && (params->global || params->spec.kernel.count == 2);
 }
 
 Edge *emit_pool_channels_last(Compiler *compiler, const Node *pool, Edge *nhwc) {
     Edge *pooled = emit_fused(compiler, &channels_last_pool, EDGES(emit_cast(compiler, nhwc, ONNXD_FLOAT)),
                               pool->params, sizeof(PoolParams), tensor_type(ONNXD_FLOAT));
     return emit_cast(compiler, pooled, pool->inputs[0]->type.dtype);
+}
+
+Status move_pool(Node *node, Compiler *compiler) {
+    Edge *x = node->inputs[0];
+    if (exit_rank(x) == 4 && has_channels_last_form(node))
+        emit_exit(compiler, 0, emit_pool_channels_last(compiler, node, emit_entry(compiler, x, 4)), 4);
+    return OK;
 }

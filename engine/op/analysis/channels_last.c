@@ -1,4 +1,4 @@
-#include "engine/op/channels_last.h"
+#include "engine/op/analysis/channels_last.h"
 
 #include "engine/op/analysis/symbolic.h"
 
@@ -55,4 +55,37 @@ void move_by_lists(Compiler *compiler, const Node *node, int rank, uint32_t posi
         inputs[i] = emit_reordered(compiler, inputs[i], rank, lists);
     }
     emit_exit(compiler, 0, emit_like(compiler, node, (Edges){inputs, COUNT_OF(inputs)}), rank);
+}
+
+bool is_single_number(const Edge *edge, int rank) {
+    return edge->constant && edge->constant->count == 1 && edge->constant->shape.rank <= rank;
+}
+
+static Edge *emit_operand(Compiler *compiler, Edge *edge, int rank) {
+    static const int64_t leading[MAX_RANK] = {0, 1, 2, 3};
+    if (!edge || is_single_number(edge, rank))
+        return edge;
+    if (!exit_rank(edge) && edge_rank(edge) < rank)
+        edge =
+            EMIT(compiler, OP_Unsqueeze, edge, emit_ints(compiler, (Ints){leading, rank - edge_rank(edge)}));
+    return emit_entry(compiler, edge, rank);
+}
+
+Status move_elementwise(Node *node, Compiler *compiler) {
+    Edge *inputs[3];
+    int rank = 0;
+    for (size_t i = 0; i < node->input_count; i++)
+        rank = MAX(rank, exit_rank(node->inputs[i]));
+    if (!rank || node->input_count > COUNT_OF(inputs))
+        return OK;
+    for (size_t i = 0; i < node->input_count; i++) {
+        const Edge *input = node->inputs[i];
+        const int own = exit_rank(input) ? exit_rank(input) : edge_rank(input);
+        if (input && (own < 0 || own > rank || (exit_rank(input) && own != rank)))
+            return OK;
+    }
+    for (size_t i = 0; i < node->input_count; i++)
+        inputs[i] = emit_operand(compiler, node->inputs[i], rank);
+    emit_exit(compiler, 0, emit_like(compiler, node, (Edges){inputs, node->input_count}), rank);
+    return OK;
 }

@@ -1,7 +1,7 @@
 /* Arithmetic on arrays of float or double, so that an operator is written once for both.
  * `dtype` is one of the two. A target may be the same as a source. */
-#ifndef ENGINE_OPS_NN_REAL_H
-#define ENGINE_OPS_NN_REAL_H
+#ifndef ENGINE_OPS_REAL_H
+#define ENGINE_OPS_REAL_H
 
 #include "engine/runtime/value.h"
 

@@ -1,6 +1,6 @@
 /* QLinearConv with channels last and filters that were packed at load. The general one has to pack the
  * windows instead, on every run. */
-#include "engine/ops/fused/integer_conv.h"
+#include "engine/ops/quant/integer_conv.h"
 
 #include "engine/ops/fused/conv.h"
 #include "engine/ops/quant/operands.h"

@@ -3,8 +3,8 @@
  * Tap t of output position o reads input position o * stride - pad_before + t * dilation.
  * In a resolved Window every field, and the products of the kernel and of the output sizes, is at most
  * SHAPE_MAX_ELEMENTS in magnitude, so that expression cannot overflow. */
-#ifndef ENGINE_OPS_NN_WINDOW_H
-#define ENGINE_OPS_NN_WINDOW_H
+#ifndef ENGINE_OPS_WINDOW_WINDOW_H
+#define ENGINE_OPS_WINDOW_WINDOW_H
 
 #include "engine/ir/definition.h"
 

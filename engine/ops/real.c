@@ -1,4 +1,4 @@
-#include "engine/ops/nn/real.h"
+#include "engine/ops/real.h"
 
 #include "kernels/vector/vector.h"
 

@@ -1,6 +1,6 @@
 /* IntegerConvChannelsLast: QLinearConv on images, in one group, with everything but the image constant. */
-#ifndef ENGINE_OPS_FUSED_INTEGER_CONV_H
-#define ENGINE_OPS_FUSED_INTEGER_CONV_H
+#ifndef ENGINE_OPS_QUANT_INTEGER_CONV_H
+#define ENGINE_OPS_QUANT_INTEGER_CONV_H
 
 #include "engine/ops/op.h"
 

@@ -1,4 +1,4 @@
-#include "engine/ops/nn/window.h"
+#include "engine/ops/window/window.h"
 
 #include "engine/ops/op.h"
 

@@ -1,15 +1,12 @@
-/* Pooling: the channels-last form for the layout pass, and what it shares with the channels-first form. */
-#ifndef ENGINE_OPS_NN_POOL_H
-#define ENGINE_OPS_NN_POOL_H
+/* Pooling: the channels-last form, and what it shares with the channels-first form. */
+#ifndef ENGINE_OPS_WINDOW_POOL_H
+#define ENGINE_OPS_WINDOW_POOL_H
 
-#include "engine/ops/nn/window.h"
 #include "engine/ops/op.h"
+#include "engine/ops/window/window.h"
 
-/* Whether `node`, which may be any node, is a float or 8-bit MaxPool without indices or AveragePool over two
- * axes, or a float GlobalAveragePool or GlobalMaxPool. The caller must know that the input of a global one
- * has rank 4.
- */
-bool pool_has_channels_last_form(const Node *node);
+/* The layout rule: float and 8-bit maxima without indices, and averages, over two axes run channels-last. */
+Status move_pool(Node *node, Compiler *compiler);
 
 /* The same pooling, from [N, H, W, C] to [N, OH, OW, C]. */
 Edge *emit_pool_channels_last(Compiler *compiler, const Node *pool, Edge *nhwc);

@@ -3,9 +3,10 @@
  * Float and 8-bit maxima and averages of up to three axes are separated: the rows under a window are reduced
  * to one line, and the line is reduced along itself. Everything else visits each window's elements in turn.
  */
-#include "engine/ops/nn/pool.h"
+#include "engine/ops/window/pool.h"
 
-#include "engine/ops/nn/real.h"
+#include "engine/ops/real.h"
+#include "engine/ops/window/rules.h"
 #include "kernels/pool/pool.h"
 #include "kernels/vector/vector.h"
 
@@ -301,10 +302,36 @@ static Status global_run(OpCall *call) {
     return op_parallel(call, planes, 30 + 0.5 * call->in[0]->count / planes, global_tile, call);
 }
 
-#define WINDOW_POOL(id) \
-    { id, .flags = OP_HALF_VIA_F32, .prepare = pool_prepare, .shape = pool_shape, .run = pool_run }
-#define GLOBAL_POOL(id) \
-    { id, .flags = OP_HALF_VIA_F32, .prepare = pool_prepare, .shape = global_shape, .run = global_run }
+/* ---- Rules ---- */
+
+#define POOL_SPEC(Attrs, node) \
+    WINDOW_SPEC((const Attrs *)(node)->attrs, ((const Attrs *)(node)->attrs)->ceil_mode)
+
+static bool infer_pool(Inference *in) {
+    const Node *node = in->node;
+    const WindowSpec spec = node_is(node, OP_MaxPool)       ? POOL_SPEC(MaxPoolAttrs, node)
+                            : node_is(node, OP_AveragePool) ? POOL_SPEC(AveragePoolAttrs, node)
+                                                            : POOL_SPEC(LpPoolAttrs, node);
+    const bool known = slide_window(in, &spec, NULL, edge_size(in->x, 1));
+    if (in->position > 0) /* MaxPool's indices count through the whole batch */
+        in->out->worked_axes = ALL_AXES;
+    return known;
+}
+
+static bool infer_global_pool(Inference *in) {
+    return in->out->rank >= 2 && reduce_axes(in, AXES_FROM(2), true);
+}
+
+#define WINDOW_POOL(id)                                                                              \
+    {                                                                                                \
+        id, .flags = OP_HALF_VIA_F32, .prepare = pool_prepare, .shape = pool_shape, .run = pool_run, \
+            .rules = RULES(infer_pool, .channels_last = move_pool)                                   \
+    }
+#define GLOBAL_POOL(id)                                                                                  \
+    {                                                                                                    \
+        id, .flags = OP_HALF_VIA_F32, .prepare = pool_prepare, .shape = global_shape, .run = global_run, \
+            .rules = RULES(infer_global_pool, .channels_last = move_pool)                                \
+    }
 
 static const OpImpl rows[] = {
     WINDOW_POOL(OP_MaxPool),       WINDOW_POOL(OP_AveragePool),       WINDOW_POOL(OP_LpPool),

@@ -1,8 +1,8 @@
 /* What layout rules are written with. A node that runs channels-last is followed by a Transpose back, an
  * "exit". A node that reads an exit and can work channels-last reads through it and gets an exit of its own,
  * so exits move down the graph and those that meet the next Conv vanish. */
-#ifndef ENGINE_OP_CHANNELS_LAST_H
-#define ENGINE_OP_CHANNELS_LAST_H
+#ifndef ENGINE_OP_ANALYSIS_CHANNELS_LAST_H
+#define ENGINE_OP_ANALYSIS_CHANNELS_LAST_H
 
 #include "engine/op/lower.h"
 
@@ -14,5 +14,10 @@ void emit_exit(Compiler *compiler, size_t position, Edge *channels_last, int ran
 Edge *emit_entry(Compiler *compiler, Edge *edge, int rank);
 /* For a node whose other inputs at `positions` list values by axis, and that has no other axes of its own. */
 void move_by_lists(Compiler *compiler, const Node *node, int rank, uint32_t positions, int lists);
+
+/* Whether `edge` is a constant of one element and at most `rank` axes. */
+bool is_single_number(const Edge *edge, int rank);
+/* The rule of an operator that works element by element on up to three inputs, which it may broadcast. */
+NodeHook move_elementwise;
 
 #endif
