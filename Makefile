@@ -58,7 +58,8 @@ ISA_FLAGS_avx2 := -DSIMD_AVX2 -mavx2 -mfma -mf16c -mbmi2
 ISA_FLAGS_avx2vnni := $(ISA_FLAGS_avx2) -DSIMD_DOT -mavxvnni
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2:SIMD_AVX2=SIMD_AVX512) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 ISA_FLAGS_avx512vnni := $(ISA_FLAGS_avx512) -DSIMD_DOT -mavx512vnni
-ISA_FLAGS_neon := -DSIMD_NEON
+# GCC's first scheduling pass hoists a tile's loads until its sums spill. Clang has no such pass.
+ISA_FLAGS_neon := -DSIMD_NEON -fno-schedule-insns -Wno-ignored-optimization-argument
 ISA_FLAGS_neondot := $(ISA_FLAGS_neon) -DSIMD_DOT -march=armv8.2-a+dotprod
 
 find_files = $(sort $(shell find $(1) -name '$(2)'))

@@ -115,7 +115,8 @@ INLINE void vec_store_first_bytes(uint8_t *target, VecI bytes, size_t count) {
 INLINE VecI vec_pack_bytes(VecI a, VecI b, VecI c, VecI d) {
     const __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32((__m256i)a, (__m256i)b),
                                               _mm256_packs_epi32((__m256i)c, (__m256i)d));
-    return (VecI)_mm256_permutevar8x32_epi32(bytes, (__m256i)(VecI){0, 4, 1, 5, 2, 6, 3, 7});
+    const VecI order = {0, 4, 1, 5, 2, 6, 3, 7};
+    return (VecI)_mm256_permutevar8x32_epi32(bytes, (__m256i)order);
 }
 
 INLINE VecI vec_dot_pairs(VecI a, VecI b) {

@@ -11,7 +11,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 /* Before a loop with a small constant count, so that arrays of vectors stay in registers. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(SIMD_PORTABLE)
 #define UNROLL /* with a check on every access, the unrolled kernels take minutes to compile */
 #else
 #define UNROLL _Pragma("GCC unroll 32")

@@ -1,4 +1,5 @@
-# Other compilers, processors and machines. The builds treat warnings as errors, as always.
+# The whole product with other compilers, processors and machines. The builds treat warnings as errors, as always.
+# For the kernels alone, `make kernel-test` is much quicker.
 ARM_ROOT := $(abspath .cache/aarch64)
 ARM_LIBRARIES := $(ARM_ROOT)/usr/lib/aarch64-linux-gnu
 ARM_PATH := $(ARM_LIBRARIES):$(ARM_LIBRARIES)/openblas-pthread:$(ARM_ROOT)/lib/aarch64-linux-gnu

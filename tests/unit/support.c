@@ -1,9 +1,6 @@
 #include "tests/unit/support.h"
 
-#include "kernels/vector/vector.h"
-
-#include <math.h>
-#include <stdlib.h>
+#include "kernels/isa/isa.h"
 
 void assert_ok(Status status) {
     if (status)
@@ -17,8 +14,7 @@ void assert_fails_with(Status status, onnxd_code code) {
 }
 
 void assert_near(double actual, double expected, double tolerance) {
-    const bool same = actual == expected || (isnan(actual) && isnan(expected));
-    if (!same && !(isfinite(expected) && fabs(actual - expected) <= tolerance))
+    if (!is_near(actual, expected, tolerance))
         fail_msg("with %s, %.9g is not within %.3g of %.9g", isa_name(isa_active), actual, tolerance,
                  expected);
 }
@@ -34,39 +30,6 @@ int run_on_each_isa(const struct CMUnitTest *tests, size_t count, CMFixtureFunct
     }
     isa_active = ISA_generic;
     return failures;
-}
-
-float *random_floats(size_t count) {
-    static uint32_t state = 1;
-    float *numbers = malloc(MAX(count * sizeof(float), (size_t)1));
-    if (!numbers)
-        abort();
-    for (size_t i = 0; i < count; i++) {
-        state = state * 1664525 + 1013904223;
-        numbers[i] = (float)(state >> 8) * 0x1p-23f - 1;
-    }
-    return numbers;
-}
-
-static double clip(double x, double low, double high) {
-    return x < low ? low : x > high ? high : x;
-}
-
-double reference_activation(int kind, double alpha, double beta, double x) {
-    switch (kind) {
-    case ACTIVATION_CLIP: return clip(x, alpha, beta);
-    case ACTIVATION_LEAKY_RELU: return x < 0 ? alpha * x : x;
-    case ACTIVATION_HARD_SIGMOID: return clip(alpha * x + beta, 0, 1);
-    case ACTIVATION_HARD_SWISH: return x * clip(alpha * x + beta, 0, 1);
-    case ACTIVATION_SIGMOID: return 1 / (1 + exp(-x));
-    case ACTIVATION_SWISH: return x / (1 + exp(-alpha * x));
-    case ACTIVATION_TANH: return tanh(x);
-    case ACTIVATION_GELU: return x / 2 * (1 + erf(x / sqrt(2)));
-    case ACTIVATION_GELU_TANH: return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
-    case ACTIVATION_ERF: return erf(x);
-    case ACTIVATION_EXP: return exp(x);
-    default: return x;
-    }
 }
 
 Value *filled_tensor(const Shape *shape, float value) {

@@ -3,6 +3,7 @@
 #define TESTS_UNIT_SUPPORT_H
 
 #include "engine/ir/definition.h"
+#include "tests/unit/numbers.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -12,17 +13,11 @@
 void assert_ok(Status status);
 /* Frees the error. */
 void assert_fails_with(Status status, onnxd_code code);
-/* Equal infinities are near, and so are two NaNs. */
 void assert_near(double actual, double expected, double tolerance);
 
 /* Runs the tests once for each instruction set, and says for each whether it ran, and on what. */
 #define RUN_ON_EACH_ISA(tests, setup) run_on_each_isa(tests, COUNT_OF(tests), setup)
 int run_on_each_isa(const struct CMUnitTest *tests, size_t count, CMFixtureFunction setup);
-
-/* Repeatable numbers in [-1, 1), in a block of exactly that size, for free(). */
-float *random_floats(size_t count);
-/* The formula of an ActivationKind, in double precision. */
-double reference_activation(int kind, double alpha, double beta, double x);
 
 Value *filled_tensor(const Shape *shape, float value);
 

@@ -2,6 +2,8 @@
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 
+include tests/unit/kernels/kernels.mk
+
 $(BUILD)/unit/product.a: $(filter-out %/server/main.o,$(SERVER_OBJECTS)) $(ENGINE_OBJECTS) $(UNIT_SUPPORT)
 	@mkdir -p $(@D)
 	@rm -f $@
@@ -11,5 +13,5 @@ $(BUILD)/unit/test_%: $(BUILD)/obj/tests/unit/test_%.o $(BUILD)/unit/product.a
 	@$(LINK) -o $@ $^ -lcmocka $(LIBS)
 
 .PHONY: unit-test
-unit-test: $(UNIT_TESTS)
+unit-test: $(UNIT_TESTS) $(KERNEL_TESTS)
 	@set -e; for test in $^; do echo "$$test"; $(EMULATOR) $$test; done

@@ -1,6 +1,6 @@
 /* Products of bytes against a plain loop, for each instruction set of the machine. */
 #include "kernels/gemm/bytes.h"
-#include "tests/unit/support.h"
+#include "tests/unit/kernels/harness.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -85,7 +85,7 @@ static void check_product(size_t m, size_t n, size_t k, int options) {
     if (options & WITH_ROW_TERMS)
         c.terms = (IntegerTerms){128, zeros, zeros, sums, {zeros, 1, 0}};
     PackedMatrix packed = {GEMM_PACKED, k, n, NULL, WEIGHTS_BYTES};
-    assert_ok(onnxd_alloc(NULL, gemm_bytes_size(k, n, c.b, options & UNSIGNED_B), &packed.data));
+    packed.data = test_block(gemm_bytes_size(k, n, c.b, options & UNSIGNED_B));
     gemm_pack_bytes(&packed, c.b, options & UNSIGNED_B);
     const void *pieces[3 * MOST];
     for (size_t i = 0; i < 3 * m; i++)
@@ -94,7 +94,6 @@ static void check_product(size_t m, size_t n, size_t k, int options) {
     check_results(&c, (PackedGemm){m, a, k, &packed, NULL, n, .a_pieces = in_pieces ? pieces : NULL, 3});
     free(a);
     free(b);
-    onnxd_free(packed.data);
 }
 
 static void sums_are_exact(void **state) {

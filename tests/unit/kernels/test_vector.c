@@ -1,14 +1,10 @@
 /* The vector kernels against plain loops in double precision, for each instruction set of the machine. */
 #include "kernels/vector/vector.h"
-#include "tests/unit/support.h"
+#include "tests/unit/kernels/harness.h"
 
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
-
-static const size_t counts[] = {0, 1, 3, 4, 7, 8, 15, 16, 17, 33, 64, 67, 130, 1025, 2051};
-#define FOR_COUNTS(count) \
-    for (size_t nth = 0, count; nth < COUNT_OF(counts) && (count = counts[nth], true); nth++)
 
 #define UNTOUCHED 77.0f
 
@@ -214,8 +210,8 @@ static void check_moves(size_t rows, size_t columns) {
 
 static void matrices(void **state) {
     (void)state;
-    for (const size_t *rows = counts; *rows < 1000; rows++) {
-        for (const size_t *columns = counts; *columns < 1000; columns++) {
+    for (const size_t *rows = test_counts; *rows < 1000; rows++) {
+        for (const size_t *columns = test_counts; *columns < 1000; columns++) {
             check_vector_products(*rows, *columns);
             check_moves(*rows, *columns);
         }

@@ -1,7 +1,8 @@
 /* Both GEMM routes against a plain loop, for each instruction set of the machine. */
+#include "kernels/convert/convert.h"
 #include "kernels/gemm/blas.h"
 #include "kernels/gemm/blocks.h"
-#include "tests/unit/support.h"
+#include "tests/unit/kernels/harness.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -37,39 +38,6 @@ static Matrix random_matrix(size_t rows, size_t columns, bool transposed, bool i
         doubles[i] = floats[i] / 3.0;
     free(floats);
     return (Matrix){doubles, stride, transposed};
-}
-
-/* With beta 0 the result starts as NaN, which must not be read. */
-static void check_general(Sizes size, bool a_transposed, bool b_transposed, bool is_double, double beta) {
-    const Matrix a = random_matrix(size.m, size.k, a_transposed, is_double),
-                 b = random_matrix(size.k, size.n, b_transposed, is_double),
-                 before = random_matrix(size.m, size.n, false, is_double),
-                 c = random_matrix(size.m, size.n, false, is_double);
-    const size_t bytes = size.m * c.stride * (is_double ? sizeof(double) : sizeof(float));
-    if (beta == 0)
-        memset((void *)before.data, 0xff, bytes);
-    memcpy((void *)c.data, before.data, bytes);
-    gemm(&(Gemm){size.m, size.n, size.k, a, b, (void *)c.data, c.stride, -0.5, beta, is_double});
-    for (size_t row = 0; row < size.m; row++) {
-        for (size_t column = 0; column < c.stride; column++) {
-            double exact = element(before, row, column, is_double);
-            if (column < size.n)
-                exact =
-                    (beta == 0 ? 0 : beta * exact) - plain_product(a, b, row, column, size.k, is_double) / 2;
-            assert_near(element(c, row, column, is_double), exact, is_double ? 1e-12 : 1e-4);
-        }
-    }
-    free((void *)a.data);
-    free((void *)b.data);
-    free((void *)c.data);
-    free((void *)before.data);
-}
-
-static void general_products(void **state) {
-    (void)state;
-    for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        for (int options = 0; options < 16; options++)
-            check_general(sizes[i], options & 1, options & 2, options & 4, options & 8 ? 1.5 : 0);
 }
 
 /* In two blocks of rows and blocks of one panel, as the pool would cut it. */
@@ -117,11 +85,12 @@ static void check_epilogue(PackedGemm product, const double *sums, ActivationKin
 }
 
 /* Rounds `b` to halves, and returns those. */
-static Matrix narrowed(Arena *arena, Matrix b, size_t count, DType dtype) {
-    uint16_t *halves;
-    assert_ok(ARENA_NEW(arena, halves, count));
-    onnxd_convert(ONNXD_FLOAT, b.data, dtype, halves, count);
-    onnxd_convert(dtype, halves, ONNXD_FLOAT, (void *)b.data, count);
+static Matrix narrowed(Matrix b, size_t count, WeightFormat format) {
+    const FloatConversion conversion =
+        format == WEIGHTS_HALF ? convert_kernels()->f16 : convert_kernels()->bf16;
+    uint16_t *halves = test_block(count * sizeof *halves);
+    conversion.from_float(b.data, halves, count);
+    conversion.to_float(halves, (void *)b.data, count);
     b.data = halves;
     return b;
 }
@@ -141,21 +110,15 @@ static void assert_unpacks(const PackedMatrix *packed, Matrix stored, size_t byt
 static void check_format(GemmRoute route, WeightFormat format, Sizes size, bool transposed, bool by_pieces) {
     const Matrix a = random_matrix(size.m, size.k, false, false),
                  b = random_matrix(size.k, size.n, transposed, false);
-    Arena arena = {0};
     const size_t count = b.stride * (transposed ? size.n : size.k);
-    const Matrix stored =
-        format == WEIGHTS_FLOAT
-            ? b
-            : narrowed(&arena, b, count, format == WEIGHTS_HALF ? ONNXD_FLOAT16 : ONNXD_BFLOAT16);
+    const Matrix stored = format == WEIGHTS_FLOAT ? b : narrowed(b, count, format);
     PackedMatrix packed = {route, size.k, size.n, NULL, format};
-    assert_ok(arena_block(&arena, NULL, gemm_packed_size(&packed), 1, (void *)&packed.data));
+    packed.data = test_block(gemm_packed_size(&packed));
     gemm_pack(&packed, stored);
     assert_unpacks(&packed, stored, count * (format == WEIGHTS_FLOAT ? 4 : 2));
     PackedGemm product = {size.m, a.data, a.stride, &packed, NULL, size.n + 3};
-    double *sums;
-    const void **pieces;
-    assert_ok(ARENA_NEW(&arena, sums, size.m * product.c_stride));
-    assert_ok(ARENA_NEW(&arena, pieces, size.m * size.pieces));
+    double *sums = test_block(size.m * product.c_stride * sizeof *sums);
+    const void **pieces = test_block(size.m * size.pieces * sizeof *pieces);
     for (size_t row = 0; row < size.m; row++) {
         for (size_t column = 0; column < size.n; column++)
             sums[row * product.c_stride + column] = plain_product(a, b, row, column, size.k, false);
@@ -172,7 +135,6 @@ static void check_format(GemmRoute route, WeightFormat format, Sizes size, bool 
         check_epilogue(product, sums, options % 3 ? ACTIVATION_NONE : ACTIVATION_CLIP, options);
     for (ActivationKind kind = ACTIVATION_NONE; kind < ACTIVATION_COUNT; kind++)
         check_epilogue(product, sums, kind, WITH_BIAS | WITH_RESIDUAL);
-    arena_free(&arena);
     free((void *)a.data);
     free((void *)b.data);
 }
@@ -180,12 +142,6 @@ static void check_format(GemmRoute route, WeightFormat format, Sizes size, bool 
 static void check_packed(GemmRoute route, Sizes size, bool transposed, bool by_pieces) {
     check_format(route, WEIGHTS_FLOAT, size, transposed, by_pieces);
     check_format(route, size.m % 3 ? WEIGHTS_HALF : WEIGHTS_BFLOAT, size, transposed, by_pieces);
-}
-
-static void weights_on_the_openblas_route(void **state) {
-    (void)state;
-    for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        check_packed(GEMM_OPENBLAS, sizes[i], i % 2, false);
 }
 
 static void weights_on_the_packed_route(void **state) {
@@ -225,10 +181,9 @@ static void a_steady_row_does_not_depend_on_the_others(void **state) {
     enum { M = 23, N = 70, K = 1601 };
     float *a = random_floats(M * K), *b = random_floats(K * N);
     PackedMatrix packed = {GEMM_PACKED, K, N};
-    assert_ok(onnxd_alloc(NULL, gemm_packed_size(&packed), &packed.data));
+    packed.data = test_block(gemm_packed_size(&packed));
     gemm_pack(&packed, (Matrix){b, N});
     assert_steady((PackedGemm){M, a, K, &packed, NULL, N, {b}}, K * sizeof(float));
-    onnxd_free(packed.data);
     free(a);
     free(b);
 }
@@ -246,9 +201,8 @@ static float *roundable_rows(size_t m, size_t k) {
     return a;
 }
 
-static double *exact_block_sums(Arena *arena, const float *a, const LowBitMatrix *b, Sizes size) {
-    double *sums;
-    assert_ok(ARENA_NEW(arena, sums, size.m * size.n));
+static double *exact_block_sums(const float *a, const LowBitMatrix *b, Sizes size) {
+    double *sums = test_block(size.m * size.n * sizeof *sums);
     for (size_t column = 0; column < size.n; column++) {
         for (size_t i = 0; i < size.k; i++) {
             const size_t block = i / b->block_size;
@@ -276,20 +230,18 @@ static void check_blocks(GemmRoute route, Sizes size, int bits, size_t block_siz
                             blocks,
                             block_size,
                             bits};
-    Arena arena = {0};
     PackedMatrix packed = {route, size.k, size.n, NULL, WEIGHTS_BLOCKS, gemm_block_layout(&b, size.n)};
-    assert_ok(arena_block(&arena, NULL, gemm_packed_size(&packed), 1, (void *)&packed.data));
+    packed.data = test_block(gemm_packed_size(&packed));
     gemm_pack_blocks(&packed, &b);
-    const double *sums = exact_block_sums(&arena, a, &b, size);
+    const double *sums = exact_block_sums(a, &b, size);
     PackedGemm product = {size.m, a, size.k, &packed, NULL, size.n};
     check_epilogue(product, sums, ACTIVATION_CLIP, OPTIONS_END - 1);
     if (route == GEMM_PACKED)
         assert_steady(product, size.k * sizeof(float));
     assert_true(gemm_takes_rounded_rows(&packed) || bits == 8 || zeros == REAL_ZEROS);
     if (gemm_takes_rounded_rows(&packed)) {
-        char *rounded;
         product.a_stride = gemm_rounded_row_size(&packed);
-        assert_ok(arena_block(&arena, NULL, size.m, product.a_stride, (void *)&rounded));
+        char *rounded = test_block(size.m * product.a_stride);
         for (size_t row = 0; row < size.m; row++)
             gemm_round_row(&packed, a + row * size.k, rounded + row * product.a_stride);
         product.a = rounded;
@@ -298,34 +250,92 @@ static void check_blocks(GemmRoute route, Sizes size, int bits, size_t block_siz
         check_epilogue(product, sums, ACTIVATION_GELU, OPTIONS_END - 1);
         assert_steady(product, product.a_stride);
     }
-    arena_free(&arena);
     free(a);
     free(scales);
     free(real_zeros);
     free(noise);
 }
 
-static void weights_in_blocks(void **state) {
-    (void)state;
+/* Takes one case in `every`. */
+static void check_block_shapes(GemmRoute route, size_t every) {
     static const Sizes shapes[] = {{1, 1, 1},    {2, 70, 100},   {5, 33, 48},
                                    {7, 64, 256}, {21, 19, 1900}, {40, 49, 33}};
     size_t turn = 0;
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
         for (int bits = 2; bits <= 8; bits *= 2)
             for (size_t block_size = 16; block_size <= 256; block_size *= 2, turn++)
-                check_blocks(turn % 7 ? GEMM_PACKED : GEMM_OPENBLAS, shapes[i], bits, block_size,
-                             (int)((turn + i) % 3));
+                if (turn % every == 0)
+                    check_blocks(route, shapes[i], bits, block_size, (int)((turn + i) % 3));
 }
+
+static void weights_in_blocks(void **state) {
+    (void)state;
+    check_block_shapes(GEMM_PACKED, 1);
+}
+
+#ifndef EMULATED
+/* ---- Through OpenBLAS ---- */
+
+/* With beta 0 the result starts as NaN, which must not be read. */
+static void check_general(Sizes size, bool a_transposed, bool b_transposed, bool is_double, double beta) {
+    const Matrix a = random_matrix(size.m, size.k, a_transposed, is_double),
+                 b = random_matrix(size.k, size.n, b_transposed, is_double),
+                 before = random_matrix(size.m, size.n, false, is_double),
+                 c = random_matrix(size.m, size.n, false, is_double);
+    const size_t bytes = size.m * c.stride * (is_double ? sizeof(double) : sizeof(float));
+    if (beta == 0)
+        memset((void *)before.data, 0xff, bytes);
+    memcpy((void *)c.data, before.data, bytes);
+    gemm(&(Gemm){size.m, size.n, size.k, a, b, (void *)c.data, c.stride, -0.5, beta, is_double});
+    for (size_t row = 0; row < size.m; row++) {
+        for (size_t column = 0; column < c.stride; column++) {
+            double exact = element(before, row, column, is_double);
+            if (column < size.n)
+                exact =
+                    (beta == 0 ? 0 : beta * exact) - plain_product(a, b, row, column, size.k, is_double) / 2;
+            assert_near(element(c, row, column, is_double), exact, is_double ? 1e-12 : 1e-4);
+        }
+    }
+    free((void *)a.data);
+    free((void *)b.data);
+    free((void *)c.data);
+    free((void *)before.data);
+}
+
+static void general_products(void **state) {
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        for (int options = 0; options < 16; options++)
+            check_general(sizes[i], options & 1, options & 2, options & 4, options & 8 ? 1.5 : 0);
+}
+
+static void weights_on_the_openblas_route(void **state) {
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        check_packed(GEMM_OPENBLAS, sizes[i], i % 2, false);
+}
+
+static void blocks_on_the_openblas_route(void **state) {
+    (void)state;
+    check_block_shapes(GEMM_OPENBLAS, 7);
+}
+#endif
 
 static int start_blas(void **state) {
     (void)state;
-    return blas_start(isa_active) != NULL;
+#ifndef EMULATED
+    assert_false(blas_start(isa_active));
+#endif
+    return 0;
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+#ifndef EMULATED
         cmocka_unit_test(general_products),
         cmocka_unit_test(weights_on_the_openblas_route),
+        cmocka_unit_test(blocks_on_the_openblas_route),
+#endif
         cmocka_unit_test(weights_on_the_packed_route),
         cmocka_unit_test(every_shape_of_tile),
         cmocka_unit_test(a_steady_row_does_not_depend_on_the_others),
