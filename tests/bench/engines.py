@@ -8,11 +8,16 @@ from contextlib import ExitStack
 from support.models import machine_isas
 from support.paths import BINARY, ROOT
 
-from bench import chart, report, resources, speed
+from bench import attention, chart, report, resources, speed
 from bench.cases import CASES
 from bench.contenders import CORES, Peer
 
-PARTS = {"loading": resources.loading, "new-lengths": resources.new_lengths, "scaling": resources.scaling}
+PARTS = {
+    "loading": resources.loading,
+    "new-lengths": resources.new_lengths,
+    "scaling": resources.scaling,
+    "attention": attention.forms,
+}
 
 
 def parse_options():

@@ -64,6 +64,21 @@ def test_rows_that_are_all_masked():
     check_all_fused(g)
 
 
+def test_hidden_keys_are_skipped_only_where_that_changes_nothing():
+    g = Graph()
+    lower = np.tril(np.ones((90, 90), bool))
+    real = np.arange(90) >= np.array([0, 37, 90]).reshape(3, 1, 1, 1)
+    for hidden in np.float32([-np.inf, np.finfo(np.float32).min, -1e30, -3]):
+        for build in [
+            lambda s, h=hidden: g.Add(s, g.input(np.where(lower & real, np.float32(0), h))),
+            lambda s, h=hidden: g.Add(
+                g.Where(g.input(lower), s, h), g.input(np.where(real, np.float32(0), h))
+            ),
+        ]:
+            g.output(attend(g, build(scores_of(g, (3, 2, 90, 8), (3, 2, 8, 90))), (3, 2, 90, 8)))
+    check_all_fused(g)
+
+
 def test_transposes_are_done_by_stride():
     g = Graph()
 

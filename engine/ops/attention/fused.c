@@ -1,93 +1,84 @@
-/* A float problem on the core of engine/ops/linalg/attention.h. */
+/* Lowers a float problem to the attention core. */
 #include "engine/ops/attention/problem.h"
 #include "engine/ops/linalg/attention.h"
-#include "kernels/vector/vector.h"
 
 #include <math.h>
-
-typedef struct {
-    const Problem *problem;
-    float
-        *shares; /* for each query, what its weights must add up to: less than 1 with a sink, 0 with no key */
-} Job;
 
 static Heads core_heads(const HeadView *view) {
     return (Heads){view->tensor->f32 + view->first, view->batch_step, view->head_step, view->row_step};
 }
 
-static size_t query_number(const Problem *p, size_t batch, size_t head, size_t row) {
-    return (batch * p->q.count + head) * p->q.rows + row;
+static AttentionReach reach(int64_t keys) {
+    return (AttentionReach){keys != UNBOUNDED, keys};
 }
 
-static void report(const Problem *p, ScoreStage stage, size_t number, const float *terms) {
-    if (p->scores && p->stage == stage)
-        memcpy(p->scores->f32 + number * p->k.rows, terms, p->k.rows * sizeof *terms);
+static Span span_of(const Problem *p, int64_t batch) {
+    return p->spans ? p->spans[batch] : (Span){p->position, 0, p->k.rows};
 }
 
-static float share_beside_sink(const float *scores, size_t count, float sink) {
-    float largest = sink, sum = 0, terms[256];
-    for (size_t j = 0; j < count; j++)
-        largest = MAX(scores[j], largest);
-    for (size_t j = 0; j < count; j += COUNT_OF(terms)) {
-        const size_t length = MIN(count - j, COUNT_OF(terms));
-        vector_kernels()->affine(scores + j, 1, -largest, terms, length);
-        vector_kernels()->activate((Activation){ACTIVATION_EXP}, terms, terms, length);
-        sum += vector_kernels()->sum(terms, length);
+/* Padding of -infinity, and keys past a short bias, are outside each sequence's range. */
+static Status lower_ranges(OpCall *call, const Problem *p, Attention *a) {
+    AttentionSequence *sequences;
+    TRY(OP_SCRATCH(call, sequences, a->batch));
+    const int64_t keys = p->bias.tensor ? MIN(p->bias.width, p->k.rows) : p->k.rows;
+    const bool hides = p->padding_bias == -INFINITY;
+    for (size_t i = 0; i < a->batch; i++) {
+        const Span span = span_of(p, (int64_t)i);
+        sequences[i] = (AttentionSequence){.queries = a->queries,
+                                           .keys = hides ? MIN(span.end, keys) : keys,
+                                           .position = span.position,
+                                           .padding = hides ? span.begin : 0};
     }
-    return sum / (sum + expf(sink - largest));
+    a->sequences = sequences;
+    a->keys = p->scores ? a->keys : (size_t)keys;
+    return OK;
 }
 
-static void adjust_scores(void *user, size_t batch, size_t head, size_t row, float *scores) {
-    const Job *job = user;
-    const Problem *p = job->problem;
-    const size_t number = query_number(p, batch, head, row), keys = p->k.rows;
-    report(p, SCORES_SCALED, number, scores);
-    if (p->softcap) {
-        vector_kernels()->affine(scores, 1 / p->softcap, 0, scores, keys);
-        vector_kernels()->activate((Activation){ACTIVATION_TANH}, scores, scores, keys);
-        vector_kernels()->affine(scores, p->softcap, 0, scores, keys);
+/* Any other padding is a mask to add. */
+static Status lower_padding(OpCall *call, const Problem *p, Heads *mask) {
+    const Mask *keep = &p->keep;
+    if (!keep->tensor && (!p->spans || p->padding_bias == -INFINITY))
+        return OK;
+    const int64_t rows = keep->steps[2] ? p->q.rows : 1, keys = p->k.rows;
+    *mask = (Heads){NULL, rows * keys, 0, rows > 1 ? keys : 0};
+    TRY(OP_SCRATCH(call, mask->data, p->q.batches * rows * keys));
+    for (int64_t i = 0; i < p->q.batches * rows; i++) {
+        const Span span = span_of(p, i / rows);
+        const int32_t *flags = keep->tensor ? keep->tensor->i32 + keep->first + i / rows * keep->steps[0] +
+                                                  i % rows * keep->steps[2]
+                                            : NULL;
+        for (int64_t key = 0; key < keys; key++) {
+            const bool is_real = flags ? flags[key] > 0 : key >= span.begin && key < span.end;
+            mask->data[i * keys + key] = is_real ? 0 : p->padding_bias;
+        }
     }
-    report(p, SCORES_CAPPED, number, scores);
-    const bool sees_any = mask_scores_f32(p, (Query){batch, head, row}, scores);
-    report(p, SCORES_MASKED, number, scores);
-    job->shares[number] = !sees_any ? 0 : p->sinks ? share_beside_sink(scores, keys, p->sinks[head]) : 1;
+    return OK;
 }
 
-static void adjust_weights(void *user, size_t batch, size_t head, size_t row, float *weights) {
-    const Job *job = user;
-    const Problem *p = job->problem;
-    const size_t number = query_number(p, batch, head, row);
-    if (job->shares[number] == 0)
-        memset(weights, 0, p->k.rows * sizeof *weights);
-    else if (job->shares[number] != 1)
-        vector_kernels()->affine(weights, job->shares[number], 0, weights, p->k.rows);
-    report(p, SCORES_NORMALIZED, number, weights);
-}
-
-static bool needs_adjusting(const Problem *p) {
-    return p->softcap || p->bias.tensor || p->keep.tensor || p->spans || p->left != UNBOUNDED ||
-           p->right != UNBOUNDED || p->sinks || p->scores;
-}
-
-Status solve_fused(OpCall *call, const Problem *problem) {
-    Job job = {problem};
-    Attention attention = {.batch = problem->q.batches,
-                           .heads = problem->q.count,
-                           .queries = problem->q.rows,
-                           .keys = problem->k.rows,
-                           .head_size = problem->q.size,
-                           .value_size = problem->v.size,
-                           .kv_heads = problem->k.count,
-                           .q = core_heads(&problem->q),
-                           .k = core_heads(&problem->k),
-                           .v = core_heads(&problem->v),
-                           .out = core_heads(&problem->y),
-                           .scale = (float)problem->scale,
-                           .user = &job};
-    if (needs_adjusting(problem)) {
-        TRY(OP_SCRATCH(call, job.shares, attention.batch * attention.heads * attention.queries));
-        attention.adjust_scores = adjust_scores;
-        attention.adjust_weights = adjust_weights;
-    }
-    return attention_run(call, &attention);
+Status solve_fused(OpCall *call, const Problem *p) {
+    Attention a = {.batch = p->q.batches,
+                   .heads = p->q.count,
+                   .queries = p->q.rows,
+                   .keys = p->k.rows,
+                   .head_size = p->q.size,
+                   .value_size = p->v.size,
+                   .kv_heads = p->k.count,
+                   .q = core_heads(&p->q),
+                   .k = core_heads(&p->k),
+                   .v = core_heads(&p->v),
+                   .out = core_heads(&p->y),
+                   .scale = (float)p->scale,
+                   .before = reach(p->left),
+                   .after = reach(p->right),
+                   .softcap = p->softcap,
+                   .sinks = p->sinks,
+                   .undefined_rows = MASKED_ROWS_ARE_ZERO,
+                   .scores = p->scores ? p->scores->f32 : NULL,
+                   .stage = p->stage};
+    const Mask *bias = &p->bias;
+    if (bias->tensor)
+        a.masks[1] = (Heads){bias->tensor->f32 + bias->first, bias->steps[0], bias->steps[1], bias->steps[2]};
+    TRY(lower_ranges(call, p, &a));
+    TRY(lower_padding(call, p, &a.masks[0]));
+    return attention_run(call, &a);
 }

@@ -4,6 +4,7 @@
 #define ENGINE_OPS_ATTENTION_PROBLEM_H
 
 #include "engine/ops/attention/heads.h"
+#include "kernels/attention/attention.h"
 
 #define UNBOUNDED (-1)
 
@@ -18,8 +19,6 @@ typedef struct {
     const Value *tensor; /* NULL for none */
     int64_t first, steps[3], width;
 } Mask;
-
-typedef enum { SCORES_SCALED, SCORES_CAPPED, SCORES_MASKED, SCORES_NORMALIZED } ScoreStage;
 
 typedef struct {
     HeadView q, k, v, y; /* y may be left out */
@@ -62,14 +61,6 @@ Status check_softmax_precision(int64_t dtype);
 Status problem_solve(OpCall *call, Problem problem);
 
 /* ---- For staged.c and fused.c, the two ways of solving ---- */
-
-typedef struct {
-    int64_t batch, head, row;
-} Query;
-
-/* Add the masks, whose bias is of the same type, to one query's scores. False if that hides every key. */
-bool mask_scores_f32(const Problem *problem, Query query, float *scores);
-bool mask_scores_f64(const Problem *problem, Query query, double *scores);
 
 /* For floats. It never holds all the scores. */
 Status solve_fused(OpCall *call, const Problem *problem);

@@ -90,6 +90,61 @@ static void softmax_row(DType dtype, double *row, size_t count) {
 }
 
 typedef struct {
+    int64_t batch, head, row;
+} Query;
+
+static int64_t mask_offset(const Mask *mask, Query query) {
+    return mask->first + query.batch * mask->steps[0] + query.head * mask->steps[1] +
+           query.row * mask->steps[2];
+}
+
+/* The keys that padding, windows and short masks leave in sight, and the span that they came from. */
+static Span visible_keys(const Problem *p, Query query, Span *span) {
+    *span = p->spans ? p->spans[query.batch] : (Span){p->position, 0, p->k.rows};
+    const int64_t position = span->position + query.row;
+    int64_t begin = 0, end = p->bias.tensor ? MIN(p->bias.width, p->k.rows) : p->k.rows;
+    if (p->padding_bias == -INFINITY) {
+        begin = span->begin;
+        end = MIN(end, span->end);
+    }
+    if (p->left != UNBOUNDED && p->left < position)
+        begin = MAX(begin, position - p->left);
+    if (p->right != UNBOUNDED && p->right < end - position)
+        end = position + p->right + 1;
+    end = MAX(end, 0);
+    return (Span){position, MIN(begin, end), end};
+}
+
+/* Adds the masks to one query's scores. False if that hides every key. */
+static bool mask_scores(const Problem *p, Query query, double *scores) {
+    Span span;
+    const Span seen = visible_keys(p, query, &span);
+    for (int64_t j = 0; j < seen.begin; j++)
+        scores[j] = -INFINITY;
+    for (int64_t j = seen.end; j < p->k.rows; j++)
+        scores[j] = -INFINITY;
+    const double padding = p->padding_bias;
+    for (int64_t j = seen.begin; j < MIN(span.begin, seen.end); j++)
+        scores[j] += padding;
+    for (int64_t j = MAX(MAX(span.end, span.begin), seen.begin); j < seen.end; j++)
+        scores[j] += padding;
+    if (p->keep.tensor) {
+        const int32_t *keep = p->keep.tensor->i32 + mask_offset(&p->keep, query);
+        for (int64_t j = seen.begin; j < seen.end; j++)
+            scores[j] += keep[j] > 0 ? 0 : padding;
+    }
+    if (!p->bias.tensor)
+        return seen.begin < seen.end;
+    const double *bias = p->bias.tensor->f64 + mask_offset(&p->bias, query);
+    int any = 0;
+    for (int64_t j = seen.begin; j < seen.end; j++) {
+        scores[j] += bias[j];
+        any |= bias[j] != -INFINITY;
+    }
+    return any;
+}
+
+typedef struct {
     const Problem *problem;
     DType dtype;
     Value *scores;
@@ -118,7 +173,7 @@ static void softmax_tile(void *argument, Tile tile) {
         for (size_t j = 0; p->softcap && j < keys; j++)
             row[j] = p->softcap * tanh(row[j] / p->softcap);
         end_stage(job, SCORES_CAPPED, i, row);
-        const bool sees_any = mask_scores_f64(p, query, row);
+        const bool sees_any = mask_scores(p, query, row);
         end_stage(job, SCORES_MASKED, i, row);
         if (sees_any)
             softmax_row(p->softmax_dtype ? p->softmax_dtype : job->dtype, row, keys);

@@ -2,7 +2,6 @@
 
 #include "engine/ops/data/copy.h"
 #include "engine/ops/linalg/attention.h"
-#include "kernels/vector/vector.h"
 
 #include <inttypes.h>
 
@@ -91,25 +90,6 @@ static Operand transposed(Operand operand) {
                      {strides[BATCH], strides[HEAD], strides[COLUMN], strides[ROW]}};
 }
 
-typedef struct {
-    const FusedAttention *params;
-    Heads keep, mask; /* `keep` holds bools */
-    size_t keys;
-} Filling;
-
-static void fill_scores(void *user, size_t batch, size_t head, size_t query, float *terms) {
-    const Filling *filling = user;
-    const Heads *keep = &filling->keep;
-    const uint8_t *restrict flags = (const uint8_t *)keep->data + batch * keep->batch_stride +
-                                    head * keep->head_stride + query * keep->row_stride;
-    const float fill = filling->params->fill;
-    const uint8_t keeps_when = filling->params->keeps_when;
-    for (size_t key = 0; key < filling->keys; key++)
-        terms[key] = flags[key] == keeps_when ? terms[key] : fill;
-    if (filling->mask.data)
-        vector_kernels()->accumulate(heads_row(&filling->mask, batch, head, query), 1, terms, filling->keys);
-}
-
 static Status fused_run(OpCall *call) {
     const FusedAttention *params = call->params;
     const Layout *layout = call->state;
@@ -126,7 +106,10 @@ static Status fused_run(OpCall *call) {
                    .out = {call->out[0]->f32, out->strides[BATCH], out->strides[HEAD], out->strides[ROW]},
                    .k_transposed = in[FUSED_K].strides[ROW] != 1,
                    .scale = params->scale,
-                   .zero_undefined_rows = params->zero_undefined_rows};
+                   .keeps_when = params->keeps_when,
+                   .fill = params->fill,
+                   .undefined_rows =
+                       params->zero_undefined_rows ? UNDEFINED_ROWS_ARE_ZERO : UNDEFINED_ROWS_STAY};
     TRY(contiguous_rows(call, call->in[FUSED_Q], in[FUSED_Q], dims[ROW], depth, &a.q));
     TRY(contiguous_rows(call, call->in[FUSED_V], in[FUSED_V], keys, dims[COLUMN], &a.v));
     if (a.k_transposed)
@@ -135,15 +118,10 @@ static Status fused_run(OpCall *call) {
         TRY(contiguous_rows(call, call->in[FUSED_K], transposed(in[FUSED_K]), keys, depth, &a.k));
     if (call->in[FUSED_MASK])
         TRY(contiguous_rows(call, call->in[FUSED_MASK], in[FUSED_MASK], in[FUSED_MASK].shape.dims[ROW], keys,
-                            &a.mask));
-    Filling filling = {params, .mask = a.mask, .keys = keys};
-    if (call->in[FUSED_KEEP]) {
+                            &a.masks[0]));
+    if (call->in[FUSED_KEEP])
         TRY(contiguous_rows(call, call->in[FUSED_KEEP], in[FUSED_KEEP], in[FUSED_KEEP].shape.dims[ROW], keys,
-                            &filling.keep));
-        a.mask.data = NULL;
-        a.adjust_scores = fill_scores;
-        a.user = &filling;
-    }
+                            &a.keep));
     return attention_run(call, &a);
 }
 
