@@ -1,7 +1,7 @@
 /* Arithmetic, comparison, logical and bitwise operators with broadcasting, and Where. */
+#include "engine/op/emit.h"
 #include "engine/ops/math/binary_rules.h"
 #include "engine/ops/math/broadcast.h"
-#include "engine/ops/math/widen.h"
 
 #include <inttypes.h>
 
@@ -39,7 +39,7 @@ static Status check_divisors(const Value *divisors) {
     uint8_t is_zero[512];
     for (size_t done = 0; done < divisors->count; done += sizeof is_zero) {
         const size_t count = MIN(divisors->count - done, sizeof is_zero);
-        equal((const Operand[]){{divisors->u8 + done * size, 1}, {&zero, 0}}, is_zero, count);
+        equal((const ElementOperand[]){{divisors->u8 + done * size, 1}, {&zero, 0}}, is_zero, count);
         const uint8_t *found = memchr(is_zero, 1, count);
         if (found)
             return invalid_input("integer division by zero: element %zu of the divisor is 0",
@@ -159,7 +159,8 @@ static Status pow_expand(Node *node, Compiler *compiler) {
         common = ONNXD_FLOAT;
     base = emit_cast(compiler, base, common);
     exponent = emit_cast(compiler, exponent, common);
-    return narrowed_output(compiler, node, 0, EMIT(compiler, OP_Pow, base, exponent));
+    emit_output(compiler, 0, emit_cast(compiler, EMIT(compiler, OP_Pow, base, exponent), dtype));
+    return OK;
 }
 
 static Edge *emit_chain(const Node *node, Compiler *compiler, OpId op) {
@@ -172,17 +173,20 @@ static Edge *emit_chain(const Node *node, Compiler *compiler, OpId op) {
 static Status extremum_expand(Node *node, Compiler *compiler) {
     if (node->input_count == 2)
         return OK;
-    return narrowed_output(compiler, node, 0, emit_chain(node, compiler, node->schema->op));
+    emit_output(compiler, 0, emit_chain(node, compiler, node->schema->op));
+    return OK;
 }
 
 static Status sum_expand(Node *node, Compiler *compiler) {
-    return narrowed_output(compiler, node, 0, emit_chain(node, compiler, OP_Add));
+    emit_output(compiler, 0, emit_chain(node, compiler, OP_Add));
+    return OK;
 }
 
 static Status mean_expand(Node *node, Compiler *compiler) {
     Edge *sum = emit_chain(node, compiler, OP_Add);
     Edge *count = emit_scalar(compiler, node->inputs[0]->type.dtype, (double)node->input_count);
-    return narrowed_output(compiler, node, 0, EMIT(compiler, OP_Div, sum, count));
+    emit_output(compiler, 0, EMIT(compiler, OP_Div, sum, count));
+    return OK;
 }
 
 #define BINARY(id, ...)                                                    \

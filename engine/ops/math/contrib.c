@@ -1,6 +1,6 @@
 /* ONNX Runtime's fused arithmetic, taken apart into standard operators that the passes fuse their own way. */
+#include "engine/op/emit.h"
 #include "engine/ops/math/activation.h"
-#include "engine/ops/math/widen.h"
 
 /* ---- The Gelu family ---- */
 
@@ -97,7 +97,9 @@ static Status distance_expand(Node *node, Compiler *compiler) {
                          ATTRS(FLOAT_ATTR("alpha", -2), INT_ATTR("transB", 1)));
     Edge *squares =
         EMIT(compiler, OP_Relu, EMIT(compiler, OP_Add, partial, emit_squared_lengths(compiler, a, true)));
-    return narrowed_output(compiler, node, 0, euclidean ? EMIT(compiler, OP_Sqrt, squares) : squares);
+    Edge *distances = euclidean ? EMIT(compiler, OP_Sqrt, squares) : squares;
+    emit_output(compiler, 0, emit_cast(compiler, distances, node->inputs[0]->type.dtype));
+    return OK;
 }
 
 /* ---- BiasSoftmax ---- */

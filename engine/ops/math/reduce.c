@@ -6,7 +6,7 @@
 #include "engine/op/stored_weights.h"
 #include "engine/ops/window/pool.h"
 
-#include "engine/ops/math/widen.h"
+#include "engine/op/emit.h"
 #include "engine/runtime/span.h"
 
 #include <math.h>
@@ -18,11 +18,11 @@
 /* Columns are shared out in groups of this many, so that each thread reads whole runs of memory. */
 #define COLUMN_GROUP 256
 
-typedef enum { FINISH_NONE, FINISH_MEAN, FINISH_SQRT, FINISH_LOG } Finish;
+typedef enum { FINISH_NONE, FINISH_MEAN, FINISH_SQRT, FINISH_LOG } ReduceFinish;
 
 typedef struct {
     FoldKind fold;
-    Finish finish;
+    ReduceFinish finish;
 } Reduction;
 
 /* ---- Compiling ---- */
@@ -42,7 +42,9 @@ static Status real_expand(Node *node, Compiler *compiler) {
         return OK;
     const bool keep_dims = ((const ReduceSumAttrs *)node->attrs)->keepdims;
     Edge *x = emit_cast(compiler, node->inputs[0], ONNXD_DOUBLE);
-    return narrowed_output(compiler, node, 0, emit_reduction(node, compiler, node->schema->op, x, keep_dims));
+    emit_output(compiler, 0,
+                emit_cast(compiler, emit_reduction(node, compiler, node->schema->op, x, keep_dims), dtype));
+    return OK;
 }
 
 /* The largest term is taken out first, so that nothing overflows, unless it is itself infinite. */
@@ -59,7 +61,8 @@ static Status log_sum_exp_expand(Node *node, Compiler *compiler) {
     Edge *logarithm = emit_reduction(node, compiler, OP_ReduceLogSum, terms, keep_dims);
     if (!keep_dims)
         shift = emit_reduction(node, compiler, OP_ReduceMax, shift, false);
-    return narrowed_output(compiler, node, 0, EMIT(compiler, OP_Add, logarithm, shift));
+    emit_output(compiler, 0, EMIT(compiler, OP_Add, logarithm, shift));
+    return OK;
 }
 
 static Status reduce_prepare(Node *node, Compiler *compiler) {
@@ -75,7 +78,7 @@ static Status reduce_prepare(Node *node, Compiler *compiler) {
 typedef struct {
     AxisSpan passes[MAX_RANK / 2];
     size_t pass_count, term_count;
-} Plan;
+} ReducePlan;
 
 static Status read_axes(const OpCall *call, bool *reduced) {
     const ReduceSumAttrs *attrs = call->attrs;
@@ -92,7 +95,7 @@ static Status read_axes(const OpCall *call, bool *reduced) {
     return OK;
 }
 
-static void plan_passes(const Shape *shape, const bool *reduced, Plan *plan) {
+static void plan_passes(const Shape *shape, const bool *reduced, ReducePlan *plan) {
     size_t inner = 1;
     plan->term_count = 1;
     for (int axis = shape->rank - 1; axis >= 0;) {
@@ -121,7 +124,7 @@ static Status reduce_shape(OpCall *call) {
     for (int axis = 0; axis < shape->rank; axis++)
         if (!reduced[axis] || attrs->keepdims)
             result.dims[result.rank++] = reduced[axis] ? 1 : shape->dims[axis];
-    Plan *plan;
+    ReducePlan *plan;
     TRY(OP_STATE(call, plan));
     plan_passes(shape, reduced, plan);
     return op_set_shape(call, 0, &result);
@@ -133,34 +136,34 @@ typedef union {
     double f64;
     int64_t i64;
     uint64_t u64;
-} Total;
+} FoldTotal;
 
 /* Folds [outer, length, inner] into [outer, parts, inner]. */
 typedef struct {
     AxisSpan lines;
     size_t parts, part_length;
     FoldKind kind;
-    Total start;
-    Finish finish;
+    FoldTotal start;
+    ReduceFinish finish;
     size_t term_count; /* of all passes together */
     DType source_dtype, total_dtype, target_dtype;
     const char *source;
     char *target;
-} Pass;
+} ReducePass;
 
-static Total starting_total(FoldKind kind, DType dtype) {
+static FoldTotal starting_total(FoldKind kind, DType dtype) {
     const onnxd_dtype_info *info = &dtype_table[dtype];
     if (info->is_float)
-        return (Total){.f64 = kind == FOLD_MAX   ? -INFINITY
-                              : kind == FOLD_MIN ? INFINITY
-                                                 : kind == FOLD_PRODUCT};
+        return (FoldTotal){.f64 = kind == FOLD_MAX   ? -INFINITY
+                                  : kind == FOLD_MIN ? INFINITY
+                                                     : kind == FOLD_PRODUCT};
     const uint64_t largest = UINT64_MAX >> (64 - info->size * 8 + info->is_signed);
     if (kind == FOLD_MAX)
-        return (Total){.u64 = info->is_signed ? ~largest : 0};
-    return (Total){.u64 = kind == FOLD_MIN ? largest : kind == FOLD_PRODUCT};
+        return (FoldTotal){.u64 = info->is_signed ? ~largest : 0};
+    return (FoldTotal){.u64 = kind == FOLD_MIN ? largest : kind == FOLD_PRODUCT};
 }
 
-static const Fold *find_fold(const Pass *pass) {
+static const Fold *find_fold(const ReducePass *pass) {
     switch (pass->source_dtype) {
     case ONNXD_FLOAT: return &reduce_kernels()->folds[pass->kind];
     case ONNXD_DOUBLE: return &folds_f64[pass->kind];
@@ -169,7 +172,7 @@ static const Fold *find_fold(const Pass *pass) {
     }
 }
 
-static void finish_totals(const Pass *pass, Total *totals, size_t count) {
+static void finish_totals(const ReducePass *pass, FoldTotal *totals, size_t count) {
     const size_t terms = pass->term_count;
     if (pass->finish == FINISH_MEAN && pass->total_dtype == ONNXD_DOUBLE)
         for (size_t i = 0; i < count; i++)
@@ -184,13 +187,13 @@ static void finish_totals(const Pass *pass, Total *totals, size_t count) {
 }
 
 /* Makes `count` neighbouring results, the first of them at [row, column] of [outer * parts, inner]. */
-static void fold_block(const Pass *pass, size_t row, size_t column, size_t count) {
+static void fold_block(const ReducePass *pass, size_t row, size_t column, size_t count) {
     const AxisSpan lines = pass->lines;
     const size_t skipped = row % pass->parts * pass->part_length;
     const size_t length = MIN(pass->part_length, lines.length - skipped);
     const size_t first = (row / pass->parts * lines.length + skipped) * lines.inner + column;
     const char *source = pass->source + first * dtype_size(pass->source_dtype);
-    Total totals[BLOCK];
+    FoldTotal totals[BLOCK];
     for (size_t i = 0; i < count; i++)
         totals[i] = pass->start;
     if (lines.inner == 1)
@@ -204,7 +207,7 @@ static void fold_block(const Pass *pass, size_t row, size_t column, size_t count
 
 /* An item is a group of columns, which is one result when `inner` is 1. */
 static void fold_tile(void *argument, Tile tile) {
-    const Pass *pass = argument;
+    const ReducePass *pass = argument;
     const size_t inner = pass->lines.inner, groups = CEIL_DIV(inner, COLUMN_GROUP);
     for (size_t item = tile.begin, taken; item < tile.end; item += taken) {
         if (inner == 1) {
@@ -219,14 +222,14 @@ static void fold_tile(void *argument, Tile tile) {
 }
 
 /* Leaves `pass` ready to fold the totals that this step made, if it is not the last. */
-static Status run_step(OpCall *call, Pass *pass, bool last) {
+static Status run_step(OpCall *call, ReducePass *pass, bool last) {
     const AxisSpan lines = pass->lines;
     const size_t rows = lines.outer * pass->parts;
     pass->finish = last ? ((const Reduction *)call->family)->finish : FINISH_NONE;
     pass->target_dtype = last ? call->out[0]->dtype : pass->total_dtype;
     pass->target = call->out[0]->data;
     if (!last)
-        TRY(op_scratch(call, rows * lines.inner, sizeof(Total), (void *)&pass->target));
+        TRY(op_scratch(call, rows * lines.inner, sizeof(FoldTotal), (void *)&pass->target));
     const double term_cycles = pass->source_dtype == ONNXD_FLOAT ? 0.25 : 2;
     const double cycles =
         10 + (double)MIN(lines.inner, COLUMN_GROUP) * (1 + term_cycles * (double)pass->part_length);
@@ -238,7 +241,7 @@ static Status run_step(OpCall *call, Pass *pass, bool last) {
     return OK;
 }
 
-static Status run_pass(OpCall *call, Pass *pass, AxisSpan lines, bool last) {
+static Status run_pass(OpCall *call, ReducePass *pass, AxisSpan lines, bool last) {
     const size_t part_length = PART_ELEMENTS / MIN(lines.inner, COLUMN_GROUP);
     if ((size_t)lines.length > 2 * part_length &&
         lines.outer * CEIL_DIV(lines.inner, COLUMN_GROUP) < FEW_ITEMS) {
@@ -254,16 +257,16 @@ static Status run_pass(OpCall *call, Pass *pass, AxisSpan lines, bool last) {
 }
 
 static Status reduce_run(OpCall *call) {
-    const Plan *plan = call->state;
+    const ReducePlan *plan = call->state;
     const FoldKind kind = ((const Reduction *)call->family)->fold;
     Value *x = call->in[0];
     const onnxd_dtype_info *info = &dtype_table[x->dtype];
-    Pass pass = {.kind = kind,
-                 .start = starting_total(kind, x->dtype),
-                 .term_count = plan->term_count,
-                 .total_dtype = info->is_float    ? ONNXD_DOUBLE
-                                : info->is_signed ? ONNXD_INT64
-                                                  : ONNXD_UINT64};
+    ReducePass pass = {.kind = kind,
+                       .start = starting_total(kind, x->dtype),
+                       .term_count = plan->term_count,
+                       .total_dtype = info->is_float    ? ONNXD_DOUBLE
+                                      : info->is_signed ? ONNXD_INT64
+                                                        : ONNXD_UINT64};
     if (x->dtype != ONNXD_FLOAT && x->dtype != pass.total_dtype) {
         TRY(op_temporary(call, pass.total_dtype, &call->in[0]->shape, &x));
         onnxd_convert(call->in[0]->dtype, call->in[0]->data, x->dtype, x->data, x->count);

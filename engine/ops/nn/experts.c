@@ -1,6 +1,6 @@
 /* com.microsoft's MoE. Each token goes through the two layers of the k experts that its router scores
  * highest, as GroupedMatMuls, and their results are summed by the router's softmax. */
-#include "engine/ops/math/widen.h"
+#include "engine/op/emit.h"
 
 enum { IN_TOKENS, IN_ROUTER, IN_FC1, IN_FC1_BIAS, IN_FC2, IN_FC2_BIAS, IN_FC3, IN_FC3_BIAS };
 enum { RELU, GELU, SILU, IDENTITY, SWIGLU };
@@ -29,7 +29,7 @@ static Edge *emit_exact_reshape(Compiler *compiler, Edge *x, Edge *shape) {
 
 static void route(Mixture *m) {
     Compiler *compiler = m->compiler;
-    Edge *best[2], *probabilities = EMIT(compiler, OP_Softmax, widened_input(compiler, m->node, IN_ROUTER));
+    Edge *best[2], *probabilities = EMIT(compiler, OP_Softmax, node_input(m->node, IN_ROUTER));
     emit_many(compiler, OP_TopK, EDGES(probabilities, emit_ints(compiler, INTS(m->attrs->k))), NO_ATTRS, best,
               2);
     m->shares = best[0];
@@ -45,9 +45,8 @@ static Edge *emit_layer(const Mixture *m, size_t position, Edge *rows, Edge *exp
     Edge *same = emit_ints(compiler, INTS(0)), *rest = emit_ints(compiler, INTS(-1));
     Edge *shape = emit_joined(compiler, position == IN_FC2 ? EDGES(same, m->hidden_size, rest)
                                                            : EDGES(same, rest, m->hidden_size));
-    Edge *weights = EMIT(compiler, OP_Reshape, widened_input(compiler, m->node, position), shape);
-    return emit(compiler, OP_GroupedMatMul,
-                EDGES(rows, weights, experts, widened_input(compiler, m->node, position + 1)),
+    Edge *weights = EMIT(compiler, OP_Reshape, node_input(m->node, position), shape);
+    return emit(compiler, OP_GroupedMatMul, EDGES(rows, weights, experts, node_input(m->node, position + 1)),
                 ATTRS(INT_ATTR("transB", 1)));
 }
 
@@ -113,7 +112,7 @@ static Status check_mixture(const Node *node, int *activation) {
 static Status mixture_expand(Node *node, Compiler *compiler) {
     int activation;
     TRY(check_mixture(node, &activation));
-    Edge *x = widened_input(compiler, node, IN_TOKENS);
+    Edge *x = node_input(node, IN_TOKENS);
     Mixture m = {compiler, node, node->attrs,
                  emit(compiler, OP_Shape, EDGES(x), ATTRS(INT_ATTR("start", -1)))};
     route(&m);
@@ -123,7 +122,8 @@ static Status mixture_expand(Node *node, Compiler *compiler) {
     Edge *by_token = emit_joined(compiler, EDGES(EMIT(compiler, OP_Shape, m.chosen), m.hidden_size));
     Edge *shares = EMIT(compiler, OP_Unsqueeze, m.shares, emit_ints(compiler, INTS(1)));
     Edge *sum = EMIT(compiler, OP_MatMul, shares, emit_exact_reshape(compiler, results, by_token));
-    return narrowed_output(compiler, node, 0, emit_exact_reshape(compiler, sum, EMIT(compiler, OP_Shape, x)));
+    emit_output(compiler, 0, emit_exact_reshape(compiler, sum, EMIT(compiler, OP_Shape, x)));
+    return OK;
 }
 
 static const OpImpl rows[] = {{OP_MsMoE, .expand = mixture_expand}};

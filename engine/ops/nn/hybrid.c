@@ -1,6 +1,6 @@
 /* The com.microsoft operators that ONNX Runtime GenAI's builder writes for decoders that mix attention with
  * recurrences, such as Qwen3.5, as standard operators. */
-#include "engine/ops/math/widen.h"
+#include "engine/op/emit.h"
 
 #define MROPE_STREAMS 3 /* time, height and width */
 #define MROPE_MAX_SECTION 4096
@@ -9,7 +9,7 @@ static void output_pair(Compiler *compiler, const Node *node, OpId op, Attribute
     Edge *results[2];
     emit_many(compiler, op, (Edges){node->inputs, node->input_count}, attributes, results, COUNT_OF(results));
     for (size_t i = 0; i < COUNT_OF(results); i++)
-        (void)narrowed_output(compiler, node, i, results[i]);
+        emit_output(compiler, i, results[i]);
 }
 
 static Status causal_conv_expand(Node *node, Compiler *compiler) {
@@ -48,20 +48,21 @@ static Status linear_attention_expand(Node *node, Compiler *compiler) {
 static Status linear_gate_expand(Node *node, Compiler *compiler) {
     if (node_output(node, 1) && !node_input(node, 3))
         return invalid_model("the output beta needs the input b");
-    Edge *steps = EMIT(compiler, OP_Add, widened_input(compiler, node, 0), node->inputs[1]);
+    Edge *steps = EMIT(compiler, OP_Add, node_input(node, 0), node->inputs[1]);
     Edge *decay = EMIT(compiler, OP_Mul, EMIT(compiler, OP_Softplus, steps), node->inputs[2]);
     if (node_output(node, 1))
         emit_output(compiler, 1, EMIT(compiler, OP_Sigmoid, node->inputs[3]));
-    return narrowed_output(compiler, node, 0, decay);
+    emit_output(compiler, 0, decay);
+    return OK;
 }
 
 static Status gated_add_expand(Node *node, Compiler *compiler) {
-    Edge *gate = widened_input(compiler, node, 2), *projection = widened_input(compiler, node, 3);
+    Edge *gate = node_input(node, 2), *projection = node_input(node, 3);
     if (projection)
         gate = EMIT(compiler, OP_Sigmoid, EMIT(compiler, OP_MatMul, gate, projection));
-    Edge *gated = EMIT(compiler, OP_Mul, widened_input(compiler, node, 1), gate);
-    return narrowed_output(compiler, node, 0,
-                           EMIT(compiler, OP_Add, widened_input(compiler, node, 0), gated));
+    Edge *gated = EMIT(compiler, OP_Mul, node_input(node, 1), gate);
+    emit_output(compiler, 0, EMIT(compiler, OP_Add, node_input(node, 0), gated));
+    return OK;
 }
 
 /* Each run of as many elements as the scale has is normalized by itself. */
@@ -69,15 +70,16 @@ static Status gated_norm_expand(Node *node, Compiler *compiler) {
     const MsGatedRMSNormAttrs *attrs = node->attrs;
     int activation;
     TRY(OP_CHOICE("activation", attrs->activation, &activation, "sigmoid", "silu", "swish"));
-    Edge *x = widened_input(compiler, node, 0), *scale = widened_input(compiler, node, 1);
+    Edge *x = node_input(node, 0), *scale = node_input(node, 1);
     Edge *as_runs =
         emit(compiler, OP_Concat, EDGES(emit_ints(compiler, INTS(-1)), EMIT(compiler, OP_Shape, scale)),
              ATTRS(INT_ATTR("axis", 0)));
     Edge *y = emit(compiler, OP_RMSNormalization, EDGES(EMIT(compiler, OP_Reshape, x, as_runs), scale),
                    ATTRS(FLOAT_ATTR("epsilon", attrs->epsilon)));
     y = emit(compiler, OP_Reshape, EDGES(y, EMIT(compiler, OP_Shape, x)), ATTRS(INT_ATTR("allowzero", 1)));
-    Edge *gate = EMIT(compiler, activation ? OP_Swish : OP_Sigmoid, widened_input(compiler, node, 2));
-    return narrowed_output(compiler, node, 0, EMIT(compiler, OP_Mul, y, gate));
+    Edge *gate = EMIT(compiler, activation ? OP_Swish : OP_Sigmoid, node_input(node, 2));
+    emit_output(compiler, 0, EMIT(compiler, OP_Mul, y, gate));
+    return OK;
 }
 
 /* For each column of the tables, which of the three streams of positions picks its row. */

@@ -1,7 +1,7 @@
 /* com.microsoft's MatMulBnb4: a product with weights in the 4-bit codes of bitsandbytes. The [N, K] codes lie
  * end to end, the first of a byte in its high half, and each block of them has a scale. The weights are
  * decoded by ordinary nodes, which constant folding runs once. */
-#include "engine/ops/math/widen.h"
+#include "engine/op/emit.h"
 
 #define CODE_COUNT 16
 
@@ -38,7 +38,7 @@ static Edge *emit_weights(Compiler *compiler, const Node *node) {
     Edge *values = EMIT(compiler, OP_Gather, emit_byte_table(compiler, code_values[attrs->quant_type]),
                         emit_cast(compiler, codes, ONNXD_INT32));
     values = EMIT(compiler, OP_Mul, emit_reshape(compiler, values, INTS(blocks, attrs->block_size)),
-                  emit_reshape(compiler, widened_input(compiler, node, 2), INTS(blocks, 1)));
+                  emit_reshape(compiler, node_input(node, 2), INTS(blocks, 1)));
     if (filled > count)
         values = EMIT(compiler, OP_Slice, emit_reshape(compiler, values, INTS(filled)),
                       emit_ints(compiler, INTS(0)), emit_ints(compiler, INTS(count)));
@@ -57,8 +57,8 @@ static Status bnb4_expand(Node *node, Compiler *compiler) {
     if (!attrs->transB)
         return unsupported("transB 0, which is for training, is not implemented");
     Edge *weights = EMIT(compiler, OP_Transpose, emit_weights(compiler, node));
-    return narrowed_output(compiler, node, 0,
-                           EMIT(compiler, OP_MatMul, widened_input(compiler, node, 0), weights));
+    emit_output(compiler, 0, EMIT(compiler, OP_MatMul, node_input(node, 0), weights));
+    return OK;
 }
 
 static const OpImpl rows[] = {{OP_MsMatMulBnb4, .expand = bnb4_expand}};
