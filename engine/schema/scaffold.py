@@ -16,7 +16,7 @@ from typing import Any
 
 from c_syntax import DOMAIN_PREFIXES, struct_fields
 from signature import ENGINE, Signature, check_custom, read_signature
-from templates import render_source, render_test, snake_case
+from templates import RULES, render_source, render_test, snake_case
 
 ROOT = ENGINE.parent
 RESERVED_DOMAINS = r"ai\.onnx(\..*)?|com\.microsoft"
@@ -58,7 +58,9 @@ def standard_files(arguments: argparse.Namespace) -> dict[Path, str]:
     identifier = DOMAIN_PREFIXES.get(domain, "") + name
     stem = f"{snake_case(identifier)}_{op.version}"
     return {
-        Path("engine/ops", arguments.folder, f"{stem}.c"): render_source(op, stem, identifier, fields),
+        Path("engine/ops", arguments.folder, f"{stem}.c"): render_source(
+            op, stem, identifier, fields, arguments.rules
+        ),
         Path("tests/ops", f"test_{stem}.py"): render_test(op),
     }
 
@@ -90,7 +92,9 @@ def custom_files(arguments: argparse.Namespace) -> dict[Path, str]:
     fields = struct_fields((attribute.name, attribute.kind) for attribute in op.attributes)
     domain, name = snake_case(op.domain), snake_case(op.name)
     return {
-        Path("engine/ops/custom", domain, f"{name}.c"): render_source(op, f"{domain}_{name}", None, fields),
+        Path("engine/ops/custom", domain, f"{name}.c"): render_source(
+            op, f"{domain}_{name}", None, fields, arguments.rules
+        ),
         Path("tests/ops/custom", domain, f"test_{name}.py"): render_test(op),
     }
 
@@ -114,6 +118,12 @@ def main() -> int:
         parser.add_argument(name, nargs="?", help="leave it out to see the choices")
     parser.add_argument("--schema", type=Path, metavar="FILE", help="the signature of your own operator")
     parser.add_argument("--folder", default="other", help="where in engine/ops a standard operator goes")
+    parser.add_argument(
+        "--rules",
+        choices=RULES,
+        help="lets the operator be batched: its outputs are shaped like input 0, and each element "
+        "(elementwise) or each entry on axis 0 (samples) follows from the one in its place",
+    )
     parser.add_argument("--dry-run", action="store_true", help="only say what would be written")
     parser.add_argument("--force", action="store_true", help="overwrite files that exist")
     parser.add_argument("--onnxd", type=Path, default=ROOT / "build/onnxd", help="the program to ask")

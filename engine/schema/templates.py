@@ -12,6 +12,8 @@ FORM_NAMES = """
     TENSOR SEQUENCE OPTIONAL_TENSOR OPTIONAL_SEQUENCE INT_MAP STRING_MAP INT_MAP_SEQUENCE STRING_MAP_SEQUENCE
 """
 SAMPLE_VALUES = {"INT": 1, "FLOAT": 1.0, "STRING": "text", "INTS": [1], "FLOATS": [1.0], "STRINGS": ["text"]}
+# By the word that --rules takes.
+RULES = {"elementwise": "ELEMENTWISE_RULES", "samples": "SAMPLE_RULES"}
 NUMPY_TYPES = {"float": "float32", "double": "float64", "bool": "bool_", "string": "str_"}
 
 
@@ -128,13 +130,17 @@ def hooks(op: Signature, attrs_type: str, fields: Fields) -> dict[str, str]:
     return result
 
 
-def render_source(op: Signature, family: str, identifier: str | None, fields: Fields) -> str:
+def render_source(
+    op: Signature, family: str, identifier: str | None, fields: Fields, rules: str | None
+) -> str:
     """`identifier` is the operator's name in the generated tables; None for a custom one."""
     functions = hooks(op, f"{identifier or ''}Attrs", fields)
     row = [f"OP_{identifier or 'CUSTOM'}", f".since = {op.version}", ".flags = OP_SCAFFOLD"]
     row += [f".{hook} = {snake_case(op.name)}_{hook}" for hook in functions]
+    row += [f".rules = {RULES[rules]}"] if rules else []
     return (
-        f'/* {op.name} of {op.domain}, from version {op.version} on. */\n#include "engine/ops/op.h"\n\n'
+        f"/* {op.name} of {op.domain}, from version {op.version} on. */\n"
+        + '#include "engine/op/analysis/rules.h"\n#include "engine/ops/op.h"\n\n'
         + ("" if identifier else custom_schema(op, fields))
         + "".join(functions.values())
         + "/* Remove the scaffold flag once the hooks are written. */\n"

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -21,6 +22,15 @@ SNAKE = json.loads(BLOCKS["json"])
 SOURCE, TEST = "engine/ops/custom/com_example/snake.c", "tests/ops/custom/com_example/test_snake.py"
 WIDTH_RUN = """static Status width_run(OpCall *call) {
     memset(call->out[0]->data, (int)dtype_size(call->in[0]->dtype), tensor_bytes(call->out[0]));
+    return OK;
+}
+"""
+# It is slow, so that requests wait and are joined.
+COUNT_RUN = """#include <unistd.h>
+static Status count_run(OpCall *call) {
+    usleep(50000);
+    for (size_t i = 0; i < call->out[0]->count; i++)
+        call->out[0]->f32[i] = (float)call->in[0]->shape.dims[0];
     return OK;
 }
 """
@@ -127,10 +137,41 @@ def assert_only_the_flag_widens_halves(program, path):
     np.testing.assert_array_equal(reply["Width"].view(np.uint8), [2] * 4)
 
 
+def batching_of(program, path, op, transposed=False, version=1):
+    """Saves a model of the one operator, and returns what `inspect` says of batching it."""
+    nodes = [onnx.helper.make_node(op, ["x"], ["y"], domain="com.example")]
+    if transposed:
+        nodes = [
+            onnx.helper.make_node("Transpose", ["x"], ["columns"]),
+            onnx.helper.make_node(op, ["columns"], ["done"], domain="com.example"),
+            onnx.helper.make_node("Transpose", ["done"], ["y"]),
+        ]
+    model = make_model(nodes, {}, ["y"])
+    model.graph.input.append(onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["n", 2]))
+    model.opset_import.add(domain="com.example", version=version)
+    onnx.save(model, path)
+    return re.search(
+        r"^Batching +(.*)", subprocess.check_output([program, "inspect", path], text=True), re.M
+    )[1]
+
+
+def assert_only_rules_let_it_be_batched(program, path):
+    """Count fills its output with the number of rows that it is run on."""
+    assert "(Width) cannot be shown to keep" in batching_of(program, path, "Width")
+    assert batching_of(program, path, "Snake", transposed=True).startswith("on")
+    assert "(Count) works across the rows" in batching_of(program, path, "Count", transposed=True, version=40)
+    assert batching_of(program, path, "Count", version=40).startswith("on")
+    body = json.dumps({"instances": [[1, 2]]}).encode()
+    with Daemon(path, "--threads", "1", binary=program) as daemon, ThreadPoolExecutor(8) as pool:
+        replies = list(pool.map(lambda _: daemon.client.post(path.stem, body).ok().json(), range(16)))
+    assert all(np.shape(reply["predictions"]) == (1, 2) for reply in replies)
+    assert max(reply["predictions"][0][0] for reply in replies) > 1
+
+
 def test_scaffolds_compile_and_one_is_filled_in_and_served(tmp_path):
     folder = copy_checkout(tmp_path / "copy")
     program = folder / BUILD / "onnxd"
-    scaffold(folder, "com.example", "Snake", "1", "--force", schema=SNAKE)
+    scaffold(folder, "com.example", "Snake", "1", "--force", "--rules", "elementwise", schema=SNAKE)
     scaffold(folder, "ai.onnx", "Cast", "1")
     scaffold(folder, "com.microsoft", "Gelu", "1")
     # Between them, these have every kind of parameter, type, attribute and default.
@@ -152,9 +193,15 @@ def test_scaffolds_compile_and_one_is_filled_in_and_served(tmp_path):
     width = folder / SOURCE.replace("snake", "width")
     edit(width, r"static Status width_run.*?\n}\n", WIDTH_RUN)
     edit(width, "OP_SCAFFOLD", "0")
+    # Its version is past ONNX's newest opset, which must not count against an operator of another domain.
+    scaffold(folder, "--rules", "samples", schema=SNAKE | {"name": "Count", "version": 40})
+    count = folder / SOURCE.replace("snake", "count")
+    edit(count, r"static Status count_run.*?\n}\n", COUNT_RUN)
+    edit(count, "OP_SCAFFOLD", "OP_HALF_VIA_F32")
     make(folder)
     assert catalogue("com.example", "Snake", program=program)[0]["implemented"]
     report = run_scaffolded_tests(folder, TEST, status=0)
     assert "1 passed" in report, report
     assert_serves_snake(program, tmp_path / "snake.onnx")
     assert_only_the_flag_widens_halves(program, tmp_path / "halves.onnx")
+    assert_only_rules_let_it_be_batched(program, tmp_path / "rows.onnx")
