@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 from support.graphs import Graph
-from support.models import random
+from support.models import random, run_ort
 
 FLOAT, BOOL, INT64 = TensorProto.FLOAT, TensorProto.BOOL, TensorProto.INT64
 
@@ -224,6 +224,38 @@ def test_a_convolutional_region_transposes_only_at_its_ends():
     operators = checked_operators(g, conv(g, x))
     assert (operators["ConvChannelsLast"], operators["Transpose"], operators["Pad"]) == (5, 2, 1)
     assert not {"Conv", "BatchNormalization", "Relu", "Add", "Sigmoid"} & set(operators)
+
+
+@pytest.mark.parametrize("shape", [[None, 4, 6, 5], [None, 4, None, None], None])
+def test_joined_branches_stay_channels_last(shape):
+    """An Inception block and two DenseNet layers, with free sizes or not even a declared rank."""
+    g = Graph()
+    image = g.input(random(2, 4, 6, 5))
+    g.declared[image] = shape
+    x = g.Relu(conv(g, image))
+    pooled = g.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4)
+    x = g.Concat(conv(g, x), conv(g, g.Relu(conv(g, x))), pooled, axis=1)
+    for channels in 12, 16:
+        x = g.Concat(x, conv(g, g.Relu(x), channels), axis=1)
+    operators = checked_operators(g, conv(g, x, 20))
+    assert (operators["Concat"], operators["Transpose"]) == (3, 2)
+
+
+def test_a_channels_first_part_of_proven_rank_joins_channels_last():
+    g = Graph()
+    x, side = (g.input(random(2, 4, 6, 5), [None, 4, 6, 5]) for _ in range(2))
+    joined = g.Concat(conv(g, x), conv(g, x), g.Softmax(side, axis=1), axis=1)
+    assert checked_operators(g, conv(g, joined, 12))["Transpose"] == 3
+
+
+def test_a_part_of_unproven_rank_may_be_an_empty_list():
+    g = Graph()
+    y, empty = conv(g, g.input(random(2, 4, 6, 5))), g.input(random(0))
+    g.declared[empty] = None
+    g.output(y)
+    expected = run_ort(g.model(), g.feeds)
+    g.outputs = [g.Concat(y, empty, axis=1)]
+    g.check(expected=expected)
 
 
 def test_readers_of_a_channels_last_tensor():
