@@ -8,9 +8,9 @@ typedef struct {
     Table functions_seen; /* by the bytes of the FunctionDef's `name` pointer */
     Status findings;
     size_t finding_count;
-} Survey;
+} OperatorSurvey;
 
-static void report(Survey *survey, Status finding, const NodeDef *node) {
+static void report(OperatorSurvey *survey, Status finding, const NodeDef *node) {
     if (!finding)
         return;
     if (survey->finding_count++ >= MOST_REPORTED) {
@@ -22,10 +22,10 @@ static void report(Survey *survey, Status finding, const NodeDef *node) {
     survey->findings = error_join(survey->findings, finding);
 }
 
-static Status survey_graph(Survey *survey, const GraphDef *graph, const Names *outer,
+static Status survey_graph(OperatorSurvey *survey, const GraphDef *graph, const Names *outer,
                            const FunctionDef *within, int depth);
 
-static Status survey_function(Survey *survey, const FunctionDef *function, int depth) {
+static Status survey_function(OperatorSurvey *survey, const FunctionDef *function, int depth) {
     const String key = {(const char *)&function->name, sizeof function->name};
     if (table_get(&survey->functions_seen, key))
         return OK;
@@ -33,8 +33,8 @@ static Status survey_function(Survey *survey, const FunctionDef *function, int d
     return survey_graph(survey, &function->body, NULL, function, depth);
 }
 
-static Status survey_node(Survey *survey, const NodeDef *node, const Names *names, const FunctionDef *within,
-                          int depth) {
+static Status survey_node(OperatorSurvey *survey, const NodeDef *node, const Names *names,
+                          const FunctionDef *within, int depth) {
     Callee callee;
     report(survey, find_callee(survey->callees, within, node, &callee), node);
     for (size_t i = 0; i < node->input_count; i++)
@@ -46,7 +46,7 @@ static Status survey_node(Survey *survey, const NodeDef *node, const Names *name
     return callee.function ? survey_function(survey, callee.function, depth + 1) : OK;
 }
 
-static Status survey_graph(Survey *survey, const GraphDef *graph, const Names *outer,
+static Status survey_graph(OperatorSurvey *survey, const GraphDef *graph, const Names *outer,
                            const FunctionDef *within, int depth) {
     if (depth > IMPORT_MAX_DEPTH)
         return invalid_model("functions and subgraphs nest deeper than %d", IMPORT_MAX_DEPTH);
@@ -65,7 +65,7 @@ static Status survey_graph(Survey *survey, const GraphDef *graph, const Names *o
 }
 
 Status survey_model(const Callees *callees) {
-    Survey survey = {callees};
+    OperatorSurvey survey = {callees};
     Status stopped = survey_graph(&survey, callees->model->main, NULL, NULL, 0);
     if (survey.finding_count > MOST_REPORTED)
         survey.findings =

@@ -53,10 +53,10 @@ static void report(const Context *context, const OpCall *op, int64_t start) {
                                                                    op->flops, pool_thread_number()});
 }
 
-Status frame_run_step(Frame *frame, const Step *step) {
+Status frame_run_step(Frame *frame, const PlanStep *step) {
     const Node *node = step->node;
     const int64_t start = frame->context->profile ? onnxd_now() : 0;
-    Call call;
+    NodeCall call;
     Status status = call_begin(&call, frame->context, node, frame->values);
     call.last_reads = last_reads(frame, node);
     if (status || (status = call_run(&call, step->shaped)))
@@ -115,7 +115,7 @@ Status op_call_subgraph(OpCall *call, size_t index, Value **inputs, Value **outp
         release_all(inputs, declared);
         return status;
     }
-    Value *const *captures = CONTAINER_OF(call, Call, op)->captures;
+    Value *const *captures = CONTAINER_OF(call, NodeCall, op)->captures;
     for (size_t i = 0; i < graph->input_count; i++)
         all[i] = i < declared
                      ? inputs[i]

@@ -14,7 +14,7 @@ typedef struct {
 /* Takes over the plan's reference, and on success those in `inputs`, which it sets to NULL.
  * Follow it with frame_end, also when it fails. */
 Status frame_begin(Frame *frame, Context *context, Plan *plan, Value **inputs);
-Status frame_run_step(Frame *frame, const Step *step);
+Status frame_run_step(Frame *frame, const PlanStep *step);
 /* A new reference to each wanted output, and NULL for the others. */
 void frame_outputs(const Frame *frame, Value **outputs);
 /* Also safe on a zeroed or ended frame. */

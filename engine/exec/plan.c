@@ -15,9 +15,9 @@ typedef struct {
     Context context;
     Plan *plan;
     Arena work;
-    Value **known; /* by slot: a value, an outline's tensor, or NULL */
-    Step *steps;   /* of every node; `node` is NULL once it is folded or unneeded */
-    bool *needed;  /* by slot */
+    Value **known;   /* by slot: a value, an outline's tensor, or NULL */
+    PlanStep *steps; /* of every node; `node` is NULL once it is folded or unneeded */
+    bool *needed;    /* by slot */
 } Planner;
 
 static bool has_elements(const Value *known) {
@@ -30,7 +30,7 @@ static void keep_needed(Planner *planner) {
     memset(planner->needed, 0, graph->slot_count);
     for (size_t i = 0; i < graph->sink->input_count; i++)
         planner->needed[graph->sink->inputs[i]->slot] |= planner->plan->wanted[i];
-    for (Step *step = planner->steps + graph->node_count; step-- > planner->steps;) {
+    for (PlanStep *step = planner->steps + graph->node_count; step-- > planner->steps;) {
         const Node *node = step->node;
         bool needed = false;
         for (size_t i = 0; node && i < node->output_count; i++)
@@ -70,7 +70,7 @@ static size_t new_elements(const Node *node, const Shaped *shaped) {
     return count;
 }
 
-static Status fold(Planner *planner, Call *call, const Shaped *shaped, Step *step) {
+static Status fold(Planner *planner, NodeCall *call, const Shaped *shaped, PlanStep *step) {
     TRY(context_check(&planner->context, onnxd_now()));
     Status status = call_run(call, shaped);
     if (status && onnxd_error_code(status) != ONNXD_TOO_LARGE)
@@ -88,7 +88,7 @@ static Status fold(Planner *planner, Call *call, const Shaped *shaped, Step *ste
     return OK;
 }
 
-static Status shape_step(Planner *planner, Step *step, Call *call, Knowledge knowledge) {
+static Status shape_step(Planner *planner, PlanStep *step, NodeCall *call, Knowledge knowledge) {
     const Node *node = step->node;
     Shaped *shaped;
     if (knowledge == KNOWS_ALL) {
@@ -110,12 +110,12 @@ static Status shape_step(Planner *planner, Step *step, Call *call, Knowledge kno
     return OK;
 }
 
-static Status plan_step(Planner *planner, Step *step) {
+static Status plan_step(Planner *planner, PlanStep *step) {
     const Knowledge knowledge = knowledge_of(planner, step->node);
     step->heavy = step->node->subgraph_count > 0;
     if (knowledge == KNOWS_TOO_LITTLE)
         return OK;
-    Call call;
+    NodeCall call;
     Status status = call_begin(&call, &planner->context, step->node, planner->known);
     return call_end(&call, status ? status : shape_step(planner, step, &call, knowledge));
 }
@@ -127,7 +127,7 @@ static void link_steps(Plan *plan, const uint32_t *step_of_slot, bool record) {
         for (size_t i = 0; i < node->input_count; i++) {
             if (!node->inputs[i] || !step_of_slot[node->inputs[i]->slot])
                 continue;
-            Step *source = &plan->steps[step_of_slot[node->inputs[i]->slot] - 1];
+            PlanStep *source = &plan->steps[step_of_slot[node->inputs[i]->slot] - 1];
             if (record)
                 source->followers[source->follower_count] = index;
             else
@@ -149,7 +149,7 @@ static Status connect_steps(Planner *planner) {
                 step_of_slot[node->outputs[i]->slot] = index + 1;
     }
     link_steps(plan, step_of_slot, false);
-    for (Step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+    for (PlanStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         TRY(ARENA_NEW(&plan->arena, step->followers, step->follower_count));
         step->follower_count = 0;
     }
@@ -166,7 +166,7 @@ static Status collect_steps(Planner *planner) {
     Plan *plan = planner->plan;
     const Graph *graph = plan->graph;
     plan->predictable = true;
-    for (const Step *step = planner->steps; step < planner->steps + graph->node_count; step++) {
+    for (const PlanStep *step = planner->steps; step < planner->steps + graph->node_count; step++) {
         if (!step->node)
             continue;
         planner->steps[plan->step_count++] = *step;
@@ -199,7 +199,7 @@ static Status start(Planner *planner) {
         planner->known[edge->slot] = plan->values[edge->slot] = value_retain(edge->constant);
     for (size_t i = 0; i < graph->input_count; i++)
         planner->known[graph->inputs[i]->slot] = (Value *)plan->input_shapes[i];
-    Step *step = planner->steps;
+    PlanStep *step = planner->steps;
     FOR_EACH_NODE (node, graph)
         (step++)->node = node;
     return OK;
@@ -208,7 +208,7 @@ static Status start(Planner *planner) {
 static Status build(Planner *planner) {
     TRY(start(planner));
     keep_needed(planner);
-    for (Step *step = planner->steps; step < planner->steps + planner->plan->graph->node_count; step++)
+    for (PlanStep *step = planner->steps; step < planner->steps + planner->plan->graph->node_count; step++)
         if (step->node)
             TRY(plan_step(planner, step));
     keep_needed(planner);

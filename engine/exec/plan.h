@@ -12,7 +12,7 @@ typedef struct {
     uint32_t follower_count;
     bool heavy;              /* worth another core's while */
     uint16_t usable_workers; /* how many its own tiles can keep busy, as far as is known */
-} Step;
+} PlanStep;
 
 typedef struct Plan {
     atomic_size_t references;
@@ -22,7 +22,7 @@ typedef struct Plan {
     Outline **input_shapes; /* NULL entries for inputs that are not tensors */
     bool *wanted;
     uint64_t hash;
-    Step *steps; /* in topological order */
+    PlanStep *steps; /* in topological order */
     size_t step_count;
     uint32_t *waits;  /* by step: how many of its inputs come from other steps */
     Value **values;   /* by slot: constants and folded values; NULL for what a run computes */

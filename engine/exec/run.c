@@ -71,13 +71,13 @@ static void queue_task(onnxd_run *run) {
     onnxd_lane_post_first(run->model->lane, &run->task);
 }
 
-static const Step *take_step(onnxd_run *run) {
+static const PlanStep *take_step(onnxd_run *run) {
     const size_t index = earliest_ready(run);
     if (index == NO_STEP)
         return NULL;
     run->ready[index / 64] &= ~((uint64_t)1 << index % 64);
     run->ready_count--;
-    const Step *steps = run->frame.plan->steps;
+    const PlanStep *steps = run->frame.plan->steps;
     Pool *pool = run->context.pool;
     if (steps[index].heavy && run->ready_count && pool && steps[earliest_ready(run)].heavy &&
         pool_available(pool) > MAX(steps[index].usable_workers, 1)) {
@@ -87,7 +87,7 @@ static const Step *take_step(onnxd_run *run) {
     return &steps[index];
 }
 
-static void end_step(onnxd_run *run, const Step *step, Status status) {
+static void end_step(onnxd_run *run, const PlanStep *step, Status status) {
     if (status && run->error)
         onnxd_error_free(status);
     else if (status)
@@ -104,7 +104,7 @@ static void end_step(onnxd_run *run, const Step *step, Status status) {
 /* Returns when nothing is ready, or after queueing the run behind a lane that has had less time. */
 static void run_steps(onnxd_run *run) {
     int64_t now = onnxd_now();
-    for (const Step *step; (step = take_step(run));) {
+    for (const PlanStep *step; (step = take_step(run));) {
         pthread_mutex_unlock(&run->lock);
         const int64_t start = now;
         Status status = context_check(&run->context, now);
@@ -227,17 +227,17 @@ void onnxd_run_submit(onnxd_run *run, void (*done)(void *user, onnxd_error *erro
 typedef struct {
     sem_t ended;
     Status error;
-} Waiter;
+} RunWaiter;
 
 static void wake_waiter(void *user, onnxd_error *error) {
-    Waiter *waiter = user;
+    RunWaiter *waiter = user;
     waiter->error = error;
     sem_post(&waiter->ended);
 }
 
 /* The calling thread does the work itself, so a run costs no hand-over unless another worker ends it. */
 static Status work_and_wait(onnxd_run *run) {
-    Waiter waiter = {0};
+    RunWaiter waiter = {0};
     sem_init(&waiter.ended, 0, 0);
     prepare_start(run, wake_waiter, &waiter);
     const bool on_pool = run->context.pool != NULL;

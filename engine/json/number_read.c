@@ -14,7 +14,7 @@ typedef struct {
     int64_t exponent;
     bool negative, exact;
     const char *first, *last; /* the digits and their point, without sign and exponent */
-} Decimal;
+} ParsedDecimal;
 
 static inline bool is_digit(char c) {
     return (unsigned char)(c - '0') < 10;
@@ -55,7 +55,8 @@ static bool has_few_significant_digits(const char *first, const char *last) {
     return first >= last || last - first - (memchr(first, '.', last - first) != NULL) <= EXACT_DIGITS;
 }
 
-__attribute__((always_inline)) static inline const char *scan_decimal(const char *text, Decimal *number) {
+__attribute__((always_inline)) static inline const char *scan_decimal(const char *text,
+                                                                      ParsedDecimal *number) {
     number->negative = *text == '-';
     const char *first = text += number->negative;
     uint64_t digits = 0;
@@ -110,7 +111,7 @@ enum { TENS = sizeof tens / sizeof *tens, TENTHS = sizeof tenths / sizeof *tenth
 
 /* The product is within 4 units in the last place of strtod's double. Both round to the same float unless
  * the 29 bits that are dropped lie that close to one half. */
-static inline bool approximate_float(const Decimal *number, float *value) {
+static inline bool approximate_float(const ParsedDecimal *number, float *value) {
     enum { DROPPED = (1 << 29) - 1, HALF = 1 << 28, MARGIN = 8 };
     if (!number->exact || number->exponent <= -TENTHS || number->exponent >= TENS)
         return false;
@@ -127,7 +128,7 @@ static inline bool approximate_float(const Decimal *number, float *value) {
 }
 
 const char *float_read(const char *text, float *value) {
-    Decimal number;
+    ParsedDecimal number;
     const char *end = scan_decimal(text, &number);
     if (end && approximate_float(&number, value))
         return end;
@@ -139,7 +140,7 @@ const char *float_read(const char *text, float *value) {
 
 /* With exact operands one operation rounds correctly. In long double that holds for all 19 digits, and
  * rounding a second time is harmless unless the first landed exactly between two doubles. */
-static bool exact_double(const Decimal *number, double *value) {
+static bool exact_double(const ParsedDecimal *number, double *value) {
     enum { EXACT_TENS = 22 };
     if (!number->exact || llabs(number->exponent) > EXACT_TENS)
         return false;
@@ -155,7 +156,7 @@ static bool exact_double(const Decimal *number, double *value) {
 }
 
 const char *double_read(const char *text, double *value) {
-    Decimal number;
+    ParsedDecimal number;
     const char *end = scan_decimal(text, &number);
     if (!end)
         return read_non_finite(text, value);
@@ -172,7 +173,7 @@ static void append_digit(Integer *value, int digit) {
         value->status = INTEGER_TOO_LARGE;
 }
 
-static void evaluate_integer(const Decimal *number, Integer *value) {
+static void evaluate_integer(const ParsedDecimal *number, Integer *value) {
     const char *last = number->last;
     int64_t exponent = number->exponent;
     for (; last > number->first && (last[-1] == '0' || last[-1] == '.'); last--)
@@ -188,7 +189,7 @@ static void evaluate_integer(const Decimal *number, Integer *value) {
 }
 
 const char *integer_read(const char *text, Integer *value) {
-    Decimal number;
+    ParsedDecimal number;
     const char *end = scan_decimal(text, &number);
     if (!end)
         return NULL;

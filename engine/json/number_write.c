@@ -5,22 +5,22 @@
 #include <pthread.h>
 #include <string.h>
 
-typedef unsigned __int128 Wide;
+typedef unsigned __int128 Uint128;
 
 enum { LEAST_POWER = -292, GREATEST_POWER = 324, LIMBS = 16 };
 
 /* The leading 128 bits of each power of ten, rounded up. */
-static Wide powers[GREATEST_POWER - LEAST_POWER + 1];
+static Uint128 powers[GREATEST_POWER - LEAST_POWER + 1];
 static pthread_once_t powers_once = PTHREAD_ONCE_INIT;
 static _Atomic bool powers_ready;
 
-static Wide leading_bits(const uint64_t *limbs, bool truncated) {
+static Uint128 leading_bits(const uint64_t *limbs, bool truncated) {
     int top = LIMBS - 1;
     while (!limbs[top])
         top--;
     int shift = __builtin_clzll(limbs[top]);
-    Wide below = (Wide)limbs[top - 2] << shift;
-    Wide bits = ((Wide)limbs[top] << 64 | limbs[top - 1]) << shift | below >> 64;
+    Uint128 below = (Uint128)limbs[top - 2] << shift;
+    Uint128 bits = ((Uint128)limbs[top] << 64 | limbs[top - 1]) << shift | below >> 64;
     truncated |= (uint64_t)below != 0;
     for (int i = 0; i < top - 2; i++)
         truncated |= limbs[i] != 0;
@@ -32,12 +32,12 @@ static void compute_powers(void) {
     uint64_t rising[LIMBS] = {[2] = 1}, falling[LIMBS] = {[LIMBS - 1] = UINT64_C(1) << 63};
     for (int power = 0; power <= GREATEST_POWER; power++) {
         powers[power - LEAST_POWER] = leading_bits(rising, false);
-        Wide carry = 0;
+        Uint128 carry = 0;
         for (int i = 0; i < LIMBS; i++, carry >>= 64)
-            rising[i] = (uint64_t)(carry += (Wide)rising[i] * 5);
+            rising[i] = (uint64_t)(carry += (Uint128)rising[i] * 5);
     }
     for (int power = -1; power >= LEAST_POWER; power--) {
-        Wide rest = 0;
+        Uint128 rest = 0;
         for (int i = LIMBS - 1; i >= 0; i--, rest %= 5) {
             rest = rest << 64 | falling[i];
             falling[i] = (uint64_t)(rest / 5);
@@ -48,24 +48,24 @@ static void compute_powers(void) {
 }
 
 /* The whole part of the product, made odd if there is a fraction, which keeps comparisons exact. */
-static inline uint64_t scale(Wide power, uint64_t value) {
-    Wide product = (power >> 64) * value + ((Wide)(uint64_t)power * value >> 64);
+static inline uint64_t scale(Uint128 power, uint64_t value) {
+    Uint128 product = (power >> 64) * value + ((Uint128)(uint64_t)power * value >> 64);
     return (uint64_t)(product >> 64) | ((uint64_t)product > 1);
 }
 
 typedef struct {
     uint64_t digits;
     int exponent;
-} Decimal;
+} ShortestDecimal;
 
 /* For significand x 2^exponent. `narrow_below` is for a power of two, whose lower neighbour is closer. */
-static inline Decimal shortest(uint64_t significand, int exponent, bool narrow_below) {
+static inline ShortestDecimal shortest(uint64_t significand, int exponent, bool narrow_below) {
     enum { LOG10_2 = 1262611, LOG10_4_THIRDS = 524031, LOG2_10 = 1741647 }; /* x 2^22, 2^22 and 2^19 */
     if (!powers_ready)
         pthread_once(&powers_once, compute_powers);
     int tens = (exponent * LOG10_2 - (narrow_below ? LOG10_4_THIRDS : 0)) >> 22;
     int shift = exponent + (-tens * LOG2_10 >> 19) + 1;
-    Wide power = powers[-tens - LEAST_POWER];
+    Uint128 power = powers[-tens - LEAST_POWER];
     uint64_t open = significand & 1; /* ties round to even, so an odd number does not own its bounds */
     /* These three count quarters. */
     uint64_t low = scale(power, (4 * significand - 2 + narrow_below) << shift) + open;
@@ -78,7 +78,7 @@ static inline Decimal shortest(uint64_t significand, int exponent, bool narrow_b
     bool nearer_up = (middle & 3) + (whole & 1) > 2;
     uint64_t fine = whole + (up & (nearer_up | !down));
     bool shorter = (whole >= 10) & (coarse_down != coarse_up);
-    return (Decimal){shorter ? 10 * (coarse + coarse_up) : fine, tens};
+    return (ShortestDecimal){shorter ? 10 * (coarse + coarse_up) : fine, tens};
 }
 
 /* Eight digits, one a byte, as they lie in memory; not yet ASCII. */
@@ -153,7 +153,7 @@ static inline int digit_count(uint64_t value) {
 }
 
 /* Positional from 0.0001 up to 1e16, as Python prints; scientific beyond. */
-static inline char *write_decimal(char *text, Decimal number) {
+static inline char *write_decimal(char *text, ShortestDecimal number) {
     int count = digit_count(number.digits), point = count + number.exponent;
     if (point <= 0 && point > -4) {
         memcpy(text, "0.00000", 8);
@@ -196,12 +196,13 @@ __attribute__((always_inline)) static inline char *write_binary(char *text, uint
     if (!biased && !fraction)
         return write_word(text, "0.0");
     int exponent = (biased ? biased : 1) - all_ones / 2 - fraction_bits;
-    Decimal number = shortest(biased ? fraction | hidden : fraction, exponent, !fraction && biased > 1);
+    ShortestDecimal number =
+        shortest(biased ? fraction | hidden : fraction, exponent, !fraction && biased > 1);
     /* The one float whose shortest text, 7.038531e-26, becomes its neighbour when read through a double. */
     if (exponent_bits == 8 && (bits & INT32_MAX) == 0x15AE43FD)
-        number = (Decimal){70385307, -33};
+        number = (ShortestDecimal){70385307, -33};
     if (number.digits < 10) /* so that scientific notation always has a fraction to drop */
-        number = (Decimal){number.digits * 10, number.exponent - 1};
+        number = (ShortestDecimal){number.digits * 10, number.exponent - 1};
     return write_decimal(text, number);
 }
 

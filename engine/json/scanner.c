@@ -195,15 +195,15 @@ typedef struct {
     Scanner *json;
     JsonMember *read;
     void *user;
-} Fields;
+} MemberReader;
 
 static Status read_unless_null(void *user, String key) {
-    const Fields *fields = user;
+    const MemberReader *fields = user;
     return json_take_word(fields->json, "null") ? NULL : fields->read(fields->user, key);
 }
 
 Status json_each_field(Scanner *json, JsonMember *read, void *user) {
-    return json_each_member(json, read_unless_null, &(Fields){json, read, user});
+    return json_each_member(json, read_unless_null, &(MemberReader){json, read, user});
 }
 
 Status json_document(Scanner *json, JsonMember *read, void *user) {

@@ -99,10 +99,10 @@ static Status read_rows(const Bitmap *bitmap) {
 
 typedef struct {
     size_t offset, x, row;
-} Cursor;
+} RunLengthCursor;
 
 /* Paints `count` pixels from the bytes at the cursor, or from just one of them again and again. */
-static void paint(const Bitmap *bitmap, Cursor *cursor, size_t count, bool repeats) {
+static void paint(const Bitmap *bitmap, RunLengthCursor *cursor, size_t count, bool repeats) {
     const size_t per_byte = bitmap->compression == RUNS_4 ? 2 : 1;
     for (size_t i = 0; i < count && cursor->x < (size_t)bitmap->width; i++, cursor->x++) {
         const uint32_t byte = number_at(bitmap->image, cursor->offset + (repeats ? 0 : i / per_byte), 1);
@@ -119,7 +119,7 @@ static Status read_runs(const Bitmap *bitmap) {
     TRY(image_allocate(image, bitmap->width, bitmap->height));
     for (size_t i = 0; i < image->rgb->count; i += RGB_CHANNELS)
         memcpy(image->rgb->u8 + i, bitmap->palette[0], RGB_CHANNELS);
-    Cursor cursor = {bitmap->pixels};
+    RunLengthCursor cursor = {bitmap->pixels};
     while (cursor.row < image->height) {
         if (cursor.offset + 2 > image->size)
             return OK;
@@ -131,7 +131,7 @@ static Status read_runs(const Bitmap *bitmap) {
             cursor.x += number_at(image, cursor.offset++, 1);
             cursor.row += number_at(image, cursor.offset++, 1);
         } else {
-            cursor = (Cursor){cursor.offset, 0, code == END_OF_ROW ? cursor.row + 1 : image->height};
+            cursor = (RunLengthCursor){cursor.offset, 0, code == END_OF_ROW ? cursor.row + 1 : image->height};
             TRY(image_checkpoint(image));
         }
     }

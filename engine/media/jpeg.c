@@ -1,4 +1,5 @@
-/* JPEG, through libjpeg-turbo. It leaves by longjmp, so all state is in a Decoder that outlives the setjmp.
+/* JPEG, through libjpeg-turbo. It leaves by longjmp, so all state is in a JpegDecoder that outlives the
+ * setjmp.
  */
 #include "engine/media/decoding.h"
 
@@ -21,10 +22,10 @@ typedef struct {
     uint8_t *inks;  /* one row of a CMYK file */
     size_t charged; /* for the library's own allocations */
     Status status;
-} Decoder;
+} JpegDecoder;
 
 static void on_error(j_common_ptr jpeg) {
-    Decoder *decoder = (Decoder *)jpeg;
+    JpegDecoder *decoder = (JpegDecoder *)jpeg;
     if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
         decoder->status = out_of_memory();
     longjmp(decoder->escape, 1);
@@ -38,14 +39,14 @@ static void on_message(j_common_ptr jpeg, int level) {
 
 /* A small file can hold thousands of scans over a large image. */
 static void on_progress(j_common_ptr jpeg) {
-    Decoder *decoder = (Decoder *)jpeg;
+    JpegDecoder *decoder = (JpegDecoder *)jpeg;
     decoder->status = image_checkpoint(decoder->image);
     if (decoder->status)
         longjmp(decoder->escape, 1);
 }
 
 /* A file of several scans is held whole, as coefficients. */
-static Status charge_library(Decoder *decoder) {
+static Status charge_library(JpegDecoder *decoder) {
     struct jpeg_decompress_struct *jpeg = &decoder->jpeg;
     size_t bytes = (size_t)jpeg->image_width * jpeg->num_components * ROW_BUFFER_BYTES;
     for (int i = 0; jpeg_has_multiple_scans(jpeg) && i < jpeg->num_components; i++)
@@ -62,7 +63,7 @@ static void cmyk_to_rgb(const uint8_t *inks, uint8_t *rgb, size_t width) {
             *rgb++ = (inks[channel] * inks[CMYK_CHANNELS - 1] + 127) / 255;
 }
 
-static Status read_jpeg(Decoder *decoder) {
+static Status read_jpeg(JpegDecoder *decoder) {
     struct jpeg_decompress_struct *jpeg = &decoder->jpeg;
     Image *image = decoder->image;
     jpeg_create_decompress(jpeg);
@@ -87,14 +88,14 @@ static Status read_jpeg(Decoder *decoder) {
     return OK;
 }
 
-static Status read_guarded(Decoder *decoder) {
+static Status read_guarded(JpegDecoder *decoder) {
     if (setjmp(decoder->escape))
         return decoder->status;
     return read_jpeg(decoder);
 }
 
 Status decode_jpeg(Image *image) {
-    Decoder decoder = {.progress.progress_monitor = on_progress, .image = image};
+    JpegDecoder decoder = {.progress.progress_monitor = on_progress, .image = image};
     decoder.jpeg.err = jpeg_std_error(&decoder.errors);
     decoder.errors.error_exit = on_error;
     decoder.errors.emit_message = on_message;

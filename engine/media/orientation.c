@@ -88,15 +88,15 @@ static uint32_t read_orientation(String exif) {
 typedef struct {
     bool from_right, from_bottom; /* which stored corner is the upright image's top left */
     bool swaps_axes;
-} Turn;
+} ImageTurn;
 
-static const Turn turns[] = {
+static const ImageTurn turns[] = {
     [2] = {true, false, false}, [3] = {true, true, false}, [4] = {false, true, false},
     [5] = {false, false, true}, [6] = {false, true, true}, [7] = {true, true, true},
     [8] = {true, false, true},
 };
 
-static Status copy_turned(const Image *stored, Turn turn, const Image *upright) {
+static Status copy_turned(const Image *stored, ImageTurn turn, const Image *upright) {
     const ptrdiff_t row_bytes = (ptrdiff_t)stored->width * RGB_CHANNELS;
     const ptrdiff_t across = turn.from_right ? -RGB_CHANNELS : RGB_CHANNELS;
     const ptrdiff_t down = turn.from_bottom ? -row_bytes : row_bytes;
@@ -118,7 +118,7 @@ Status image_turn_upright(Image *image, String exif) {
     const uint32_t orientation = read_orientation(exif);
     if (orientation < 2 || orientation >= COUNT_OF(turns))
         return OK;
-    const Turn turn = turns[orientation];
+    const ImageTurn turn = turns[orientation];
     const Image stored = *image;
     image->rgb = NULL;
     Status status = turn.swaps_axes ? image_allocate(image, stored.height, stored.width)

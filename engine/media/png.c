@@ -1,4 +1,4 @@
-/* PNG, through libpng. It leaves by longjmp, so all state is in a Decoder that outlives the setjmp. */
+/* PNG, through libpng. It leaves by longjmp, so all state is in a PngDecoder that outlives the setjmp. */
 #include "engine/media/decoding.h"
 
 #include <png.h>
@@ -9,7 +9,7 @@ typedef struct {
     png_structp png;
     png_infop info;
     Status refusal; /* the allocator's first */
-} Decoder;
+} PngDecoder;
 
 static void on_error(png_structp png, png_const_charp message) {
     (void)message;
@@ -22,7 +22,7 @@ static void on_warning(png_structp png, png_const_charp message) {
 }
 
 static png_voidp allocate(png_structp png, png_alloc_size_t size) {
-    Decoder *decoder = png_get_mem_ptr(png);
+    PngDecoder *decoder = png_get_mem_ptr(png);
     void *memory = NULL;
     if (!decoder->refusal)
         decoder->refusal = onnxd_alloc(decoder->image->budget, size, &memory);
@@ -35,14 +35,14 @@ static void release(png_structp png, png_voidp memory) {
 }
 
 static void read_bytes(png_structp png, png_bytep target, size_t count) {
-    Decoder *decoder = png_get_io_ptr(png);
+    PngDecoder *decoder = png_get_io_ptr(png);
     if (count > decoder->image->size - decoder->offset)
         png_longjmp(png, 1);
     memcpy(target, decoder->image->file + decoder->offset, count);
     decoder->offset += count;
 }
 
-static Status read_png(Decoder *decoder) {
+static Status read_png(PngDecoder *decoder) {
     png_structp png = decoder->png;
     Image *image = decoder->image;
     png_set_read_fn(png, decoder, read_bytes);
@@ -70,14 +70,14 @@ static Status read_png(Decoder *decoder) {
     return OK;
 }
 
-static Status read_guarded(Decoder *decoder) {
+static Status read_guarded(PngDecoder *decoder) {
     if (setjmp(png_jmpbuf(decoder->png)))
         return OK;
     return read_png(decoder);
 }
 
 Status decode_png(Image *image) {
-    Decoder decoder = {image};
+    PngDecoder decoder = {image};
     decoder.png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, NULL, on_error, on_warning, &decoder,
                                            allocate, release);
     decoder.info = png_create_info_struct(decoder.png);

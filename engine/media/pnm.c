@@ -9,10 +9,10 @@ typedef struct {
     const uint8_t *next, *end;
     bool is_text, is_bitmap, is_colour;
     int64_t maximum;
-} Reader;
+} PnmReader;
 
 /* A decimal number of at most `digits` digits, after any space and comments; -1 if there is none. */
-static int64_t read_decimal(Reader *reader, int digits) {
+static int64_t read_decimal(PnmReader *reader, int digits) {
     for (bool in_comment = false; reader->next < reader->end; reader->next++) {
         const uint8_t c = *reader->next;
         in_comment = c == '#' || (in_comment && c != '\n' && c != '\r');
@@ -26,7 +26,7 @@ static int64_t read_decimal(Reader *reader, int digits) {
 }
 
 /* Sample number `x` of a row that has `count`; -1 if the file ends first. */
-static int64_t read_sample(Reader *reader, size_t x, size_t count) {
+static int64_t read_sample(PnmReader *reader, size_t x, size_t count) {
     if (reader->is_text)
         return read_decimal(reader, reader->is_bitmap ? 1 : MAX_DIGITS);
     const uint8_t *bytes = reader->next;
@@ -41,7 +41,7 @@ static int64_t read_sample(Reader *reader, size_t x, size_t count) {
     return size == 2 ? bytes[0] << 8 | bytes[1] : bytes[0];
 }
 
-static bool read_row(Reader *reader, size_t width, uint8_t *rgb) {
+static bool read_row(PnmReader *reader, size_t width, uint8_t *rgb) {
     const size_t count = reader->is_colour ? width * RGB_CHANNELS : width;
     const int64_t maximum = reader->maximum;
     for (size_t x = 0; x < count; x++) {
@@ -65,7 +65,7 @@ Status decode_pnm(Image *image) {
     const int kind = image->size > 2 ? image->file[1] - '0' : 0;
     if (kind < 1 || kind > 6)
         return OK;
-    Reader reader = {image->file + 2, image->file + image->size, kind <= 3, kind % 3 == 1, kind % 3 == 0};
+    PnmReader reader = {image->file + 2, image->file + image->size, kind <= 3, kind % 3 == 1, kind % 3 == 0};
     const int64_t width = read_decimal(&reader, MAX_DIGITS), height = read_decimal(&reader, MAX_DIGITS);
     reader.maximum = reader.is_bitmap ? 1 : read_decimal(&reader, MAX_DIGITS);
     if (width < 1 || height < 1 || reader.maximum < 1 || reader.maximum > UINT16_MAX ||

@@ -8,8 +8,8 @@
 /* More than any core does, since costs are rough. */
 #define MOST_CYCLES_PER_NS 10
 
-static Call *call_of(OpCall *op) {
-    return CONTAINER_OF(op, Call, op);
+static NodeCall *call_of(OpCall *op) {
+    return CONTAINER_OF(op, NodeCall, op);
 }
 
 /* ---- What the hooks call ---- */
@@ -72,7 +72,7 @@ void op_set_output(OpCall *call, size_t position, Value *value) {
 }
 
 bool op_owns_sequence(const OpCall *call, size_t position) {
-    return (CONTAINER_OF(call, Call, op)->last_reads & INPUT_BIT(position)) &&
+    return (CONTAINER_OF(call, NodeCall, op)->last_reads & INPUT_BIT(position)) &&
            call->in[position]->references == 1;
 }
 
@@ -130,9 +130,10 @@ int op_threads(const OpCall *call) {
 
 /* ---- Calling the hooks ---- */
 
-static Status begin(Call *call, Context *context, const Node *node) {
+static Status begin(NodeCall *call, Context *context, const Node *node) {
     const size_t input_count = node->input_count - node->capture_count;
-    *call = (Call){{node, node->attrs, node->params, node->impl->family, call->few_inputs, call->few_outputs,
+    *call =
+        (NodeCall){{node, node->attrs, node->params, node->impl->family, call->few_inputs, call->few_outputs,
                     .route = context->route, .budget = context->budget, .context = context},
                    .transient = {.budget = context->budget}};
     if (input_count > SCHEMA_MAX_PARAMS)
@@ -146,7 +147,7 @@ static Status begin(Call *call, Context *context, const Node *node) {
     return OK;
 }
 
-Status call_begin(Call *call, Context *context, const Node *node, Value *const *values) {
+Status call_begin(NodeCall *call, Context *context, const Node *node, Value *const *values) {
     TRY(begin(call, context, node));
     const size_t declared = call->op.input_count;
     for (size_t i = 0; i < node->input_count; i++)
@@ -166,7 +167,7 @@ static Status collect_outlines(OpCall *op, Shaped *shaped) {
     return OK;
 }
 
-Status call_shape(Call *call, Arena *arena, Shaped *shaped) {
+Status call_shape(NodeCall *call, Arena *arena, Shaped *shaped) {
     OpCall *op = &call->op;
     op->arena = arena;
     Status status = op->node->impl->shape(op);
@@ -176,7 +177,7 @@ Status call_shape(Call *call, Arena *arena, Shaped *shaped) {
     return status;
 }
 
-static Value *overwritable_input(const Call *call, const Value *wanted) {
+static Value *overwritable_input(const NodeCall *call, const Value *wanted) {
     const uint32_t candidates = call->op.node->impl->in_place & call->last_reads;
     for (uint32_t rest = wanted->dtype == ONNXD_STRING ? 0 : candidates; rest; rest &= rest - 1) {
         Value *input = call->op.in[__builtin_ctz(rest)];
@@ -187,7 +188,7 @@ static Value *overwritable_input(const Call *call, const Value *wanted) {
     return NULL;
 }
 
-static Status allocate_outputs(Call *call, const Shaped *shaped, bool *needs_run) {
+static Status allocate_outputs(NodeCall *call, const Shaped *shaped, bool *needs_run) {
     OpCall *op = &call->op;
     *needs_run = false;
     for (size_t i = 0; i < op->output_count; i++) {
@@ -225,7 +226,7 @@ static bool needs_sealing(Type type) {
     return type.dtype == ONNXD_STRING || type.key == ONNXD_STRING;
 }
 
-static Status compute(Call *call, const Shaped *shaped) {
+static Status compute(NodeCall *call, const Shaped *shaped) {
     OpCall *op = &call->op;
     Shaped late;
     if (!shaped && op->node->impl->shape) {
@@ -251,7 +252,7 @@ static Status compute(Call *call, const Shaped *shaped) {
     return OK;
 }
 
-Status call_run(Call *call, const Shaped *shaped) {
+Status call_run(NodeCall *call, const Shaped *shaped) {
     Status status = compute(call, shaped);
     for (size_t i = 0; status && i < call->op.output_count; i++) {
         value_release(call->op.out[i]);
@@ -270,7 +271,7 @@ static Status blame(const OpCall *op, Status error) {
     return onnxd_error_wrap(error, "node '%s' (%s%s)", op->node->name, op->node->op_type, shapes);
 }
 
-Status call_end(Call *call, Status status) {
+Status call_end(NodeCall *call, Status status) {
     if (status)
         status = blame(&call->op, status);
     if (call->transient.chunks)
@@ -279,7 +280,7 @@ Status call_end(Call *call, Status status) {
 }
 
 Status evaluate_constant_node(Context *context, const Node *node, Value **outputs) {
-    Call call;
+    NodeCall call;
     Status status = begin(&call, context, node);
     for (size_t i = 0; i < call.op.input_count; i++)
         call.op.in[i] = node_constant(node, i);

@@ -38,16 +38,16 @@ typedef struct {
     uint32_t last_reads; /* INPUT_BITs of the inputs that nothing will read after this node */
     Arena transient;
     Value *few_inputs[SCHEMA_MAX_PARAMS], *few_outputs[SCHEMA_MAX_PARAMS];
-} Call;
+} NodeCall;
 
 /* Gathers the node's inputs from `values`, by slot. Follow it with call_end, also when it fails. */
-Status call_begin(Call *call, Context *context, const Node *node, Value *const *values);
+Status call_begin(NodeCall *call, Context *context, const Node *node, Value *const *values);
 /* Calls `shape`, with its results in `arena`. */
-Status call_shape(Call *call, Arena *arena, Shaped *shaped);
+Status call_shape(NodeCall *call, Arena *arena, Shaped *shaped);
 /* Computes the outputs, shaping first if `shaped` is NULL. On success the caller owns those in op.out. */
-Status call_run(Call *call, const Shaped *shaped);
+Status call_run(NodeCall *call, const Shaped *shaped);
 /* Returns `status` with the node's name and input shapes added. */
-Status call_end(Call *call, Status status);
+Status call_end(NodeCall *call, Status status);
 
 Status outline_new(Arena *arena, DType dtype, const Shape *shape, Outline **outline);
 /* Fails once the run is cancelled or late. */

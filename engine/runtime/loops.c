@@ -22,14 +22,14 @@
 typedef struct {
     alignas(64) atomic_size_t next;
     size_t end;
-} Range;
+} TileRange;
 
 typedef struct SharedLoop {
     const ParallelLoop *loop;
     size_t tile_items, range_count;
     FloatMode float_mode;
     atomic_size_t arrivals;
-    Range ranges[MOST_RANGES];
+    TileRange ranges[MOST_RANGES];
 } SharedLoop;
 
 typedef struct {
@@ -39,7 +39,7 @@ typedef struct {
 
 static bool next_tile(SharedLoop *shared, Participant *participant) {
     for (; participant->ranges_left; participant->ranges_left--, participant->range++) {
-        Range *range = &shared->ranges[participant->range % shared->range_count];
+        TileRange *range = &shared->ranges[participant->range % shared->range_count];
         const size_t begin =
             atomic_fetch_add_explicit(&range->next, shared->tile_items, memory_order_relaxed);
         if (begin < range->end) {

@@ -35,22 +35,22 @@
 #define EXACT_BLOCKS ADDRESS_SANITIZER
 
 /* Stands just before the memory handed out. */
-typedef struct Block {
+typedef struct MemoryBlock {
     void *base;      /* what malloc or mmap gave */
     size_t capacity; /* of a pooled block; else 0 */
     size_t size;
     union {
         onnxd_budget *budget;
-        struct Block *next_idle;
+        struct MemoryBlock *next_idle;
     };
 #if ADDRESS_SANITIZER
     char guard[ALIGNMENT / 2];
 #endif
-} Block;
+} MemoryBlock;
 
 typedef struct {
     alignas(ALIGNMENT) pthread_mutex_t lock;
-    Block *_Atomic idle[CLASS_COUNT]; /* written under the lock; read without it only as a hint */
+    MemoryBlock *_Atomic idle[CLASS_COUNT]; /* written under the lock; read without it only as a hint */
 } Shard;
 
 #define EMPTY_SHARD \
@@ -81,18 +81,18 @@ static size_t size_class(size_t size, size_t *capacity) {
     return (size_t)doubling * CLASSES_PER_DOUBLING + *capacity / step - CLASSES_PER_DOUBLING - 1;
 }
 
-static Block *block_at(void *base, size_t capacity) {
-    const size_t offset = ROUND_UP((uintptr_t)base + sizeof(Block), ALIGNMENT) - (uintptr_t)base;
-    Block *block = (Block *)((char *)base + offset) - 1;
-    *block = (Block){.base = base, .capacity = capacity};
+static MemoryBlock *block_at(void *base, size_t capacity) {
+    const size_t offset = ROUND_UP((uintptr_t)base + sizeof(MemoryBlock), ALIGNMENT) - (uintptr_t)base;
+    MemoryBlock *block = (MemoryBlock *)((char *)base + offset) - 1;
+    *block = (MemoryBlock){.base = base, .capacity = capacity};
     POISON(block->guard, sizeof block->guard);
     return block;
 }
 
-static Block *heap_block(size_t size, size_t capacity) {
+static MemoryBlock *heap_block(size_t size, size_t capacity) {
     void *base = NULL;
     if (!EXACT_BLOCKS)
-        base = malloc(size + sizeof(Block) + ALIGNMENT - 16);
+        base = malloc(size + sizeof(MemoryBlock) + ALIGNMENT - 16);
     else if (posix_memalign(&base, ALIGNMENT, size + ALIGNMENT))
         return NULL;
     return base ? block_at(base, capacity) : NULL;
@@ -122,7 +122,7 @@ static void drop_region(void) {
 }
 
 /* Blocks are cut from a region one after another, so that small ones share huge pages too. */
-static Block *mapped_block(size_t capacity) {
+static MemoryBlock *mapped_block(size_t capacity) {
     const size_t length = mapped_length(capacity);
     char *base = NULL;
     if (length > REGION / 4) {
@@ -144,18 +144,18 @@ static Block *mapped_block(size_t capacity) {
     return base ? block_at(base, capacity) : NULL;
 }
 
-static void destroy_block(Block *block) {
+static void destroy_block(MemoryBlock *block) {
     if (block->capacity >= SMALLEST_MAPPED)
         munmap(block->base, mapped_length(block->capacity));
     else
         free(block->base);
 }
 
-static Block *take_idle(Shard *shard, size_t class) {
+static MemoryBlock *take_idle(Shard *shard, size_t class) {
     if (!atomic_load_explicit(&shard->idle[class], memory_order_relaxed))
         return NULL;
     pthread_mutex_lock(&shard->lock);
-    Block *block = shard->idle[class];
+    MemoryBlock *block = shard->idle[class];
     if (block) {
         atomic_store_explicit(&shard->idle[class], block->next_idle, memory_order_relaxed);
         idle_bytes -= block->capacity;
@@ -164,20 +164,20 @@ static Block *take_idle(Shard *shard, size_t class) {
     return block;
 }
 
-static Block *get_block(size_t size) {
+static MemoryBlock *get_block(size_t size) {
     if (size < SMALLEST_POOLED || EXACT_BLOCKS)
         return heap_block(size, 0);
     size_t capacity;
     const size_t class = size_class(size, &capacity), first = own_shard();
     for (size_t i = 0; i < SHARD_COUNT; i++) {
-        Block *block = take_idle(&shards[(first + i) % SHARD_COUNT], class);
+        MemoryBlock *block = take_idle(&shards[(first + i) % SHARD_COUNT], class);
         if (block)
             return block;
     }
     return capacity >= SMALLEST_MAPPED ? mapped_block(capacity) : heap_block(capacity, capacity);
 }
 
-static void put_block(Block *block) {
+static void put_block(MemoryBlock *block) {
     if (!block->capacity || idle_bytes + block->capacity > idle_limit) {
         destroy_block(block);
         return;
@@ -204,7 +204,7 @@ onnxd_error *onnxd_alloc(onnxd_budget *budget, size_t bytes, void **memory) {
     if (injected_failure && injected_failure(injected_failure_user))
         return out_of_memory();
     TRY(onnxd_budget_charge(budget, charge_for(bytes)));
-    Block *block = get_block(bytes);
+    MemoryBlock *block = get_block(bytes);
     if (!block) {
         onnxd_budget_refund(budget, charge_for(bytes));
         return out_of_memory();
@@ -219,7 +219,7 @@ onnxd_error *onnxd_alloc(onnxd_budget *budget, size_t bytes, void **memory) {
 void onnxd_free(void *memory) {
     if (!memory)
         return;
-    Block *block = (Block *)memory - 1;
+    MemoryBlock *block = (MemoryBlock *)memory - 1;
     onnxd_budget *budget = block->budget;
     const size_t size = block->size;
     put_block(block);
@@ -237,11 +237,11 @@ Status memory_new(onnxd_budget *budget, size_t count, size_t size, void *result)
 }
 
 size_t memory_size(const void *memory) {
-    return ((const Block *)memory - 1)->size;
+    return ((const MemoryBlock *)memory - 1)->size;
 }
 
 onnxd_budget *memory_budget(const void *memory) {
-    return ((const Block *)memory - 1)->budget;
+    return ((const MemoryBlock *)memory - 1)->budget;
 }
 
 void memory_set_idle_limit(size_t bytes) {
@@ -255,7 +255,7 @@ onnxd_memory_stats onnxd_memory_usage(void) {
 void onnxd_memory_trim(void) {
     for (size_t shard = 0; shard < SHARD_COUNT; shard++)
         for (size_t class = 0; class < CLASS_COUNT; class ++)
-            for (Block *block; (block = take_idle(&shards[shard], class));)
+            for (MemoryBlock *block; (block = take_idle(&shards[shard], class));)
                 destroy_block(block);
 #ifdef __GLIBC__
     malloc_trim(0);

@@ -3,7 +3,7 @@
  * The pool has `places`, one for each CPU, and a thread works or spins only while it holds one. Places are
  * not tied to threads: a caller that would block anyway borrows one (pool_enter), and a worker that must
  * give way in the middle of a node passes its own to a spare thread (pool_yield_in_place). Both get a place
- * back through a Turn: a task that hands over the place of the worker that takes it.
+ * back through a PoolTurn: a task that hands over the place of the worker that takes it.
  *
  * Locks: `lock` guards the lanes' queues and times and the plain counters. Nothing else is taken under it,
  * and no task runs under it. The atomic counters are written under it and read without it as hints. */
@@ -57,7 +57,7 @@ static _Thread_local struct {
 typedef struct {
     onnxd_task task; /* with no `run` */
     sem_t granted;
-} Turn;
+} PoolTurn;
 
 /* ---- Under the lock ---- */
 
@@ -160,7 +160,7 @@ static bool serve_task(Pool *pool) {
     onnxd_task *task = dequeue(pool, &lane);
     pool->busy++;
     if (!task->run) {
-        sem_post(&CONTAINER_OF(task, Turn, task)->granted);
+        sem_post(&CONTAINER_OF(task, PoolTurn, task)->granted);
         return false;
     }
     pthread_mutex_unlock(&pool->lock);
@@ -348,7 +348,7 @@ void onnxd_lane_post_first(onnxd_lane *lane, onnxd_task *task) {
 
 /* Entered with the lock and left without it, holding a place and serving `lane`. */
 static void await_turn(onnxd_lane *lane, bool first) {
-    Turn turn = {0};
+    PoolTurn turn = {0};
     sem_init(&turn.granted, 0, 0);
     enqueue(lane, &turn.task, first);
     pthread_mutex_unlock(&lane->pool->lock);

@@ -17,17 +17,17 @@ typedef struct {
     PackedMatrix *packed;
     uint8_t *elements;
     size_t size; /* of an element */
-} Group;
+} PackedGroup;
 
-static Group group_at(const WeightPacking *packing, size_t index) {
+static PackedGroup group_at(const WeightPacking *packing, size_t index) {
     const MatrixSource *source = packing->description;
     const Value *tensor = packing->sources[0];
     const size_t size = dtype_size(tensor->dtype), count = source->outputs * source->inputs * source->taps;
-    return (Group){source, *(PackedMatrix **)packing->item + index,
-                   tensor->u8 + (source->first + index * count) * size, size};
+    return (PackedGroup){source, *(PackedMatrix **)packing->item + index,
+                         tensor->u8 + (source->first + index * count) * size, size};
 }
 
-static Matrix as_matrix(const Group *group) {
+static Matrix as_matrix(const PackedGroup *group) {
     const bool by_output = group->source->by_output;
     return (Matrix){group->elements, by_output ? group->packed->k : group->packed->n, by_output};
 }
@@ -38,7 +38,7 @@ static size_t columns_at_once(const PackedMatrix *packed) {
 }
 
 /* Filters have their taps last, and a product has its inputs last, so each panel is reordered on its way. */
-static void pack_filters(const Group *group, uint8_t *scratch) {
+static void pack_filters(const PackedGroup *group, uint8_t *scratch) {
     const PackedMatrix *packed = group->packed;
     const size_t step = columns_at_once(packed), filter = packed->k * group->size;
     for (size_t first = 0; first < packed->n; first += step) {
@@ -50,7 +50,7 @@ static void pack_filters(const Group *group, uint8_t *scratch) {
     }
 }
 
-static void restore_filters(const Group *group, uint8_t *scratch) {
+static void restore_filters(const PackedGroup *group, uint8_t *scratch) {
     const PackedMatrix *packed = group->packed;
     const size_t step = columns_at_once(packed), filter = packed->k * group->size;
     for (size_t first = 0; first < packed->n; first += step) {
@@ -62,7 +62,7 @@ static void restore_filters(const Group *group, uint8_t *scratch) {
     }
 }
 
-static Status allocate_panel(const WeightPacking *packing, const Group *group, uint8_t **scratch) {
+static Status allocate_panel(const WeightPacking *packing, const PackedGroup *group, uint8_t **scratch) {
     return PACKING_SCRATCH(packing, *scratch,
                            columns_at_once(group->packed) * group->packed->k * group->size);
 }
@@ -90,7 +90,7 @@ static Status transpose_chunks(const WeightPacking *packing, uint8_t *data, size
 
 /* A narrow last panel is padded, so it gets memory of its own. The others fill just what their columns did.
  */
-static Status pack_in_place(WeightPacking *packing, const Group *group) {
+static Status pack_in_place(WeightPacking *packing, const PackedGroup *group) {
     PackedMatrix *packed = group->packed;
     const size_t step = gemm_column_step(), whole = packed->n / step * step, size = group->size;
     const bool by_output = group->source->by_output;
@@ -115,7 +115,7 @@ static Status pack_in_place(WeightPacking *packing, const Group *group) {
     TRY(allocate_panel(packing, group, &scratch));
     PackedMatrix panels = *packed;
     panels.n = whole;
-    pack_filters(&(Group){group->source, &panels, group->elements, size}, scratch);
+    pack_filters(&(PackedGroup){group->source, &panels, group->elements, size}, scratch);
     return OK;
 }
 
@@ -124,7 +124,7 @@ static bool is_whole_tensor(const WeightPacking *packing) {
     return source->groups * source->outputs * source->inputs * source->taps == packing->sources[0]->count;
 }
 
-static bool fits_in_place(const WeightPacking *packing, const Group *group) {
+static bool fits_in_place(const WeightPacking *packing, const PackedGroup *group) {
     if (!packing->may_overwrite || group->source->groups > 1 || !is_whole_tensor(packing) ||
         (uintptr_t)group->elements % 64)
         return false;
@@ -137,7 +137,7 @@ static bool fits_in_place(const WeightPacking *packing, const Group *group) {
 /* ---- Each format ---- */
 
 static Status pack_floats(WeightPacking *packing) {
-    const Group first = group_at(packing, 0);
+    const PackedGroup first = group_at(packing, 0);
     if (fits_in_place(packing, &first) && gemm_is_plain(first.packed)) {
         first.packed->data = first.elements;
         packing->overwritten = true;
@@ -151,7 +151,7 @@ static Status pack_floats(WeightPacking *packing) {
     if (first.source->taps > 1)
         TRY(allocate_panel(packing, &first, &scratch));
     for (size_t i = 0; i < first.source->groups; i++) {
-        const Group group = group_at(packing, i);
+        const PackedGroup group = group_at(packing, i);
         group.packed->data = memory + i * size;
         if (scratch)
             pack_filters(&group, scratch);
@@ -162,7 +162,7 @@ static Status pack_floats(WeightPacking *packing) {
 }
 
 /* The padding is a weight of 0 once it is signed. */
-static void reorder_byte_filters(const Group *group, bool is_unsigned, uint8_t *target) {
+static void reorder_byte_filters(const PackedGroup *group, bool is_unsigned, uint8_t *target) {
     const size_t inputs = group->source->inputs, taps = group->source->taps, padded = group->packed->k / taps;
     memset(target, is_unsigned ? 128 : 0, group->packed->n * group->packed->k);
     for (size_t filter = 0; filter < group->packed->n; filter++)
@@ -173,14 +173,14 @@ static void reorder_byte_filters(const Group *group, bool is_unsigned, uint8_t *
 }
 
 static Status pack_bytes(WeightPacking *packing) {
-    const Group first = group_at(packing, 0);
+    const PackedGroup first = group_at(packing, 0);
     const size_t k = first.packed->k, n = first.packed->n;
     const bool is_unsigned = packing->sources[0]->dtype == ONNXD_UINT8;
     uint8_t *scratch = NULL, *memory;
     if (first.source->taps > 1)
         TRY(PACKING_SCRATCH(packing, scratch, n * k));
     for (size_t i = 0; i < first.source->groups; i++) {
-        const Group group = group_at(packing, i);
+        const PackedGroup group = group_at(packing, i);
         if (scratch)
             reorder_byte_filters(&group, is_unsigned, scratch);
         const uint8_t *elements = scratch ? scratch : group.elements;
@@ -210,12 +210,12 @@ static bool is_lossless(const WeightPacking *packing) {
 }
 
 static Status restore_matrices(const WeightPacking *packing) {
-    const Group first = group_at(packing, 0);
+    const PackedGroup first = group_at(packing, 0);
     uint8_t *scratch = NULL;
     if (first.source->taps > 1)
         TRY(allocate_panel(packing, &first, &scratch));
     for (size_t i = 0; i < first.source->groups; i++) {
-        const Group group = group_at(packing, i);
+        const PackedGroup group = group_at(packing, i);
         if (scratch)
             restore_filters(&group, scratch);
         else

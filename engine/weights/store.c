@@ -26,10 +26,10 @@ typedef struct {
         size_t count, dtype;
     } sources[WEIGHT_MAX_SOURCES];
     char description[];
-} Key;
+} WeightKey;
 
 static Status make_key(Arena *arena, const WeightRequest *request, String *text) {
-    Key *key;
+    WeightKey *key;
     text->size = sizeof *key + request->layout->description_size;
     TRY(arena_alloc(arena, 1, text->size, (void *)&key));
     key->layout = request->layout;

@@ -20,7 +20,7 @@ INLINE void apply_steps(VecFunction *function, const float *a, bool a_moves, con
                         rest);
 }
 
-INLINE void apply(VecFunction *function, const Operand *operands, float *y, size_t count) {
+INLINE void apply(VecFunction *function, const ElementOperand *operands, float *y, size_t count) {
     const float *a = operands[0].data, *b = operands[1].data;
     if (!operands[1].step)
         apply_steps(function, a, true, b, false, y, count);
@@ -30,12 +30,12 @@ INLINE void apply(VecFunction *function, const Operand *operands, float *y, size
         apply_steps(function, a, true, b, true, y, count);
 }
 
-#define DEFINE_ARITHMETIC(name, expression)                                        \
-    INLINE Vec name##_vectors(Vec a, Vec b) {                                      \
-        return expression;                                                         \
-    }                                                                              \
-    static void name##_loop(const Operand *operands, void *target, size_t count) { \
-        apply(name##_vectors, operands, target, count);                            \
+#define DEFINE_ARITHMETIC(name, expression)                                               \
+    INLINE Vec name##_vectors(Vec a, Vec b) {                                             \
+        return expression;                                                                \
+    }                                                                                     \
+    static void name##_loop(const ElementOperand *operands, void *target, size_t count) { \
+        apply(name##_vectors, operands, target, count);                                   \
     }
 DEFINE_ARITHMETIC(add, a + b)
 DEFINE_ARITHMETIC(sub, a - b)
@@ -74,7 +74,7 @@ INLINE Vec root(Vec a) {
     }
 SMALL_POWERS(DEFINE_POWER)
 
-static void pow_loop(const Operand *operands, void *target, size_t count) {
+static void pow_loop(const ElementOperand *operands, void *target, size_t count) {
     const float *a = operands[0].data, *b = operands[1].data;
 #define TRY_POWER(name, exponent, expression)                        \
     if (!operands[1].step && *b == (exponent)) {                     \
@@ -86,7 +86,7 @@ static void pow_loop(const Operand *operands, void *target, size_t count) {
 }
 
 /* No arithmetic touches the elements, so every bit is kept. */
-static void select_words(const Operand *operands, void *target, size_t count) {
+static void select_words(const ElementOperand *operands, void *target, size_t count) {
     const uint8_t *conditions = operands[0].data;
     const int32_t *yes = operands[1].data, *no = operands[2].data;
     const size_t step = operands[0].step, yes_step = operands[1].step, no_step = operands[2].step;

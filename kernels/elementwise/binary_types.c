@@ -113,16 +113,17 @@ ElementLoop *integer_loop(BinaryKind kind, size_t size, bool is_signed) {
 }
 
 /* Choosing an address needs no branch, which a random mask would mispredict. */
-#define DEFINE_SELECT(size)                                                                               \
-    static void select_##size(const Operand *operands, void *target, size_t count) {                      \
-        typedef struct {                                                                                  \
-            char bytes[size];                                                                             \
-        } Element;                                                                                        \
-        const Operand condition = operands[0], choices[2] = {operands[2], operands[1]};                   \
-        for (size_t i = 0; i < count; i++) {                                                              \
-            const Operand *chosen = &choices[((const uint8_t *)condition.data)[i * condition.step] != 0]; \
-            ((Element *)target)[i] = ((const Element *)chosen->data)[i * chosen->step];                   \
-        }                                                                                                 \
+#define DEFINE_SELECT(size)                                                                    \
+    static void select_##size(const ElementOperand *operands, void *target, size_t count) {    \
+        typedef struct {                                                                       \
+            char bytes[size];                                                                  \
+        } Element;                                                                             \
+        const ElementOperand condition = operands[0], choices[2] = {operands[2], operands[1]}; \
+        for (size_t i = 0; i < count; i++) {                                                   \
+            const ElementOperand *chosen =                                                     \
+                &choices[((const uint8_t *)condition.data)[i * condition.step] != 0];          \
+            ((Element *)target)[i] = ((const Element *)chosen->data)[i * chosen->step];        \
+        }                                                                                      \
     }
 DEFINE_SELECT(1)
 DEFINE_SELECT(2)

@@ -9,10 +9,10 @@
 typedef struct {
     const void *data;
     size_t step; /* 1, or 0 for one element that repeats */
-} Operand;
+} ElementOperand;
 
 /* `count` is at least 1. */
-typedef void ElementLoop(const Operand *operands, void *target, size_t count);
+typedef void ElementLoop(const ElementOperand *operands, void *target, size_t count);
 
 /* The compiler may vectorize the next loop without checking for overlap. */
 #ifdef __clang__
@@ -28,29 +28,29 @@ typedef void ElementLoop(const Operand *operands, void *target, size_t count);
     }
 
 /* An ElementLoop from an expression of `a` and `b`, for one that gains nothing from vectors. */
-#define DEFINE_SCALAR_LOOP(name, T, Result, expression)                           \
-    static void name(const Operand *operands, void *target, size_t count) {       \
-        const T *left = operands[0].data, *right = operands[1].data;              \
-        const size_t left_step = operands[0].step, right_step = operands[1].step; \
-        for (size_t i = 0; i < count; i++) {                                      \
-            const T a = left[i * left_step], b = right[i * right_step];           \
-            ((Result *)target)[i] = expression;                                   \
-        }                                                                         \
+#define DEFINE_SCALAR_LOOP(name, T, Result, expression)                            \
+    static void name(const ElementOperand *operands, void *target, size_t count) { \
+        const T *left = operands[0].data, *right = operands[1].data;               \
+        const size_t left_step = operands[0].step, right_step = operands[1].step;  \
+        for (size_t i = 0; i < count; i++) {                                       \
+            const T a = left[i * left_step], b = right[i * right_step];            \
+            ((Result *)target)[i] = expression;                                    \
+        }                                                                          \
     }
 
 /* Likewise, written out for each operand that may repeat, so that the compiler vectorizes it.
  * Both repeat only when `count` is 1. */
-#define DEFINE_VECTOR_LOOP(name, T, Result, expression)                     \
-    static void name(const Operand *operands, void *target, size_t count) { \
-        const T *left = operands[0].data, *right = operands[1].data;        \
-        const T first_left = left[0], first_right = right[0];               \
-        if (!operands[1].step) {                                            \
-            BINARY_PASS(T, Result, left[i], first_right, expression)        \
-        } else if (!operands[0].step) {                                     \
-            BINARY_PASS(T, Result, first_left, right[i], expression)        \
-        } else {                                                            \
-            BINARY_PASS(T, Result, left[i], right[i], expression)           \
-        }                                                                   \
+#define DEFINE_VECTOR_LOOP(name, T, Result, expression)                            \
+    static void name(const ElementOperand *operands, void *target, size_t count) { \
+        const T *left = operands[0].data, *right = operands[1].data;               \
+        const T first_left = left[0], first_right = right[0];                      \
+        if (!operands[1].step) {                                                   \
+            BINARY_PASS(T, Result, left[i], first_right, expression)               \
+        } else if (!operands[0].step) {                                            \
+            BINARY_PASS(T, Result, first_left, right[i], expression)               \
+        } else {                                                                   \
+            BINARY_PASS(T, Result, left[i], right[i], expression)                  \
+        }                                                                          \
     }
 
 typedef enum {

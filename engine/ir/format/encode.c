@@ -1,11 +1,11 @@
 /* Values to protobuf. A nested message is written twice: to measure it, and then for real. */
 #include "engine/ir/format/messages.h"
 
-typedef void Encoder(Writer *writer, const Value *value, const onnxd_encoding *encoding);
+typedef void ValueEncoder(Writer *writer, const Value *value, const onnxd_encoding *encoding);
 
-static Encoder encode_value;
+static ValueEncoder encode_value;
 
-static void write_nested(Writer *writer, uint32_t number, Encoder *encode, const Value *value,
+static void write_nested(Writer *writer, uint32_t number, ValueEncoder *encode, const Value *value,
                          const onnxd_encoding *encoding) {
     Writer counter = {0};
     encode(&counter, value, encoding);

@@ -13,7 +13,7 @@
 typedef struct {
     const char *location;
     uint64_t offset, length; /* a length of 0 is one that was not stated */
-} Placement;
+} ExternalPlace;
 
 Status span_text(Span span, Arena *arena, const char **text) {
     char *copy;
@@ -35,7 +35,7 @@ static Status parse_size(const char *key, const char *text, uint64_t *size) {
     return OK;
 }
 
-static Status read_entry(Span entry, Arena *arena, Placement *placement) {
+static Status read_entry(Span entry, Arena *arena, ExternalPlace *placement) {
     const char *key = "", *value = "";
     while (span_size(entry)) {
         Field field;
@@ -52,10 +52,10 @@ static Status read_entry(Span entry, Arena *arena, Placement *placement) {
     return strcmp(key, "length") == 0 ? parse_size(key, value, &placement->length) : OK;
 }
 
-static Status read_placement(Span tensor, Arena *arena, Placement *placement) {
+static Status read_placement(Span tensor, Arena *arena, ExternalPlace *placement) {
     List entries;
     TRY(list_measure(tensor, TENSOR_EXTERNAL_DATA, WIRE_BYTES, &entries));
-    *placement = (Placement){.location = ""};
+    *placement = (ExternalPlace){.location = ""};
     for (size_t i = 0; i < entries.count; i++) {
         Span entry;
         TRY(list_next_bytes(&entries, &entry));
@@ -166,7 +166,7 @@ static Status open_location(ExternalData *external, const char *location) {
     return refuse_lfs_pointer(&external->file);
 }
 
-static Status place(ExternalData *external, const Placement *placement, TensorHeader *header) {
+static Status place(ExternalData *external, const ExternalPlace *placement, TensorHeader *header) {
     TRY(open_location(external, placement->location));
     uint64_t size = onnxd_raw_size(header->dtype, header->count), available = external->file.size;
     if (placement->length && placement->length != size)
@@ -186,7 +186,7 @@ static Status place(ExternalData *external, const Placement *placement, TensorHe
 }
 
 Status external_locate(ExternalData *external, TensorHeader *header) {
-    Placement placement;
+    ExternalPlace placement;
     TRY(read_placement(header->message, external->arena, &placement));
     return onnxd_error_wrap(place(external, &placement, header), "external data '%.200s'",
                             placement.location);

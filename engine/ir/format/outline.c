@@ -18,9 +18,9 @@ enum {
 typedef struct {
     Writer writer;
     size_t capacity;
-} Outline;
+} OutlineWriter;
 
-static Status make_room(Outline *outline, size_t payload) {
+static Status make_room(OutlineWriter *outline, size_t payload) {
     size_t needed = outline->writer.size + HEADER_ROOM + payload;
     if (needed <= outline->capacity)
         return OK;
@@ -49,7 +49,7 @@ static void end_message(Writer *writer, size_t begin) {
         length[i] = (uint8_t)((size >> (7 * i) & 0x7f) | (i + 1 < LENGTH_SIZE ? 0x80 : 0));
 }
 
-static Status add_extent(Outline *outline, uint32_t number, Span span) {
+static Status add_extent(OutlineWriter *outline, uint32_t number, Span span) {
     TRY(make_room(outline, 0));
     size_t begin = begin_message(&outline->writer, number);
     write_integer(&outline->writer, 1, span.at);
@@ -58,7 +58,7 @@ static Status add_extent(Outline *outline, uint32_t number, Span span) {
     return OK;
 }
 
-static Status add_scalar(Outline *outline, const ProtobufCFieldDescriptor *known, const Field *field) {
+static Status add_scalar(OutlineWriter *outline, const ProtobufCFieldDescriptor *known, const Field *field) {
     Writer *writer = &outline->writer;
     size_t size = span_size(field->payload);
     TRY(make_room(outline, size));
@@ -97,9 +97,10 @@ static Status check_first(const ProtobufCFieldDescriptor *known, const Field *fi
     return OK;
 }
 
-static Status add_fields(Outline *outline, const ProtobufCMessageDescriptor *type, Span message, int depth);
+static Status add_fields(OutlineWriter *outline, const ProtobufCMessageDescriptor *type, Span message,
+                         int depth);
 
-static Status add_message(Outline *outline, const ProtobufCMessageDescriptor *type, const Field *field,
+static Status add_message(OutlineWriter *outline, const ProtobufCMessageDescriptor *type, const Field *field,
                           int depth) {
     if (type == &onnxfile__extent__descriptor)
         return add_extent(outline, field->number, field->payload);
@@ -113,7 +114,8 @@ static Status add_message(Outline *outline, const ProtobufCMessageDescriptor *ty
     return OK;
 }
 
-static Status add_fields(Outline *outline, const ProtobufCMessageDescriptor *type, Span message, int depth) {
+static Status add_fields(OutlineWriter *outline, const ProtobufCMessageDescriptor *type, Span message,
+                         int depth) {
     if (protobuf_c_message_descriptor_get_field(type, SELF_FIELD))
         TRY(add_extent(outline, SELF_FIELD, message));
     uint64_t seen = 0;
@@ -174,7 +176,7 @@ static Status unpack(const Writer *outline, size_t file_size, Arena *arena, Onnx
 }
 
 Status outline_read(Source *file, Arena *arena, Onnxfile__ModelProto **model) {
-    Outline outline = {0};
+    OutlineWriter outline = {0};
     Status status = add_fields(&outline, &onnxfile__model_proto__descriptor, source_span(file), 1);
     if (!status)
         status = unpack(&outline.writer, file->size, arena, model);

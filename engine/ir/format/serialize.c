@@ -15,13 +15,13 @@ typedef struct {
     Writer writer;
     DataLayout *layout;
     Status error;
-} Output;
+} ModelWriter;
 
-typedef void Message(Output *out, const void *item);
+typedef void Message(ModelWriter *out, const void *item);
 
 static Message put_graph;
 
-static void put_message(Output *out, uint32_t number, Message *put, const void *item) {
+static void put_message(ModelWriter *out, uint32_t number, Message *put, const void *item) {
     const Writer start = out->writer;
     out->writer = (Writer){0};
     put(out, item);
@@ -38,26 +38,26 @@ static void put_message(Output *out, uint32_t number, Message *put, const void *
     for (size_t each = 0; each < (count); each++) \
     put_message(out, number, put, &(items)[each])
 
-static void put_integer(Output *out, uint32_t number, int64_t value) {
+static void put_integer(ModelWriter *out, uint32_t number, int64_t value) {
     write_integer(&out->writer, number, (uint64_t)value);
 }
 
-static void put_text(Output *out, uint32_t number, const char *text) {
+static void put_text(ModelWriter *out, uint32_t number, const char *text) {
     write_bytes(&out->writer, number, text, strlen(text));
 }
 
-static void put_optional_text(Output *out, uint32_t number, const char *text) {
+static void put_optional_text(ModelWriter *out, uint32_t number, const char *text) {
     if (text && *text)
         put_text(out, number, text);
 }
 
-static void put_property(Output *out, const void *item) {
+static void put_property(ModelWriter *out, const void *item) {
     const Property *property = item;
     put_text(out, ENTRY_KEY, property->key);
     put_text(out, ENTRY_VALUE, property->value);
 }
 
-static void put_notes(Output *out, uint32_t doc_number, uint32_t property_number, const Notes *notes) {
+static void put_notes(ModelWriter *out, uint32_t doc_number, uint32_t property_number, const Notes *notes) {
     put_optional_text(out, doc_number, notes->doc);
     PUT_EACH(out, property_number, put_property, notes->properties, notes->property_count);
 }
@@ -77,7 +77,7 @@ static Status place_tensor(DataLayout *layout, const Value *tensor, PlacedTensor
                      (String){(const char *)&(*placed)->tensor, sizeof tensor}, *placed);
 }
 
-static void put_external_tensor(Output *out, const char *name, const Value *tensor) {
+static void put_external_tensor(ModelWriter *out, const char *name, const Value *tensor) {
     PlacedTensor *placed;
     if (out->error || (out->error = place_tensor(out->layout, tensor, &placed)))
         return;
@@ -93,7 +93,7 @@ static void put_external_tensor(Output *out, const char *name, const Value *tens
     put_integer(out, TENSOR_DATA_LOCATION, 1);
 }
 
-static void put_tensor(Output *out, const void *item) {
+static void put_tensor(ModelWriter *out, const void *item) {
     const Initializer *named = item;
     const Value *tensor = named->tensor;
     if (out->layout->location && tensor->dtype != ONNXD_STRING &&
@@ -114,7 +114,7 @@ typedef struct {
     const char *name;
 } Dimension;
 
-static void put_dimension(Output *out, const void *item) {
+static void put_dimension(ModelWriter *out, const void *item) {
     const Dimension *dimension = item;
     if (dimension->size >= 0)
         put_integer(out, 1, dimension->size);
@@ -122,7 +122,7 @@ static void put_dimension(Output *out, const void *item) {
         put_optional_text(out, 2, dimension->name);
 }
 
-static void put_shape(Output *out, const void *item) {
+static void put_shape(ModelWriter *out, const void *item) {
     const onnxd_port *port = item;
     for (int axis = 0; axis < port->rank; axis++)
         put_message(out, 1, put_dimension, &(Dimension){port->dims[axis], port->dim_names[axis]});
@@ -131,7 +131,7 @@ static void put_shape(Output *out, const void *item) {
 static Message put_type;
 
 /* The message of a type's outermost layer. */
-static void put_layer(Output *out, const void *item) {
+static void put_layer(ModelWriter *out, const void *item) {
     onnxd_port inner = *(const onnxd_port *)item;
     if (inner.type.optional || inner.type.sequence) {
         inner.type = item_type(inner.type);
@@ -147,14 +147,14 @@ static void put_layer(Output *out, const void *item) {
     }
 }
 
-static void put_type(Output *out, const void *item) {
+static void put_type(ModelWriter *out, const void *item) {
     static const uint32_t numbers[] = {
         [ITEM_TENSOR] = 1, [ITEM_SEQUENCE] = 4, [ITEM_MAP] = 5, [ITEM_OPTIONAL] = 9};
     const onnxd_port *port = item;
     put_message(out, numbers[item_kind(port->type)], put_layer, port);
 }
 
-static void put_port(Output *out, const void *item) {
+static void put_port(ModelWriter *out, const void *item) {
     const onnxd_port *port = item;
     put_text(out, 1, port->name);
     if (port->rank >= 0 || !type_equal(port->type, (Type){0}))
@@ -163,14 +163,14 @@ static void put_port(Output *out, const void *item) {
 
 /* ---- Nodes ---- */
 
-static void put_float(Output *out, uint32_t number, float value) {
+static void put_float(ModelWriter *out, uint32_t number, float value) {
     write_tag(&out->writer, number, WIRE_FIXED32);
     if (out->writer.target)
         memcpy(out->writer.target + out->writer.size, &value, sizeof value);
     out->writer.size += sizeof value;
 }
 
-static void put_attribute_value(Output *out, const Attribute *attribute) {
+static void put_attribute_value(ModelWriter *out, const Attribute *attribute) {
     const AttrValue *value = &attribute->value;
     switch (attribute->type) {
     case ATTR_UNDEFINED: break;
@@ -199,7 +199,7 @@ static void put_attribute_value(Output *out, const Attribute *attribute) {
     }
 }
 
-static void put_attribute(Output *out, const void *item) {
+static void put_attribute(ModelWriter *out, const void *item) {
     Attribute attribute = *(const Attribute *)item;
     /* A Constant's sparse value was made dense when it was read. */
     if (attribute.type == ATTR_SPARSE_TENSOR && !attribute.reference &&
@@ -213,7 +213,7 @@ static void put_attribute(Output *out, const void *item) {
         put_attribute_value(out, &attribute);
 }
 
-static void put_node(Output *out, const void *item) {
+static void put_node(ModelWriter *out, const void *item) {
     const NodeDef *node = *(const NodeDef *const *)item;
     for (size_t i = 0; i < node->input_count; i++)
         put_text(out, 1, node->inputs[i]);
@@ -229,7 +229,7 @@ static void put_node(Output *out, const void *item) {
 
 /* ---- Graphs, functions and the model ---- */
 
-static void put_graph(Output *out, const void *item) {
+static void put_graph(ModelWriter *out, const void *item) {
     const GraphDef *graph = item;
     PUT_EACH(out, 1, put_node, graph->nodes, graph->node_count);
     put_optional_text(out, 2, graph->name);
@@ -240,13 +240,13 @@ static void put_graph(Output *out, const void *item) {
     put_notes(out, 10, 16, &graph->notes);
 }
 
-static void put_opset(Output *out, const void *item) {
+static void put_opset(ModelWriter *out, const void *item) {
     const Opset *opset = item;
     put_text(out, 1, opset->domain);
     put_integer(out, 2, opset->version);
 }
 
-static void put_function(Output *out, const void *item) {
+static void put_function(ModelWriter *out, const void *item) {
     const FunctionDef *function = *(const FunctionDef *const *)item;
     const GraphDef *body = &function->body;
     put_text(out, 1, function->name);
@@ -269,7 +269,7 @@ static void put_function(Output *out, const void *item) {
 }
 
 Status serialize_model(const onnxd_graph *graph, DataLayout *layout, void *target, size_t *size) {
-    Output out = {{target}, layout};
+    ModelWriter out = {{target}, layout};
     put_integer(&out, 1, graph->ir_version);
     put_optional_text(&out, 2, graph->producer);
     put_optional_text(&out, 3, graph->producer_version);

@@ -7,13 +7,13 @@
 typedef struct {
     const Edge *edge;
     Flow flow;
-} Entry;
+} EdgeFlow;
 
 typedef struct {
     Compiler *compiler;
     Table flows; /* by the address of the edge; a constant has none */
     const char *obstacle;
-} Batching;
+} RowSearch;
 
 #define OBSTACLE(batching, ...) arena_format((batching)->compiler->arena, &(batching)->obstacle, __VA_ARGS__)
 
@@ -21,23 +21,23 @@ static String key_of(const Edge *const *edge) {
     return (String){(const char *)edge, sizeof *edge};
 }
 
-static Flow flow_of(const Batching *batching, const Edge *edge) {
-    const Entry *entry = table_get(&batching->flows, key_of(&edge));
+static Flow flow_of(const RowSearch *batching, const Edge *edge) {
+    const EdgeFlow *entry = table_get(&batching->flows, key_of(&edge));
     return entry ? entry->flow : SHARED_FLOW;
 }
 
-static Status set_flow(Batching *batching, const Edge *edge, Flow flow) {
-    Entry *entry;
+static Status set_flow(RowSearch *batching, const Edge *edge, Flow flow) {
+    EdgeFlow *entry;
     TRY(ARENA_NEW(batching->compiler->temporary, entry, 1));
-    *entry = (Entry){edge, flow};
+    *entry = (EdgeFlow){edge, flow};
     return table_put(&batching->flows, batching->compiler->temporary, key_of(&entry->edge), entry);
 }
 
-static Status blame(Batching *batching, const Node *node, const char *reason) {
+static Status blame(RowSearch *batching, const Node *node, const char *reason) {
     return OBSTACLE(batching, "node '%.200s' (%.200s) %s", node->name, node->op_type, reason);
 }
 
-static Status start_input(Batching *batching, Symbols *symbols, Edge *input) {
+static Status start_input(RowSearch *batching, Symbols *symbols, Edge *input) {
     const onnxd_port *port = input->declared;
     TRY(infer_input(symbols, input, true));
     if (!port || port->has_default)
@@ -66,7 +66,7 @@ static const Node *find_random(const Node *node) {
     return NULL;
 }
 
-static Status visit_node(Batching *batching, const Node *node) {
+static Status visit_node(RowSearch *batching, const Node *node) {
     const Node *random = find_random(node);
     if (random)
         return blame(batching, random, "draws random numbers");
@@ -85,7 +85,7 @@ static Status visit_node(Batching *batching, const Node *node) {
     return OK;
 }
 
-static Status check_output(Batching *batching, const Edge *output, size_t position) {
+static Status check_output(RowSearch *batching, const Edge *output, size_t position) {
     const Flow flow = flow_of(batching, output);
     const bool one_for_each = !type_is_tensor(output->type) || size_equal(edge_size(output, 0), BATCH_SIZE);
     if (flow.kind == FLOW_ROWS && one_for_each)
@@ -98,7 +98,7 @@ static Status check_output(Batching *batching, const Edge *output, size_t positi
                     output->producer->op_type, fault);
 }
 
-static Status search(Batching *batching, Graph *graph) {
+static Status search(RowSearch *batching, Graph *graph) {
     Symbols symbols = {.arena = batching->compiler->temporary};
     for (size_t i = 0; i < graph->input_count && !batching->obstacle; i++)
         TRY(start_input(batching, &symbols, graph->inputs[i]));
@@ -128,7 +128,7 @@ static void forget_shapes(Graph *graph) {
 }
 
 Status find_batching_obstacle(Graph *graph, Compiler *compiler, const char **obstacle) {
-    Batching batching = {compiler};
+    RowSearch batching = {compiler};
     Status status = search(&batching, graph);
     forget_shapes(graph);
     *obstacle = batching.obstacle;

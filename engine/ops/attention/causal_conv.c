@@ -7,15 +7,15 @@ enum { IN_X, IN_WEIGHT, IN_BIAS, IN_PAST };
 typedef struct {
     int64_t dilation;
     bool has_swish;
-} Settings;
+} CausalConvParams;
 
 static Status causal_prepare(Node *node, Compiler *compiler) {
     const CausalConvWithStateAttrs *attrs = node->attrs;
-    Settings *settings;
+    CausalConvParams *settings;
     int activation;
     TRY(OP_PARAMS(node, compiler, settings));
     TRY(OP_CHOICE("activation", attrs->activation, &activation, "none", "silu", "swish"));
-    *settings = (Settings){attrs->has.dilation ? attrs->dilation : 1, activation != 0};
+    *settings = (CausalConvParams){attrs->has.dilation ? attrs->dilation : 1, activation != 0};
     return settings->dilation < 1
                ? invalid_model("dilation %lld is not positive", (long long)settings->dilation)
                : OK;
@@ -23,7 +23,7 @@ static Status causal_prepare(Node *node, Compiler *compiler) {
 
 static Status causal_shape(OpCall *call) {
     const Shape *x = &call->in[IN_X]->shape, *w = &call->in[IN_WEIGHT]->shape;
-    const int64_t dilation = ((const Settings *)call->params)->dilation;
+    const int64_t dilation = ((const CausalConvParams *)call->params)->dilation;
     if (x->rank != 3 || w->rank != 3 || w->dims[0] != x->dims[1] || w->dims[1] != 1 || w->dims[2] < 1)
         return invalid_input(
             "the input %s and weight %s are not [batch, channels, length] and [channels, 1, taps]",
@@ -40,7 +40,7 @@ static Status causal_shape(OpCall *call) {
 
 static void causal_tile(void *argument, Tile tile) {
     const OpCall *call = argument;
-    const Settings *settings = call->params;
+    const CausalConvParams *settings = call->params;
     const Value *x = call->in[IN_X], *bias = call->in[IN_BIAS], *past = call->in[IN_PAST];
     const size_t length = x->shape.dims[2], taps = call->in[IN_WEIGHT]->shape.dims[2];
     const size_t history = (taps - 1) * settings->dilation;
@@ -65,7 +65,7 @@ static void causal_tile(void *argument, Tile tile) {
 
 static Status causal_run(OpCall *call) {
     const int64_t *x = call->in[IN_X]->shape.dims, taps = call->in[IN_WEIGHT]->shape.dims[2];
-    const size_t samples = (taps - 1) * ((const Settings *)call->params)->dilation + x[2];
+    const size_t samples = (taps - 1) * ((const CausalConvParams *)call->params)->dilation + x[2];
     return op_parallel_scratch(call, x[0] * x[1], (double)samples + taps * (10 + 0.2 * x[2]),
                                samples * sizeof(float), causal_tile, call);
 }

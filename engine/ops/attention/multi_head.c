@@ -12,12 +12,12 @@ typedef struct {
     float scale, padding_bias;
     bool is_causal;
     Ints widths; /* of Q, K and V in the merged projection; none if they are equal */
-} Settings;
+} MultiHeadParams;
 
-#define SETTINGS_OF(attrs)                                                                          \
-    ((Settings){(attrs)->num_heads, (attrs)->scale,                                                 \
-                (attrs)->has.mask_filter_value ? (attrs)->mask_filter_value : DEFAULT_FILTER_VALUE, \
-                (attrs)->unidirectional != 0})
+#define SETTINGS_OF(attrs)                                                                                 \
+    ((MultiHeadParams){(attrs)->num_heads, (attrs)->scale,                                                 \
+                       (attrs)->has.mask_filter_value ? (attrs)->mask_filter_value : DEFAULT_FILTER_VALUE, \
+                       (attrs)->unidirectional != 0})
 
 /* ---- Masks ---- */
 
@@ -41,8 +41,8 @@ static Status describe_padding(const Value *mask, int64_t past, int64_t keys, Pr
     return OK;
 }
 
-static Status describe_masks(const Settings *settings, const Value *mask, const Value *bias, int64_t past,
-                             Problem *p) {
+static Status describe_masks(const MultiHeadParams *settings, const Value *mask, const Value *bias,
+                             int64_t past, Problem *p) {
     const int64_t keys = past + p->k.rows;
     p->padding_bias = settings->padding_bias;
     p->position = past;
@@ -111,16 +111,16 @@ static Status quantized_expand(Node *node, Compiler *compiler) {
     return keep_inputs(node, EDGES(qkv, node_input(node, 5), node_input(node, 8)));
 }
 
-static Settings merged_settings(const OpCall *call) {
+static MultiHeadParams merged_settings(const OpCall *call) {
     if (node_is(call->node, OP_MsQAttention))
         return SETTINGS_OF((const MsQAttentionAttrs *)call->attrs);
     const MsAttentionAttrs *attrs = call->attrs;
-    Settings settings = SETTINGS_OF(attrs);
+    MultiHeadParams settings = SETTINGS_OF(attrs);
     settings.widths = attrs->qkv_hidden_sizes;
     return settings;
 }
 
-static Status split_projection(const Value *qkv, const Settings *settings, Problem *problem) {
+static Status split_projection(const Value *qkv, const MultiHeadParams *settings, Problem *problem) {
     const int64_t columns = qkv->shape.rank == 3 ? qkv->shape.dims[2] : 0;
     HeadView parts[3];
     int64_t first = 0;
@@ -136,7 +136,7 @@ static Status split_projection(const Value *qkv, const Settings *settings, Probl
 }
 
 static Status describe_merged(const OpCall *call, Problem *p, HeadView past[2]) {
-    const Settings settings = merged_settings(call);
+    const MultiHeadParams settings = merged_settings(call);
     TRY(split_projection(call->in[MERGED_QKV], &settings, p));
     const Value *state = call->in[MERGED_PAST];
     if ((state || node_output(call->node, 1)) && p->v.size != p->k.size)
@@ -211,7 +211,7 @@ static Status find_heads(const OpCall *call, int64_t count, HeadView qkv[3]) {
 }
 
 static Status describe_multi_head(const OpCall *call, Problem *p, HeadView past[2]) {
-    const Settings settings = SETTINGS_OF((const MsMultiHeadAttentionAttrs *)call->attrs);
+    const MultiHeadParams settings = SETTINGS_OF((const MsMultiHeadAttentionAttrs *)call->attrs);
     HeadView qkv[3];
     TRY(find_heads(call, settings.heads, qkv));
     TRY(problem_start(qkv[0], qkv[1], qkv[2], settings.scale, p));

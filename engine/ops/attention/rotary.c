@@ -19,7 +19,7 @@ Status rotation_check(const Rotation *rotation, int table_rank, int64_t head_siz
 typedef struct {
     const Rotation *rotation;
     const HeadView *x, *y;
-} Job;
+} RotaryWork;
 
 static inline void rotate_pairs(const float *x, const float *cos, const float *sin, int64_t pairs,
                                 int64_t step, int64_t apart, float *y) {
@@ -31,7 +31,7 @@ static inline void rotate_pairs(const float *x, const float *cos, const float *s
 }
 
 static void rotate_tile(void *argument, Tile tile) {
-    const Job *job = argument;
+    const RotaryWork *job = argument;
     const Rotation *r = job->rotation;
     for (size_t token = tile.begin; token < tile.end; token++) {
         const size_t first = (r->positions ? (size_t)r->positions[token] : token) * table_width(r->cos);
@@ -54,7 +54,7 @@ Status rotate_heads(OpCall *call, const Rotation *rotation, const HeadView *x, c
         if (rotation->positions[i] < 0 || rotation->positions[i] >= limit)
             return invalid_input("position %lld is outside [0, %lld), the rows of cos_cache",
                                  (long long)rotation->positions[i], (long long)limit);
-    return op_parallel(call, tokens, (double)x->count * x->size, rotate_tile, &(Job){rotation, x, y});
+    return op_parallel(call, tokens, (double)x->count * x->size, rotate_tile, &(RotaryWork){rotation, x, y});
 }
 
 /* ---- The operators ---- */
@@ -63,19 +63,21 @@ typedef struct {
     int64_t heads, dimensions; /* 0 where left to the shapes */
     bool interleaved;
     int cos, positions; /* the inputs; sin follows cos */
-} Settings;
+} RotaryParams;
 
 static Status rotary_prepare(Node *node, Compiler *compiler) {
-    Settings *settings;
+    RotaryParams *settings;
     TRY(OP_PARAMS(node, compiler, settings));
     if (node_is(node, OP_RotaryEmbedding)) {
         const RotaryEmbeddingAttrs *attrs = node->attrs;
-        *settings = (Settings){attrs->num_heads, attrs->rotary_embedding_dim, attrs->interleaved != 0, 1, 3};
+        *settings =
+            (RotaryParams){attrs->num_heads, attrs->rotary_embedding_dim, attrs->interleaved != 0, 1, 3};
     } else {
         const MsRotaryEmbeddingAttrs *attrs = node->attrs;
         if (attrs->has.scale && attrs->scale != 1)
             return unsupported("scale %g is not implemented", attrs->scale);
-        *settings = (Settings){attrs->num_heads, attrs->rotary_embedding_dim, attrs->interleaved != 0, 2, 1};
+        *settings =
+            (RotaryParams){attrs->num_heads, attrs->rotary_embedding_dim, attrs->interleaved != 0, 2, 1};
     }
     return settings->dimensions % 2
                ? invalid_model("rotary_embedding_dim %lld is odd", (long long)settings->dimensions)
@@ -89,7 +91,7 @@ static bool gives_only_start(const OpCall *call) {
 }
 
 static Status describe(const OpCall *call, HeadView *x, Rotation *rotation) {
-    const Settings *settings = call->params;
+    const RotaryParams *settings = call->params;
     const Value *input = call->in[0], *cos = call->in[settings->cos],
                 *positions = call->in[settings->positions];
     int64_t heads = settings->heads;
@@ -118,7 +120,7 @@ static Status rotary_run(OpCall *call) {
     HeadView x;
     Rotation rotation;
     TRY(describe(call, &x, &rotation));
-    const Value *given = call->in[((const Settings *)call->params)->positions];
+    const Value *given = call->in[((const RotaryParams *)call->params)->positions];
     if (given) {
         int64_t *positions;
         TRY(OP_SCRATCH(call, positions, x.batches * x.rows));

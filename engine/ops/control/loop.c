@@ -10,7 +10,7 @@ typedef struct {
     size_t state_count, stack_count;
     Shape iteration_shape, condition_shape;
     const Shape *declared_items;
-} Loop;
+} LoopParams;
 
 /* Some exporters declare the body's first two inputs as lists of one, and use them so. */
 static Shape single_value_shape(const onnxd_port *port) {
@@ -37,15 +37,15 @@ static Status loop_types(Node *node, Compiler *compiler) {
         return invalid_model("the body's condition is %s, not a bool", TYPE_TEXT(body_output_type(body, 0)));
     for (size_t i = 0; i < states; i++)
         TRY(type_state(node, i, types[FIRST_STATE + i], body_output_type(body, 1 + i)));
-    Loop *loop;
+    LoopParams *loop;
     TRY(OP_PARAMS(node, compiler, loop));
-    *loop = (Loop){states, node->output_count - states, single_value_shape(&definition->inputs[0]),
-                   single_value_shape(&definition->inputs[1])};
+    *loop = (LoopParams){states, node->output_count - states, single_value_shape(&definition->inputs[0]),
+                         single_value_shape(&definition->inputs[1])};
     return type_stacks(node, compiler, definition, 1 + states, states, &loop->declared_items);
 }
 
 static Status run_iteration(OpCall *call, BodyFrame *frame, int64_t iteration, bool *condition, Pile *piles) {
-    const Loop *loop = call->params;
+    const LoopParams *loop = call->params;
     TRY(tensor_from(call->budget, ONNXD_INT64, &loop->iteration_shape, &iteration, &frame->inputs[0]));
     TRY(tensor_from(call->budget, ONNXD_BOOL, &loop->condition_shape, condition, &frame->inputs[1]));
     TRY(frame_call(call, frame));
@@ -75,7 +75,7 @@ static Status run_iterations(OpCall *call, BodyFrame *frame, Pile *piles) {
 }
 
 static Status run_loop(OpCall *call, BodyFrame *frame) {
-    const Loop *loop = call->params;
+    const LoopParams *loop = call->params;
     Pile *piles;
     TRY(OP_SCRATCH(call, piles, loop->stack_count));
     for (size_t i = 0; i < loop->stack_count; i++)

@@ -12,7 +12,7 @@
 typedef struct {
     size_t state_count, sequence_count, stack_count;
     const Shape *declared_items;
-} Scan;
+} ScanParams;
 
 static int64_t entry_or_zero(Ints list, size_t index) {
     return list.count ? list.items[index] : 0;
@@ -45,9 +45,9 @@ static Status scan_types(Node *node, Compiler *compiler) {
             return invalid_model("state %zu is %s, not a tensor", i, TYPE_TEXT(body_output_type(body, i)));
         TRY(type_state(node, i, types[first + i], body_output_type(body, i)));
     }
-    Scan *scan;
+    ScanParams *scan;
     TRY(OP_PARAMS(node, compiler, scan));
-    *scan = (Scan){states, count - states, node->output_count - states};
+    *scan = (ScanParams){states, count - states, node->output_count - states};
     return type_stacks(node, compiler, attrs->body, states, states, &scan->declared_items);
 }
 
@@ -59,7 +59,7 @@ static Ints input_directions(const Node *node) {
 static Status scan_prepare(Node *node, Compiler *compiler) {
     (void)compiler;
     const ScanAttrs *attrs = node->attrs;
-    const Scan *scan = node->params;
+    const ScanParams *scan = node->params;
     TRY(check_list("the list of input directions", input_directions(node), scan->sequence_count, true));
     TRY(check_list("scan_input_axes", attrs->scan_input_axes, scan->sequence_count, false));
     TRY(check_list("scan_output_directions", attrs->scan_output_directions, scan->stack_count, true));
@@ -72,7 +72,7 @@ typedef struct {
     int64_t length;
     Stack *stacks;
     int64_t first_item; /* in each stack */
-} Pass;
+} ScanPass;
 
 static Status take_item(OpCall *call, Value *tensor, int64_t axis, int64_t index, Value **item) {
     Shape shape = tensor->shape;
@@ -82,9 +82,9 @@ static Status take_item(OpCall *call, Value *tensor, int64_t axis, int64_t index
     return tensor_part(call, tensor, resolved, index, &shape, item);
 }
 
-static Status run_step(OpCall *call, BodyFrame *frame, const Pass *pass, int64_t step) {
+static Status run_step(OpCall *call, BodyFrame *frame, const ScanPass *pass, int64_t step) {
     const ScanAttrs *attrs = call->attrs;
-    const Scan *scan = call->params;
+    const ScanParams *scan = call->params;
     const int64_t backwards = pass->length - 1 - step;
     for (size_t i = 0; i < scan->sequence_count; i++)
         TRY(take_item(call, pass->sequences[i], entry_or_zero(attrs->scan_input_axes, i),
@@ -101,7 +101,7 @@ static Status run_step(OpCall *call, BodyFrame *frame, const Pass *pass, int64_t
     return OK;
 }
 
-static Status run_pass(OpCall *call, BodyFrame *frame, const Pass *pass) {
+static Status run_pass(OpCall *call, BodyFrame *frame, const ScanPass *pass) {
     for (int64_t step = 0; step < pass->length; step++)
         TRY(onnxd_error_wrap(run_step(call, frame, pass, step), "iteration %" PRId64, step));
     return OK;
@@ -121,8 +121,8 @@ static Status agree_on_size(const OpCall *call, size_t position, int64_t axis, i
 
 static Status run_scan(OpCall *call, BodyFrame *frame) {
     const ScanAttrs *attrs = call->attrs;
-    const Scan *scan = call->params;
-    Pass pass = {call->in + scan->state_count, .length = -1};
+    const ScanParams *scan = call->params;
+    ScanPass pass = {call->in + scan->state_count, .length = -1};
     for (size_t i = 0; i < scan->sequence_count; i++)
         TRY(agree_on_size(call, scan->state_count + i, entry_or_zero(attrs->scan_input_axes, i),
                           &pass.length));
@@ -148,7 +148,7 @@ static Status scan_run(OpCall *call) {
  */
 static Status run_sample(OpCall *call, BodyFrame *frame, Stack *stacks, int64_t sample, int64_t longest,
                          Arena *arena) {
-    const Scan *scan = call->params;
+    const ScanParams *scan = call->params;
     const int64_t length = call->in[0] ? call->in[0]->i64[sample] : longest;
     if (length < 0 || length > longest)
         return invalid_input("sequence length %" PRId64 " is outside [0, %" PRId64 "]", length, longest);
@@ -160,7 +160,7 @@ static Status run_sample(OpCall *call, BodyFrame *frame, Stack *stacks, int64_t 
     }
     for (size_t i = 0; i < scan->state_count; i++)
         TRY(take_item(call, call->in[1 + i], 0, sample, &frame->inputs[i]));
-    TRY(run_pass(call, frame, &(Pass){sequences, length, stacks + scan->state_count, sample * longest}));
+    TRY(run_pass(call, frame, &(ScanPass){sequences, length, stacks + scan->state_count, sample * longest}));
     for (size_t i = 0; i < scan->state_count; i++) {
         TRY(stack_store(call, &stacks[i], sample, frame->inputs[i]));
         value_release(frame_take(&frame->inputs[i]));
@@ -169,7 +169,7 @@ static Status run_sample(OpCall *call, BodyFrame *frame, Stack *stacks, int64_t 
 }
 
 static Status run_batch(OpCall *call, BodyFrame *frame) {
-    const Scan *scan = call->params;
+    const ScanParams *scan = call->params;
     const size_t states = scan->state_count;
     int64_t batch = -1, longest = -1;
     for (size_t i = !call->in[0]; i < call->input_count; i++) {

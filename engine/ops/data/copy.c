@@ -8,7 +8,7 @@
 
 const String zero_element = {NULL, 0};
 
-void walk_init(Walk *walk, int rank, const int64_t *sizes, const int64_t *source_strides,
+void walk_init(MoveWalk *walk, int rank, const int64_t *sizes, const int64_t *source_strides,
                const int64_t *target_strides) {
     int64_t dense[WALK_MAX_RANK], count = 1;
     for (int axis = rank - 1; axis >= 0; axis--) {
@@ -37,7 +37,7 @@ static bool axis_is_run(MoveAxis axis) {
     return axis.source_stride == 1 && axis.target_stride == 1;
 }
 
-bool walk_is_run(const Walk *walk) {
+bool walk_is_run(const MoveWalk *walk) {
     return walk->rank == 1 && axis_is_run(walk->axes[0]);
 }
 
@@ -50,14 +50,14 @@ typedef struct {
     MoveAxis axes[WALK_MAX_RANK + 2]; /* the last two count blocks of rows and of columns */
     const char *source;
     char *target;
-} Planes;
+} TransposedPlanes;
 
 static MoveAxis scaled(MoveAxis axis, int64_t count, int64_t factor) {
     return (MoveAxis){count, axis.source_stride * factor, axis.target_stride * factor};
 }
 
 /* A run that fits a register moves as one element, which frees the next axis to be the inner loop. */
-static void take_axes(Planes *planes, const Walk *walk, int64_t size) {
+static void take_axes(TransposedPlanes *planes, const MoveWalk *walk, int64_t size) {
     const MoveAxis inner = walk->axes[walk->rank - 1];
     const int64_t run = inner.count * size;
     const bool widen = walk->rank > 1 && axis_is_run(inner) && run <= WIDEST_ELEMENT && !(run & (run - 1));
@@ -67,7 +67,7 @@ static void take_axes(Planes *planes, const Walk *walk, int64_t size) {
         planes->axes[axis] = scaled(walk->axes[axis], walk->axes[axis].count, size);
 }
 
-static MoveAxis remove_axis(Planes *planes, int axis) {
+static MoveAxis remove_axis(TransposedPlanes *planes, int axis) {
     const MoveAxis removed = planes->axes[axis];
     for (planes->rank--; axis < planes->rank; axis++)
         planes->axes[axis] = planes->axes[axis + 1];
@@ -76,7 +76,7 @@ static MoveAxis remove_axis(Planes *planes, int axis) {
 
 /* Columns that stride through the source are paired with the axis that is dense there, so that a block
  * uses all of each cache line that it reads. */
-static void choose_plane(Planes *planes) {
+static void choose_plane(TransposedPlanes *planes) {
     planes->columns = remove_axis(planes, planes->rank - 1);
     int row_axis = planes->rank - 1;
     bool transposes = false;
@@ -94,7 +94,7 @@ static void choose_plane(Planes *planes) {
 }
 
 static void copy_tile(void *argument, Tile tile) {
-    const Planes *planes = argument;
+    const TransposedPlanes *planes = argument;
     const MoveAxis *axes = planes->axes;
     const int last = planes->rank - 1;
     int64_t index[WALK_MAX_RANK + 2], source = 0, target = 0, rest = (int64_t)tile.begin;
@@ -121,14 +121,14 @@ static void copy_tile(void *argument, Tile tile) {
     }
 }
 
-Status copy_walk(OpCall *call, const Walk *walk, size_t element_size, const void *source, void *target) {
+Status copy_walk(OpCall *call, const MoveWalk *walk, size_t element_size, const void *source, void *target) {
     if (walk->axes[0].count == 0)
         return OK;
     if (walk_is_run(walk) && walk->axes[0].count * element_size <= BLOCK_BYTES) {
         memcpy(target, source, walk->axes[0].count * element_size);
         return OK;
     }
-    Planes planes;
+    TransposedPlanes planes;
     planes.source = source;
     planes.target = target;
     take_axes(&planes, walk, (int64_t)element_size);
@@ -147,14 +147,14 @@ Status copy_walk(OpCall *call, const Walk *walk, size_t element_size, const void
 
 Status copy_strided(OpCall *call, size_t element_size, const Shape *shape, const void *source,
                     const int64_t *source_strides, void *target, const int64_t *target_strides) {
-    Walk walk;
+    MoveWalk walk;
     walk_init(&walk, shape->rank, shape->dims, source_strides, target_strides);
     return copy_walk(call, &walk, element_size, source, target);
 }
 
 Status copy_rows(OpCall *call, size_t element_size, int64_t rows, int64_t length, const void *source,
                  int64_t source_stride, void *target, int64_t target_stride) {
-    Walk walk;
+    MoveWalk walk;
     walk_init(&walk, 2, (int64_t[]){rows, length}, (int64_t[]){source_stride, 1},
               (int64_t[]){target_stride, 1});
     return copy_walk(call, &walk, element_size, source, target);

@@ -13,14 +13,14 @@
 typedef struct {
     int rank;
     MoveAxis axes[WALK_MAX_RANK];
-} Walk;
+} MoveWalk;
 
 /* NULL strides are the row-major ones of `sizes`. */
-void walk_init(Walk *walk, int rank, const int64_t *sizes, const int64_t *source_strides,
+void walk_init(MoveWalk *walk, int rank, const int64_t *sizes, const int64_t *source_strides,
                const int64_t *target_strides);
 /* Whether it reads one run of elements and writes one. */
-bool walk_is_run(const Walk *walk);
-Status copy_walk(OpCall *call, const Walk *walk, size_t element_size, const void *source, void *target);
+bool walk_is_run(const MoveWalk *walk);
+Status copy_walk(OpCall *call, const MoveWalk *walk, size_t element_size, const void *source, void *target);
 
 /* walk_init and copy_walk in one. */
 Status copy_strided(OpCall *call, size_t element_size, const Shape *shape, const void *source,

@@ -34,7 +34,7 @@ typedef struct {
     bool is_float;
     int64_t int_start, int_delta;
     double start, delta;
-} Range;
+} Progression;
 
 /* The distance between two int64 values, and the size of a step, may need all 64 bits. */
 static uint64_t int_range_count(int64_t start, int64_t limit, int64_t delta) {
@@ -53,9 +53,9 @@ static Status range_shape(OpCall *call) {
     }
     if (values[2] == 0)
         return invalid_input("delta is 0");
-    Range *range;
+    Progression *range;
     TRY(OP_STATE(call, range));
-    *range = (Range){dtype_table[call->in[0]->dtype].is_float, .start = values[0], .delta = values[2]};
+    *range = (Progression){dtype_table[call->in[0]->dtype].is_float, .start = values[0], .delta = values[2]};
     double count = ceil((values[1] - values[0]) / values[2]);
     if (!range->is_float) {
         range->int_start = int_at(call->in[0], 0);
@@ -70,7 +70,7 @@ static Status range_shape(OpCall *call) {
 static void range_tile(void *argument, Tile tile) {
     enum { BLOCK = 256 };
     const OpCall *call = argument;
-    const Range *range = call->state;
+    const Progression *range = call->state;
     union {
         int64_t ints[BLOCK];
         double floats[BLOCK];

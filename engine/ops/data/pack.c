@@ -13,7 +13,7 @@ typedef struct {
     int64_t axis, radix, group_size;
     int code_bits; /* 0 unless the radix is a power of two */
     int group_bits, word_bits;
-} Packing;
+} CodePacking;
 
 static Status read_packing(Node *node, Compiler *compiler, const UnpackAttrs *attrs, DType word) {
     if (attrs->has.bits ? attrs->has.radix || attrs->has.group_size
@@ -30,18 +30,18 @@ static Status read_packing(Node *node, Compiler *compiler, const UnpackAttrs *at
     if (!valid)
         return invalid_model("radix %" PRId64 " with group_size %" PRId64 " is out of range", radix,
                              group_size);
-    Packing *packing;
+    CodePacking *packing;
     TRY(OP_PARAMS(node, compiler, packing));
-    *packing = (Packing){attrs->axis,
-                         radix,
-                         group_size,
-                         .code_bits = radix & (radix - 1) ? 0 : __builtin_ctzll(radix),
-                         .group_bits = 64 - __builtin_clzll(combinations - 1),
-                         .word_bits = dtype_table[word].bits};
+    *packing = (CodePacking){attrs->axis,
+                             radix,
+                             group_size,
+                             .code_bits = radix & (radix - 1) ? 0 : __builtin_ctzll(radix),
+                             .group_bits = 64 - __builtin_clzll(combinations - 1),
+                             .word_bits = dtype_table[word].bits};
     return OK;
 }
 
-static int64_t word_count(const Packing *packing, int64_t codes) {
+static int64_t word_count(const CodePacking *packing, int64_t codes) {
     return CEIL_DIV(CEIL_DIV(codes, packing->group_size) * packing->group_bits, packing->word_bits);
 }
 
@@ -50,11 +50,11 @@ typedef struct {
     int64_t first_code, first_word, codes, stride;
 } Chunk;
 
-static int64_t chunks_per_row(const Packing *packing, const AxisSpan *codes) {
+static int64_t chunks_per_row(const CodePacking *packing, const AxisSpan *codes) {
     return CEIL_DIV(codes->length, CHUNK_GROUPS * packing->group_size);
 }
 
-static Chunk locate_chunk(const Packing *packing, const AxisSpan *codes, int64_t number) {
+static Chunk locate_chunk(const CodePacking *packing, const AxisSpan *codes, int64_t number) {
     const int64_t chunks = chunks_per_row(packing, codes), stride = codes->inner;
     const int64_t column = number % stride, block = number / stride / chunks;
     const int64_t start = number / stride % chunks * CHUNK_GROUPS * packing->group_size;
@@ -63,7 +63,7 @@ static Chunk locate_chunk(const Packing *packing, const AxisSpan *codes, int64_t
                    MIN(CHUNK_GROUPS * packing->group_size, codes->length - start), stride};
 }
 
-static void pack_chunk(const Packing *packing, Chunk chunk, const Value *codes, Value *words) {
+static void pack_chunk(const CodePacking *packing, Chunk chunk, const Value *codes, Value *words) {
     Bits pending = 0;
     int pending_bits = 0;
     for (int64_t first = 0, word = chunk.first_word; first < chunk.codes; first += packing->group_size) {
@@ -84,7 +84,7 @@ static void pack_chunk(const Packing *packing, Chunk chunk, const Value *codes, 
     }
 }
 
-static void unpack_chunk(const Packing *packing, Chunk chunk, const Value *words, Value *codes) {
+static void unpack_chunk(const CodePacking *packing, Chunk chunk, const Value *words, Value *codes) {
     Bits pending = 0;
     int pending_bits = 0;
     for (int64_t first = 0, word = chunk.first_word; first < chunk.codes; first += packing->group_size) {
@@ -147,7 +147,7 @@ static Status pack_prepare(Node *node, Compiler *compiler) {
 }
 
 static Status pack_shape(OpCall *call) {
-    const Packing *packing = call->params;
+    const CodePacking *packing = call->params;
     const Shape *shape = &call->in[0]->shape;
     int axis;
     TRY(resolve_axis(packing->axis, shape->rank, &axis));
@@ -155,7 +155,7 @@ static Status pack_shape(OpCall *call) {
 }
 
 static Status pack_run(OpCall *call) {
-    const Packing *packing = call->params;
+    const CodePacking *packing = call->params;
     const Value *codes = call->in[0];
     uint8_t largest = 0;
     for (size_t i = 0; i < codes->count; i++)
@@ -175,7 +175,7 @@ static Status unpack_prepare(Node *node, Compiler *compiler) {
 }
 
 static Status unpack_shape(OpCall *call) {
-    const Packing *packing = call->params;
+    const CodePacking *packing = call->params;
     const Shape *shape = &call->in[0]->shape;
     int64_t count;
     int axis;

@@ -12,12 +12,12 @@ typedef struct {
     PadMode mode;
     Shape kept;               /* of the input, after cropping */
     int64_t before[MAX_RANK]; /* negative to crop */
-} Padding;
+} PadPlan;
 
 static Status plan_padding(OpCall *call, PadMode mode, const int64_t *before, const int64_t *after) {
     const Shape *input = &call->in[0]->shape;
     Shape shape = *input;
-    Padding *padding;
+    PadPlan *padding;
     TRY(OP_STATE(call, padding));
     padding->mode = mode;
     padding->kept.rank = input->rank;
@@ -48,11 +48,11 @@ typedef struct {
     Shape done;
     int64_t first; /* the element number of the box's corner */
     int axis;
-} Box;
+} PaddedBox;
 
 /* Fills `count` layers from `to` on with those at `from`, `from + step`, ..., counted from the box's corner.
  */
-static Status copy_layers(const Box *box, int64_t to, int64_t count, int64_t from, int64_t step) {
+static Status copy_layers(const PaddedBox *box, int64_t to, int64_t count, int64_t from, int64_t step) {
     const Value *y = box->call->out[0];
     const int64_t stride = box->strides[box->axis];
     int64_t source_strides[MAX_RANK] = {0};
@@ -70,7 +70,7 @@ static Status copy_layers(const Box *box, int64_t to, int64_t count, int64_t fro
 
 /* Adds `margin` layers on one side of the `length` that were kept. Wrapping, and reflecting after the first
  * mirror image, are periodic, so each step can copy all the whole periods that there are so far. */
-static Status fill_margin(const Box *box, int64_t length, int64_t margin, bool at_end) {
+static Status fill_margin(const PaddedBox *box, int64_t length, int64_t margin, bool at_end) {
     if (margin == 0)
         return OK;
     if (box->mode == PAD_CONSTANT || box->mode == PAD_EDGE || length == 1)
@@ -91,11 +91,11 @@ static Status fill_margin(const Box *box, int64_t length, int64_t margin, bool a
 }
 
 static Status pad_run(OpCall *call) {
-    const Padding *padding = call->state;
+    const PadPlan *padding = call->state;
     const Value *x = call->in[0], *constant = call->in[2];
     Value *y = call->out[0];
-    Box box = {call, padding->mode, constant && constant->count ? constant->data : &zero_element,
-               .done = padding->kept};
+    PaddedBox box = {call, padding->mode, constant && constant->count ? constant->data : &zero_element,
+                     .done = padding->kept};
     if (shape_product(&box.done, 0, box.done.rank) == 0)
         return copy_fill(call, box.constant, y);
     int64_t input_strides[MAX_RANK], first = 0;

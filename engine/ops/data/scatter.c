@@ -8,7 +8,7 @@
 
 #define ELEMENTS_PER_CHECKPOINT (1 << 18)
 
-typedef enum { REDUCE_NONE, REDUCE_ADD, REDUCE_MUL, REDUCE_MAX, REDUCE_MIN, REDUCE_MEAN } Reduction;
+typedef enum { REDUCE_NONE, REDUCE_ADD, REDUCE_MUL, REDUCE_MAX, REDUCE_MIN, REDUCE_MEAN } ScatterReduction;
 
 /* Slice i of `values` goes to slice positions[i] of `target`. */
 typedef struct {
@@ -19,7 +19,7 @@ typedef struct {
 } Updates;
 
 /* For a mean, the target holds wide sums. */
-typedef void Combine(Reduction reduction, const Updates *updates);
+typedef void Combine(ScatterReduction reduction, const Updates *updates);
 
 #define COMBINE(Target, T, expression)                                                            \
     for (size_t slice = 0; slice < updates->count; slice++) {                                     \
@@ -34,7 +34,7 @@ typedef void Combine(Reduction reduction, const Updates *updates);
     }
 
 #define DEFINE_REAL(name, T, Sum, is_nan, quotient)                                             \
-    static void combine_##name(Reduction reduction, const Updates *updates) {                   \
+    static void combine_##name(ScatterReduction reduction, const Updates *updates) {            \
         switch (reduction) {                                                                    \
         case REDUCE_ADD: COMBINE(T, T, a + b) break;                                            \
         case REDUCE_MUL: COMBINE(T, T, (a) * (b)) break;                                        \
@@ -74,19 +74,19 @@ DEFINE_INTEGER(u64, uint64_t)
 DEFINE_FLOAT(f32, float)
 DEFINE_FLOAT(f64, double)
 
-#define DEFINE_COMPLEX(name, T)                                               \
-    static void combine_##name(Reduction reduction, const Updates *updates) { \
-        COMBINE(T, T, reduction == REDUCE_ADD ? a + b : a * b)                \
+#define DEFINE_COMPLEX(name, T)                                                      \
+    static void combine_##name(ScatterReduction reduction, const Updates *updates) { \
+        COMBINE(T, T, reduction == REDUCE_ADD ? a + b : a * b)                       \
     }
 DEFINE_COMPLEX(c64, float complex)
 DEFINE_COMPLEX(c128, double complex)
 
-static void combine_bool(Reduction reduction, const Updates *updates) {
+static void combine_bool(ScatterReduction reduction, const Updates *updates) {
     combine_u8(reduction == REDUCE_ADD ? REDUCE_MAX : reduction, updates);
 }
 
 typedef struct {
-    Reduction last; /* the type has this reduction and those before it */
+    ScatterReduction last; /* the type has this reduction and those before it */
     Combine *combine;
     void (*average)(const void *sums, int64_t updates, void *target, size_t count);
 } Arithmetic;
@@ -110,7 +110,7 @@ static const Arithmetic arithmetic[ONNXD_DTYPE_COUNT] = {
     [ONNXD_COMPLEX128] = {REDUCE_MUL, combine_c128},
 };
 
-static Status apply_updates(OpCall *call, Reduction reduction, const Updates *updates) {
+static Status apply_updates(OpCall *call, ScatterReduction reduction, const Updates *updates) {
     const DType dtype = call->out[0]->dtype;
     const size_t slice_bytes = updates->slice_length * dtype_size(dtype);
     const size_t batch = CEIL_DIV(ELEMENTS_PER_CHECKPOINT, updates->slice_length);
@@ -149,7 +149,7 @@ static Status apply_mean(OpCall *call, Updates updates) {
 
 /* The `count` slices of input 2 go to those positions in a copy of input 0. */
 static Status scatter(OpCall *call, const int64_t *positions, size_t count) {
-    const Reduction reduction = *(const int *)call->params;
+    const ScatterReduction reduction = *(const int *)call->params;
     const Value *values = call->in[2];
     TRY(copy_tensor(call, call->in[0], call->out[0]->data));
     if (count == 0)

@@ -64,11 +64,11 @@ typedef struct {
     const int64_t *positions;
     size_t count;
     int64_t *coordinates;
-} Found;
+} NonZeros;
 
 /* Positions ascend, so only a step to another row needs dividing. */
 static void coordinates_tile(void *argument, Tile tile) {
-    const Found *found = argument;
+    const NonZeros *found = argument;
     const int last = found->shape->rank - 1;
     int64_t index[MAX_RANK];
     for (size_t i = tile.begin; i < tile.end; i++) {
@@ -92,7 +92,7 @@ static Status non_zero_run(OpCall *call) {
     size_t count;
     TRY(find_true(call, flags.flags, x->count, &positions, &count));
     TRY(op_output(call, 0, SHAPE(x->shape.rank, (int64_t)count)));
-    Found found = {&x->shape, positions, count, call->out[0]->i64};
+    NonZeros found = {&x->shape, positions, count, call->out[0]->i64};
     return x->shape.rank ? op_parallel(call, count, 10, coordinates_tile, &found) : OK;
 }
 

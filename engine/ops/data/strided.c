@@ -9,7 +9,7 @@
 
 typedef struct {
     int64_t first;
-    Walk walk;
+    MoveWalk walk;
 } Reading;
 
 /* The output, of `shape`, holds the elements that `sizes` and `strides` visit from number `first` on. */
@@ -19,7 +19,7 @@ static Status plan_reading(OpCall *call, const Shape *shape, int64_t first, int 
     TRY(shape_check(shape, &count));
     if (count == 0)
         return op_set_shape(call, 0, shape);
-    Walk walk;
+    MoveWalk walk;
     walk_init(&walk, rank, sizes, strides, NULL);
     if (walk_is_run(&walk))
         return op_set_view(call, 0, first, shape);

@@ -13,7 +13,7 @@ typedef struct {
     size_t count, width;
     String *strings;
     uint64_t *numbers;
-} Keys;
+} SliceKeys;
 
 static uint64_t float_key(uint64_t bits) {
     double value;
@@ -23,12 +23,12 @@ static uint64_t float_key(uint64_t bits) {
     return value < 0 ? ~bits : bits | SIGN_BIT;
 }
 
-static Status read_keys(OpCall *call, const Value *x, AxisSpan span, Keys *keys) {
+static Status read_keys(OpCall *call, const Value *x, AxisSpan span, SliceKeys *keys) {
     Value *slices;
     TRY(op_temporary(call, x->dtype, &x->shape, &slices));
     TRY(copy_strided(call, dtype_size(x->dtype), SHAPE(span.length, span.outer, span.inner), x->data,
                      (int64_t[]){span.inner, span.length * span.inner, 1}, slices->data, NULL));
-    *keys = (Keys){span.length, span.outer * span.inner};
+    *keys = (SliceKeys){span.length, span.outer * span.inner};
     if (x->dtype == ONNXD_STRING) {
         keys->strings = slices->strings;
         return OK;
@@ -51,7 +51,7 @@ static int compare_strings(String a, String b) {
     return order ? order : (a.size > b.size) - (a.size < b.size);
 }
 
-static int compare_slices(const Keys *keys, size_t a, size_t b) {
+static int compare_slices(const SliceKeys *keys, size_t a, size_t b) {
     int order = 0;
     for (size_t i = a * keys->width, j = b * keys->width, end = i + keys->width; i < end && !order; i++, j++)
         order = keys->strings ? compare_strings(keys->strings[i], keys->strings[j])
@@ -60,7 +60,8 @@ static int compare_slices(const Keys *keys, size_t a, size_t b) {
 }
 
 /* One pass of a merge sort: joins each two sorted runs of `run` slices. */
-static Status merge_runs(OpCall *call, const Keys *keys, size_t run, const int64_t *source, int64_t *target) {
+static Status merge_runs(OpCall *call, const SliceKeys *keys, size_t run, const int64_t *source,
+                         int64_t *target) {
     size_t work = 0;
     for (size_t first = 0; first < keys->count; first += 2 * run) {
         const size_t middle = MIN(first + run, keys->count), end = MIN(middle + run, keys->count);
@@ -78,7 +79,7 @@ static Status merge_runs(OpCall *call, const Keys *keys, size_t run, const int64
     return OK;
 }
 
-static Status sort_slices(OpCall *call, const Keys *keys, int64_t **order) {
+static Status sort_slices(OpCall *call, const SliceKeys *keys, int64_t **order) {
     int64_t *sorted, *spare;
     TRY(OP_SCRATCH(call, sorted, keys->count));
     TRY(OP_SCRATCH(call, spare, keys->count));
@@ -98,9 +99,9 @@ typedef struct {
     size_t count;
     int64_t *first;    /* for each group of equal slices, its first */
     int64_t *group_of; /* for each slice */
-} Groups;
+} EqualGroups;
 
-static Status find_groups(OpCall *call, const Keys *keys, bool sorted, Groups *groups) {
+static Status find_groups(OpCall *call, const SliceKeys *keys, bool sorted, EqualGroups *groups) {
     int64_t *order, *first_equal;
     TRY(sort_slices(call, keys, &order));
     TRY(OP_SCRATCH(call, first_equal, keys->count));
@@ -130,7 +131,7 @@ static Status output_list(OpCall *call, size_t position, const int64_t *values, 
     return OK;
 }
 
-static Status output_counts(OpCall *call, const Groups *groups, size_t slices) {
+static Status output_counts(OpCall *call, const EqualGroups *groups, size_t slices) {
     TRY(op_output(call, 3, SHAPE((int64_t)groups->count)));
     Value *counts = call->out[3];
     if (!counts)
@@ -148,8 +149,8 @@ static Status unique_run(OpCall *call) {
     int axis;
     TRY(resolve_axis(attrs->axis, shape.rank, &axis));
     const AxisSpan span = axis_span(&shape, axis);
-    Keys keys;
-    Groups groups;
+    SliceKeys keys;
+    EqualGroups groups;
     TRY(read_keys(call, x, span, &keys));
     TRY(find_groups(call, &keys, attrs->sorted, &groups));
     shape.dims[axis] = (int64_t)groups.count;

@@ -58,16 +58,17 @@ typedef struct {
     size_t bands;           /* of each image */
     int64_t strip_rows;     /* of the output */
     size_t expanded_floats; /* where the depthwise results begin in a tile's scratch */
-} Job;
+} BottleneckWork;
 
 /* Input rows [first, end) of one image, as the depthwise convolution reads them. */
 typedef struct {
     float *data;
     int64_t first, end;
-} Rows;
+} BandRows;
 
 /* Keeps the rows that the last strip shared with this one, and computes the rest. */
-static void expand_rows(const Job *job, const float *image, int64_t first, int64_t end, Rows *rows) {
+static void expand_rows(const BottleneckWork *job, const float *image, int64_t first, int64_t end,
+                        BandRows *rows) {
     const PackedMatrix *weights = job->params->stages[EXPAND].packed;
     const size_t width = job->plan->width.input, line = width * weights->n;
     const int64_t fresh = CLAMP(rows->end, first, end);
@@ -76,10 +77,10 @@ static void expand_rows(const Job *job, const float *image, int64_t first, int64
                 (fresh - first) * line * sizeof(float));
     gemm_packed(&(PackedGemm){(end - fresh) * width, image + fresh * width * weights->k, weights->k, weights,
                               rows->data + (fresh - first) * line, weights->n, job->epilogues[EXPAND]});
-    *rows = (Rows){rows->data, first, end};
+    *rows = (BandRows){rows->data, first, end};
 }
 
-static void run_strip(const Job *job, size_t image, int64_t first, int64_t end, Rows *rows) {
+static void run_strip(const BottleneckWork *job, size_t image, int64_t first, int64_t end, BandRows *rows) {
     const Bottleneck *params = job->params;
     const ConvPlan *plan = job->plan;
     const PackedMatrix *weights = params->stages[PROJECT].packed;
@@ -111,12 +112,12 @@ static void run_strip(const Job *job, size_t image, int64_t first, int64_t end, 
 }
 
 static void run_bands(void *argument, Tile tile) {
-    const Job *job = argument;
+    const BottleneckWork *job = argument;
     const size_t height = job->plan->height.output;
     for (size_t item = tile.begin; item < tile.end; item++) {
         const size_t band = item % job->bands;
         const int64_t end = (int64_t)(height * (band + 1) / job->bands);
-        Rows rows = {tile.scratch};
+        BandRows rows = {tile.scratch};
         for (int64_t row = (int64_t)(height * band / job->bands); row < end; row += job->strip_rows)
             run_strip(job, item / job->bands, row, MIN(row + job->strip_rows, end), &rows);
     }
@@ -126,7 +127,7 @@ static Status bottleneck_compute(OpCall *call, const Epilogue *epilogue, float *
     const Bottleneck *params = call->params;
     const ConvPlan *plan = call->state;
     const ConvAxis *height = &plan->height;
-    Job job = {params, plan, call->in[WEIGHTED_X]->f32, y, {*epilogue}};
+    BottleneckWork job = {params, plan, call->in[WEIGHTED_X]->f32, y, {*epilogue}};
     for (size_t stage = DEPTHWISE; stage < STAGE_COUNT; stage++) {
         const Value *bias = call->in[stage_input(stage, WEIGHTED_BIAS)],
                     *scale = call->in[stage_input(stage, WEIGHTED_SCALE)];

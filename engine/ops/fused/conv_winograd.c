@@ -85,7 +85,7 @@ typedef struct {
     const ConvImages *images;
     size_t first_tile, tile_count;
     WinogradPoints inputs, outputs;
-} Block;
+} WinogradBlock;
 
 static WinogradPoints lay_out_points(float *data, size_t tiles, size_t channels) {
     const size_t tile_stride = ROUND_UP(channels, 16);
@@ -97,9 +97,9 @@ static size_t block_floats(const ConvParams *params, size_t tiles) {
                                   lay_out_points(NULL, tiles, params->outputs).point_stride);
 }
 
-static Block block_at(const Block *all, size_t first_tile, size_t most_tiles, float *memory) {
+static WinogradBlock block_at(const WinogradBlock *all, size_t first_tile, size_t most_tiles, float *memory) {
     const ConvParams *params = all->params;
-    Block block = {params, all->images, first_tile, MIN(most_tiles, all->tile_count - first_tile)};
+    WinogradBlock block = {params, all->images, first_tile, MIN(most_tiles, all->tile_count - first_tile)};
     block.inputs = lay_out_points(memory, block.tile_count, params->inputs);
     block.outputs = lay_out_points(memory + point_count(params) * block.inputs.point_stride, block.tile_count,
                                    params->outputs);
@@ -112,14 +112,14 @@ static WinogradPoints points_of_tile(WinogradPoints points, size_t tile) {
 }
 
 static void transform_inputs(void *argument, Tile tiles) {
-    const Block *block = argument;
+    const WinogradBlock *block = argument;
     for (size_t i = tiles.begin; i < tiles.end; i++)
         winograd_kernels()->transform_input(block->params->winograd_side, block->images,
                                             block->first_tile + i, points_of_tile(block->inputs, i));
 }
 
 static void multiply_points(void *argument, Tile points) {
-    const Block *block = argument;
+    const WinogradBlock *block = argument;
     const WinogradPoints in = block->inputs, out = block->outputs;
     for (size_t i = points.begin; i < points.end; i++)
         gemm_packed(&(PackedGemm){block->tile_count, in.data + i * in.point_stride, in.tile_stride,
@@ -128,21 +128,21 @@ static void multiply_points(void *argument, Tile points) {
 }
 
 static void transform_outputs(void *argument, Tile tiles) {
-    const Block *block = argument;
+    const WinogradBlock *block = argument;
     for (size_t i = tiles.begin; i < tiles.end; i++)
         winograd_kernels()->transform_output(block->params->winograd_side, block->images,
                                              block->first_tile + i, points_of_tile(block->outputs, i));
 }
 
 typedef struct {
-    const Block *all;
+    const WinogradBlock *all;
     size_t block_tiles;
 } PrivateJob;
 
 static void run_private_blocks(void *argument, Tile tile) {
     const PrivateJob *job = argument;
     for (size_t i = tile.begin; i < tile.end; i++) {
-        Block block = block_at(job->all, i * job->block_tiles, job->block_tiles, tile.scratch);
+        WinogradBlock block = block_at(job->all, i * job->block_tiles, job->block_tiles, tile.scratch);
         transform_inputs(&block, (Tile){0, block.tile_count});
         multiply_points(&block, (Tile){0, point_count(block.params)});
         transform_outputs(&block, (Tile){0, block.tile_count});
@@ -151,14 +151,14 @@ static void run_private_blocks(void *argument, Tile tile) {
 
 /* For many channels, where a block must be large to repay reading the weights: all workers share each stage.
  */
-static Status run_shared_blocks(OpCall *call, const Block *all, size_t block_tiles) {
+static Status run_shared_blocks(OpCall *call, const WinogradBlock *all, size_t block_tiles) {
     const ConvParams *params = all->params;
     const double points = (double)point_count(params),
                  pairs = (double)params->inputs * (double)params->outputs;
     float *memory;
     TRY(OP_SCRATCH(call, memory, block_floats(params, block_tiles)));
     for (size_t first = 0; first < all->tile_count; first += block_tiles) {
-        Block block = block_at(all, first, block_tiles, memory);
+        WinogradBlock block = block_at(all, first, block_tiles, memory);
         TRY(op_parallel(call, block.tile_count, points * (double)params->inputs / 3, transform_inputs,
                         &block));
         TRY(op_parallel(call, point_count(params), (double)block.tile_count * pairs * PRODUCT_CYCLES_PER_TERM,
@@ -181,9 +181,9 @@ static Status winograd_compute(OpCall *call, const Epilogue *epilogue, float *y)
     const size_t side = params->winograd_side, threads = op_threads(call);
     const ConvImages images = {
         call->in[WEIGHTED_X]->f32, y, params->inputs, params->outputs, plan->height, plan->width, *epilogue};
-    const Block all = {params, &images, 0,
-                       plan->batch * CEIL_DIV(plan->height.output, side) *
-                           CEIL_DIV(plan->width.output, side)};
+    const WinogradBlock all = {params, &images, 0,
+                               plan->batch * CEIL_DIV(plan->height.output, side) *
+                                   CEIL_DIV(plan->width.output, side)};
     const size_t tile_floats = point_count(params) * (params->inputs + params->outputs),
                  fitting = PRIVATE_FLOATS / tile_floats;
     if (fitting < FEWEST_TILES_PRIVATE || all.tile_count < threads * FEWEST_TILES_PRIVATE)

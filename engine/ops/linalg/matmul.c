@@ -14,7 +14,7 @@ typedef struct {
     double alpha;
     Shape stack;
     int64_t a_strides[MAX_RANK], b_strides[MAX_RANK]; /* in matrices */
-} Products;
+} MatMulPlan;
 
 static Status check_inner(int64_t a_columns, int64_t b_rows) {
     if (a_columns != b_rows)
@@ -26,10 +26,10 @@ static Status plan_products(OpCall *call, bool a_transposed, bool b_transposed, 
     const Shape *a = &call->in[0]->shape, *b = &call->in[1]->shape;
     if (!a->rank || !b->rank)
         return invalid_input("a scalar has no matrix product");
-    Products *p;
+    MatMulPlan *p;
     TRY(OP_STATE(call, p));
-    *p =
-        (Products){.a_transposed = a_transposed && a->rank > 1, .b_transposed = b_transposed, .alpha = alpha};
+    *p = (MatMulPlan){
+        .a_transposed = a_transposed && a->rank > 1, .b_transposed = b_transposed, .alpha = alpha};
     p->m = a->rank > 1 ? a->dims[a->rank - 2 + p->a_transposed] : 1;
     p->k = a->dims[a->rank - 1 - p->a_transposed];
     p->n = b->rank > 1 ? b->dims[b->rank - 1 - b_transposed] : 1;
@@ -55,7 +55,7 @@ static Status plan_products(OpCall *call, bool a_transposed, bool b_transposed, 
 }
 
 static Gemm product_at(const OpCall *call, size_t number, double beta) {
-    const Products *p = call->state;
+    const MatMulPlan *p = call->state;
     int64_t index[MAX_RANK], a_matrix = 0, b_matrix = 0;
     shape_unravel(&p->stack, (int64_t)number, index);
     for (int axis = 0; axis < p->stack.rank; axis++) {
@@ -79,7 +79,7 @@ static Gemm product_at(const OpCall *call, size_t number, double beta) {
 /* Integer products are never scaled here: gemm_expand sees to that. */
 static void integer_rows(void *argument, Tile tile) {
     const OpCall *call = argument;
-    const Products *p = call->state;
+    const MatMulPlan *p = call->state;
     for (size_t row = tile.begin; row < tile.end; row++) {
         const Gemm g = product_at(call, row / p->m, 0);
         const size_t a_step = g.a.transposed ? g.m : 1, b_step = g.b.transposed ? g.k : 1;
@@ -97,10 +97,10 @@ static void integer_rows(void *argument, Tile tile) {
 typedef struct {
     const OpCall *call;
     double beta;
-} Job;
+} MatMulWork;
 
 static void whole_products(void *argument, Tile tile) {
-    const Job *job = argument;
+    const MatMulWork *job = argument;
     for (size_t i = tile.begin; i < tile.end; i++) {
         const Gemm product = product_at(job->call, i, job->beta);
         gemm(&product);
@@ -108,7 +108,7 @@ static void whole_products(void *argument, Tile tile) {
 }
 
 static Status multiply(OpCall *call, double beta) {
-    const Products *p = call->state;
+    const MatMulPlan *p = call->state;
     const size_t count = shape_product(&p->stack, 0, p->stack.rank);
     const double row_terms = (double)p->n * (double)p->k, terms = row_terms * (double)p->m,
                  largest_whole = 5e7;
@@ -116,7 +116,7 @@ static Status multiply(OpCall *call, double beta) {
         return op_parallel(call, count * p->m, 50 + row_terms, integer_rows, call);
     if (count >= 2 * (size_t)op_threads(call) && terms < largest_whole)
         return op_parallel(call, count, 300 + terms * PRODUCT_CYCLES_PER_TERM, whole_products,
-                           &(Job){call, beta});
+                           &(MatMulWork){call, beta});
     for (size_t i = 0; i < count; i++) {
         const Gemm product = product_at(call, i, beta);
         TRY(op_checkpoint(call));

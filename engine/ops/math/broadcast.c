@@ -10,7 +10,7 @@
 typedef struct {
     Shape shape;
     int64_t strides[MAX_OPERANDS][MAX_RANK];
-} Layout;
+} BroadcastLayout;
 
 /* One bit for each input that advances along the output's `axis`. */
 static unsigned advancing_inputs(const OpCall *call, int rank, int axis) {
@@ -23,7 +23,7 @@ static unsigned advancing_inputs(const OpCall *call, int rank, int axis) {
     return advancing;
 }
 
-static void merge_axes(const OpCall *call, const Shape *full, Layout *layout) {
+static void merge_axes(const OpCall *call, const Shape *full, BroadcastLayout *layout) {
     unsigned advancing[MAX_RANK] = {0};
     int64_t sizes[MAX_RANK] = {1, 1};
     int count = 0;
@@ -54,7 +54,7 @@ Status broadcast_shape(OpCall *call) {
     for (size_t i = 1; i < call->input_count; i++)
         TRY(shape_broadcast(&shape, &call->in[i]->shape, &shape));
     TRY(op_set_shape(call, 0, &shape));
-    Layout *layout;
+    BroadcastLayout *layout;
     TRY(OP_STATE(call, layout));
     merge_axes(call, &shape, layout);
     return OK;
@@ -64,15 +64,15 @@ typedef struct {
     const char *data;
     const int64_t *strides;
     size_t size; /* of an element */
-} Source;
+} BroadcastSource;
 
 typedef struct {
     ElementLoop *loop;
     const Shape *shape;
-    Source sources[MAX_OPERANDS];
+    BroadcastSource sources[MAX_OPERANDS];
     size_t source_count;
     const Value *output;
-} Job;
+} BroadcastWork;
 
 /* Short rows of one input, written out in full. A bias is the same for every block, so it is kept. */
 typedef struct {
@@ -89,13 +89,13 @@ static inline __attribute__((always_inline)) void spell_sized(char *target, cons
             memcpy(target + (row * length + i) * size, first + (row * row_stride + i * step) * size, size);
 }
 
-static Operand spell_rows(const Job *job, const Source *source, const char *first, size_t rows,
-                          Spelled *spelled) {
+static ElementOperand spell_rows(const BroadcastWork *job, const BroadcastSource *source, const char *first,
+                                 size_t rows, Spelled *spelled) {
     const int last = job->shape->rank - 1;
     const size_t length = job->shape->dims[last], step = source->strides[last];
     const size_t row_stride = source->strides[last - 1];
     if (row_stride == length * step)
-        return (Operand){first, step};
+        return (ElementOperand){first, step};
     if (spelled->first != first || spelled->rows < rows) {
         if (source->size == sizeof(float))
             spell_sized(spelled->bytes, first, rows, length, row_stride, step, sizeof(float));
@@ -108,21 +108,22 @@ static Operand spell_rows(const Job *job, const Source *source, const char *firs
         spelled->first = first;
         spelled->rows = rows;
     }
-    return (Operand){spelled->bytes, 1};
+    return (ElementOperand){spelled->bytes, 1};
 }
 
 /* Does up to `limit` elements from `index` on, within the last two axes, and returns how many. */
-static size_t run_rows(const Job *job, const int64_t *index, char *target, size_t limit, Spelled *spelled) {
+static size_t run_rows(const BroadcastWork *job, const int64_t *index, char *target, size_t limit,
+                       Spelled *spelled) {
     const int last = job->shape->rank - 1;
     const size_t length = job->shape->dims[last], row_bytes = length * dtype_size(job->output->dtype);
-    Operand operands[MAX_OPERANDS];
+    ElementOperand operands[MAX_OPERANDS];
     size_t row_strides[MAX_OPERANDS], widest = 1;
     for (size_t i = 0; i < job->source_count; i++) {
-        const Source *source = &job->sources[i];
+        const BroadcastSource *source = &job->sources[i];
         int64_t offset = 0;
         for (int axis = 0; axis <= last; axis++)
             offset += index[axis] * source->strides[axis];
-        operands[i] = (Operand){source->data + offset * source->size, source->strides[last]};
+        operands[i] = (ElementOperand){source->data + offset * source->size, source->strides[last]};
         row_strides[i] = source->strides[last - 1] * source->size;
         widest = MAX(widest, source->size);
     }
@@ -156,7 +157,7 @@ static void advance(const Shape *shape, int64_t *index, int64_t count) {
 }
 
 static void broadcast_tile(void *argument, Tile tile) {
-    const Job *job = argument;
+    const BroadcastWork *job = argument;
     const size_t end = MIN(tile.end * ELEMENT_GRAIN, job->output->count),
                  size = dtype_size(job->output->dtype);
     Spelled spelled[MAX_OPERANDS];
@@ -170,11 +171,12 @@ static void broadcast_tile(void *argument, Tile tile) {
 }
 
 Status broadcast_run(OpCall *call, BroadcastLoop loop) {
-    const Layout *layout = call->state;
-    Job job = {loop.loop, &layout->shape, .source_count = call->input_count, .output = call->out[0]};
+    const BroadcastLayout *layout = call->state;
+    BroadcastWork job = {loop.loop, &layout->shape, .source_count = call->input_count,
+                         .output = call->out[0]};
     for (size_t i = 0; i < call->input_count; i++)
         job.sources[i ^ loop.swapped] =
-            (Source){call->in[i]->data, layout->strides[i], dtype_size(call->in[i]->dtype)};
+            (BroadcastSource){call->in[i]->data, layout->strides[i], dtype_size(call->in[i]->dtype)};
     const double row_cycles = 10.0 / (double)layout->shape.dims[layout->shape.rank - 1];
     return op_parallel(call, CEIL_DIV(job.output->count, ELEMENT_GRAIN),
                        ELEMENT_GRAIN * (loop.cycles + MIN(row_cycles, 1.0)), broadcast_tile, &job);

@@ -13,11 +13,11 @@ typedef struct {
     int count;
     int labels[LABEL_COUNT]; /* outermost first */
     size_t size;
-} Group;
+} LabelGroup;
 
 typedef struct {
-    Group batch, m, n, k;
-} Groups;
+    LabelGroup batch, m, n, k;
+} LabelGroups;
 
 /* One operand as a batch of matrices. */
 typedef struct {
@@ -32,10 +32,10 @@ typedef struct {
     size_t m, n, k;
     Matrices a, b;
     char *c;
-} Products;
+} ContractionProducts;
 
 /* Keeps the group in the order in which `owner` stores it. */
-static void group_add(Group *group, int label, int64_t size, const Labelled *owner) {
+static void group_add(LabelGroup *group, int label, int64_t size, const Labelled *owner) {
     int position = group->count++;
     for (; position > 0 && owner->strides[group->labels[position - 1]] < owner->strides[label]; position--)
         group->labels[position] = group->labels[position - 1];
@@ -44,21 +44,21 @@ static void group_add(Group *group, int label, int64_t size, const Labelled *own
 }
 
 static void find_groups(const Contraction *contraction, const Labelled *a, const Labelled *b,
-                        Groups *groups) {
-    *groups = (Groups){{.size = 1}, {.size = 1}, {.size = 1}, {.size = 1}};
+                        LabelGroups *groups) {
+    *groups = (LabelGroups){{.size = 1}, {.size = 1}, {.size = 1}, {.size = 1}};
     for (int label = 0; label < LABEL_COUNT; label++) {
         const bool in_a = a->strides[label], in_b = b->strides[label];
-        Group *group = !contraction->kept[label] ? &groups->k
-                       : in_a && in_b            ? &groups->batch
-                       : in_a                    ? &groups->m
-                                                 : &groups->n;
+        LabelGroup *group = !contraction->kept[label] ? &groups->k
+                            : in_a && in_b            ? &groups->batch
+                            : in_a                    ? &groups->m
+                                                      : &groups->n;
         if (in_a || in_b)
             group_add(group, label, contraction->sizes[label], in_a ? a : b);
     }
 }
 
 /* The shape that lists three groups, with each axis's label, and the strides of a dense tensor like that. */
-static Status lay_out(const int64_t *sizes, const Group *const groups[3], Shape *shape, int *labels,
+static Status lay_out(const int64_t *sizes, const LabelGroup *const groups[3], Shape *shape, int *labels,
                       Labelled *dense) {
     *shape = (Shape){0};
     for (int i = 0; i < 3; i++) {
@@ -76,14 +76,15 @@ static Status lay_out(const int64_t *sizes, const Group *const groups[3], Shape 
 }
 
 /* The one stride that walks the whole group, or 0 if there is none. An empty group takes `fallback`. */
-static size_t group_stride(const Group *group, const int64_t *sizes, const Labelled *x, size_t fallback) {
+static size_t group_stride(const LabelGroup *group, const int64_t *sizes, const Labelled *x,
+                           size_t fallback) {
     for (int i = 1; i < group->count; i++)
         if (x->strides[group->labels[i - 1]] != x->strides[group->labels[i]] * sizes[group->labels[i]])
             return 0;
     return group->count ? (size_t)x->strides[group->labels[group->count - 1]] : fallback;
 }
 
-static bool view_matrices(const int64_t *sizes, const Group *const groups[3], const Labelled *x,
+static bool view_matrices(const int64_t *sizes, const LabelGroup *const groups[3], const Labelled *x,
                           Matrices *view) {
     const size_t rows = groups[1]->size, columns = groups[2]->size;
     view->data = x->data;
@@ -97,8 +98,8 @@ static bool view_matrices(const int64_t *sizes, const Group *const groups[3], co
 }
 
 /* `groups` are those of the batch, the rows and the columns. */
-static Status as_matrices(const Contraction *contraction, const Group *const groups[3], const Labelled *x,
-                          Matrices *view) {
+static Status as_matrices(const Contraction *contraction, const LabelGroup *const groups[3],
+                          const Labelled *x, Matrices *view) {
     if (view_matrices(contraction->sizes, groups, x, view))
         return OK;
     Shape shape;
@@ -117,19 +118,19 @@ static Status as_matrices(const Contraction *contraction, const Group *const gro
 
 /* ---- The products ---- */
 
-static const void *matrix_at(const Products *products, const Matrices *x, const int64_t *index) {
+static const void *matrix_at(const ContractionProducts *products, const Matrices *x, const int64_t *index) {
     int64_t offset = 0;
     for (int axis = 0; axis < products->batch.rank; axis++)
         offset += index[axis] * x->batch_strides[axis];
     return x->data + offset * dtype_size(products->dtype);
 }
 
-static Matrix as_operand(const Products *products, const Matrices *x, const int64_t *index) {
+static Matrix as_operand(const ContractionProducts *products, const Matrices *x, const int64_t *index) {
     const bool transposed = x->column_stride != 1;
     return (Matrix){matrix_at(products, x, index), transposed ? x->column_stride : x->row_stride, transposed};
 }
 
-static Gemm product_number(const Products *products, size_t number) {
+static Gemm product_number(const ContractionProducts *products, size_t number) {
     int64_t index[MAX_RANK];
     shape_unravel(&products->batch, (int64_t)number, index);
     return (Gemm){products->m,
@@ -153,7 +154,7 @@ static void gemm_tile(void *argument, Tile tile) {
 /* An item is a row of the result. */
 #define DEFINE_PLAIN_TILE(name, T, Total)                                                   \
     static void name(void *argument, Tile tile) {                                           \
-        const Products *products = argument;                                                \
+        const ContractionProducts *products = argument;                                     \
         const Matrices *a = &products->a, *b = &products->b;                                \
         int64_t index[MAX_RANK];                                                            \
         shape_unravel(&products->batch, (int64_t)(tile.begin / products->m), index);        \
@@ -177,7 +178,7 @@ DEFINE_PLAIN_TILE(plain_tile_f32, float, double)
 DEFINE_PLAIN_TILE(plain_tile_f64, double, double)
 DEFINE_PLAIN_TILE(plain_tile_integers, uint64_t, uint64_t)
 
-static Status run_products(OpCall *call, Products *products, size_t count) {
+static Status run_products(OpCall *call, ContractionProducts *products, size_t count) {
     const DType dtype = products->dtype;
     const double row_terms = (double)products->n * (double)products->k,
                  terms = row_terms * (double)products->m;
@@ -198,14 +199,14 @@ static Status run_products(OpCall *call, Products *products, size_t count) {
 }
 
 Status contract(const Contraction *contraction, const Labelled *a, const Labelled *b, Labelled *result) {
-    Groups groups;
+    LabelGroups groups;
     TRY(op_checkpoint(contraction->call));
     find_groups(contraction, a, b, &groups);
     Shape shape;
     int labels[MAX_RANK];
     Labelled dense;
-    TRY(lay_out(contraction->sizes, (const Group *[]){&groups.batch, &groups.m, &groups.n}, &shape, labels,
-                &dense));
+    TRY(lay_out(contraction->sizes, (const LabelGroup *[]){&groups.batch, &groups.m, &groups.n}, &shape,
+                labels, &dense));
     TRY(product_check_size(MAX(MAX(groups.m.size, groups.n.size), groups.k.size)));
     const Labelled *destination = contraction->destination;
     if (destination && memcmp(destination->strides, dense.strides, sizeof dense.strides) == 0)
@@ -214,11 +215,13 @@ Status contract(const Contraction *contraction, const Labelled *a, const Labelle
         TRY(op_scratch(contraction->call, shape_product(&shape, 0, shape.rank),
                        dtype_size(contraction->dtype), (void *)&dense.data));
 
-    Products products = {contraction->dtype, shape,         groups.m.size,
-                         groups.n.size,      groups.k.size, .c = dense.data};
+    ContractionProducts products = {contraction->dtype, shape,         groups.m.size,
+                                    groups.n.size,      groups.k.size, .c = dense.data};
     products.batch.rank = groups.batch.count;
-    TRY(as_matrices(contraction, (const Group *[]){&groups.batch, &groups.m, &groups.k}, a, &products.a));
-    TRY(as_matrices(contraction, (const Group *[]){&groups.batch, &groups.k, &groups.n}, b, &products.b));
+    TRY(as_matrices(contraction, (const LabelGroup *[]){&groups.batch, &groups.m, &groups.k}, a,
+                    &products.a));
+    TRY(as_matrices(contraction, (const LabelGroup *[]){&groups.batch, &groups.k, &groups.n}, b,
+                    &products.b));
     *result = dense;
     return run_products(contraction->call, &products, groups.batch.size);
 }

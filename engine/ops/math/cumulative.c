@@ -10,10 +10,10 @@
 typedef struct {
     AxisSpan lines;
     bool exclusive, reverse;
-} Scan;
+} CumulativePlan;
 
 /* Does `count` adjacent lines, and may work in place. */
-typedef void ScanLoop(const Scan *scan, const void *source, void *target, size_t count);
+typedef void ScanLoop(const CumulativePlan *scan, const void *source, void *target, size_t count);
 
 typedef struct {
     ScanLoop *f32, *f64, *integers;
@@ -32,8 +32,8 @@ static double log_add_exp(double a, double b) {
         *result = exclusive ? total : next;                                                            \
         return next;                                                                                   \
     }                                                                                                  \
-    static void name(const Scan *scan, const void *source, void *target, size_t count) {               \
-        const Scan own = *scan;                                                                        \
+    static void name(const CumulativePlan *scan, const void *source, void *target, size_t count) {     \
+        const CumulativePlan own = *scan;                                                              \
         Total lone = start, totals[BLOCK];                                                             \
         for (size_t i = 0; i < count; i++)                                                             \
             totals[i] = start;                                                                         \
@@ -60,9 +60,9 @@ DEFINE_SCAN(log_sum_exp_f64, double, double, -INFINITY, log_add_exp(total, term)
 static Status plan_scan(OpCall *call, int64_t given_axis, bool exclusive, bool reverse) {
     int axis;
     TRY(resolve_axis(given_axis, call->in[0]->shape.rank, &axis));
-    Scan *scan;
+    CumulativePlan *scan;
     TRY(OP_STATE(call, scan));
-    *scan = (Scan){axis_span(&call->in[0]->shape, axis), exclusive, reverse};
+    *scan = (CumulativePlan){axis_span(&call->in[0]->shape, axis), exclusive, reverse};
     return op_same_shape(call);
 }
 
@@ -80,7 +80,7 @@ static Status log_sum_exp_shape(OpCall *call) {
 
 static void scan_tile(void *argument, Tile tile) {
     const OpCall *call = argument;
-    const Scan *scan = call->state;
+    const CumulativePlan *scan = call->state;
     const ScanLoops *loops = call->family;
     const DType dtype = call->in[0]->dtype;
     ScanLoop *loop = dtype == ONNXD_FLOAT ? loops->f32 : dtype == ONNXD_DOUBLE ? loops->f64 : loops->integers;
@@ -92,7 +92,7 @@ static void scan_tile(void *argument, Tile tile) {
 }
 
 static Status scan_run(OpCall *call) {
-    const AxisSpan lines = ((const Scan *)call->state)->lines;
+    const AxisSpan lines = ((const CumulativePlan *)call->state)->lines;
     const double cycles = ((const ScanLoops *)call->family)->cycles * (double)lines.length;
     return op_parallel(call, lines.outer * lines.inner, cycles, scan_tile, call);
 }

@@ -101,7 +101,7 @@ typedef struct {
     size_t last_user[LABEL_COUNT]; /* the output counts as coming after the inputs */
     int output_labels[MAX_RANK];
     Labelled *tensors; /* the inputs, then the output, without their data */
-} Plan;
+} EinsumPlan;
 
 /* Ellipses are aligned at their ends. */
 static int axis_label(const Term *term, int rank, int axis) {
@@ -112,7 +112,7 @@ static int axis_label(const Term *term, int rank, int axis) {
                                           : term->letters[axis - hidden];
 }
 
-static Status plan_tensor(Plan *plan, size_t position, const Term *term, const Shape *shape) {
+static Status plan_tensor(EinsumPlan *plan, size_t position, const Term *term, const Shape *shape) {
     if (term->ellipsis == NO_ELLIPSIS ? shape->rank != term->count : shape->rank < term->count)
         return invalid_input("input %zu has rank %d, but its term has %d letters", position, shape->rank,
                              term->count);
@@ -134,7 +134,7 @@ static Status plan_tensor(Plan *plan, size_t position, const Term *term, const S
 
 static Status einsum_shape(OpCall *call) {
     const Term *terms = call->params, *output = &terms[call->input_count];
-    Plan *plan;
+    EinsumPlan *plan;
     TRY(OP_STATE(call, plan));
     TRY(OP_PLAN_ARRAY(call, plan->tensors, call->input_count + 1));
     for (int label = 0; label < LABEL_COUNT; label++)
@@ -159,7 +159,7 @@ static Status einsum_shape(OpCall *call) {
 
 /* Sums input `position` over the labels that neither `earlier` nor anything later has. */
 static Status read_input(OpCall *call, size_t position, const Labelled *earlier, Labelled *input) {
-    const Plan *plan = call->state;
+    const EinsumPlan *plan = call->state;
     *input = plan->tensors[position];
     input->data = call->in[position]->data;
     bool kept[LABEL_COUNT], sums = false;
@@ -176,7 +176,7 @@ static Status read_input(OpCall *call, size_t position, const Labelled *earlier,
 }
 
 static Status einsum_run(OpCall *call) {
-    const Plan *plan = call->state;
+    const EinsumPlan *plan = call->state;
     Value *y = call->out[0];
     for (size_t i = 0; i < call->input_count; i++)
         if (call->in[i]->count == 0)

@@ -94,7 +94,7 @@ static Status arg_run(OpCall *call) {
 typedef struct {
     uint64_t key;
     int64_t position;
-} Entry;
+} RankedElement;
 
 typedef struct {
     AxisSpan lines;
@@ -145,12 +145,12 @@ static void read_keys(const Value *x, size_t first, size_t stride, size_t count,
             keys[i] = x->i64[first + i * stride] ^ (x->dtype == ONNXD_INT64 ? sign : 0) ^ flip;
 }
 
-static inline bool comes_after(Entry a, Entry b) {
+static inline bool comes_after(RankedElement a, RankedElement b) {
     return (a.key > b.key) | ((a.key == b.key) & (a.position > b.position));
 }
 
 /* Puts `entry` at or below `hole`, in a heap whose root is the entry that comes last. */
-static void sift_down(Entry *heap, size_t count, size_t hole, Entry entry) {
+static void sift_down(RankedElement *heap, size_t count, size_t hole, RankedElement entry) {
     for (size_t child; (child = 2 * hole + 1) < count; hole = child) {
         child += child + 1 < count && comes_after(heap[child + 1], heap[child]);
         if (!comes_after(heap[child], entry))
@@ -160,14 +160,14 @@ static void sift_down(Entry *heap, size_t count, size_t hole, Entry entry) {
     heap[hole] = entry;
 }
 
-static Entry *select_by_heap(const uint64_t *keys, size_t length, size_t k, Entry *heap) {
+static RankedElement *select_by_heap(const uint64_t *keys, size_t length, size_t k, RankedElement *heap) {
     for (size_t i = k; i-- > 0;)
-        sift_down(heap, k, i, (Entry){keys[i], (int64_t)i});
+        sift_down(heap, k, i, (RankedElement){keys[i], (int64_t)i});
     for (size_t i = k; i < length; i++)
         if (keys[i] < heap[0].key)
-            sift_down(heap, k, 0, (Entry){keys[i], (int64_t)i});
+            sift_down(heap, k, 0, (RankedElement){keys[i], (int64_t)i});
     for (size_t count = k - 1; count > 0; count--) {
-        const Entry latest = heap[0];
+        const RankedElement latest = heap[0];
         sift_down(heap, count, 0, heap[count]);
         heap[count] = latest;
     }
@@ -175,11 +175,11 @@ static Entry *select_by_heap(const uint64_t *keys, size_t length, size_t k, Entr
 }
 
 /* A radix sort, which is stable and takes linear time. `entries` has room for twice `length`. */
-static Entry *sort_all(const uint64_t *keys, size_t length, Entry *entries) {
-    Entry *spare = entries + length;
+static RankedElement *sort_all(const uint64_t *keys, size_t length, RankedElement *entries) {
+    RankedElement *spare = entries + length;
     uint64_t varying = 0;
     for (size_t i = 0; i < length; i++) {
-        entries[i] = (Entry){keys[i], (int64_t)i};
+        entries[i] = (RankedElement){keys[i], (int64_t)i};
         varying |= keys[i] ^ keys[0];
     }
     for (int shift = 0; shift < 64; shift += 8) {
@@ -192,7 +192,7 @@ static Entry *sort_all(const uint64_t *keys, size_t length, Entry *entries) {
             starts[digit] += starts[digit - 1];
         for (size_t i = 0; i < length; i++)
             spare[starts[entries[i].key >> shift & 0xff]++] = entries[i];
-        Entry *sorted = spare;
+        RankedElement *sorted = spare;
         spare = entries;
         entries = sorted;
     }
@@ -206,12 +206,12 @@ static void top_k_tile(void *argument, Tile tile) {
     const Value *x = call->in[0], *values = call->out[0], *positions = call->out[1];
     const bool largest = node_version(call->node) < 11 || ((const TopKAttrs *)call->attrs)->largest;
     uint64_t *keys = tile.scratch;
-    Entry *room = (Entry *)(keys + lines.length);
+    RankedElement *room = (RankedElement *)(keys + lines.length);
     for (size_t line = tile.begin; line < tile.end; line++) {
         const size_t first = span_line_start(lines, line), first_result = span_line_start(results, line);
         read_keys(x, first, lines.inner, lines.length, largest, keys);
-        const Entry *best = top->sorts_all ? sort_all(keys, lines.length, room)
-                                           : select_by_heap(keys, lines.length, top->k, room);
+        const RankedElement *best = top->sorts_all ? sort_all(keys, lines.length, room)
+                                                   : select_by_heap(keys, lines.length, top->k, room);
         for (size_t i = 0; i < top->k; i++) {
             const size_t from = first + best[i].position * lines.inner, to = first_result + i * lines.inner;
             if (positions)
@@ -229,7 +229,7 @@ static Status top_k_run(OpCall *call) {
     const size_t length = top->lines.length, entries = top->sorts_all ? 2 * length : top->k;
     return op_parallel_scratch(call, top->lines.outer * top->lines.inner,
                                3.0 * (double)length + 60.0 * (double)entries,
-                               length * sizeof(uint64_t) + entries * sizeof(Entry), top_k_tile, call);
+                               length * sizeof(uint64_t) + entries * sizeof(RankedElement), top_k_tile, call);
 }
 
 /* ---- Rules ---- */

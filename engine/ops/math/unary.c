@@ -10,7 +10,7 @@
 typedef struct {
     const Unary *unary;
     const Value *x, *factors, *y;
-} Job;
+} UnaryWork;
 
 static bool has_float_loop(const Unary *unary) {
     return unary->activation || unary->kernel || unary->scalar;
@@ -26,7 +26,7 @@ static void apply_floats(const Unary *unary, const float *x, float *y, size_t co
             y[i] = unary->scalar(x[i]);
 }
 
-static void apply_block(const Job *job, size_t first, size_t count) {
+static void apply_block(const UnaryWork *job, size_t first, size_t count) {
     const Unary *unary = job->unary;
     const DType dtype = job->x->dtype;
     const void *x = job->x->u8 + first * dtype_size(dtype);
@@ -51,13 +51,14 @@ static void apply_block(const Job *job, size_t first, size_t count) {
         unary->doubles(block.doubles, count, unary->alpha, unary->beta);
     }
     if (job->factors)
-        multiply((const Operand[]){{&block, 1}, {job->factors->u8 + first * dtype_size(dtype), 1}}, y, count);
+        multiply((const ElementOperand[]){{&block, 1}, {job->factors->u8 + first * dtype_size(dtype), 1}}, y,
+                 count);
     else
         onnxd_convert(block_dtype, &block, job->y->dtype, y, count);
 }
 
 static void unary_tile(void *argument, Tile tile) {
-    const Job *job = argument;
+    const UnaryWork *job = argument;
     const size_t begin = tile.begin * ELEMENT_GRAIN, end = MIN(tile.end * ELEMENT_GRAIN, job->x->count);
     if (job->x->dtype == ONNXD_FLOAT && has_float_loop(job->unary) && !job->factors)
         apply_floats(job->unary, job->x->f32 + begin, job->y->f32 + begin, end - begin);
@@ -73,7 +74,7 @@ static double element_cycles(const Unary *unary, DType dtype) {
 }
 
 Status unary_apply(OpCall *call, const Unary *unary, const Value *factors) {
-    Job job = {unary, call->in[0], factors, call->out[0]};
+    UnaryWork job = {unary, call->in[0], factors, call->out[0]};
     return op_parallel(call, CEIL_DIV(job.x->count, ELEMENT_GRAIN),
                        ELEMENT_GRAIN * element_cycles(unary, job.x->dtype), unary_tile, &job);
 }
@@ -84,7 +85,7 @@ Status unary_run(OpCall *call) {
 
 static Status not_run(OpCall *call) {
     const uint8_t one = 1;
-    const Operand operands[] = {{call->in[0]->data, 1}, {&one, 0}};
+    const ElementOperand operands[] = {{call->in[0]->data, 1}, {&one, 0}};
     integer_loop(BINARY_XOR, 1, false)(operands, call->out[0]->data, call->out[0]->count);
     return OK;
 }
@@ -135,8 +136,9 @@ static Status is_nan_run(OpCall *call) {
     if (x->dtype != ONNXD_FLOAT)
         return unary_apply(call, &(const Unary){.doubles = is_nan_doubles}, NULL);
     const uint8_t one = 1;
-    binary_kernels()->binary[BINARY_EQUAL]((const Operand[]){{x->data, 1}, {x->data, 1}}, y->data, y->count);
-    integer_loop(BINARY_XOR, 1, false)((const Operand[]){{y->data, 1}, {&one, 0}}, y->data, y->count);
+    binary_kernels()->binary[BINARY_EQUAL]((const ElementOperand[]){{x->data, 1}, {x->data, 1}}, y->data,
+                                           y->count);
+    integer_loop(BINARY_XOR, 1, false)((const ElementOperand[]){{y->data, 1}, {&one, 0}}, y->data, y->count);
     return OK;
 }
 

@@ -13,11 +13,11 @@ typedef struct {
     size_t group_step, position_step, stride;
     size_t count; /* of samples in one line */
     bool is_complex;
-} Layout;
+} SignalLayout;
 
 typedef struct {
     size_t length, groups, positions;
-    Layout in, out;
+    SignalLayout in, out;
     bool inverse;
     bool mirrors; /* the input is half of a real signal's spectrum */
 } Lines;
@@ -55,9 +55,9 @@ static Status set_lines(OpCall *call, Lines lines) {
     return OK;
 }
 
-static Layout layout_along(const Shape *shape, int axis) {
+static SignalLayout layout_along(const Shape *shape, int axis) {
     const size_t inner = shape_product(shape, axis + 1, shape->rank - 1), count = shape->dims[axis];
-    return (Layout){count * inner, 1, inner, count, shape->dims[shape->rank - 1] == 2};
+    return (SignalLayout){count * inner, 1, inner, count, shape->dims[shape->rank - 1] == 2};
 }
 
 static Status dft_shape(OpCall *call) {
@@ -78,7 +78,7 @@ static Status dft_shape(OpCall *call) {
     output.dims[axis] = halves ? length / 2 + 1 : length;
     output.dims[output.rank - 1] = mirrors ? 1 : 2;
     TRY(op_set_shape(call, 0, &output));
-    Layout in = layout_along(input, axis);
+    SignalLayout in = layout_along(input, axis);
     in.count = MIN(in.count, (size_t)(mirrors ? length / 2 + 1 : length));
     return set_lines(call, (Lines){length, shape_product(input, 0, axis), in.stride, in,
                                    layout_along(&output, axis), attrs->inverse != 0, mirrors});
@@ -131,14 +131,14 @@ static inline void set_number(const Value *tensor, size_t index, double value) {
         tensor->f64[index] = value;
 }
 
-static size_t line_start(const Lines *lines, const Layout *layout, size_t line) {
+static size_t line_start(const Lines *lines, const SignalLayout *layout, size_t line) {
     return line / lines->positions * layout->group_step + line % lines->positions * layout->position_step;
 }
 
 /* An inverse transform is the forward one between two conjugations. */
 static void gather_line(const FourierJob *job, size_t line, Complex *signal) {
     const Lines *lines = job->lines;
-    const Layout in = lines->in;
+    const SignalLayout in = lines->in;
     const double sign = lines->inverse ? -1 : 1;
     for (size_t i = 0, at = line_start(lines, &in, line); i < in.count; i++, at += in.stride) {
         const double weight = job->window ? number_at(job->window, i) : 1;
@@ -153,7 +153,7 @@ static void gather_line(const FourierJob *job, size_t line, Complex *signal) {
 
 static void scatter_line(const FourierJob *job, size_t line, const Complex *spectrum) {
     const Lines *lines = job->lines;
-    const Layout out = lines->out;
+    const SignalLayout out = lines->out;
     const double scale = lines->inverse ? 1.0 / lines->length : 1,
                  imaginary_scale = lines->inverse ? -scale : 1;
     for (size_t i = 0, at = line_start(lines, &out, line); i < out.count; i++, at += out.stride) {

@@ -21,18 +21,18 @@ static Status check_scalars(const OpCall *call) {
 typedef struct {
     double a0, a1, a2;
     int64_t dtype, periodic;
-} Window;
+} CosineWindow;
 
-static Window window_of(const Node *node) {
+static CosineWindow window_of(const Node *node) {
     if (node_is(node, OP_HammingWindow)) {
         const HammingWindowAttrs *attrs = node->attrs;
-        return (Window){attrs->has.alpha ? attrs->alpha : 25.0 / 46,
-                        attrs->has.beta ? attrs->beta : 21.0 / 46, 0, attrs->output_datatype,
-                        attrs->periodic};
+        return (CosineWindow){attrs->has.alpha ? attrs->alpha : 25.0 / 46,
+                              attrs->has.beta ? attrs->beta : 21.0 / 46, 0, attrs->output_datatype,
+                              attrs->periodic};
     }
     const HannWindowAttrs *attrs = node->attrs;
     const double a2 = node_is(node, OP_BlackmanWindow) ? 0.08 : 0;
-    return (Window){0.5 - a2, 0.5, a2, attrs->output_datatype, attrs->periodic};
+    return (CosineWindow){0.5 - a2, 0.5, a2, attrs->output_datatype, attrs->periodic};
 }
 
 static Status window_types(Node *node, Compiler *compiler) {
@@ -48,7 +48,7 @@ static Status window_shape(OpCall *call) {
 /* A symmetric window of one element is its peak, as in NumPy; the formula would divide by zero. */
 static void window_tile(void *argument, Tile tile) {
     const OpCall *call = argument;
-    const Window window = window_of(call->node);
+    const CosineWindow window = window_of(call->node);
     const size_t period = call->out[0]->count - !window.periodic;
     for (size_t i = tile.begin; i < tile.end; i++) {
         const double angle = period ? 2 * M_PI * (double)i / (double)period : M_PI;

@@ -9,7 +9,7 @@
 typedef struct {
     Lookup keys;
     Value *values, *fallback;
-} Encoder;
+} LabelTable;
 
 /* All of an encoder's attributes. Where `keys` or `values` has no name, it is the positions in the other. */
 typedef struct {
@@ -80,7 +80,7 @@ static Status make_fallback(Compiler *compiler, const Mapping *mapping, DType dt
 
 static Status encoder_prepare(Node *node, Compiler *compiler) {
     const Mapping mapping = mapping_of(node);
-    Encoder *encoder;
+    LabelTable *encoder;
     Value *keys;
     TRY(OP_PARAMS(node, compiler, encoder));
     TRY(list_or_positions(compiler, mapping.keys, mapping.values, &keys));
@@ -93,7 +93,7 @@ static Status encoder_prepare(Node *node, Compiler *compiler) {
 
 static void encoder_tile(void *argument, Tile tile) {
     const OpCall *call = argument;
-    const Encoder *encoder = call->params;
+    const LabelTable *encoder = call->params;
     for (size_t i = tile.begin; i < tile.end; i++) {
         const size_t found = lookup_find(&encoder->keys, call->in[0], i);
         if (found == NOT_FOUND)

@@ -13,9 +13,9 @@ typedef struct {
     float *intercepts;
     PostTransform transform;
     Value *labels; /* NULL in a regressor */
-} Linear;
+} LinearModel;
 
-static Status linear_load(Linear *linear, Compiler *compiler, Floats coefficients, Floats intercepts) {
+static Status linear_load(LinearModel *linear, Compiler *compiler, Floats coefficients, Floats intercepts) {
     const size_t outputs = linear->outputs;
     if (outputs == 0 || coefficients.count == 0 || coefficients.count % outputs)
         return invalid_model("%zu coefficients do not divide among %zu outputs", coefficients.count, outputs);
@@ -32,7 +32,7 @@ static Status linear_load(Linear *linear, Compiler *compiler, Floats coefficient
 
 static Status regressor_prepare(Node *node, Compiler *compiler) {
     const LinearRegressorAttrs *attrs = node->attrs;
-    Linear *linear;
+    LinearModel *linear;
     TRY(OP_PARAMS(node, compiler, linear));
     if (attrs->targets < 1)
         return invalid_model("targets is %lld, but must be positive", (long long)attrs->targets);
@@ -48,7 +48,7 @@ static Status classifier_types(Node *node, Compiler *compiler) {
 
 static Status classifier_prepare(Node *node, Compiler *compiler) {
     const LinearClassifierAttrs *attrs = node->attrs;
-    Linear *linear;
+    LinearModel *linear;
     TRY(OP_PARAMS(node, compiler, linear));
     TRY(list_tensor(compiler, CLASS_LABELS(attrs->classlabels_ints, attrs->classlabels_strings),
                     &linear->labels));
@@ -59,13 +59,13 @@ static Status classifier_prepare(Node *node, Compiler *compiler) {
 }
 
 static Status linear_shape(OpCall *call) {
-    const Linear *linear = call->params;
+    const LinearModel *linear = call->params;
     TRY(features_expect(call->in[0], linear->columns));
     call->flops = 2.0 * call->in[0]->count * linear->outputs;
     return scores_set_shapes(call, linear->labels, linear->labels ? linear->labels->count : linear->outputs);
 }
 
-static void multiply(const Linear *linear, const float *x, size_t rows, float *scores) {
+static void multiply(const LinearModel *linear, const float *x, size_t rows, float *scores) {
     const size_t outputs = linear->outputs, columns = linear->columns;
     if (!linear->coefficients) {
         gemm_packed(&(PackedGemm){rows, x, columns, &linear->packed, scores, outputs, {linear->intercepts}});
@@ -84,7 +84,7 @@ typedef struct {
 
 static void linear_tile(void *argument, Tile tile) {
     const LinearJob *job = argument;
-    const Linear *linear = job->call->params;
+    const LinearModel *linear = job->call->params;
     const Value *output = job->call->out[linear->labels ? 1 : 0];
     const size_t rows = tile.end - tile.begin, width = output->shape.dims[1];
     const bool is_binary = width != linear->outputs;
@@ -101,7 +101,7 @@ static void linear_tile(void *argument, Tile tile) {
 }
 
 static Status linear_run(OpCall *call) {
-    const Linear *linear = call->params;
+    const LinearModel *linear = call->params;
     LinearJob job = {call};
     TRY(features_as_float(call, &job.x));
     const double cycles = 40 + (linear->columns / 8.0 + 4) * linear->outputs;

@@ -12,7 +12,7 @@
 typedef struct {
     Value *keys;
     Lookup lookup; /* only DictVectorizer's */
-} Keys;
+} MapKeys;
 
 static Status zip_map_types(Node *node, Compiler *compiler) {
     (void)compiler;
@@ -24,14 +24,14 @@ static Status zip_map_types(Node *node, Compiler *compiler) {
 
 static Status zip_map_prepare(Node *node, Compiler *compiler) {
     const ZipMapAttrs *attrs = node->attrs;
-    Keys *params;
+    MapKeys *params;
     TRY(OP_PARAMS(node, compiler, params));
     return list_tensor(compiler, CLASS_LABELS(attrs->classlabels_int64s, attrs->classlabels_strings),
                        &params->keys);
 }
 
 static Status zip_map_run(OpCall *call) {
-    Value *keys = ((const Keys *)call->params)->keys, *x = call->in[0], *maps;
+    Value *keys = ((const MapKeys *)call->params)->keys, *x = call->in[0], *maps;
     TRY(features_expect(x, keys->count));
     TRY(row_maps_new(call->budget, keys, x, features_of(x).rows, &maps));
     op_set_output(call, 0, maps);
@@ -47,7 +47,7 @@ static Status dict_vectorizer_prepare(Node *node, Compiler *compiler) {
     const DictVectorizerAttrs *attrs = node->attrs;
     const ListAttrs vocabulary = {"*_vocabulary", attrs->int64_vocabulary,
                                   .strings = attrs->string_vocabulary};
-    Keys *params;
+    MapKeys *params;
     TRY(OP_PARAMS(node, compiler, params));
     TRY(list_tensor(compiler, vocabulary, &params->keys));
     return lookup_build(compiler, params->keys, node->inputs[0]->type.key, &params->lookup);
@@ -55,7 +55,7 @@ static Status dict_vectorizer_prepare(Node *node, Compiler *compiler) {
 
 /* Keys outside the vocabulary are ignored, as scikit-learn ignores them. */
 static Status dict_vectorizer_run(OpCall *call) {
-    const Keys *params = call->params;
+    const MapKeys *params = call->params;
     const Value *keys = onnxd_map_keys(call->in[0]), *values = onnxd_map_values(call->in[0]);
     TRY(op_output(call, 0, SHAPE(1, params->keys->count)));
     memset(call->out[0]->data, 0, tensor_bytes(call->out[0]));
@@ -106,10 +106,10 @@ static Status cast_entry(const Value *values, size_t from, Value *y, size_t to, 
 typedef struct {
     int64_t key;
     size_t position;
-} Entry;
+} KeyPosition;
 
 static int compare_entries(const void *a, const void *b) {
-    const int64_t first = ((const Entry *)a)->key, second = ((const Entry *)b)->key;
+    const int64_t first = ((const KeyPosition *)a)->key, second = ((const KeyPosition *)b)->key;
     return (first > second) - (first < second);
 }
 
@@ -117,12 +117,12 @@ static Status cast_map_run(OpCall *call) {
     const CastMapAttrs *attrs = call->attrs;
     const Value *keys = onnxd_map_keys(call->in[0]), *values = onnxd_map_values(call->in[0]);
     const bool is_sparse = string_is(attrs->map_form, "SPARSE");
-    Entry *entries;
+    KeyPosition *entries;
     char(*texts)[NUMBER_TEXT_SIZE];
     TRY(OP_SCRATCH(call, entries, keys->count));
     TRY(OP_SCRATCH(call, texts, keys->count));
     for (size_t i = 0; i < keys->count; i++)
-        entries[i] = (Entry){keys->i64[i], i};
+        entries[i] = (KeyPosition){keys->i64[i], i};
     qsort(entries, keys->count, sizeof *entries, compare_entries);
     TRY(op_output(call, 0, SHAPE(1, is_sparse ? attrs->max_map : (int64_t)keys->count)));
     Value *y = call->out[0];

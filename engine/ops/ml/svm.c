@@ -179,19 +179,19 @@ static float class_term(const Svm *svm, const float *values, size_t own, size_t 
 typedef struct {
     double *matrix, *product, *estimate; /* [classes, classes], [classes], [classes] */
     float *votes;
-} Workspace;
+} SvmScratch;
 
 static size_t workspace_bytes(const Svm *svm) {
     return svm->class_starts ? ((svm->prob_a ? svm->classes : 0) + 3) * svm->classes * sizeof(double) : 0;
 }
 
-static Workspace workspace_at(const Svm *svm, double *memory) {
+static SvmScratch workspace_at(const Svm *svm, double *memory) {
     const size_t classes = svm->classes;
-    return (Workspace){memory + 3 * classes, memory, memory + classes, (float *)(memory + 2 * classes)};
+    return (SvmScratch){memory + 3 * classes, memory, memory + classes, (float *)(memory + 2 * classes)};
 }
 
 /* Recomputes Qp and returns p'Qp. */
-static double coupling_objective(const Workspace *work, size_t classes) {
+static double coupling_objective(const SvmScratch *work, size_t classes) {
     double objective = 0;
     for (size_t i = 0; i < classes; i++) {
         work->product[i] = 0;
@@ -204,7 +204,7 @@ static double coupling_objective(const Workspace *work, size_t classes) {
 
 /* Minimizes p'Qp over probability vectors p, one coordinate at a time: the second method of Wu, Lin and
  * Weng (2004). It stops where libsvm does, because that is early enough to show in the result. */
-static void couple_probabilities(const Workspace *work, size_t classes, float *probabilities) {
+static void couple_probabilities(const SvmScratch *work, size_t classes, float *probabilities) {
     double *p = work->estimate, *qp = work->product;
     for (size_t i = 0; i < classes; i++)
         p[i] = 1.0 / classes;
@@ -242,7 +242,7 @@ static void add_pair(double *matrix, size_t classes, size_t i, size_t j, double 
 static size_t vote(const Svm *svm, const float *values, void *memory, float *scores) {
     const size_t classes = svm->classes;
     memset(memory, 0, workspace_bytes(svm));
-    const Workspace work = workspace_at(svm, memory);
+    const SvmScratch work = workspace_at(svm, memory);
     for (size_t i = 0, pair = 0; i < classes; i++) {
         for (size_t j = i + 1; j < classes; j++, pair++) {
             const float decision =

@@ -12,7 +12,7 @@ enum { X, SCALE, BIAS, MEAN, VARIANCE };
 /* The input as [batch, channels, inner]. */
 typedef struct {
     size_t channels, inner;
-} Planes;
+} ChannelPlanes;
 
 /* With spatial=0, before opset 9, every element of a sample has statistics of its own. */
 static Status plan_planes(OpCall *call, bool per_element) {
@@ -20,9 +20,9 @@ static Status plan_planes(OpCall *call, bool per_element) {
     if (x->rank == 0)
         return invalid_input("the input is a scalar");
     const int split = per_element ? x->rank : MIN(x->rank, 2);
-    Planes *planes;
+    ChannelPlanes *planes;
     TRY(OP_STATE(call, planes));
-    *planes = (Planes){shape_product(x, 1, split), shape_product(x, split, x->rank)};
+    *planes = (ChannelPlanes){shape_product(x, 1, split), shape_product(x, split, x->rank)};
     for (size_t i = SCALE; i < call->input_count; i++)
         if (call->in[i]->count != planes->channels)
             return invalid_input("a parameter has shape %s, but the input has %zu channels",
@@ -42,12 +42,12 @@ static Status batch_norm_shape(OpCall *call) {
 typedef struct {
     const OpCall *call;
     char *scales, *shifts; /* for each channel, in the input's type */
-} Scaling;
+} ChannelScaling;
 
 static void plane_tile(void *argument, Tile tile) {
-    const Scaling *scaling = argument;
+    const ChannelScaling *scaling = argument;
     const OpCall *call = scaling->call;
-    const Planes *planes = call->state;
+    const ChannelPlanes *planes = call->state;
     const DType dtype = call->in[X]->dtype;
     for (size_t plane = tile.begin; plane < tile.end; plane++) {
         const size_t channel = plane % planes->channels, first = plane * planes->inner;
@@ -58,9 +58,9 @@ static void plane_tile(void *argument, Tile tile) {
 }
 
 static void sample_tile(void *argument, Tile tile) {
-    const Scaling *scaling = argument;
+    const ChannelScaling *scaling = argument;
     const OpCall *call = scaling->call;
-    const size_t channels = ((const Planes *)call->state)->channels;
+    const size_t channels = ((const ChannelPlanes *)call->state)->channels;
     const DType dtype = call->in[X]->dtype;
     for (size_t sample = tile.begin; sample < tile.end; sample++)
         real_multiply_add(dtype, element_at(dtype, call->in[X]->data, sample * channels), scaling->scales,
@@ -70,9 +70,9 @@ static void sample_tile(void *argument, Tile tile) {
 
 static Status batch_norm_run(OpCall *call) {
     const BatchNormalizationAttrs *attrs = call->attrs;
-    const Planes *planes = call->state;
+    const ChannelPlanes *planes = call->state;
     const Value *x = call->in[X];
-    Scaling scaling = {call};
+    ChannelScaling scaling = {call};
     TRY(OP_SCRATCH(call, scaling.scales, 2 * planes->channels * dtype_size(x->dtype)));
     scaling.shifts = element_at(x->dtype, scaling.scales, planes->channels);
     for (size_t i = 0; i < planes->channels; i++) {
@@ -102,7 +102,7 @@ static Status moment_shape(OpCall *call) {
 
 static void moment_tile(void *argument, Tile tile) {
     const OpCall *call = argument;
-    const Planes *planes = call->state;
+    const ChannelPlanes *planes = call->state;
     const bool variance = ((const MomentParams *)call->params)->variance;
     const size_t batch = call->in[X]->shape.dims[0];
     for (size_t channel = tile.begin; channel < tile.end; channel++) {

@@ -139,25 +139,25 @@ typedef struct {
     size_t groups, channels, inner; /* `channels` of one group */
     bool group_parameters;          /* scale and bias are per group, as in opset 18 */
     float epsilon;
-} Groups;
+} NormGroups;
 
 static Status group_shape(OpCall *call) {
     const Shape *x = &call->in[X]->shape;
     if (x->rank < 2)
         return invalid_input("the input needs a batch axis and a channel axis");
     const int64_t channels = x->dims[1];
-    Groups *groups;
+    NormGroups *groups;
     TRY(OP_STATE(call, groups));
     if (node_is(call->node, OP_InstanceNormalization)) {
         *groups =
-            (Groups){channels, 1, .epsilon = ((const InstanceNormalizationAttrs *)call->attrs)->epsilon};
+            (NormGroups){channels, 1, .epsilon = ((const InstanceNormalizationAttrs *)call->attrs)->epsilon};
     } else {
         const GroupNormalizationAttrs *attrs = call->attrs;
         if (attrs->num_groups < 1 || channels % attrs->num_groups)
             return invalid_input("%" PRId64 " channels do not divide into %" PRId64 " groups", channels,
                                  attrs->num_groups);
-        *groups = (Groups){attrs->num_groups, channels / attrs->num_groups,
-                           .group_parameters = node_version(call->node) < 21, .epsilon = attrs->epsilon};
+        *groups = (NormGroups){attrs->num_groups, channels / attrs->num_groups,
+                               .group_parameters = node_version(call->node) < 21, .epsilon = attrs->epsilon};
     }
     groups->inner = shape_product(x, 2, x->rank);
     const size_t count = groups->group_parameters ? groups->groups : (size_t)channels;
@@ -179,7 +179,7 @@ static void standardize(const Value *x, Value *y, size_t first, size_t length, f
 
 static void group_tile(void *argument, Tile tile) {
     const OpCall *call = argument;
-    const Groups *groups = call->state;
+    const NormGroups *groups = call->state;
     const size_t length = groups->channels * groups->inner;
     Value *y = call->out[0];
     for (size_t row = tile.begin; row < tile.end; row++) {
@@ -195,7 +195,7 @@ static void group_tile(void *argument, Tile tile) {
 }
 
 static Status group_run(OpCall *call) {
-    const Groups *groups = call->state;
+    const NormGroups *groups = call->state;
     const size_t length = groups->channels * groups->inner;
     return op_parallel(call, call->in[X]->count / length, 60.0 + length, group_tile, call);
 }

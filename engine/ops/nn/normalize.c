@@ -11,7 +11,7 @@
 
 typedef struct {
     size_t length, stride; /* of one row */
-} Rows;
+} NormRows;
 
 static Status lp_prepare(Node *node, Compiler *compiler) {
     (void)compiler;
@@ -23,9 +23,9 @@ static Status lp_shape(OpCall *call) {
     const Shape *x = &call->in[0]->shape;
     int axis;
     TRY(resolve_axis(((const LpNormalizationAttrs *)call->attrs)->axis, x->rank, &axis));
-    Rows *rows;
+    NormRows *rows;
     TRY(OP_STATE(call, rows));
-    *rows = (Rows){x->dims[axis], shape_product(x, axis + 1, x->rank)};
+    *rows = (NormRows){x->dims[axis], shape_product(x, axis + 1, x->rank)};
     return op_same_shape(call);
 }
 
@@ -38,7 +38,7 @@ static bool l2_normalize_f32(const float *x, float *y, size_t length) {
     return true;
 }
 
-static void lp_normalize(const Value *x, Value *y, size_t first, Rows rows, int64_t p) {
+static void lp_normalize(const Value *x, Value *y, size_t first, NormRows rows, int64_t p) {
     const size_t end = first + rows.length * rows.stride;
     double largest = 0, sum = 0;
     for (size_t i = first; i < end; i += rows.stride)
@@ -55,7 +55,7 @@ static void lp_normalize(const Value *x, Value *y, size_t first, Rows rows, int6
 
 static void lp_tile(void *argument, Tile tile) {
     const OpCall *call = argument;
-    const Rows rows = *(const Rows *)call->state;
+    const NormRows rows = *(const NormRows *)call->state;
     const int64_t p = ((const LpNormalizationAttrs *)call->attrs)->p;
     const Value *x = call->in[0];
     const bool vectorized = p == 2 && rows.stride == 1 && x->dtype == ONNXD_FLOAT;
@@ -67,7 +67,7 @@ static void lp_tile(void *argument, Tile tile) {
 }
 
 static Status lp_run(OpCall *call) {
-    const Rows *rows = call->state;
+    const NormRows *rows = call->state;
     return op_parallel(call, call->in[0]->count / rows->length,
                        40 + (rows->stride == 1 ? 0.5 : 15) * rows->length, lp_tile, call);
 }

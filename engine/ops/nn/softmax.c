@@ -53,7 +53,7 @@ DEFINE_HARDMAX(hardmax_f64, double)
 
 typedef struct {
     size_t length, stride; /* of one row */
-} Rows;
+} SoftmaxRows;
 
 static Status softmax_shape(OpCall *call) {
     const SoftmaxAttrs *attrs = call->attrs;
@@ -61,9 +61,9 @@ static Status softmax_shape(OpCall *call) {
     int axis;
     TRY(resolve_axis(attrs->axis, shape->rank, &axis));
     const int end = node_version(call->node) < 13 ? shape->rank : axis + 1;
-    Rows *rows;
+    SoftmaxRows *rows;
     TRY(OP_STATE(call, rows));
-    *rows = (Rows){shape_product(shape, axis, end), shape_product(shape, end, shape->rank)};
+    *rows = (SoftmaxRows){shape_product(shape, axis, end), shape_product(shape, end, shape->rank)};
     return op_same_shape(call);
 }
 
@@ -72,7 +72,7 @@ static Status softmax_shape(OpCall *call) {
     static void name(void *argument, Tile tile) {                                                   \
         const OpCall *call = argument;                                                              \
         const RowFunctions *functions = call->node->impl->family;                                   \
-        const Rows rows = *(const Rows *)call->state;                                               \
+        const SoftmaxRows rows = *(const SoftmaxRows *)call->state;                                 \
         for (size_t row = tile.begin; row < tile.end; row++) {                                      \
             const size_t first = row / rows.stride * rows.length * rows.stride + row % rows.stride; \
             const T *x = call->in[0]->member + first;                                               \
@@ -92,7 +92,7 @@ DEFINE_TILE(softmax_tile_f32, float, f32)
 DEFINE_TILE(softmax_tile_f64, double, f64)
 
 static Status softmax_run(OpCall *call) {
-    const Rows *rows = call->state;
+    const SoftmaxRows *rows = call->state;
     const Value *x = call->in[0];
     const size_t scratch = rows->stride == 1 ? 0 : rows->length * dtype_size(x->dtype);
     return op_parallel_scratch(call, x->count / rows->length, 30 + 2.0 * rows->length, scratch,

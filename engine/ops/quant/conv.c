@@ -177,9 +177,9 @@ typedef struct {
     const uint8_t *filters;
     IntegerTerms all; /* for the filters of all groups */
     int32_t x_zeros[GEMM_WIDEST_PANEL];
-} Job;
+} IntegerConvWork;
 
-static void multiply_group(const Job *job, size_t image, size_t group, size_t position,
+static void multiply_group(const IntegerConvWork *job, size_t image, size_t group, size_t position,
                            const PackedMatrix *patches, GemmBlock block) {
     const Geometry *g = job->geometry;
     const size_t first = group * g->filters, positions = g->window.output_count;
@@ -201,7 +201,7 @@ static size_t packed_size(const Geometry *g) {
     return gemm_bytes_size(g->depth, gemm_column_step(), (Strided){0}, false);
 }
 
-static void conv_item(const Job *job, size_t item, void *scratch) {
+static void conv_item(const IntegerConvWork *job, size_t item, void *scratch) {
     const Geometry *g = job->geometry;
     const size_t band = item % job->bands, position = item / job->bands % g->panels * gemm_column_step();
     const size_t bundle = item / job->bands / g->panels, image = bundle / g->bundles;
@@ -248,7 +248,7 @@ static Status get_filters(OpCall *call, Filters *filters) {
     return OK;
 }
 
-static Status describe_product(OpCall *call, Job *job) {
+static Status describe_product(OpCall *call, IntegerConvWork *job) {
     const Positions *at = call->family;
     const Value *w_zero = call->in[at->w_zero], *w_scale = call->in[at->w_scale], *bias = call->in[at->bias];
     Filters filters;
@@ -280,7 +280,7 @@ static Status describe_product(OpCall *call, Job *job) {
 
 static Status conv_run(OpCall *call) {
     const Geometry *g = call->state;
-    Job job = {g, call->in[0], call->out[0]};
+    IntegerConvWork job = {g, call->in[0], call->out[0]};
     TRY(describe_product(call, &job));
     const size_t items = job.x->shape.dims[0] * g->bundles * g->panels, panel = gemm_column_step();
     job.bands = MIN(CEIL_DIV((size_t)op_threads(call), items), CEIL_DIV(g->filters, 48));

@@ -6,7 +6,7 @@ typedef struct {
     const GgufFormat *format;
     Shape shape;
     size_t blocks;
-} Packing;
+} GgufTensor;
 
 static Status packed_types(Node *node, Compiler *compiler) {
     (void)compiler;
@@ -15,7 +15,7 @@ static Status packed_types(Node *node, Compiler *compiler) {
 
 static Status packed_prepare(Node *node, Compiler *compiler) {
     const DequantizePackedAttrs *attrs = node->attrs;
-    Packing *packing;
+    GgufTensor *packing;
     TRY(OP_PARAMS(node, compiler, packing));
     packing->format = gguf_format(attrs->format);
     if (!packing->format)
@@ -31,7 +31,7 @@ static Status packed_prepare(Node *node, Compiler *compiler) {
 }
 
 static Status packed_shape(OpCall *call) {
-    const Packing *packing = call->params;
+    const GgufTensor *packing = call->params;
     const size_t bytes = packing->blocks * packing->format->bytes;
     if (!shape_equal(&call->in[0]->shape, SHAPE(bytes)))
         return invalid_input("x is %s, but must be [%zu]", SHAPE_TEXT(&call->in[0]->shape), bytes);
@@ -40,7 +40,7 @@ static Status packed_shape(OpCall *call) {
 
 static void packed_tile(void *argument, Tile tile) {
     const OpCall *call = argument;
-    const GgufFormat *format = ((const Packing *)call->params)->format;
+    const GgufFormat *format = ((const GgufTensor *)call->params)->format;
     const Value *y = call->out[0];
     for (size_t block = tile.begin; block < tile.end; block++) {
         float elements[GGUF_MAX_ELEMENTS];
@@ -51,7 +51,7 @@ static void packed_tile(void *argument, Tile tile) {
 }
 
 static Status packed_run(OpCall *call) {
-    const Packing *packing = call->params;
+    const GgufTensor *packing = call->params;
     return op_parallel(call, packing->blocks, 15.0 * packing->format->elements, packed_tile, call);
 }
 

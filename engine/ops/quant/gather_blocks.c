@@ -10,7 +10,7 @@ typedef struct {
     int bits, gather_axis, quantize_axis;
     int64_t block, slice; /* the elements of a block and of a gathered slice */
     int64_t scale_strides[MAX_RANK];
-} Layout;
+} GatheredBlocks;
 
 static Status gather_prepare(Node *node, Compiler *compiler) {
     const MsGatherBlockQuantizedAttrs *attrs = node->attrs;
@@ -30,7 +30,7 @@ static Status gather_prepare(Node *node, Compiler *compiler) {
     return OK;
 }
 
-static Status check_scales(const OpCall *call, Layout *layout) {
+static Status check_scales(const OpCall *call, GatheredBlocks *layout) {
     const Shape *scales = &call->in[IN_SCALES]->shape;
     Shape expected = layout->data;
     expected.dims[layout->quantize_axis] = CEIL_DIV(expected.dims[layout->quantize_axis], layout->block);
@@ -48,7 +48,7 @@ static Status check_scales(const OpCall *call, Layout *layout) {
 
 static Status gather_shape(OpCall *call) {
     const MsGatherBlockQuantizedAttrs *attrs = call->attrs;
-    Layout *layout;
+    GatheredBlocks *layout;
     TRY(OP_STATE(call, layout));
     Shape *data = &layout->data;
     *data = call->in[IN_DATA]->shape;
@@ -82,7 +82,7 @@ static float zero_at(const OpCall *call, int bits, size_t index) {
 
 /* Elements from `first` on, within one line of the last axis. */
 static void dequantize_line(const OpCall *call, int64_t first, int64_t count, float *y) {
-    const Layout *layout = call->state;
+    const GatheredBlocks *layout = call->state;
     const float *levels = call->params;
     const int last = layout->data.rank - 1;
     int64_t index[MAX_RANK], scale_index = 0;
@@ -101,7 +101,7 @@ static void dequantize_line(const OpCall *call, int64_t first, int64_t count, fl
 
 static void gather_tile(void *argument, Tile tile) {
     const OpCall *call = argument;
-    const Layout *layout = call->state;
+    const GatheredBlocks *layout = call->state;
     const Value *indices = call->in[IN_INDICES];
     const int64_t size = layout->data.dims[layout->gather_axis], slice = layout->slice;
     const int64_t line = MIN(layout->data.dims[layout->data.rank - 1], slice);
@@ -119,7 +119,7 @@ static void gather_tile(void *argument, Tile tile) {
 }
 
 static Status gather_run(OpCall *call) {
-    const Layout *layout = call->state;
+    const GatheredBlocks *layout = call->state;
     return op_parallel(call, call->out[0]->count / layout->slice, 100 + 4.0 * layout->slice, gather_tile,
                        call);
 }

@@ -12,7 +12,7 @@ typedef struct {
     Shape batches;
     size_t m, n, k;
     Placement inputs[INTEGER_Y_SCALE];
-} Geometry;
+} ProductGeometry;
 
 static const char *const input_names[] = {
     "A", "B", "the zero point of A", "the zero point of B", "the scale of A", "the scale of B", "the bias"};
@@ -57,7 +57,8 @@ static Shape batches_of(const Shape *matrices) {
 }
 
 /* `matrices` must broadcast to the batches of [rows, columns]. */
-static Status place(Geometry *geometry, int input, const Shape *matrices, int64_t rows, int64_t columns) {
+static Status place(ProductGeometry *geometry, int input, const Shape *matrices, int64_t rows,
+                    int64_t columns) {
     Shape full = geometry->batches;
     full.dims[full.rank++] = rows;
     full.dims[full.rank++] = columns;
@@ -71,7 +72,7 @@ static Status place(Geometry *geometry, int input, const Shape *matrices, int64_
     return OK;
 }
 
-static Status place_parameter(const OpCall *call, Geometry *geometry, int input) {
+static Status place_parameter(const OpCall *call, ProductGeometry *geometry, int input) {
     const IntegerProduct *params = call->params;
     const Value *value = call->in[input];
     if (!value || (value->count == 1 && input != INTEGER_BIAS))
@@ -86,7 +87,7 @@ static Status place_parameter(const OpCall *call, Geometry *geometry, int input)
 }
 
 /* Batches that differ only in A are one tall matrix. */
-static void merge_batches(Geometry *geometry) {
+static void merge_batches(ProductGeometry *geometry) {
     for (int input = INTEGER_B; input < INTEGER_Y_SCALE; input++) {
         const Placement *placement = &geometry->inputs[input];
         for (int axis = 0; axis < geometry->batches.rank; axis++)
@@ -114,7 +115,7 @@ static Status product_shape(OpCall *call) {
     if (given_a.rank == 0 || given_b.rank == 0 || a.dims[a.rank - 1] != b.dims[b.rank - 2] ||
         (params->only_matrices && (given_a.rank != 2 || given_b.rank != 2)))
         return invalid_input("cannot multiply %s by %s", SHAPE_TEXT(&given_a), SHAPE_TEXT(&given_b));
-    Geometry *geometry;
+    ProductGeometry *geometry;
     TRY(OP_STATE(call, geometry));
     geometry->m = a.dims[a.rank - 2];
     geometry->k = a.dims[a.rank - 1];
@@ -145,7 +146,7 @@ static Status product_shape(OpCall *call) {
 /* The arrays hold the current batch's values, one for each row or column. */
 typedef struct {
     const OpCall *call;
-    const Geometry *geometry;
+    const ProductGeometry *geometry;
     int64_t batch[MAX_RANK];
     const uint8_t *a;
     PackedMatrix b; /* unless the weights were packed at load */
@@ -268,7 +269,7 @@ static Status allocate_operands(OpCall *call, Operands *operands) {
 
 static Status product_run_batches(OpCall *call) {
     const IntegerProduct *params = call->params;
-    const Geometry *geometry = call->state;
+    const ProductGeometry *geometry = call->state;
     const Value *y = call->out[0];
     Operands operands = {call, geometry, .a = call->in[INTEGER_A]->u8};
     TRY(allocate_operands(call, &operands));

@@ -26,7 +26,7 @@ typedef struct {
 /* Consecutive elements whose scales are consecutive too, or with a step of 0 the same. */
 typedef struct {
     size_t first, count, parameter, step;
-} Run;
+} ScaleRun;
 
 static Status quantize_types(Node *node, Compiler *compiler) {
     (void)compiler;
@@ -110,14 +110,14 @@ static Status linear_shape(OpCall *call) {
     return op_same_shape(call);
 }
 
-static Run run_at(const Grid *grid, size_t first, size_t end) {
+static ScaleRun run_at(const Grid *grid, size_t first, size_t end) {
     const size_t inner = first % grid->inner, row = first / grid->inner, index = row % grid->length;
     const size_t parameter = row / grid->length * grid->outer_step + index / grid->block * grid->block_step +
                              inner * grid->inner_step;
     if (grid->inner > 1)
-        return (Run){first, MIN(grid->inner - inner, end - first), parameter, grid->inner_step};
+        return (ScaleRun){first, MIN(grid->inner - inner, end - first), parameter, grid->inner_step};
     const size_t count = MIN(grid->block - index % grid->block, grid->length - index);
-    return (Run){first, MIN(count, end - first), parameter, 0};
+    return (ScaleRun){first, MIN(count, end - first), parameter, 0};
 }
 
 static void *element(const Value *tensor, size_t index) {
@@ -147,7 +147,7 @@ static ByteQuantization integer_range(DType dtype) {
     return (ByteQuantization){.low = low, .high = low + (1 << info->bits) - 1};
 }
 
-static void quantize_chunk(const OpCall *call, Run run) {
+static void quantize_chunk(const OpCall *call, ScaleRun run) {
     const Linear *linear = call->params;
     const Value *y = call->out[0];
     float x[CHUNK], scale[CHUNK], zero[CHUNK];
@@ -170,7 +170,7 @@ static void quantize_chunk(const OpCall *call, Run run) {
     convert_with(linear->convert, ONNXD_FLOAT, x, y->dtype, element(y, run.first), run.count);
 }
 
-static void dequantize_chunk(const OpCall *call, Run run) {
+static void dequantize_chunk(const OpCall *call, ScaleRun run) {
     float x[CHUNK], scale[CHUNK], zero[CHUNK];
     read_floats(call->in[0], run.first, 1, x, run.count);
     read_floats(call->in[1], run.parameter, run.step, scale, run.count);
@@ -181,7 +181,7 @@ static void dequantize_chunk(const OpCall *call, Run run) {
 }
 
 /* Takes the common case, floats and bytes with one scale, to the kernels; returns false for any other. */
-static bool run_on_bytes(const OpCall *call, Run run, bool quantizes) {
+static bool run_on_bytes(const OpCall *call, ScaleRun run, bool quantizes) {
     const Value *floats = quantizes ? call->in[0] : call->out[0],
                 *bytes = quantizes ? call->out[0] : call->in[0];
     const Value *scale = call->in[1], *zero = call->in[2];
@@ -203,7 +203,7 @@ static void linear_tile(void *argument, Tile tile) {
     const OpCall *call = argument;
     const bool quantizes = *(const bool *)call->family;
     while (tile.begin < tile.end) {
-        Run run = run_at(call->state, tile.begin, tile.end);
+        ScaleRun run = run_at(call->state, tile.begin, tile.end);
         if (!run_on_bytes(call, run, quantizes)) {
             run.count = MIN(run.count, CHUNK);
             (quantizes ? quantize_chunk : dequantize_chunk)(call, run);

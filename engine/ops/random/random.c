@@ -35,12 +35,12 @@ typedef struct {
     float seed;
     double offset, scale;
     Ints shape;
-} Settings;
+} RandomParams;
 
 #define SETTINGS(attrs, ...) \
-    ((Settings){(attrs)->has.dtype, (attrs)->has.seed, (attrs)->dtype, (attrs)->seed, __VA_ARGS__})
+    ((RandomParams){(attrs)->has.dtype, (attrs)->has.seed, (attrs)->dtype, (attrs)->seed, __VA_ARGS__})
 
-static Settings settings_of(const Node *node) {
+static RandomParams settings_of(const Node *node) {
     const RandomNormalAttrs *normal = node->attrs;
     const RandomNormalLikeAttrs *normal_like = node->attrs;
     const RandomUniformAttrs *uniform = node->attrs;
@@ -59,12 +59,12 @@ static Settings settings_of(const Node *node) {
 
 static Status random_types(Node *node, Compiler *compiler) {
     (void)compiler;
-    const Settings settings = settings_of(node);
+    const RandomParams settings = settings_of(node);
     return op_set_dtype(node, 0, settings.has_dtype ? settings.dtype : node->inputs[0]->type.dtype);
 }
 
 static Status random_prepare(Node *node, Compiler *compiler) {
-    const Settings settings = settings_of(node);
+    const RandomParams settings = settings_of(node);
     Random *random;
     uint32_t seed;
     memcpy(&seed, &settings.seed, sizeof seed);

@@ -44,7 +44,7 @@ static void multiply_add(const Cell *cell, const void *a, const void *b, const v
     real_multiply_add(cell->dtype, a, b, c, y, cell->hidden);
 }
 
-Status rnn_step(OpCall *call, const Cell *cell, const Step *step) {
+Status rnn_step(OpCall *call, const Cell *cell, const TimeStep *step) {
     TRY(cell_multiply(call, step->rows, step->h, &cell->recurrent, NULL, true, step->gates));
     for (size_t row = 0; row < step->rows; row++)
         if (step_is_active(step, row))
@@ -65,7 +65,7 @@ static void gru_finish(const Cell *cell, void *gates, const void *linear, void *
     multiply_add(cell, gate_at(cell, gates, GRU_UPDATE), h, candidate, h);
 }
 
-Status gru_step(OpCall *call, const Cell *cell, const Step *step) {
+Status gru_step(OpCall *call, const Cell *cell, const TimeStep *step) {
     TRY(cell_multiply(call, step->rows, step->h, &cell->recurrent, NULL, true, step->gates));
     for (size_t row = 0; row < step->rows; row++) {
         void *gates = row_at(cell, step->gates, row);
@@ -117,7 +117,7 @@ static void lstm_finish(const Cell *cell, void *gates, void *c, void *h) {
     multiply_add(cell, gate_at(cell, gates, LSTM_OUTPUT), h, NULL, h);
 }
 
-Status lstm_step(OpCall *call, const Cell *cell, const Step *step) {
+Status lstm_step(OpCall *call, const Cell *cell, const TimeStep *step) {
     TRY(cell_multiply(call, step->rows, step->h, &cell->recurrent, NULL, true, step->gates));
     for (size_t row = 0; row < step->rows; row++)
         if (step_is_active(step, row))

@@ -42,14 +42,14 @@ typedef struct {
     CellRows h, c, spare;   /* each `hidden` wide */
     const int32_t *lengths; /* a row keeps its state unless `time` is below its length; may be NULL */
     int64_t time;
-} Step;
+} TimeStep;
 
-static inline bool step_is_active(const Step *step, size_t row) {
+static inline bool step_is_active(const TimeStep *step, size_t row) {
     return !step->lengths || step->time < step->lengths[row];
 }
 
 /* `call` is as for cell_multiply. */
-typedef Status StepFunction(OpCall *call, const Cell *cell, const Step *step);
+typedef Status StepFunction(OpCall *call, const Cell *cell, const TimeStep *step);
 StepFunction rnn_step, gru_step, lstm_step;
 
 #endif

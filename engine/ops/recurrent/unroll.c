@@ -133,12 +133,12 @@ static Status run_lane(OpCall *call, const Unroll *unroll, size_t lane) {
     const size_t width = unroll->kind->gates * sizes->hidden;
     const bool batch_first = unroll->params->batch_first;
     const Direction *direction = &unroll->directions[number];
-    Step step = {.rows = sizes->batch * (part + 1) / unroll->parts - first,
-                 .gates.stride = batch_first ? sizes->steps * width : width,
-                 .h = {direction->h + first * bytes, sizes->hidden},
-                 .c = {direction->c + first * bytes, sizes->hidden},
-                 .spare = {direction->spare + first * bytes, sizes->hidden},
-                 .lengths = unroll->lengths ? unroll->lengths + first : NULL};
+    TimeStep step = {.rows = sizes->batch * (part + 1) / unroll->parts - first,
+                     .gates.stride = batch_first ? sizes->steps * width : width,
+                     .h = {direction->h + first * bytes, sizes->hidden},
+                     .c = {direction->c + first * bytes, sizes->hidden},
+                     .spare = {direction->spare + first * bytes, sizes->hidden},
+                     .lengths = unroll->lengths ? unroll->lengths + first : NULL};
     for (size_t taken = unroll->begin; taken < unroll->end; taken++) {
         step.time = number == 1 || unroll->params->reverse ? unroll->longest - 1 - taken : taken;
         const size_t at = batch_first ? first * sizes->steps + step.time : step.time * sizes->batch + first;

@@ -9,11 +9,11 @@
 /* Farther than any image reaches, yet exact as an integer. */
 #define FAR 0x1p52
 
-typedef enum { PAD_ZEROS, PAD_BORDER, PAD_REFLECTION } Padding;
+typedef enum { PAD_ZEROS, PAD_BORDER, PAD_REFLECTION } GridPadding;
 
 typedef struct {
     Filter filter;
-    Padding padding;
+    GridPadding padding;
     bool align_corners;
 } GridParams;
 

@@ -81,10 +81,10 @@ typedef struct {
     double squeeze;             /* antialiasing widens the filter by its inverse */
     int64_t reach;              /* of the filter, in pixels */
     _Alignas(16) char fill[16]; /* the extrapolation value as an element */
-} Pass;
+} ResizePass;
 
 /* Taps beyond an end add their weight to the pixel at that end. Returns the first source. */
-static int64_t find_weights(const Pass *pass, double x, double *weights) {
+static int64_t find_weights(const ResizePass *pass, double x, double *weights) {
     const ResizeMethod *method = pass->method;
     const int64_t size = pass->axis->input, base = (int64_t)floor(CLAMP(x, -1, size));
     const int64_t first = CLAMP(base + 1 - pass->reach, 0, size - (int64_t)pass->width);
@@ -104,7 +104,7 @@ static int64_t find_weights(const Pass *pass, double x, double *weights) {
 }
 
 static void sources_tile(void *argument, Tile tile) {
-    const Pass *pass = argument;
+    const ResizePass *pass = argument;
     for (size_t i = tile.begin; i < tile.end; i++) {
         const double x = source_coordinate(pass->method, pass->axis, i);
         if (is_extrapolated(pass->method, pass->axis, x))
@@ -118,13 +118,13 @@ static void sources_tile(void *argument, Tile tile) {
 
 /* ---- Making the outputs [begin, end) of one slice ---- */
 
-static void fill_row(const Pass *pass, void *y) {
+static void fill_row(const ResizePass *pass, void *y) {
     const DType dtype = pass->y->dtype;
     for (size_t i = 0; i < pass->inner; i++)
         memcpy(element_at(dtype, y, i), pass->fill, dtype_size(dtype));
 }
 
-static inline __attribute__((always_inline)) void copy_rows(const Pass *pass, const char *x, char *y,
+static inline __attribute__((always_inline)) void copy_rows(const ResizePass *pass, const char *x, char *y,
                                                             size_t begin, size_t end, size_t bytes) {
     const int64_t *sources = pass->sources;
     for (size_t i = begin; i < end; i++)
@@ -134,7 +134,7 @@ static inline __attribute__((always_inline)) void copy_rows(const Pass *pass, co
             memcpy(y + i * bytes, x + sources[i] * bytes, bytes);
 }
 
-static void copy_nearest(const Pass *pass, const void *x, void *y, size_t begin, size_t end) {
+static void copy_nearest(const ResizePass *pass, const void *x, void *y, size_t begin, size_t end) {
     const size_t bytes = pass->inner * dtype_size(pass->y->dtype);
     switch (bytes) {
     case 1: copy_rows(pass, x, y, begin, end, 1); break;
@@ -145,7 +145,7 @@ static void copy_nearest(const Pass *pass, const void *x, void *y, size_t begin,
 }
 
 /* A row holds `length` reals. */
-static inline __attribute__((always_inline)) void blend_rows(const Pass *pass, const void *x, void *y,
+static inline __attribute__((always_inline)) void blend_rows(const ResizePass *pass, const void *x, void *y,
                                                              size_t begin, size_t end, DType dtype,
                                                              size_t length, size_t width) {
     for (size_t i = begin; i < end; i++) {
@@ -169,7 +169,7 @@ static inline __attribute__((always_inline)) void blend_rows(const Pass *pass, c
     }
 }
 
-static void blend(const Pass *pass, const void *x, void *y, size_t begin, size_t end) {
+static void blend(const ResizePass *pass, const void *x, void *y, size_t begin, size_t end) {
     const DType dtype = pass->y->dtype;
     if (dtype == ONNXD_FLOAT && pass->inner == 1 && pass->width == 2)
         blend_rows(pass, x, y, begin, end, ONNXD_FLOAT, 1, 2);
@@ -181,7 +181,7 @@ static void blend(const Pass *pass, const void *x, void *y, size_t begin, size_t
 }
 
 static void rows_tile(void *argument, Tile tile) {
-    const Pass *pass = argument;
+    const ResizePass *pass = argument;
     const DType dtype = pass->y->dtype;
     const size_t input = pass->axis->input, output = pass->axis->output;
     size_t begin = tile.begin % output;
@@ -194,7 +194,7 @@ static void rows_tile(void *argument, Tile tile) {
 
 Status resize_axis(OpCall *call, const ResizeMethod *method, const ResizeAxis *axis, int number,
                    const Value *x, Value *y) {
-    Pass pass = {method, axis, x, y, shape_product(&y->shape, number + 1, y->shape.rank), .width = 1};
+    ResizePass pass = {method, axis, x, y, shape_product(&y->shape, number + 1, y->shape.rank), .width = 1};
     if (y->dtype != ONNXD_STRING)
         onnxd_convert(ONNXD_DOUBLE, &method->extrapolation,
                       sampling_parts(y->dtype) == 2 ? sampling_dtype(y->dtype) : y->dtype, pass.fill, 1);

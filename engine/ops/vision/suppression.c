@@ -11,7 +11,7 @@ enum { BOXES, SCORES, MAX_PER_CLASS, IOU_THRESHOLD, SCORE_THRESHOLD };
 
 typedef struct {
     float low[2], high[2], area;
-} Box;
+} ScoredBox;
 
 typedef struct {
     float score;
@@ -24,12 +24,12 @@ typedef struct {
     float iou_threshold, score_threshold;
     size_t box_count, limit, work;
     Candidate *heap;
-    Box *kept;
+    ScoredBox *kept;
     size_t *selected, selected_count; /* flat positions in the scores */
 } Suppressor;
 
-static Box read_box(const float *values, bool centred) {
-    Box box;
+static ScoredBox read_box(const float *values, bool centred) {
+    ScoredBox box;
     for (int i = 0; i < 2; i++) {
         box.low[i] = centred ? values[i] - values[i + 2] / 2 : MIN(values[i], values[i + 2]);
         box.high[i] = centred ? values[i] + values[i + 2] / 2 : MAX(values[i], values[i + 2]);
@@ -38,7 +38,7 @@ static Box read_box(const float *values, bool centred) {
     return box;
 }
 
-static bool overlaps(const Box *a, const Box *b, float threshold) {
+static bool overlaps(const ScoredBox *a, const ScoredBox *b, float threshold) {
     const float first = MIN(a->high[0], b->high[0]) - MAX(a->low[0], b->low[0]);
     const float second = MIN(a->high[1], b->high[1]) - MAX(a->low[1], b->low[1]);
     return MIN(first, second) > 0 && first * second / (a->area + b->area - first * second) > threshold;
@@ -84,7 +84,7 @@ static Status select_in_class(Suppressor *suppressor, const float *boxes, size_t
         const size_t best = suppressor->heap[0].box;
         suppressor->heap[0] = suppressor->heap[--waiting];
         sift_down(suppressor->heap, waiting, 0);
-        const Box box = read_box(boxes + 4 * best, suppressor->centred);
+        const ScoredBox box = read_box(boxes + 4 * best, suppressor->centred);
         size_t cleared = 0;
         while (cleared < kept && !overlaps(&box, &suppressor->kept[cleared], suppressor->iou_threshold))
             cleared++;

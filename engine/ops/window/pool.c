@@ -176,20 +176,20 @@ static void byte_tile(void *argument, Tile tile) {
 typedef struct {
     double total;
     int64_t best; /* where the first maximum is, or -1 */
-} Reduction;
+} PoolTotal;
 
-static Reduction reduction_start(const PoolParams *params) {
-    return (Reduction){params->kind == POOL_MAX ? -INFINITY : 0, -1};
+static PoolTotal reduction_start(const PoolParams *params) {
+    return (PoolTotal){params->kind == POOL_MAX ? -INFINITY : 0, -1};
 }
 
-static void reduction_add(const PoolParams *params, const Value *x, int64_t at, Reduction *reduction) {
+static void reduction_add(const PoolParams *params, const Value *x, int64_t at, PoolTotal *reduction) {
     const double term = dtype_size(x->dtype) == 1 ? x->u8[at] ^ order_bias(x->dtype) : real_element(x, at);
     if (params->kind == POOL_AVERAGE)
         reduction->total += term;
     else if (params->kind == POOL_LP)
         reduction->total += params->p == 2 ? term * term : pow(fabs(term), params->p);
     else if (term > reduction->total || reduction->best < 0)
-        *reduction = (Reduction){MAX(term, reduction->total), at};
+        *reduction = (PoolTotal){MAX(term, reduction->total), at};
 }
 
 static void reduction_store(const PoolParams *params, double total, double divisor, Value *y, size_t at) {
@@ -205,7 +205,7 @@ static void reduction_store(const PoolParams *params, double total, double divis
 
 /* `outer` is the flat position along the input's axes before this one. */
 static void reduce_window(const OpCall *call, const int64_t *output, int number, int64_t outer,
-                          Reduction *reduction) {
+                          PoolTotal *reduction) {
     const Window *window = call->state;
     const WindowAxis *axis = &window->axes[number];
     const WindowRange taps = window_taps(axis, output[number]);
@@ -237,7 +237,7 @@ static void element_tile(void *argument, Tile tile) {
     const int64_t *output = index + 2;
     shape_unravel(shape, tile.begin, index);
     for (size_t at = tile.begin; at < tile.end; at++, shape_next(shape, index)) {
-        Reduction reduction = reduction_start(params);
+        PoolTotal reduction = reduction_start(params);
         reduce_window(call, output, 0, index[0] * shape->dims[1] + index[1], &reduction);
         double divisor = 1;
         for (int i = 0; i < window->rank && params->kind == POOL_AVERAGE; i++)
@@ -285,7 +285,7 @@ static void global_tile(void *argument, Tile tile) {
     const Value *x = call->in[0];
     const size_t size = x->count / call->out[0]->count;
     for (size_t plane = tile.begin; plane < tile.end; plane++) {
-        Reduction reduction = reduction_start(params);
+        PoolTotal reduction = reduction_start(params);
         if (x->dtype == ONNXD_FLOAT && params->kind == POOL_AVERAGE)
             reduction.total = vector_kernels()->sum(x->f32 + plane * size, size);
         else if (x->dtype == ONNXD_FLOAT && params->kind == POOL_MAX)

@@ -15,7 +15,7 @@ typedef struct {
     uint32_t depth;
 } Branch;
 
-typedef enum { UNSEEN, ON_PATH, DONE } Visit;
+typedef enum { UNSEEN, ON_PATH, DONE } VisitState;
 
 typedef struct {
     Compiler *compiler;

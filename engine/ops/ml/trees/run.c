@@ -27,7 +27,7 @@ typedef struct {
     double *scores; /* [rows, targets] */
     float *sums;    /* [targets, rows] for LEAF_WEIGHT, [rows, padded targets] for LEAF_ROW */
     uint32_t *keys, *results;
-} Block;
+} ForestScratch;
 
 static size_t padded_targets(const Forest *forest) {
     return ROUND_UP(forest->target_count, LEAF_ROW_STEP);
@@ -43,9 +43,9 @@ static size_t block_bytes(const ForestJob *job) {
            (job->forest->tree_count + WALK_LANES) * sizeof(uint32_t);
 }
 
-static Block block_at(const ForestJob *job, void *scratch) {
+static ForestScratch block_at(const ForestJob *job, void *scratch) {
     const size_t count = job->block_rows * padded_targets(job->forest);
-    Block block = {scratch};
+    ForestScratch block = {scratch};
     block.sums = (float *)(block.scores + count);
     block.keys = (uint32_t *)(block.sums + count);
     block.results = block.keys + job->block_rows * job->forest->column_count;
@@ -72,7 +72,7 @@ static inline void make_keys(const ForestJob *job, size_t row, uint32_t *restric
 }
 
 /* The lowest and highest start as NaN, for "no vote yet". */
-static void clear_scores(const Forest *forest, const Block *block, size_t rows) {
+static void clear_scores(const Forest *forest, const ForestScratch *block, size_t rows) {
     if (forest->leaf_form != LEAF_VOTES)
         memset(block->sums, 0, rows * padded_targets(forest) * sizeof(float));
     else
@@ -99,7 +99,7 @@ static inline void add_votes(const Forest *forest, uint32_t result, double *scor
 }
 
 /* The results are those of one tree for every row. */
-static void add_tree(const Forest *forest, const Block *block, size_t tree, size_t rows) {
+static void add_tree(const Forest *forest, const ForestScratch *block, size_t tree, size_t rows) {
     const size_t width = padded_targets(forest);
     if (forest->leaf_form == LEAF_WEIGHT)
         add_row((const float *)block->results, block->sums + forest->tree_targets[tree] * rows, rows);
@@ -112,7 +112,7 @@ static void add_tree(const Forest *forest, const Block *block, size_t tree, size
 }
 
 /* The results are those of every tree for one row. */
-static void add_trees(const Forest *forest, const Block *block) {
+static void add_trees(const Forest *forest, const ForestScratch *block) {
     const float *weights = (const float *)block->results;
     const size_t count = forest->tree_count;
     if (forest->leaf_form == LEAF_WEIGHT && forest->target_count == 1) {
@@ -132,7 +132,7 @@ static void add_trees(const Forest *forest, const Block *block) {
     }
 }
 
-static void finish_scores(const Forest *forest, const Block *block, size_t rows) {
+static void finish_scores(const Forest *forest, const ForestScratch *block, size_t rows) {
     const size_t targets = forest->target_count;
     const double divisor = forest->aggregate == AGGREGATE_AVERAGE ? MAX(forest->tree_count, 1) : 1;
     for (size_t row = 0; row < rows; row++) {
@@ -147,7 +147,7 @@ static void finish_scores(const Forest *forest, const Block *block, size_t rows)
     }
 }
 
-static void score_row(const ForestJob *job, const Block *block, size_t row) {
+static void score_row(const ForestJob *job, const ForestScratch *block, size_t row) {
     const Forest *forest = job->forest;
     make_keys(job, row, block->keys, 1);
     walk_trees(forest->nodes, forest->trees, CEIL_DIV(forest->tree_count, WALK_LANES), block->keys,
@@ -159,7 +159,7 @@ static void score_row(const ForestJob *job, const Block *block, size_t row) {
 }
 
 /* Spare lanes repeat the last row. */
-static void score_rows(const ForestJob *job, const Block *block, size_t first, size_t rows) {
+static void score_rows(const ForestJob *job, const ForestScratch *block, size_t first, size_t rows) {
     const Forest *forest = job->forest;
     const size_t columns = forest->column_count, padded = ROUND_UP(rows, WALK_LANES);
     for (size_t row = 0; row < padded; row++) {
@@ -178,7 +178,7 @@ static void score_rows(const ForestJob *job, const Block *block, size_t first, s
 
 static void forest_tile(void *argument, Tile tile) {
     const ForestJob *job = argument;
-    const Block block = block_at(job, tile.scratch);
+    const ForestScratch block = block_at(job, tile.scratch);
     for (size_t i = tile.begin; i < tile.end; i++) {
         const size_t first = i * job->block_rows, rows = MIN(job->block_rows, job->features.rows - first);
         if (rows >= FEW_ROWS)
