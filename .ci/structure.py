@@ -38,6 +38,8 @@ ROOMS = """
     server/main.c
 """
 LEVELS = {Path(room): level for level, line in enumerate(ROOMS.splitlines()) for room in line.split()}
+# Users' own files, where the scaffold calls every operator's attributes Attrs.
+CUSTOM_OPERATORS = Path("engine/ops/custom")
 
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 NOT_CODE = re.compile(r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])+'""", re.DOTALL)
@@ -108,7 +110,7 @@ def type_names(text: str) -> set[str]:
 def twin_types(sources: Sources) -> Iterator[str]:
     homes: dict[str, list[str]] = defaultdict(list)
     for path, text in sources.items():
-        for name in type_names(text):
+        for name in type_names(text) if CUSTOM_OPERATORS not in path.parents else ():
             homes[name].append(str(path))
     for name, paths in sorted(homes.items()):
         if len(paths) > 1:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import onnx
@@ -50,7 +51,7 @@ def scaffold(folder, *arguments, schema=None, status=0):
 @pytest.fixture
 def tools(tmp_path):
     """Only what the scaffold reads."""
-    for part in "engine/schema", "engine/include":
+    for part in "engine/schema", "engine/include", "engine/ir":
         shutil.copytree(ROOT / part, tmp_path / part)
     return tmp_path
 
@@ -161,9 +162,16 @@ def assert_only_rules_let_it_be_batched(program, path):
     assert batching_of(program, path, "Snake", transposed=True).startswith("on")
     assert "(Count) works across the rows" in batching_of(program, path, "Count", transposed=True, version=40)
     assert batching_of(program, path, "Count", version=40).startswith("on")
-    body = json.dumps({"instances": [[1, 2]]}).encode()
-    with Daemon(path, "--threads", "1", binary=program) as daemon, ThreadPoolExecutor(8) as pool:
-        replies = list(pool.map(lambda _: daemon.client.post(path.stem, body).ok().json(), range(16)))
+
+    def ask(daemon):
+        with closing(daemon.connect()) as client:
+            return client.post(path.stem, b'{"instances": [[1, 2]]}').ok().json()
+
+    with (
+        Daemon(path, "--threads", "1", "--batch-ms", "10000", binary=program) as daemon,
+        ThreadPoolExecutor(8) as pool,
+    ):
+        replies = list(pool.map(lambda _: ask(daemon), range(16)))
     assert all(np.shape(reply["predictions"]) == (1, 2) for reply in replies)
     assert max(reply["predictions"][0][0] for reply in replies) > 1
 

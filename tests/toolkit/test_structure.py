@@ -13,6 +13,8 @@ SOUND = {
     "engine/ops/nn/conv.h": '#include "engine/ops/data/copy.h"\ntypedef struct Node Node;',
     "engine/ops/data/copy.h": '#include "engine/ir/graph.h"\n/* typedef int Vec; */ f("struct Node {");',
     "engine/ops/math/sum.h": '#include "engine/ops/nn/conv.h"\ntypedef enum { A } Kind;',
+    "engine/ops/custom/a.c": "typedef struct { int a; } Attrs;",
+    "engine/ops/custom/b.c": "typedef struct { int b; } Attrs;",
     "server/main.c": '#include "engine/ops/nn/conv.h"\n#include "server/base/log.h"',
 }
 
