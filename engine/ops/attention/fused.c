@@ -12,8 +12,8 @@ static AttentionReach reach(int64_t keys) {
     return (AttentionReach){keys != UNBOUNDED, keys};
 }
 
-static Span span_of(const Problem *p, int64_t batch) {
-    return p->spans ? p->spans[batch] : (Span){p->position, 0, p->k.rows};
+static VisibleKeys span_of(const Problem *p, int64_t batch) {
+    return p->spans ? p->spans[batch] : (VisibleKeys){p->position, 0, p->k.rows};
 }
 
 /* Padding of -infinity, and keys past a short bias, are outside each sequence's range. */
@@ -23,7 +23,7 @@ static Status lower_ranges(OpCall *call, const Problem *p, Attention *a) {
     const int64_t keys = p->bias.tensor ? MIN(p->bias.width, p->k.rows) : p->k.rows;
     const bool hides = p->padding_bias == -INFINITY;
     for (size_t i = 0; i < a->batch; i++) {
-        const Span span = span_of(p, (int64_t)i);
+        const VisibleKeys span = span_of(p, (int64_t)i);
         sequences[i] = (AttentionSequence){.queries = a->queries,
                                            .keys = hides ? MIN(span.end, keys) : keys,
                                            .position = span.position,
@@ -43,7 +43,7 @@ static Status lower_padding(OpCall *call, const Problem *p, Heads *mask) {
     *mask = (Heads){NULL, rows * keys, 0, rows > 1 ? keys : 0};
     TRY(OP_SCRATCH(call, mask->data, p->q.batches * rows * keys));
     for (int64_t i = 0; i < p->q.batches * rows; i++) {
-        const Span span = span_of(p, i / rows);
+        const VisibleKeys span = span_of(p, i / rows);
         const int32_t *flags = keep->tensor ? keep->tensor->i32 + keep->first + i / rows * keep->steps[0] +
                                                   i % rows * keep->steps[2]
                                             : NULL;

@@ -127,7 +127,7 @@ static Status group_shape(OpCall *call) {
 
 static Status read_spans(OpCall *call, int64_t past_rows, int64_t total, Problem *p) {
     const Value *lengths = call->in[IN_QUERY_LENGTHS];
-    Span *spans;
+    VisibleKeys *spans;
     TRY(OP_SCRATCH(call, spans, p->q.batches));
     for (int64_t i = 0; i < p->q.batches; i++) {
         const int64_t end = call->in[IN_LAST_POSITIONS]->i32[i] + (int64_t)1, most = MIN(p->q.rows, end);
@@ -143,7 +143,7 @@ static Status read_spans(OpCall *call, int64_t past_rows, int64_t total, Problem
                                  (long long)end - 1, (long long)kept, (long long)past_rows);
         /* The window counts the query's own key, so one of 0 hides them all. */
         const bool sees_nothing = ((const Attrs *)call->attrs)->local_window_size == 0;
-        spans[i] = (Span){end - added, sees_nothing ? end : 0, end};
+        spans[i] = (VisibleKeys){end - added, sees_nothing ? end : 0, end};
     }
     p->spans = spans;
     return OK;
@@ -169,7 +169,7 @@ static Status rotate(OpCall *call, const Problem *p) {
     int64_t *positions;
     TRY(OP_SCRATCH(call, positions, p->q.batches * rows));
     for (int64_t i = 0; i < p->q.batches * rows; i++) {
-        const Span *span = &p->spans[i / rows];
+        const VisibleKeys *span = &p->spans[i / rows];
         positions[i] = !given       ? MIN(span->position + i % rows, span->end - 1)
                        : only_first ? given->i64[0] + i % rows
                                     : given->i64[i];
@@ -195,7 +195,7 @@ static Status embed_positions(OpCall *call, Problem *p) {
 }
 
 typedef struct {
-    const Span *spans;
+    const VisibleKeys *spans;
     const HeadView *past, *added;
     HeadView present;
 } CacheJob;
@@ -206,7 +206,7 @@ static void cache_tile(void *argument, Tile tile) {
     const size_t row_bytes = present->size * sizeof(float);
     for (size_t item = tile.begin; item < tile.end; item++) {
         const int64_t batch = item / present->count, head = item % present->count;
-        const Span span = job->spans[batch];
+        const VisibleKeys span = job->spans[batch];
         const int64_t kept = job->added->rows ? span.position : span.end;
         if (kept > 0)
             memcpy(head_row(present, batch, head, 0), head_row(job->past, batch, head, 0), kept * row_bytes);
@@ -218,7 +218,7 @@ static void cache_tile(void *argument, Tile tile) {
 }
 
 /* Replaces *heads, the new rows, by the first `total` of the cache that they have joined. */
-static Status update_cache(OpCall *call, const Span *spans, const HeadView *past, const Value *output,
+static Status update_cache(OpCall *call, const VisibleKeys *spans, const HeadView *past, const Value *output,
                            int64_t total, HeadView *heads) {
     CacheJob job = {spans, past, heads,
                     heads_stacked(output, heads->batches, heads->count, MAX(past->rows, total), heads->size)};

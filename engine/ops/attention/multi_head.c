@@ -58,10 +58,11 @@ static Status read_spans(OpCall *call, const Value *mask, Problem *p) {
     if (!mask || mask->shape.rank != 1)
         return OK;
     const size_t batches = p->q.batches;
-    Span *spans;
+    VisibleKeys *spans;
     TRY(OP_SCRATCH(call, spans, batches));
     for (size_t i = 0; i < batches; i++) {
-        spans[i] = (Span){p->position, mask->count == 2 * batches ? mask->i32[batches + i] : 0, mask->i32[i]};
+        spans[i] =
+            (VisibleKeys){p->position, mask->count == 2 * batches ? mask->i32[batches + i] : 0, mask->i32[i]};
         const int64_t wrong =
             spans[i].begin < 0 || spans[i].begin > p->k.rows ? spans[i].begin : spans[i].end;
         if (wrong < 0 || wrong > p->k.rows)

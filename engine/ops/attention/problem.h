@@ -12,7 +12,7 @@
 typedef struct {
     int64_t position;   /* of its first query among the keys */
     int64_t begin, end; /* the keys that are not padding */
-} Span;
+} VisibleKeys;
 
 /* A tensor that broadcasts to [batch, head, query, width]. Keys past its width are hidden. */
 typedef struct {
@@ -25,10 +25,10 @@ typedef struct {
     double scale;
     float softcap; /* 0 for none */
 
-    Mask bias;          /* added; a bool is 0 or -infinity */
-    Mask keep;          /* int32: a key is padding unless this is positive */
-    const Span *spans;  /* NULL: no padding, and the first query is at `position` */
-    float padding_bias; /* added for padding */
+    Mask bias;                /* added; a bool is 0 or -infinity */
+    Mask keep;                /* int32: a key is padding unless this is positive */
+    const VisibleKeys *spans; /* NULL: no padding, and the first query is at `position` */
+    float padding_bias;       /* added for padding */
     int64_t position;
     int64_t left, right; /* how many keys a query sees before and after its own position, or UNBOUNDED */
     const float *sinks;  /* for each head one more score, whose weight goes to no value; or NULL */

@@ -99,8 +99,8 @@ static int64_t mask_offset(const Mask *mask, Query query) {
 }
 
 /* The keys that padding, windows and short masks leave in sight, and the span that they came from. */
-static Span visible_keys(const Problem *p, Query query, Span *span) {
-    *span = p->spans ? p->spans[query.batch] : (Span){p->position, 0, p->k.rows};
+static VisibleKeys visible_keys(const Problem *p, Query query, VisibleKeys *span) {
+    *span = p->spans ? p->spans[query.batch] : (VisibleKeys){p->position, 0, p->k.rows};
     const int64_t position = span->position + query.row;
     int64_t begin = 0, end = p->bias.tensor ? MIN(p->bias.width, p->k.rows) : p->k.rows;
     if (p->padding_bias == -INFINITY) {
@@ -112,13 +112,13 @@ static Span visible_keys(const Problem *p, Query query, Span *span) {
     if (p->right != UNBOUNDED && p->right < end - position)
         end = position + p->right + 1;
     end = MAX(end, 0);
-    return (Span){position, MIN(begin, end), end};
+    return (VisibleKeys){position, MIN(begin, end), end};
 }
 
 /* Adds the masks to one query's scores. False if that hides every key. */
 static bool mask_scores(const Problem *p, Query query, double *scores) {
-    Span span;
-    const Span seen = visible_keys(p, query, &span);
+    VisibleKeys span;
+    const VisibleKeys seen = visible_keys(p, query, &span);
     for (int64_t j = 0; j < seen.begin; j++)
         scores[j] = -INFINITY;
     for (int64_t j = seen.end; j < p->k.rows; j++)

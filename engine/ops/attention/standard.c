@@ -56,14 +56,14 @@ static Status attention_shape(OpCall *call) {
 
 static Status read_lengths(OpCall *call, Problem *problem) {
     const Value *lengths = call->in[IN_LENGTHS];
-    Span *spans;
+    VisibleKeys *spans;
     TRY(OP_SCRATCH(call, spans, lengths->count));
     for (size_t i = 0; i < lengths->count; i++) {
         const int64_t length = lengths->i64[i];
         if (length < 0 || length > problem->k.rows)
             return invalid_input("nonpad_kv_seqlen %lld is outside [0, %lld]", (long long)length,
                                  (long long)problem->k.rows);
-        spans[i] = (Span){length - problem->q.rows, 0, length};
+        spans[i] = (VisibleKeys){length - problem->q.rows, 0, length};
     }
     problem->spans = spans;
     return OK;

@@ -76,10 +76,10 @@ static double plain_binary(BinaryKind kind, double a, double b) {
     }
 }
 
-static void check_binary(BinaryKind kind, Operand left, Operand right, size_t count) {
+static void check_binary(BinaryKind kind, ElementOperand left, ElementOperand right, size_t count) {
     const bool compares = kind >= BINARY_EQUAL;
     void *y = result_block(count * (compares ? 1 : 4));
-    binary_kernels()->binary[kind]((Operand[]){left, right}, y, count);
+    binary_kernels()->binary[kind]((ElementOperand[]){left, right}, y, count);
     for (size_t i = 0; i < count; i++)
         assert_rounds_to(compares ? ((uint8_t *)y)[i] : ((float *)y)[i],
                          plain_binary(kind, ((const float *)left.data)[i * left.step],
@@ -95,11 +95,11 @@ static void functions_of_two_operands(void **state) {
             continue;
         FOR_COUNTS(last) {
             const size_t count = last + 1;
-            const Operand a = {mixed_floats(count, 0), 1}, b = {mixed_floats(count, 1), 1};
+            const ElementOperand a = {mixed_floats(count, 0), 1}, b = {mixed_floats(count, 1), 1};
             check_binary(kind, a, b, count);
-            check_binary(kind, (Operand){constants + 5, 0}, b, count);
+            check_binary(kind, (ElementOperand){constants + 5, 0}, b, count);
             for (size_t i = 0; count < 100 && i < COUNT_OF(constants); i++)
-                check_binary(kind, a, (Operand){constants + i, 0}, count);
+                check_binary(kind, a, (ElementOperand){constants + i, 0}, count);
         }
     }
 }
@@ -116,8 +116,8 @@ static void selection_keeps_every_bit(void **state) {
                 yes[i] = 0x7f800001 + i; /* signalling NaNs */
                 no[i] = 0x80000000 + i;
             }
-            binary_kernels()->select((Operand[]){{conditions, step[0]}, {yes, step[1]}, {no, step[2]}}, y,
-                                     count);
+            binary_kernels()->select((ElementOperand[]){{conditions, step[0]}, {yes, step[1]}, {no, step[2]}},
+                                     y, count);
             for (size_t i = 0; i < count; i++)
                 assert_int_equal(y[i], conditions[i * step[0]] ? yes[i * step[1]] : no[i * step[2]]);
         }
