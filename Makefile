@@ -113,7 +113,7 @@ clean:
 
 include config/setup/setup.mk tests/tests.mk tests/zoo/zoo.mk tests/bench/bench.mk docker/image.mk .ci/lint.mk
 include engine/library.mk tests/unit/unit.mk tests/conformance/conformance.mk tests/clients/clients.mk engine/schema/schema.mk
-include server/console/console.mk tests/fuzz/fuzz.mk tests/differential/differential.mk
+include server/protocols/protocols.mk tests/fuzz/fuzz.mk tests/differential/differential.mk
 include tests/allocation/allocation.mk tests/floats/floats.mk tests/soak/soak.mk
 include tests/portability/portability.mk
 

@@ -186,7 +186,7 @@ Status json_each_member(Scanner *json, JsonMember *read, void *user) {
         TRY(read ? json_string(json, &key) : skip_string(json));
         if (!json_take(json, ':'))
             return json_expected(json, "':'");
-        TRY(read ? read(user, key) : json_skip(json));
+        TRY(json_pass_checkpoint(json) ?: read ? read(user, key) : json_skip(json));
     }
     return json_leave(json, '}');
 }
@@ -215,7 +215,7 @@ Status json_document(Scanner *json, JsonMember *read, void *user) {
 Status json_each_item(Scanner *json, JsonItem *read, void *user) {
     TRY(json_enter(json, '['));
     for (bool more = json_peek(json) != ']'; more; more = json_take(json, ','))
-        TRY(read ? read(user) : json_skip(json));
+        TRY(json_pass_checkpoint(json) ?: read ? read(user) : json_skip(json));
     return json_leave(json, ']');
 }
 

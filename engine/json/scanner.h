@@ -5,10 +5,13 @@
 #define ENGINE_JSON_SCANNER_H
 
 #include "engine/runtime/buffer.h"
+#include "engine/runtime/checkpoint.h"
 
 typedef struct {
     const char *start, *at, *end;
     int depth, max_depth;
+    Checkpoint checkpoint; /* optional; passed now and then in a long text */
+    size_t checked;        /* the offset at which it last was */
 } Scanner;
 
 /* Steps over a byte order mark. */
@@ -32,6 +35,13 @@ bool json_take_word(Scanner *json, const char *word);
 
 static inline size_t json_offset(const Scanner *json) {
     return json->at - json->start;
+}
+
+static inline Status json_pass_checkpoint(Scanner *json) {
+    if (json_offset(json) < json->checked + BUFFER_PIECE)
+        return OK;
+    json->checked = json_offset(json);
+    return checkpoint_pass(json->checkpoint);
 }
 
 /* "expected <what> at byte 12, got ...". */

@@ -51,24 +51,29 @@ void json_write_string(Buffer *out, String text) {
     buffer_char(out, '"');
 }
 
-void json_write_base64(Buffer *out, String bytes) {
+static void write_base64_digits(Buffer *out, const unsigned char *data, size_t count) {
     static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    const unsigned char *data = (const unsigned char *)bytes.data;
-    size_t size = (bytes.size + 2) / 3 * 4 + 2;
+    size_t size = (count + 2) / 3 * 4;
     char *text = buffer_reserve(out, size);
     if (!text)
         return;
-    *text++ = '"';
-    for (size_t at = 0; at < bytes.size; at += 3) {
-        size_t left = bytes.size - at;
+    for (size_t at = 0; at < count; at += 3) {
+        size_t left = count - at;
         uint32_t group = data[at] << 16 | (left > 1 ? data[at + 1] << 8 : 0) | (left > 2 ? data[at + 2] : 0);
         *text++ = alphabet[group >> 18];
         *text++ = alphabet[group >> 12 & 63];
         *text++ = left > 1 ? alphabet[group >> 6 & 63] : '=';
         *text++ = left > 2 ? alphabet[group & 63] : '=';
     }
-    *text = '"';
     out->size += size;
+}
+
+void json_write_base64(Buffer *out, String bytes) {
+    const size_t step = 3 << 12; /* so that a buffer can spill */
+    buffer_char(out, '"');
+    for (size_t at = 0; at < bytes.size && !out->error; at += step)
+        write_base64_digits(out, (const unsigned char *)bytes.data + at, MIN(bytes.size - at, step));
+    buffer_char(out, '"');
 }
 
 /* One more than the value of each base64 digit; 0 for other bytes. */

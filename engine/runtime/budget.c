@@ -7,6 +7,7 @@ struct onnxd_budget {
     atomic_size_t references, used;
     size_t limit;
     onnxd_budget *parent;
+    const char *explanation; /* or NULL */
 };
 
 onnxd_error *onnxd_budget_new(size_t limit, onnxd_budget *parent, onnxd_budget **budget) {
@@ -21,6 +22,16 @@ onnxd_budget *budget_retain(onnxd_budget *budget) {
     if (budget)
         atomic_fetch_add_explicit(&budget->references, 1, memory_order_relaxed);
     return budget;
+}
+
+void budget_explain(onnxd_budget *budget, const char *explanation) {
+    budget->explanation = explanation;
+}
+
+static Status explain(const onnxd_budget *budget, Status error) {
+    while (budget && !budget->explanation)
+        budget = budget->parent;
+    return budget ? onnxd_error_wrap(error, "%s", budget->explanation) : error;
 }
 
 void budget_lift_limit(onnxd_budget *budget) {
@@ -49,8 +60,9 @@ static Status refusal(const onnxd_budget *charged, const onnxd_budget *full, siz
     const double mib = 1 << 20;
     const size_t own = charged->used;
     if (full == charged || own > full->limit || bytes > full->limit - own)
-        return too_large("needs %.1f MiB more memory, with %.1f MiB in use, and the limit is %.1f MiB",
-                         bytes / mib, own / mib, full->limit / mib);
+        return explain(
+            charged, too_large("needs %.1f MiB more memory, with %.1f MiB in use, and the limit is %.1f MiB",
+                               bytes / mib, own / mib, full->limit / mib));
     return onnxd_error_new(ONNXD_NO_MEMORY, "needs %.1f MiB more memory, and the shared %.1f MiB are in use",
                            bytes / mib, full->limit / mib);
 }

@@ -21,7 +21,16 @@ bool buffer_resize(Buffer *buffer, size_t capacity) {
     return true;
 }
 
+static void spill(Buffer *buffer) {
+    if ((buffer->error = buffer->spill(buffer)))
+        buffer->capacity = buffer->size;
+    else
+        buffer_resize(buffer, BUFFER_PIECE);
+}
+
 char *buffer_grow(Buffer *buffer, size_t bytes) {
+    if (buffer->spill && !buffer->error && buffer->size >= BUFFER_PIECE / 2)
+        spill(buffer);
     size_t needed = buffer->size + MIN(bytes, SIZE_MAX / 2);
     if (needed > buffer->capacity || !buffer->data)
         buffer_resize(buffer, MAX(needed, MAX(buffer->capacity * 2, (size_t)SMALLEST_CAPACITY)));
@@ -56,5 +65,5 @@ Status buffer_terminate(Buffer *buffer) {
 void buffer_free(Buffer *buffer) {
     onnxd_free(buffer->data);
     onnxd_error_free(buffer->error);
-    *buffer = (Buffer){buffer->budget};
+    *buffer = (Buffer){buffer->budget, .spill = buffer->spill};
 }

@@ -6,12 +6,17 @@
 #include "engine/runtime/error.h"
 #include "engine/runtime/util.h"
 
-typedef struct {
+typedef struct Buffer {
     onnxd_budget *budget; /* or NULL */
     char *data;           /* from onnxd_alloc */
     size_t size, capacity;
     Status error;
+    /* Or NULL. Takes the contents away in place of growing beyond about BUFFER_PIECE. A writer of such a
+     * buffer may look back only at what it has just appended. */
+    Status (*spill)(struct Buffer *buffer);
 } Buffer;
+
+#define BUFFER_PIECE ((size_t)256 << 10)
 
 /* Zero bytes that buffer_terminate puts after the contents, so that scanners need no bounds checks. */
 enum { BUFFER_PADDING = 16 };

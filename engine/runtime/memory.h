@@ -23,6 +23,8 @@ onnxd_budget *memory_budget(const void *memory);
 void memory_set_idle_limit(size_t bytes);
 
 onnxd_budget *budget_retain(onnxd_budget *budget);
+/* Goes before the message of what is too large for this budget or its children. It must outlive them. */
+void budget_explain(onnxd_budget *budget, const char *explanation);
 /* Leaves only its parents' limits. Call it while no other thread can charge the budget. */
 void budget_lift_limit(onnxd_budget *budget);
 

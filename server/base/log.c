@@ -7,7 +7,7 @@
 
 static const char *const level_names[] = {"debug", "info", "warning", "error"};
 static LogLevel least_level = LOG_INFO;
-static bool as_json;
+static bool as_json, silent;
 
 void log_configure(const char *format, const char *level) {
     as_json = strcmp(format, "json") == 0;
@@ -16,8 +16,12 @@ void log_configure(const char *format, const char *level) {
             least_level = candidate;
 }
 
+void log_silence(void) {
+    silent = true;
+}
+
 bool log_enabled(LogLevel level) {
-    return level >= least_level;
+    return !silent && level >= least_level;
 }
 
 static void write_time(Buffer *line) {

@@ -14,6 +14,8 @@ typedef struct {
 
 /* Before any thread starts. */
 void log_configure(const char *format, const char *level);
+/* For commands, which report a failure themselves. */
+void log_silence(void);
 bool log_enabled(LogLevel level);
 __attribute__((format(printf, 2, 3))) void log_message(LogLevel level, const char *format, ...);
 void log_event(LogLevel level, const char *message, const LogField *fields, size_t count);

@@ -4,7 +4,7 @@ bool fail_as(Failure *failure, StatusCode status, Status error) {
     if (failure->error)
         onnxd_error_free(error);
     else
-        *failure = (Failure){status, error};
+        *failure = (Failure){status, error, .grpc_code = failure->grpc_code};
     return false;
 }
 
@@ -21,19 +21,12 @@ static StatusCode status_for(onnxd_code code) {
     }
 }
 
-/* The engine's budgets do not know the setting that they come from. */
-static Status name_setting(Status error) {
-    bool over_budget =
-        onnxd_error_code(error) == ONNXD_TOO_LARGE && strstr(onnxd_error_message(error), " MiB more memory");
-    return over_budget ? onnxd_error_wrap(error, "more than a request may use (--request-memory-mb)") : error;
-}
-
 bool succeeds(Failure *failure, Status error) {
     if (!error)
         return true;
     StatusCode status = status_for(onnxd_error_code(error));
     bool is_first = !failure->error;
-    fail_as(failure, status, name_setting(error));
+    fail_as(failure, status, error);
     failure->may_quote_data |= is_first;
     return false;
 }
@@ -51,5 +44,25 @@ const char *failure_for_log(const Failure *failure) {
     case STATUS_DEADLINE: return "the deadline passed";
     case STATUS_CLIENT_LEFT: return "the client left";
     default: return "an internal error; the reply says which";
+    }
+}
+
+GrpcCode grpc_code_of(const Failure *failure) {
+    if (failure->grpc_code)
+        return failure->grpc_code;
+    switch (status_of(failure)) {
+    case STATUS_OK: return GRPC_OK;
+    case STATUS_BAD_REQUEST: return GRPC_INVALID_ARGUMENT;
+    case STATUS_UNAUTHORIZED: return GRPC_UNAUTHENTICATED;
+    case STATUS_FORBIDDEN: return GRPC_PERMISSION_DENIED;
+    case STATUS_NOT_FOUND: return GRPC_NOT_FOUND;
+    case STATUS_WRONG_METHOD:
+    case STATUS_UNKNOWN_ENCODING: return GRPC_UNIMPLEMENTED;
+    case STATUS_TOO_LARGE:
+    case STATUS_BUSY: return GRPC_RESOURCE_EXHAUSTED;
+    case STATUS_CLIENT_LEFT: return GRPC_CANCELLED;
+    case STATUS_UNAVAILABLE: return GRPC_UNAVAILABLE;
+    case STATUS_DEADLINE: return GRPC_DEADLINE_EXCEEDED;
+    default: return GRPC_INTERNAL;
     }
 }

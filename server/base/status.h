@@ -1,4 +1,4 @@
-/* How a request ended. The numbers are HTTP's; a protocol with other codes maps them. */
+/* How a request ended, in HTTP's numbers and in gRPC's. */
 #ifndef SERVER_BASE_STATUS_H
 #define SERVER_BASE_STATUS_H
 
@@ -21,11 +21,27 @@ typedef enum {
     STATUS_DEADLINE = 504,
 } StatusCode;
 
+/* The values of grpc-status. */
+typedef enum {
+    GRPC_OK = 0,
+    GRPC_CANCELLED = 1,
+    GRPC_INVALID_ARGUMENT = 3,
+    GRPC_DEADLINE_EXCEEDED = 4,
+    GRPC_NOT_FOUND = 5,
+    GRPC_PERMISSION_DENIED = 7,
+    GRPC_RESOURCE_EXHAUSTED = 8,
+    GRPC_UNIMPLEMENTED = 12,
+    GRPC_INTERNAL = 13,
+    GRPC_UNAVAILABLE = 14,
+    GRPC_UNAUTHENTICATED = 16,
+} GrpcCode;
+
 /* All zeros while nothing has failed. */
 typedef struct {
     StatusCode status;
     Status error;
     bool may_quote_data; /* a codec or the engine wrote the message */
+    GrpcCode grpc_code;  /* set where gRPC prescribes another than the status implies */
 } Failure;
 
 /* These keep the first failure, and return false for the caller to return. Unless the status is 400, the
@@ -38,6 +54,8 @@ bool succeeds(Failure *failure, Status error);
 
 /* The message, or a stand-in for one that could hold data of the request. NULL if nothing failed. */
 const char *failure_for_log(const Failure *failure);
+
+GrpcCode grpc_code_of(const Failure *failure);
 
 static inline StatusCode status_of(const Failure *failure) {
     return failure->error ? failure->status : STATUS_OK;

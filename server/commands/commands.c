@@ -12,9 +12,12 @@ Status engine_from_settings(const Settings *settings, onnxd_engine **engine) {
 }
 
 Status read_model_argument(const char *path, onnxd_graph **graph) {
-    Path file;
-    TRY(model_locate(path, &file));
-    return onnxd_graph_read(file.text, graph);
+    ModelSource source = {0};
+    ModelSettings settings = {0};
+    Status error = model_locate(path, &source, &settings) ?: onnxd_graph_read(source.path, graph);
+    source_free(&source);
+    model_settings_free(&settings);
+    return error;
 }
 
 Status load_model_argument(onnxd_engine *engine, const char *path, onnxd_model **model) {

@@ -1,8 +1,8 @@
 /* onnxd inspect: what a model is, whether it runs here, and a request that it answers. */
 #include "server/base/json/value_writer.h"
 #include "server/base/words.h"
-#include "server/codec/predict.h"
 #include "server/commands/commands.h"
+#include "server/protocols/tensorflow/predict.h"
 #include "server/repository/layout.h"
 #include "server/repository/sample.h"
 #include "server/repository/source.h"

@@ -1,7 +1,8 @@
 /* onnxd run: one evaluation, from files to files. */
 #include "server/base/files.h"
-#include "server/codec/predict.h"
 #include "server/commands/commands.h"
+#include "server/commands/local.h"
+#include "server/protocols/tensorflow/predict.h"
 #include "server/repository/data_set.h"
 
 const char *run_misuse(const Settings *settings) {
@@ -11,44 +12,34 @@ const char *run_misuse(const Settings *settings) {
     return one_model_misuse(settings);
 }
 
-static Status run_data_set(onnxd_model *model, const Settings *settings) {
-    const onnxd_signature *signature = onnxd_model_signature(model);
-    Values inputs = {0}, outputs = {0};
-    Status error = data_set_read_inputs(settings->inputs.items[0], signature, &inputs);
-    if (!error)
-        error = run_and_wait(model, &(onnxd_run_options){.inputs = inputs.items}, &outputs);
-    if (!error)
-        error = data_set_write_outputs(settings->outputs, signature, &outputs);
-    values_free(&inputs);
-    values_free(&outputs);
-    return error;
+static Status read_data_set(Job *job) {
+    TRY(job_choose_task(job, &tensors_task));
+    return data_set_read_inputs(job->service->settings->inputs.items[0], job->signature,
+                                &tensors_of(job)->inputs);
 }
 
-static Status answer_call(onnxd_model *model, const char *path, Call *call) {
-    TRY(file_read(path, &call->body));
-    TRY(call_decode(call, &predict_codec));
-    TRY(run_and_wait(model, &(onnxd_run_options){call->inputs.items, call->wanted}, &call->outputs));
-    TRY(call_encode(call, &predict_codec));
-    fwrite(call->reply.data, 1, call->reply.size, stdout);
-    return NULL;
+static Status write_data_set(Job *job) {
+    return data_set_write_outputs(job->service->settings->outputs, job->signature, &tensors_of(job)->outputs);
 }
 
-static Status run_body(onnxd_model *model, const Settings *settings) {
-    Limits limits = {SIZE_MAX, (int)settings->max_nesting, (int)settings->max_rank};
-    Call call = {onnxd_model_signature(model), &limits};
-    Status error = answer_call(model, settings->body, &call);
-    call_free(&call);
-    return error;
+static const Protocol data_set_protocol = {.decode = read_data_set, .event = write_data_set};
+static const Route from_data_set = {.need = NEEDS_MODEL, .protocol = &data_set_protocol};
+static const Route from_body = {.need = NEEDS_MODEL, .protocol = &predict_protocol};
+
+static Status run(LocalService *local, const Settings *settings, Job **job) {
+    TRY(local_open(local, settings, settings->arguments.items[0]));
+    TRY(local_job(local, settings->body ? &from_body : &from_data_set, job));
+    if (settings->body)
+        TRY(file_read(settings->body, &(*job)->body));
+    job_start(*job);
+    return local_collect(*job, stdout);
 }
 
 Status run_command(const Settings *settings) {
-    onnxd_engine *engine;
-    onnxd_model *model = NULL;
-    TRY(engine_from_settings(settings, &engine));
-    Status error = load_model_argument(engine, settings->arguments.items[0], &model);
-    if (!error)
-        error = settings->body ? run_body(model, settings) : run_data_set(model, settings);
-    onnxd_model_release(model);
-    onnxd_engine_free(engine);
+    LocalService local = {0};
+    Job *job = NULL;
+    Status error = run(&local, settings, &job);
+    job_release(job);
+    local_close(&local);
     return error;
 }

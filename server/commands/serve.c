@@ -1,9 +1,11 @@
 /* onnxd serve: starts the service, waits for signals, and drains. */
 #include "server/base/log.h"
 #include "server/commands/commands.h"
-#include "server/grpc/grpc.h"
-#include "server/http/http.h"
-#include "server/tls.h"
+#include "server/protocols/table.h"
+#include "server/tasks/table.h"
+#include "server/transport/grpc/grpc.h"
+#include "server/transport/http/http.h"
+#include "server/transport/tls.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -113,7 +115,7 @@ Status serve_command(const Settings *settings) {
     log_configure(settings->log_format, settings->log_level);
     TRY(catch_signals());
     TRY(engine_from_settings(settings, &engine));
-    Status error = service_init(&service, settings, engine) ?: serve(&service);
+    Status error = service_init(&service, settings, engine, route_table, tasks_open) ?: serve(&service);
     service_free(&service);
     onnxd_engine_free(engine);
     if (!error)

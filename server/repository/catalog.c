@@ -84,15 +84,12 @@ static Version *find_or_add_version(Model *model, int64_t number) {
         link = &(*link)->next;
     if (*link && (*link)->number == number)
         return *link;
-    Version *version = calloc(1, sizeof *version);
+    Version *version = version_new(number);
     if (!version)
         return NULL;
-    version->references = 1;
-    version->number = number;
     version->model = model;
     version->next = *link;
     version->scans_missing = 1;
-    pthread_mutex_init(&version->queue.lock, NULL);
     return *link = version;
 }
 
@@ -104,7 +101,7 @@ static void record_version(Scan *scan, Version *version, Found *found) {
     }
     source_free(&version->source);
     version->source = found->source;
-    found->source = (Source){0};
+    found->source = (ModelSource){0};
     uint64_t fingerprint = version_fingerprint(version);
     version->settled = fingerprint == version->seen;
     if (!version->settled)

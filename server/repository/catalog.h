@@ -19,6 +19,7 @@ struct Repository {
     onnxd_engine *engine;
     onnxd_budget *memory;
     size_t request_limit;
+    TaskOpener *open_task;
     Batching batching;
     size_t resident_limit; /* of lazily loaded models */
 

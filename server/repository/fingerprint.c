@@ -24,6 +24,8 @@ uint64_t file_fingerprint(const char *path) {
 
 /* Fingerprints are summed, so the order of files does not matter. */
 Status watch_list_add(WatchList *list, const char *path) {
+    if (!list)
+        return OK;
     if (!text_list_add(&list->paths, path, strlen(path)))
         return out_of_memory();
     list->fingerprint += file_fingerprint(path);
@@ -60,7 +62,7 @@ static uint64_t data_set_fingerprint(const char *folder) {
     return sum_folder(folder, "*.pb", file_fingerprint);
 }
 
-uint64_t source_fingerprint(const Source *source) {
+uint64_t source_fingerprint(const ModelSource *source) {
     uint64_t sum = file_fingerprint(source->path);
     if (source->owns_folder)
         sum += sum_folder(path_folder(source->path).text, "test_data_set_*", data_set_fingerprint);
@@ -72,7 +74,7 @@ static size_t file_size(const char *path) {
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
 }
 
-size_t source_size(const Source *source) {
+size_t source_size(const ModelSource *source) {
     static const char *const endings[] = {".onnx.data", ".onnx_data", ".data", ".bin", ".weights"};
     String stem = path_stem(source->path);
     int length = (int)(stem.data + stem.size - source->path);

@@ -17,15 +17,15 @@ typedef struct {
 } WatchList;
 
 /* Call it before reading any file that a version depends on, also one that may not exist. An error must end
- * the load, which is tried again later. */
+ * the load, which is tried again later. A command has no list, and passes NULL. */
 Status watch_list_add(WatchList *list, const char *path);
 /* What `fingerprint` would be now. */
 uint64_t watch_list_survey(const WatchList *list);
 void watch_list_free(WatchList *list);
 
 /* Covers the model file and its test data. */
-uint64_t source_fingerprint(const Source *source);
+uint64_t source_fingerprint(const ModelSource *source);
 /* The bytes of the model file and of weight files named after it: an estimate, for before it is read. */
-size_t source_size(const Source *source);
+size_t source_size(const ModelSource *source);
 
 #endif

@@ -22,6 +22,8 @@ static void return_idle_memory(void) {
 void instance_release(Instance *instance) {
     if (!instance || atomic_fetch_sub(&instance->references, 1) > 1)
         return;
+    if (instance->task_state)
+        instance->close_task(instance->task_state);
     onnxd_model_release(instance->model);
     onnxd_budget_release(instance->memory);
     free(instance);
@@ -71,8 +73,9 @@ static Status warm_up(Instance *instance, const LoadOptions *options) {
     return NULL;
 }
 
-static Status try_out(Instance *instance, const Source *source, const LoadOptions *options) {
-    SelfTest test = {instance->model, NULL, options->timeout, options->tolerance, options->stop};
+static Status try_out(Instance *instance, const ModelSource *source, const LoadOptions *options) {
+    SelfTest test = {instance->model, NULL, options->timeout, options->model_settings->test_tolerance,
+                     options->stop};
     TRY(onnxd_budget_new(onnxd_system_memory() / 4, options->memory, &test.budget));
     size_t sets = 0;
     Status error = source->owns_folder ? self_test(&test, path_folder(source->path).text, &sets) : NULL;
@@ -149,20 +152,31 @@ static Status watch_file(void *files, const char *path) {
     return watch_list_add(files, path);
 }
 
-static Status load(const Source *source, const LoadOptions *options, WatchList *files, Instance *instance) {
+static Status open_task(const ModelSource *source, const LoadOptions *options, WatchList *files,
+                        Instance *instance) {
+    TaskOpening opening = {source, options, instance->model, files};
+    Status error = options->open_task(&opening);
+    instance->task = opening.task;
+    instance->task_state = opening.state;
+    instance->close_task = opening.close;
+    return error ?: charge(instance, onnxd_model_memory(instance->model) + opening.resident_bytes);
+}
+
+static Status load(const ModelSource *source, const LoadOptions *options, WatchList *files,
+                   Instance *instance) {
     onnxd_graph *graph;
     TRY(watch_list_add(files, source->path));
     TRY(charge(instance, source_size(source)));
     TRY(graph_read_observed(source->path, (FileObserver){watch_file, files}, &graph));
     TRY(onnxd_model_compile(options->engine, graph, &instance->model));
-    TRY(charge(instance, onnxd_model_memory(instance->model)));
+    TRY(open_task(source, options, files, instance));
     instance->takes_any_row_count = takes_any_row_count(onnxd_model_signature(instance->model));
     instance->keeps_rows_apart =
         instance->takes_any_row_count && !onnxd_model_batching_obstacle(instance->model);
-    return try_out(instance, source, options);
+    return options->skips_trials ? OK : try_out(instance, source, options);
 }
 
-Status instance_load(const Source *source, const LoadOptions *options, WatchList *files,
+Status instance_load(const ModelSource *source, const LoadOptions *options, WatchList *files,
                      Instance **instance) {
     Instance *self = calloc(1, sizeof *self);
     if (!self)

@@ -2,6 +2,7 @@
 #ifndef SERVER_REPOSITORY_INSTANCE_H
 #define SERVER_REPOSITORY_INSTANCE_H
 
+#include "config/model_settings.h"
 #include "server/repository/fingerprint.h"
 
 #include <stdatomic.h>
@@ -14,19 +15,45 @@ typedef struct {
     bool unproven;            /* it has no test data, and its warm-up failed */
     onnxd_budget *memory; /* its own, since a worker may drop the last reference after the service is gone */
     size_t charged;
+
+    /* What the model's folder makes of it besides plain tensors, or NULL. */
+    const struct Task *task;
+    void *task_state;
+    void (*close_task)(void *state);
 } Instance;
+
+typedef struct TaskOpening TaskOpening;
+typedef Status TaskOpener(TaskOpening *opening);
 
 typedef struct {
     onnxd_engine *engine;
     onnxd_budget *memory;    /* pays for the model, and for its trial runs */
     size_t request_limit;    /* bytes for the warm-up */
     int64_t timeout;         /* nanoseconds for the warm-up and for each set of test data, or 0 */
-    double tolerance;        /* 0 for the default */
     const atomic_bool *stop; /* gives up the test data once it is set */
+    const Settings *settings;
+    const ModelSettings *model_settings;
+    TaskOpener *open_task;
+    bool skips_trials; /* the test data and the warm-up */
 } LoadOptions;
 
+/* A model that has compiled, for a task to look at. An error from the task fails the load. */
+struct TaskOpening {
+    const ModelSource *source;
+    const LoadOptions *options;
+    onnxd_model *model;
+    WatchList *files; /* for watch_list_add, before each file that the task reads or looks for */
+
+    /* From the task. `close` is called on a state that is set, also after an error. */
+    const struct Task *task;
+    void *state;
+    void (*close)(void *state);
+    size_t resident_bytes; /* besides the model's */
+};
+
 /* ONNXD_NO_MEMORY means that it may fit later. `files` gains what it reads, also when it fails. */
-Status instance_load(const Source *source, const LoadOptions *options, WatchList *files, Instance **instance);
+Status instance_load(const ModelSource *source, const LoadOptions *options, WatchList *files,
+                     Instance **instance);
 /* Fails if the instance answers none of the made-up inputs, while `witness` answers one of the same. */
 Status instance_compare(const Instance *instance, const Instance *witness, const LoadOptions *options);
 Instance *instance_retain(Instance *instance);

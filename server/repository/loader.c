@@ -182,8 +182,10 @@ bool loader_load(Repository *repository, Version *version) {
                            repository->memory,
                            repository->request_limit,
                            repository->settings->timeout_ms * NS_PER_MS,
-                           model_latest_settings(version->model)->test_tolerance,
-                           &repository->stopping};
+                           &repository->stopping,
+                           repository->settings,
+                           model_latest_settings(version->model),
+                           repository->open_task};
     int64_t start = onnxd_now();
     uint64_t fingerprint = begin_reading(version);
     Instance *instance = NULL;

@@ -8,15 +8,16 @@ static Path stated_file(Scan *scan, const char *name, const char *triton_path) {
     return path_format("%s", settings->file_name ?: "");
 }
 
-static Status choose_version(const Scan *scan, const ModelSettings *settings, Path *file) {
-    const Found *best = NULL;
+static Status choose_version(const Scan *scan, const ModelSettings *settings, ModelSource *source) {
+    Found *best = NULL;
     for (size_t i = 0; i < scan_count(scan); i++) {
-        const Found *found = scan_item(scan, i);
+        Found *found = scan_item(scan, i);
         if (model_settings_allow(settings, found->number, 0) && (!best || found->number > best->number))
             best = found;
     }
     if (best) {
-        *file = path_format("%s", best->source.path);
+        *source = best->source;
+        best->source = (ModelSource){0};
         return NULL;
     }
     if (scan_count(scan))
@@ -26,20 +27,24 @@ static Status choose_version(const Scan *scan, const ModelSettings *settings, Pa
                                              : "it has no .onnx file and no version");
 }
 
-Status model_locate(const char *path, Path *file) {
-    if (!is_folder(path)) {
-        *file = path_format("%s", path);
-        return NULL;
-    }
-    ModelSettings settings;
+Status model_locate(const char *path, ModelSource *source, ModelSettings *settings) {
     Complaint complaint;
-    Scan scan = {stated_file, &settings};
+    if (!is_folder(path)) {
+        String stem = path_stem(path);
+        *source = (ModelSource){strdup(path), strdup(path_folder(path).text)};
+        if (!source->path || !source->folder)
+            return out_of_memory();
+        Path own = path_format("%s/%.*s.onnxd.json", source->folder, (int)stem.size, stem.data);
+        return model_settings_read(own.text, NULL, settings, &complaint)
+                   ? OK
+                   : invalid_input("%s", complaint.text);
+    }
+    Scan scan = {stated_file, settings};
     bool good = model_settings_read(path_format("%s/onnxd.json", path).text,
-                                    path_format("%s/config.pbtxt", path).text, &settings, &complaint);
+                                    path_format("%s/config.pbtxt", path).text, settings, &complaint);
     Status error = good ? scan_one_model(path, &scan) : invalid_input("%s", complaint.text);
     if (!error)
-        error = choose_version(&scan, &settings, file);
+        error = choose_version(&scan, settings, source);
     scan_free(&scan);
-    model_settings_free(&settings);
     return onnxd_error_wrap(error, "%s", path);
 }

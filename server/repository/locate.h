@@ -1,10 +1,11 @@
 #ifndef SERVER_REPOSITORY_LOCATE_H
 #define SERVER_REPOSITORY_LOCATE_H
 
-#include "server/base/files.h"
+#include "config/model_settings.h"
+#include "server/repository/source.h"
 
 /* The file that a command's MODEL stands for: the path itself, or in a model's folder the highest version
- * that its settings allow. */
-Status model_locate(const char *path, Path *file);
+ * that its settings allow. Free both results afterwards, also when it fails. */
+Status model_locate(const char *path, ModelSource *source, ModelSettings *settings);
 
 #endif

@@ -2,6 +2,16 @@
 #include "server/base/log.h"
 #include "server/repository/catalog.h"
 
+Version *version_new(int64_t number) {
+    Version *version = calloc(1, sizeof *version);
+    if (!version)
+        return NULL;
+    version->references = 1;
+    version->number = number;
+    pthread_mutex_init(&version->queue.lock, NULL);
+    return version;
+}
+
 Version *version_retain(Version *version) {
     atomic_fetch_add_explicit(&version->references, 1, memory_order_relaxed);
     return version;
@@ -26,13 +36,14 @@ void target_release(Target *target) {
 }
 
 Status repository_new(const Settings *settings, onnxd_engine *engine, onnxd_budget *memory,
-                      size_t request_limit, Repository **repository) {
+                      size_t request_limit, TaskOpener *open_task, Repository **repository) {
     TRY(scan_check_settings(settings));
     Repository *self = *repository = calloc(1, sizeof *self);
     if (!self)
         return out_of_memory();
     self->settings = settings;
     self->engine = engine;
+    self->open_task = open_task;
     self->memory = memory;
     self->request_limit = request_limit;
     self->batching = batching_named(settings->batching);

@@ -9,7 +9,7 @@
 #include "config/model_settings.h"
 #include "server/base/metrics.h"
 #include "server/repository/instance.h"
-#include "server/schedule/queue.h"
+#include "server/repository/queue.h"
 
 typedef enum {
     VERSION_PENDING, /* found, and not yet tried */
@@ -34,7 +34,7 @@ typedef struct Version {
     uint64_t last_used;
 
     /* The watcher's own. */
-    Source source;
+    ModelSource source;
     WatchList files;      /* of the latest load */
     uint64_t seen, tried; /* fingerprints: of the latest scan, and of the latest load or 0 */
     uint64_t unproven;    /* and of the files when they last failed their own warm-up */
@@ -91,7 +91,7 @@ typedef struct Repository Repository;
 /* Finds the models, and loads none yet. They are charged to `memory`, and `request_limit` bounds a warm-up.
  */
 Status repository_new(const Settings *settings, onnxd_engine *engine, onnxd_budget *memory,
-                      size_t request_limit, Repository **repository);
+                      size_t request_limit, TaskOpener *open_task, Repository **repository);
 Status repository_start(Repository *repository);
 /* When nobody waits any more. */
 void repository_free(Repository *repository);
@@ -122,6 +122,8 @@ static inline bool version_is_usable(const Version *version) {
 
 /* Whether any of its versions is. */
 bool model_is_usable(const Model *model);
+/* NULL without memory. */
+Version *version_new(int64_t number);
 Version *version_retain(Version *version);
 void version_release(Version *version);
 

@@ -9,7 +9,7 @@ typedef struct {
     char *name;
     char *settings_path, *triton_path; /* neither need exist, and a lone file has no second */
     int64_t number;
-    Source source;
+    ModelSource source;
 } Found;
 
 typedef struct Scan {

@@ -1,12 +1,12 @@
 #include "server/repository/source.h"
 
-void source_free(Source *source) {
+void source_free(ModelSource *source) {
     free(source->path);
     free(source->folder);
-    *source = (Source){0};
+    *source = (ModelSource){0};
 }
 
-char *source_hide_folder(const Source *source, const char *message) {
+char *source_hide_folder(const ModelSource *source, const char *message) {
     char *copy = malloc(strlen(message) + 1), *out = copy;
     size_t size = strlen(source->folder);
     if (!copy)

@@ -219,6 +219,22 @@ def test_a_stream_answers_in_order_and_outlives_errors(client):
 
 
 @pytest.mark.concurrency
+@pytest.mark.parametrize("max_queue", [2, 64])
+def test_a_stream_that_outruns_its_model_is_slowed_down(root, max_queue):
+    """The messages are more than the stream's window, and each is too large for an I/O thread to serve."""
+    count, replies = 600, queue.Queue()
+    x = random(1100, 2)
+    with GrpcDaemon("--models", root, "--max-queue", max_queue, "--threads", 1) as daemon:
+        with triton.InferenceServerClient(daemon.address) as client:
+            client.start_stream(lambda result, error: replies.put(result or error))
+            for i in range(count):
+                client.async_stream_infer("add", [tensor(x + i)], request_id=str(i))
+            client.stop_stream()
+    for i in range(count):
+        assert np.array_equal(replies.get_nowait().as_numpy("y"), x + i + 2)
+
+
+@pytest.mark.concurrency
 def test_many_calls_at_once(client):
     replies, batches = queue.Queue(), [random(1 + 3000 * (i % 3), 2) for i in range(200)]
     for i, x in enumerate(batches):

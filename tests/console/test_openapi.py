@@ -92,7 +92,7 @@ def test_the_document_is_valid(api):
 
 
 def test_it_has_the_routes_of_the_table_and_no_others(api):
-    table = (ROOT / "server" / "http" / "routes.c").read_text()
+    table = "".join(path.read_text() for path in ROOT.glob("server/protocols/*/*.c"))
     routes = {
         (method.lower(), f"/{path}" if after == "NULL" else f"/{path}/{{model}}{after[1:-1]}")
         for method, path, after in re.findall(r'\{"(GET|POST)",\s*"([^"]*)",\s*(NULL|"[^"]*")', table)

@@ -6,7 +6,7 @@
 #include "config/model_settings.h"
 #include "config/table.h"
 #include "server/base/files.h"
-#include "server/keys.h"
+#include "server/serving/keys.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/mman.h>

@@ -2,9 +2,9 @@
  *
  * An input is a script in protobuf's wire form: a field's number is a step, which acts on the latest call.
  * HTTP/2's frames and HPACK are written here, so that mutations land in what our own code reads. */
-#include "server/grpc/inference.h"
-#include "server/grpc/tensorflow.h"
-#include "server/grpc/transport.h"
+#include "server/protocols/oip/grpc.h"
+#include "server/protocols/tensorflow/grpc.h"
+#include "server/transport/grpc/transport.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/support/daemon.h"
 #include "tests/fuzz/support/fields.h"

@@ -9,10 +9,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Echo echo;
     if (!echo_open(&echo, data, size))
         return 0;
-    Call call = echo_call(&echo, echo.body);
-    call.accept = echo.options & ACCEPTS_PROTOBUF ? "application/x-protobuf" : NULL;
-    check_predict(&echo, &call);
-    call_free(&call);
+    Job *job = echo_job(&echo, echo.body);
+    if (echo.options & ACCEPTS_PROTOBUF)
+        header_list_add(&job->headers, "Accept", "application/x-protobuf");
+    check_predict(&echo, job);
+    echo_job_free(job);
     echo_close(&echo);
     return 0;
 }

@@ -5,6 +5,11 @@
 
 enum { IS_TEST_DATA = 8, ACCEPTS_JSON = 16, IS_COMPRESSED = 32, GETS_COMPRESSED = 64, AS_GZIP = 128 };
 
+static bool inflate_within(Buffer *body, size_t max_size) {
+    bool overflows = false;
+    return is_accepted(body_inflate(body, max_size, (Checkpoint){0}, &overflows)) && !overflows;
+}
+
 /* In two members where it is gzip. Only a limit may keep it from coming back as it was. */
 static void check_inflation(const Echo *echo) {
     onnxd_string plain = echo->body;
@@ -14,7 +19,7 @@ static void check_inflation(const Echo *echo) {
     if (gzip)
         append_compressed(&body, (onnxd_string){plain.data, first}, gzip);
     append_compressed(&body, (onnxd_string){plain.data + first, plain.size - first}, gzip);
-    bool inflated = is_accepted(body_inflate(&body, echo->limits.max_body));
+    bool inflated = inflate_within(&body, echo->limits.max_body);
     REQUIRE(inflated == (plain.size <= echo->limits.max_body));
     REQUIRE(!inflated || (body.size == plain.size && memcmp(body.data, plain.data, plain.size) == 0));
     buffer_free(&body);
@@ -51,12 +56,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         check_test_data(&echo);
     if (echo.options & GETS_COMPRESSED)
         check_inflation(&echo);
-    Call call = echo_call(&echo, echo.body);
-    call.content_type = "application/x-protobuf";
-    call.accept = echo.options & ACCEPTS_JSON ? "application/json" : NULL;
-    if (!(echo.options & IS_COMPRESSED) || is_accepted(body_inflate(&call.body, echo.limits.max_body)))
-        check_predict(&echo, &call);
-    call_free(&call);
+    Job *job = echo_job(&echo, echo.body);
+    header_list_add(&job->headers, "Content-Type", "application/x-protobuf");
+    if (echo.options & ACCEPTS_JSON)
+        header_list_add(&job->headers, "Accept", "application/json");
+    if (!(echo.options & IS_COMPRESSED) || inflate_within(&job->body, echo.limits.max_body))
+        check_predict(&echo, job);
+    echo_job_free(job);
     echo_close(&echo);
     return 0;
 }

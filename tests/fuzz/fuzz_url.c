@@ -2,11 +2,12 @@
  *
  * An input is "METHOD TARGET", lines of headers, an empty line and a body. The framing is added here, since
  * libmicrohttpd's parser is not what is being tested. */
-#include "server/http/exchange.h"
+#include "server/transport/http/exchange.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/support/daemon.h"
 #include "tests/fuzz/support/replies.h"
 
+#include <cJSON.h>
 #include <netinet/in.h>
 #include <unistd.h>
 

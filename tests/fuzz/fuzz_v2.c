@@ -1,5 +1,5 @@
 /* The REST bodies of the Open Inference Protocol. Raw tensors follow the first NUL byte of an input. */
-#include "server/oip/rest.h"
+#include "server/protocols/oip/rest.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/support/json_mutator.h"
 #include "tests/fuzz/support/replies.h"
@@ -10,18 +10,18 @@ enum { OVERSTATES_JSON = 16, IS_FOR_REPOSITORY = 32 };
 static int64_t json_size;
 static bool has_classes;
 
-static onnxd_error *decode(Call *call) {
-    return oip_rest_decode(call, json_size);
+static onnxd_error *decode(Job *job) {
+    return oip_rest_decode(job, json_size);
 }
 
-static onnxd_error *encode(Call *call) {
+static onnxd_error *encode(Job *job) {
     has_classes = false;
-    for (size_t i = 0; i < oip_notes(call)->output_count; i++)
-        has_classes |= oip_notes(call)->outputs[i].classes > 0;
-    return oip_rest_encode(call, "echo", 1, &json_size);
+    for (size_t i = 0; i < oip_notes(job)->output_count; i++)
+        has_classes |= oip_notes(job)->outputs[i].classes > 0;
+    return oip_rest_encode(job, "echo", 1, &json_size);
 }
 
-static const Codec codec = {decode, encode};
+static const Protocol protocol = {.decode = decode, .event = encode};
 
 static void check_reply(const Echo *echo, Buffer *reply) {
     static const char key[] = ",\"outputs\":[";
@@ -30,30 +30,30 @@ static void check_reply(const Echo *echo, Buffer *reply) {
     REQUIRE(outputs);
     memcpy(outputs, ", \"inputs\":[", sizeof key - 1);
     if (!has_classes)
-        echo_require_same(echo, reply, &codec);
+        echo_require_same(echo, reply, &protocol);
 }
 
 static void check_inference(Echo *echo) {
     const char *nul = memchr(echo->body.data, 0, echo->body.size);
-    Call call = echo_call(echo, echo->body);
+    Job *job = echo_job(echo, echo->body);
     json_size = nul ? nul - echo->body.data : OIP_ONLY_JSON;
     if (nul)
-        memmove(call.body.data + json_size, nul + 1, --call.body.size - json_size);
+        memmove(job->body.data + json_size, nul + 1, --job->body.size - json_size);
     if (echo->options & OVERSTATES_JSON)
         json_size += 2;
-    REQUIRE(!buffer_terminate(&call.body));
-    oip_rest_recognizes(&call);
-    if (echo_answer(echo, &call, &codec))
-        check_reply(echo, &call.reply);
-    call_free(&call);
+    REQUIRE(!buffer_terminate(&job->body));
+    oip_rest_recognizes(job);
+    if (echo_answer(echo, job, &protocol))
+        check_reply(echo, &job->reply);
+    echo_job_free(job);
 }
 
 static void check_repository_bodies(const Echo *echo) {
-    Call index = echo_call(echo, echo->body), control = echo_call(echo, echo->body);
-    is_accepted(oip_rest_read_index(&index.body, echo->limits.max_nesting, &(bool){false}));
-    is_accepted(oip_rest_check_control(&control.body, echo->limits.max_nesting));
-    call_free(&index);
-    call_free(&control);
+    Job *index = echo_job(echo, echo->body), *control = echo_job(echo, echo->body);
+    is_accepted(oip_rest_read_index(&index->body, echo->limits.max_nesting, &(bool){false}));
+    is_accepted(oip_rest_check_control(&control->body, echo->limits.max_nesting));
+    echo_job_free(index);
+    echo_job_free(control);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -33,8 +33,9 @@ def fails(code, message=""):
 
 
 def our_descriptors(name):
+    (source,) = ROOT.glob(f"server/protocols/*/{name}.proto")
     with tempfile.NamedTemporaryFile() as out:
-        subprocess.run(["protoc-c", f"-o{out.name}", f"server/grpc/{name}.proto"], cwd=ROOT, check=True)
+        subprocess.run(["protoc-c", f"-o{out.name}", str(source.relative_to(ROOT))], cwd=ROOT, check=True)
         (file,) = descriptor_pb2.FileDescriptorSet.FromString(out.read()).file
     return descriptor_pool.DescriptorPool().AddSerializedFile(file.SerializeToString())
 

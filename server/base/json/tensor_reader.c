@@ -115,9 +115,10 @@ Status tensor_reader_element(TensorReader *reader, Scanner *json) {
 static size_t read_plain_run(TensorReader *reader, Scanner *json) {
     Buffer *elements = &reader->elements;
     const size_t size = reader->info->size;
-    size_t count = 0, filled = elements->size;
+    size_t count = 0, filled = elements->size,
+           end_of_run = smaller(elements->capacity, filled + BUFFER_PIECE / 4);
     const char *at = json->at;
-    for (; filled + size <= elements->capacity; filled += size, count++) {
+    for (; filled + size <= end_of_run; filled += size, count++) {
         const char *end = parse_bare(reader, at, elements->data + filled);
         if (!end || *end != ',')
             break;
@@ -142,7 +143,7 @@ static Status read_items(TensorReader *reader, Scanner *json, int depth, int64_t
     do {
         if (depth == reader->rank)
             *count += read_plain_run(reader, json);
-        TRY(tensor_reader_read(reader, json, depth));
+        TRY(json_pass_checkpoint(json) ?: tensor_reader_read(reader, json, depth));
         ++*count;
     } while (json_take(json, ','));
     return NULL;

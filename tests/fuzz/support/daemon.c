@@ -1,6 +1,8 @@
 #include "tests/fuzz/support/daemon.h"
 
 #include "server/base/log.h"
+#include "server/protocols/table.h"
+#include "server/tasks/table.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <errno.h>
@@ -35,7 +37,8 @@ Service *daemon_start(void) {
     REQUIRE(settings.models && "set ONNXD_MODELS");
     log_configure("text", "warning");
     REQUIRE(!onnxd_engine_new(&(onnxd_engine_options){.threads = 1}, &engine));
-    REQUIRE(!service_init(&service, &settings, engine) && !repository_start(service.repository));
+    REQUIRE(!service_init(&service, &settings, engine, route_table, tasks_open) &&
+            !repository_start(service.repository));
     AWAIT(service_is_ready(&service));
     return &service;
 }

@@ -5,7 +5,7 @@
 #ifndef TESTS_FUZZ_SUPPORT_DAEMON_H
 #define TESTS_FUZZ_SUPPORT_DAEMON_H
 
-#include "server/service.h"
+#include "server/serving/service.h"
 
 /* Returns once the models have loaded. It lasts as long as the process. */
 Service *daemon_start(void);

@@ -55,12 +55,31 @@ void echo_close(Echo *echo) {
     REQUIRE(onnxd_memory_usage().live_bytes == echo->live_bytes);
 }
 
-Call echo_call(const Echo *echo, onnxd_string body) {
-    Call call = {&echo->signature, &echo->limits, echo->budget};
-    buffer_resize(&call.body, body.size + BUFFER_PADDING);
-    buffer_append(&call.body, body.data, body.size);
-    call.body.budget = echo->budget;
-    return call;
+Job *echo_job(const Echo *echo, onnxd_string body) {
+    Job *job = malloc(sizeof *job);
+    REQUIRE(job);
+    *job = (Job){.limits = &echo->limits, .signature = &echo->signature, .budget = echo->budget};
+    buffer_resize(&job->body, body.size + BUFFER_PADDING);
+    buffer_append(&job->body, body.data, body.size);
+    job->body.budget = job->reply.budget = echo->budget;
+    return job;
+}
+
+void echo_job_free(Job *job) {
+    if (job->task)
+        job->task->release(job);
+    buffer_free(&job->headers);
+    buffer_free(&job->body);
+    buffer_free(&job->reply);
+    buffer_free(&job->sink.headers);
+    arena_free(&job->arena);
+    free(job);
+}
+
+static Status decode_inputs(Job *job, const Protocol *protocol) {
+    Status error = buffer_terminate(&job->body) ?: protocol->decode(job) ?: tensors_fit_inputs(job);
+    buffer_free(&job->body);
+    return error;
 }
 
 bool is_accepted(onnxd_error *error) {
@@ -74,11 +93,11 @@ bool is_accepted(onnxd_error *error) {
 }
 
 /* A TensorProto states its own type, and it is the run that refuses a wrong one. */
-static bool has_declared_types(const Call *call) {
-    for (size_t i = 0; i < call->inputs.count; i++) {
-        const onnxd_value *input = call->inputs.items[i];
+static bool has_declared_types(const Job *job) {
+    for (size_t i = 0; i < tensors_of(job)->inputs.count; i++) {
+        const onnxd_value *input = tensors_of(job)->inputs.items[i];
         if (input && onnxd_value_kind(input) == ONNXD_TENSOR &&
-            onnxd_tensor_dtype(input) != call->signature->inputs[i].type.dtype)
+            onnxd_tensor_dtype(input) != job->signature->inputs[i].type.dtype)
             return false;
     }
     return true;
@@ -91,13 +110,13 @@ static void copy_values(const Values *values, const bool *wanted, Values *copy) 
             copy->items[i] = onnxd_value_retain(values->items[i]);
 }
 
-bool echo_answer(Echo *echo, Call *call, const Codec *codec) {
-    if (!is_accepted(call_decode(call, codec)) || !has_declared_types(call))
+bool echo_answer(Echo *echo, Job *job, const Protocol *protocol) {
+    if (!is_accepted(decode_inputs(job, protocol)) || !has_declared_types(job))
         return false;
-    if (!call->wanted)
-        copy_values(&call->inputs, NULL, &echo->sent);
-    copy_values(&call->inputs, call->wanted, &call->outputs);
-    return is_accepted(call_encode(call, codec));
+    if (!tensors_of(job)->wanted)
+        copy_values(&tensors_of(job)->inputs, NULL, &echo->sent);
+    copy_values(&tensors_of(job)->inputs, tensors_of(job)->wanted, &tensors_of(job)->outputs);
+    return is_accepted(protocol->event(job) ?: buffer_check(&job->reply));
 }
 
 static bool is_nan(onnxd_dtype dtype, const void *element) {
@@ -147,18 +166,19 @@ void require_same_value(const onnxd_value *a, const onnxd_value *b) {
     }
 }
 
-void echo_require_same(const Echo *echo, const Buffer *request, const Codec *codec) {
+void echo_require_same(const Echo *echo, const Buffer *request, const Protocol *protocol) {
     if (!echo->sent.count)
         return;
-    Call call = echo_call(echo, (onnxd_string){request->data, request->size});
-    call.limits = &(Limits){SIZE_MAX, 2 * echo->limits.max_nesting + ONNXD_MAX_RANK, echo->limits.max_rank};
-    call.budget = call.body.budget = NULL;
-    call.content_type = "application/x-protobuf"; /* which decides only for an empty body */
-    onnxd_error *error = call_decode(&call, codec);
+    Job *job = echo_job(echo, (onnxd_string){request->data, request->size});
+    job->limits = &(Limits){SIZE_MAX, 2 * echo->limits.max_nesting + ONNXD_MAX_RANK, echo->limits.max_rank};
+    job->budget = job->body.budget = NULL;
+    header_list_add(&job->headers, "Content-Type",
+                    "application/x-protobuf"); /* which decides only for an empty body */
+    onnxd_error *error = decode_inputs(job, protocol);
     if (error)
         fprintf(stderr, "%s\n%.*s\n", onnxd_error_message(error), (int)request->size, request->data);
     REQUIRE(!error);
     for (size_t i = 0; i < echo->sent.count; i++)
-        require_same_value(echo->sent.items[i], call.inputs.items[i]);
-    call_free(&call);
+        require_same_value(echo->sent.items[i], tensors_of(job)->inputs.items[i]);
+    echo_job_free(job);
 }

@@ -1,7 +1,7 @@
 #include "tests/fuzz/support/replies.h"
 
 #include "engine/json/text.h"
-#include "server/codec/predict.h"
+#include "server/protocols/tensorflow/predict.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/support/fields.h"
 
@@ -26,17 +26,17 @@ cJSON *require_json(onnxd_string text) {
     return json;
 }
 
-static void request_from_json(const Call *call, Buffer *request) {
-    onnxd_string reply = {call->reply.data, call->reply.size};
+static void request_from_json(const Job *job, Buffer *request) {
+    onnxd_string reply = {job->reply.data, job->reply.size};
     cJSON_Delete(require_json(reply));
     const char *colon = memchr(reply.data, ':', reply.size);
-    buffer_text(request, call->dialect == DIALECT_ROWS ? "{\"instances\"" : "{\"inputs\"");
+    buffer_text(request, predict_notes(job)->dialect == DIALECT_ROWS ? "{\"instances\"" : "{\"inputs\"");
     buffer_append(request, colon, reply.data + reply.size - colon);
 }
 
-static void request_from_protobuf(const Call *call, Buffer *request) {
+static void request_from_protobuf(const Job *job, Buffer *request) {
     enum { RESPONSE_OUTPUTS = 1, REQUEST_INPUTS = 2 };
-    onnxd_string reply = {call->reply.data, call->reply.size};
+    onnxd_string reply = {job->reply.data, job->reply.size};
     for (WireField field; field_take(&reply, &field);) {
         REQUIRE(field.number == RESPONSE_OUTPUTS && field.type == WIRE_BYTES);
         field.number = REQUEST_INPUTS;
@@ -45,19 +45,19 @@ static void request_from_protobuf(const Call *call, Buffer *request) {
     REQUIRE(!reply.size);
 }
 
-void check_predict(Echo *echo, Call *call) {
-    if (!echo_answer(echo, call, &predict_codec))
+void check_predict(Echo *echo, Job *job) {
+    if (!echo_answer(echo, job, &predict_protocol))
         return;
     Buffer request = {0};
-    if (strcmp(call->reply_type, "application/json") == 0)
-        request_from_json(call, &request);
+    if (strcmp(job->sink.type, "application/json") == 0)
+        request_from_json(job, &request);
     else
-        request_from_protobuf(call, &request);
+        request_from_protobuf(job, &request);
     /* As a request, this would be a map with the key b64 for the input x. */
     static const char ambiguous[] = "{\"x\":{\"b64\":";
     if (!echo->ports[0].type.key || !request.size ||
         !memmem(request.data, request.size, ambiguous, strlen(ambiguous)))
-        echo_require_same(echo, &request, &predict_codec);
+        echo_require_same(echo, &request, &predict_protocol);
     buffer_free(&request);
 }
 

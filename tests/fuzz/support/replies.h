@@ -9,8 +9,8 @@
 /* Requires one line of UTF-8 that cJSON takes, once NaN and Infinity are spelt as 0. The caller deletes it.
  */
 cJSON *require_json(onnxd_string text);
-/* Answers a :predict call, and sends the reply back in as a request. */
-void check_predict(Echo *echo, Call *call);
+/* Answers a :predict job, and sends the reply back in as a request. */
+void check_predict(Echo *echo, Job *job);
 /* Appends `plain` in gzip's wrapper or in zlib's. */
 void append_compressed(Buffer *out, onnxd_string plain, bool gzip);
 

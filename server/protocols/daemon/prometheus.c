@@ -1,0 +1,149 @@
+#include "server/protocols/daemon/prometheus.h"
+#include "engine/json/text.h"
+#include "server/base/files.h"
+
+#include <time.h>
+#include <unistd.h>
+
+/* One metric, written for each version in turn: the format wants a metric's lines together. */
+typedef struct Family {
+    const char *name, *type, *help;
+    void (*write)(const struct Family *family, Version *version, const char *labels, Buffer *out);
+    Stage stage;
+} Family;
+
+static void write_counts(const char *name, Metrics *metrics, const char *labels, Buffer *out) {
+    for (size_t i = 0; i < COUNTED_STATUSES; i++) {
+        uint64_t count = metrics->requests[i];
+        if (count || counted_statuses[i] == STATUS_OK)
+            buffer_format(out, "%s{%s,status=\"%d\"} %" PRIu64 "\n", name, labels, counted_statuses[i],
+                          count);
+    }
+}
+
+static void write_requests(const Family *family, Version *version, const char *labels, Buffer *out) {
+    write_counts(family->name, &version->metrics, labels, out);
+}
+
+static void write_histogram(const char *name, const char *labels, Histogram *histogram, const int64_t *bounds,
+                            size_t bound_count, double unit, Buffer *out) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < bound_count; i++)
+        buffer_format(out, "%s_bucket{%s,le=\"%g\"} %" PRIu64 "\n", name, labels, (double)bounds[i] / unit,
+                      count += histogram->buckets[i]);
+    count += histogram->buckets[bound_count];
+    buffer_format(out, "%s_bucket{%s,le=\"+Inf\"} %" PRIu64 "\n", name, labels, count);
+    buffer_format(out, "%s_sum{%s} %.15g\n", name, labels, (double)histogram->sum / unit);
+    buffer_format(out, "%s_count{%s} %" PRIu64 "\n", name, labels, count);
+}
+
+static void write_stage(const Family *family, Version *version, const char *labels, Buffer *out) {
+    write_histogram(family->name, labels, &version->metrics.stages[family->stage], time_bounds, TIME_BOUNDS,
+                    NS_PER_SECOND, out);
+}
+
+static void write_batch_sizes(const Family *family, Version *version, const char *labels, Buffer *out) {
+    write_histogram(family->name, labels, &version->metrics.batch_sizes, size_bounds, SIZE_BOUNDS, 1, out);
+}
+
+#define SAMPLE_WRITER(function, value)                                                              \
+    static void function(const Family *family, Version *version, const char *labels, Buffer *out) { \
+        buffer_format(out, "%s{%s} %" PRIu64 "\n", family->name, labels, (uint64_t)(value));        \
+    }
+
+SAMPLE_WRITER(write_depth, version->queue.waiting)
+SAMPLE_WRITER(write_running, version->queue.running)
+SAMPLE_WRITER(write_ready, version_is_usable(version))
+SAMPLE_WRITER(write_memory, version->instance ? onnxd_model_memory(version->instance->model) : 0)
+SAMPLE_WRITER(write_loads, version->metrics.loads)
+SAMPLE_WRITER(write_failed_loads, version->metrics.failed_loads)
+
+static const Family request_counts = {"onnxd_requests_total", "counter", "Predict requests by HTTP status.",
+                                      write_requests};
+static const Family families[] = {
+    {"onnxd_request_duration_seconds", "histogram", "From a complete body to its reply.", write_stage,
+     STAGE_TOTAL},
+    {"onnxd_queue_duration_seconds", "histogram", "Time spent waiting for a worker.", write_stage,
+     STAGE_QUEUE},
+    {"onnxd_decode_duration_seconds", "histogram", "Time spent reading the body.", write_stage, STAGE_DECODE},
+    {"onnxd_compute_duration_seconds", "histogram", "Time spent running the model.", write_stage,
+     STAGE_COMPUTE},
+    {"onnxd_encode_duration_seconds", "histogram", "Time spent writing the reply.", write_stage,
+     STAGE_ENCODE},
+    {"onnxd_batch_size", "histogram", "Requests served by each run.", write_batch_sizes},
+    {"onnxd_queue_depth", "gauge", "Admitted requests that have not begun to run.", write_depth},
+    {"onnxd_runs_in_progress", "gauge", "Runs on the worker pool.", write_running},
+    {"onnxd_model_ready", "gauge", "1 if the version takes requests.", write_ready},
+    {"onnxd_model_memory_bytes", "gauge", "Memory that the loaded version holds.", write_memory},
+    {"onnxd_model_loads_total", "counter", "Loads that succeeded.", write_loads},
+    {"onnxd_model_load_failures_total", "counter", "Loads that failed.", write_failed_loads},
+};
+
+typedef struct {
+    const Family *family;
+    Buffer *out;
+} Visit;
+
+static void write_label_value(Buffer *out, const char *text) {
+    while (*text) {
+        size_t plain = strcspn(text, "\"\\\n");
+        write_as_utf8(out, (String){text, plain});
+        text += plain;
+        if (*text)
+            buffer_append(out, (char[]){'\\', *text == '\n' ? 'n' : *text}, 2);
+        text += *text != 0;
+    }
+}
+
+static void write_model(const Model *model, void *user) {
+    const Visit *visit = user;
+    for (Version *version = model->versions; version; version = version->next) {
+        Buffer labels = {0};
+        buffer_text(&labels, "model=\"");
+        write_label_value(&labels, model->name);
+        buffer_format(&labels, "\",version=\"%" PRId64 "\"", version->number);
+        buffer_char(&labels, 0);
+        if (!labels.error && version->state != VERSION_EXCLUDED)
+            visit->family->write(visit->family, version, labels.data, visit->out);
+        buffer_free(&labels);
+    }
+}
+
+static void write_heading(Buffer *out, const char *name, const char *type, const char *help) {
+    buffer_format(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
+}
+
+static void write_family(Service *service, const Family *family, Buffer *out) {
+    write_heading(out, family->name, family->type, family->help);
+    repository_visit(service->repository, NULL, write_model, &(Visit){family, out});
+}
+
+static void write_single(Buffer *out, const char *name, const char *type, const char *help, double value) {
+    write_heading(out, name, type, help);
+    buffer_format(out, "%s %.15g\n", name, value);
+}
+
+static double resident_bytes(void) {
+    Buffer sizes = {0};
+    Status error = file_read("/proc/self/statm", &sizes);
+    double pages = error ? 0 : strtod(sizes.data + strcspn(sizes.data, " "), NULL);
+    onnxd_error_free(error);
+    buffer_free(&sizes);
+    return pages * (double)sysconf(_SC_PAGESIZE);
+}
+
+void prometheus_write(Service *service, Buffer *out) {
+    write_family(service, &request_counts, out);
+    write_counts(request_counts.name, &service->unmatched, "model=\"\",version=\"\"", out);
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        write_family(service, &families[i], out);
+    write_single(out, "onnxd_request_memory_bytes", "gauge", "Memory of all requests in flight.",
+                 (double)onnxd_budget_used(service->request_memory));
+    write_single(out, "onnxd_request_memory_limit_bytes", "gauge", "Its limit.",
+                 (double)service->total_limit);
+    write_single(out, "onnxd_connections", "gauge", "Open connections.", (double)service->connections);
+    write_single(out, "onnxd_worker_threads", "gauge", "Threads in the worker pool.", service->threads);
+    write_single(out, "process_resident_memory_bytes", "gauge", "Resident memory.", resident_bytes());
+    write_single(out, "process_cpu_seconds_total", "counter", "CPU time used.",
+                 (double)clock() / CLOCKS_PER_SEC);
+}

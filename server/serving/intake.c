@@ -1,0 +1,140 @@
+/* Letting a job in: its key, its place in a queue, and the room for its body. */
+#include "engine/runtime/memory.h"
+#include "server/serving/stages.h"
+
+/* Of bodies that hold no data for a model. */
+enum { LONGEST_OPTIONS = 16 << 10, LARGEST_PROBE_MESSAGE = 1 << 10, LARGEST_OTHER_MESSAGE = 1 << 20 };
+
+static bool reads_before_choosing(const Route *route) {
+    return route->reads_body || (route->protocol && route->protocol->parse);
+}
+
+static bool keeps_body(const Route *route) {
+    return route_runs_model(route) || reads_before_choosing(route);
+}
+
+static size_t largest_body(const Job *job) {
+    return route_runs_model(job->route)        ? job->limits->max_body
+           : !route_is_grpc(job->route)        ? LONGEST_OPTIONS
+           : job->route->access == ACCESS_OPEN ? LARGEST_PROBE_MESSAGE
+                                               : LARGEST_OTHER_MESSAGE;
+}
+
+static bool refuse_size(Job *job, const char *verb) {
+    if (route_runs_model(job->route))
+        return fail(&job->failure, STATUS_TOO_LARGE, "the body %s than %zu MiB (--max-body-mb)", verb,
+                    job->limits->max_body / MIB);
+    return fail(&job->failure, STATUS_TOO_LARGE,
+                "the body %s than this route takes: at most %zu bytes of options, and no files", verb,
+                largest_body(job));
+}
+
+/* Probes and metrics must answer while predictions have used up their memory. */
+static bool open_budget(Job *job) {
+    const Service *service = job->service;
+    bool runs = route_runs_model(job->route);
+    onnxd_budget *parent = runs                                ? service->request_memory
+                           : job->route->access == ACCESS_OPEN ? job->payer
+                                                               : service->answer_memory;
+    if (!job_succeeds(job, runs ? service_request_budget(service, &job->budget)
+                                : onnxd_budget_new(SIZE_MAX, parent, &job->budget)))
+        return false;
+    job->body.budget = job->reply.budget = job->arena.budget = job->body_arena.budget = job->budget;
+    return true;
+}
+
+/* Bodies may fill only half of the memory, or none of them could be decoded and run. */
+static bool reserve_body(Job *job, size_t size) {
+    const Service *service = job->service;
+    bool is_large = size > SMALL_BODY && route_runs_model(job->route);
+    size_t used = is_large ? onnxd_budget_used(service->request_memory) : 0;
+    if (is_large && size >= service->request_limit)
+        return fail(&job->failure, STATUS_TOO_LARGE,
+                    "the body is larger than the %zu MiB that a request may use (--request-memory-mb)",
+                    service->request_limit / MIB);
+    if (used > job->body.capacity + service->total_limit / 8 && used + size > service->total_limit / 2)
+        return job_refuse_as_busy(
+            job, invalid_input("the daemon is short of memory (--total-memory-mb); try again"));
+    buffer_resize(&job->body, size + BUFFER_PADDING);
+    return job_succeeds(job, buffer_check(&job->body));
+}
+
+static bool take_slot(Job *job) {
+    job->holds_slot = true;
+    if (job->target.version->queue.waiting++ < job->limits->max_queue)
+        return true;
+    job_release_slot(job);
+    return job_refuse_as_busy(job, invalid_input("the model's queue of %" PRId64
+                                                 " is full (--max-queue); try again",
+                                                 job->limits->max_queue));
+}
+
+/* A command's job comes with its target. */
+static bool find_target(Job *job) {
+    const Route *route = job->route;
+    if (route->choose && !job->target.version && !route->choose(job))
+        return false;
+    if (route->need == NEEDS_MODEL && !job->target.version &&
+        !repository_resolve(job->service->repository, &job->spec, &job->target, &job->failure))
+        return false;
+    return !route_runs_model(route) || take_slot(job);
+}
+
+/* What a failed job holds is of no more use, while its body may go on arriving for long. */
+static bool turn_away(Job *job) {
+    job_release_slot(job);
+    job_drop_body(job);
+    return false;
+}
+
+bool job_expect(Job *job, size_t size) {
+    if (job->failure.error)
+        return false;
+    return (size <= largest_body(job) ? reserve_body(job, size) : refuse_size(job, "is larger")) ||
+           turn_away(job);
+}
+
+/* The drain sets the phase and then reads the count, which job_new has raised by now. So either the drain
+ * waits for this job, or the job sees the drain. */
+bool job_admit(Job *job, int64_t body_size) {
+    const Route *route = job->route;
+    if (!job_succeeds(job, buffer_check(&job->headers)))
+        return false;
+    if (job->service->phase == SERVICE_DRAINING && route->need != NEEDS_NOTHING)
+        return fail(&job->failure, STATUS_UNAVAILABLE, "the daemon is shutting down");
+    if (!keys_allow(&job->service->keys, route->access, job_key(job), &job->failure) || !open_budget(job))
+        return false;
+    if (!reads_before_choosing(route) && !find_target(job))
+        return false;
+    return body_size == UNKNOWN_SIZE || !keeps_body(route) || job_expect(job, body_size);
+}
+
+bool job_append(Job *job, const void *data, size_t size) {
+    if (job->failure.error || !keeps_body(job->route))
+        return !job->failure.error;
+    size_t needed = job->body.size + size;
+    size_t roomy = smaller(2 * job->body.size, smaller(largest_body(job), job->service->request_limit / 2));
+    if (needed + BUFFER_PADDING > job->body.capacity && !job_expect(job, larger(needed, roomy)))
+        return false;
+    buffer_append(&job->body, data, size);
+    return true;
+}
+
+static bool unpack(Job *job) {
+    const Protocol *protocol = job->route->protocol;
+    bool overflows = false;
+    Status error =
+        job->compressed ? body_inflate(&job->body, largest_body(job), job_checkpoint(job), &overflows) : OK;
+    if (overflows)
+        return refuse_size(job, "inflates to more");
+    job->is_bulky = job->body.size > SMALL_BODY;
+    error = error ?: buffer_terminate(&job->body) ?: protocol && protocol->parse ? protocol->parse(job) : OK;
+    if (error && job->over_grpc && onnxd_error_code(error) == ONNXD_INVALID_INPUT)
+        job->failure.grpc_code = GRPC_INTERNAL; /* as gRPC prescribes for a message that cannot be read */
+    return job_succeeds(job, error);
+}
+
+bool job_read(Job *job) {
+    return !keeps_body(job->route) ||
+           (unpack(job) && (!reads_before_choosing(job->route) || find_target(job)));
+}

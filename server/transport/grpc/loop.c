@@ -1,0 +1,175 @@
+/* An I/O thread: its sockets, its mailbox and its clock, which ticks only while it has connections. */
+#include "server/transport/grpc/transport.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { TICK_MS = 100, MOST_EVENTS = 64 };
+
+static bool watch(Loop *loop, int operation, int descriptor, uint32_t events, void *owner) {
+    return epoll_ctl(loop->epoll, operation, descriptor, &(struct epoll_event){events, {owner}}) == 0;
+}
+
+void loop_wake(Loop *loop) {
+    eventfd_write(loop->wake, 1);
+}
+
+/* Wakes under the lock: once that is released, the loop may be gone. */
+void loop_return(Rpc *rpc) {
+    Loop *loop = rpc->loop;
+    pthread_mutex_lock(&loop->lock);
+    if (!loop->returned)
+        loop_wake(loop);
+    rpc->next_returned = loop->returned;
+    loop->returned = rpc;
+    pthread_mutex_unlock(&loop->lock);
+}
+
+void loop_touch(Connection *connection) {
+    if (connection->touched)
+        return;
+    connection->touched = true;
+    connection->next_touched = connection->loop->touched;
+    connection->loop->touched = connection;
+}
+
+void loop_adopt(Loop *loop, int socket) {
+    Connection *connection = connection_open(loop, socket);
+    if (!connection)
+        return;
+    pthread_mutex_lock(&loop->lock);
+    LIST_INSERT_HEAD(&loop->arrivals, connection, siblings);
+    loop_wake(loop);
+    pthread_mutex_unlock(&loop->lock);
+}
+
+static void deal_out(Grpc *grpc, int socket) {
+    Service *service = grpc->service;
+    if (service->connections >= (size_t)service->settings->max_connections)
+        close(socket);
+    else
+        loop_adopt(&grpc->loops[grpc->accepted++ % grpc->loop_count], socket);
+}
+
+/* The listener is edge-triggered, so that a lack of descriptors means another try at the next tick. */
+static void accept_some(Grpc *grpc) {
+    grpc->accept_again = false;
+    for (int i = 0; i < MOST_EVENTS; i++) {
+        int socket = accept4(grpc->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (socket >= 0)
+            deal_out(grpc, socket);
+        else if (errno == EAGAIN || errno == EINVAL)
+            return;
+    }
+    grpc->accept_again = true;
+}
+
+static void read_mailbox(Loop *loop) {
+    eventfd_read(loop->wake, &(eventfd_t){0});
+    pthread_mutex_lock(&loop->lock);
+    Rpc *rpc = loop->returned;
+    loop->returned = NULL;
+    for (Connection *connection; (connection = LIST_FIRST(&loop->arrivals));) {
+        LIST_REMOVE(connection, siblings);
+        LIST_INSERT_HEAD(&loop->connections, connection, siblings);
+        connection->dead = !watch(loop, EPOLL_CTL_ADD, connection->link.socket, EPOLLIN, connection);
+        loop_touch(connection);
+    }
+    pthread_mutex_unlock(&loop->lock);
+    for (Rpc *next; rpc; rpc = next) {
+        next = rpc->next_returned;
+        rpc_resume(rpc);
+    }
+}
+
+static bool must_accept_again(const Loop *loop) {
+    return loop == loop->grpc->loops && loop->grpc->accept_again;
+}
+
+static void tick(Loop *loop, int64_t now) {
+    const Service *service = loop->service;
+    Tick moment = {now, service_patience(service, service->settings->max_connections, now)};
+    for (Connection *each = LIST_FIRST(&loop->connections); each; each = LIST_NEXT(each, siblings))
+        connection_tick(each, &moment);
+    if (must_accept_again(loop))
+        accept_some(loop->grpc);
+    loop->next_tick = now + TICK_MS * NS_PER_MS;
+}
+
+static void serve_touched(Loop *loop) {
+    for (Connection *connection; (connection = loop->touched);) {
+        loop->touched = connection->next_touched;
+        bool awaits_room = !connection->dead && connection_send(connection);
+        connection->touched = false;
+        if (connection->dead) {
+            LIST_REMOVE(connection, siblings);
+            connection_free(connection);
+        } else if (awaits_room != connection->awaits_room) {
+            connection->awaits_room = awaits_room;
+            watch(loop, EPOLL_CTL_MOD, connection->link.socket, EPOLLIN | (awaits_room ? EPOLLOUT : 0),
+                  connection);
+        }
+    }
+}
+
+static void handle(Loop *loop, const struct epoll_event *event) {
+    if (event->data.ptr == loop) {
+        read_mailbox(loop);
+    } else if (event->data.ptr == loop->grpc) {
+        accept_some(loop->grpc);
+    } else {
+        if (event->events != EPOLLOUT)
+            connection_receive(event->data.ptr);
+        loop_touch(event->data.ptr);
+    }
+}
+
+static void *loop_main(void *user) {
+    Loop *loop = user;
+    struct epoll_event events[MOST_EVENTS];
+    while (!loop->grpc->stopping || !LIST_EMPTY(&loop->connections) || loop->rpc_count) {
+        bool ticking = !LIST_EMPTY(&loop->connections) || must_accept_again(loop);
+        int64_t left = loop->next_tick - onnxd_now();
+        int count = epoll_wait(loop->epoll, events, MOST_EVENTS,
+                               !ticking   ? -1
+                               : left > 0 ? (int)(left / NS_PER_MS) + 1
+                                          : 0);
+        for (int i = 0; i < count; i++)
+            handle(loop, &events[i]);
+        int64_t now = onnxd_now();
+        if (now >= loop->next_tick || loop->grpc->stopping)
+            tick(loop, now);
+        serve_touched(loop);
+    }
+    return NULL;
+}
+
+Status loop_start(Loop *loop, Grpc *grpc) {
+    loop->grpc = grpc;
+    loop->service = grpc->service;
+    pthread_mutex_init(&loop->lock, NULL);
+    loop->epoll = epoll_create1(EPOLL_CLOEXEC);
+    loop->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (!watch(loop, EPOLL_CTL_ADD, loop->wake, EPOLLIN, loop) ||
+        (loop == grpc->loops && !watch(loop, EPOLL_CTL_ADD, grpc->listener, EPOLLIN | EPOLLET, grpc)))
+        return onnxd_error_new(ONNXD_IO, "cannot wait for gRPC connections: %m");
+    loop->running = pthread_create(&loop->thread, NULL, loop_main, loop) == 0;
+    return loop->running ? NULL : onnxd_error_new(ONNXD_NO_MEMORY, "cannot start a thread");
+}
+
+void loop_join(Loop *loop) {
+    if (!loop->grpc)
+        return;
+    if (loop->running)
+        pthread_join(loop->thread, NULL);
+    for (Connection *connection; (connection = LIST_FIRST(&loop->arrivals));) {
+        LIST_REMOVE(connection, siblings);
+        connection_free(connection);
+    }
+    close(loop->epoll);
+    close(loop->wake);
+    pthread_mutex_destroy(&loop->lock);
+}

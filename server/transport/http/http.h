@@ -1,0 +1,18 @@
+/* The HTTP transport, on libmicrohttpd. */
+#ifndef SERVER_TRANSPORT_HTTP_HTTP_H
+#define SERVER_TRANSPORT_HTTP_HTTP_H
+
+#include "server/serving/service.h"
+
+typedef struct Http Http;
+
+/* Call http_free afterwards, also when it fails. */
+Status http_start(Service *service, Http **http);
+/* "http://127.0.0.1:8501". */
+const char *http_address(const Http *http);
+/* Refuses new connections. */
+void http_stop_listening(Http *http);
+/* Only once the service is draining and has nothing in flight. */
+void http_free(Http *http);
+
+#endif
