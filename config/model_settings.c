@@ -1,6 +1,7 @@
 #include "config/model_settings.h"
 #include "config/json_file.h"
 #include "config/spelling.h"
+#include "config/table.h"
 #include "config/triton_config.h"
 
 #include <math.h>
@@ -96,6 +97,20 @@ static const struct {
             {"max_batch", read_max_batch},
             {"test_tolerance", read_test_tolerance}};
 
+static bool read_table_setting(const Setting *setting, const cJSON *value, ModelSettings *settings,
+                               Complaint *complaint) {
+    char *text = cJSON_PrintUnformatted(value);
+    if (!text)
+        return complain(complaint, "out of memory");
+    uint64_t hash = setting - settings_table + 1;
+    for (const char *c = text; *c; c++)
+        hash = (hash ^ (unsigned char)*c) * 0x100000001B3;
+    cJSON_free(text);
+    settings->own_hash += hash << 1; /* a fingerprint's lowest bit is taken */
+    return setting_assign_json(setting, value, &settings->own, complaint) ||
+           complain_about(complaint, "\"%s\"", value->string);
+}
+
 static bool read_member(const cJSON *member, ModelSettings *settings, Complaint *complaint) {
     Suggestion suggestion = {member->string, strlen(member->string)};
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
@@ -104,12 +119,15 @@ static bool read_member(const cJSON *member, ModelSettings *settings, Complaint 
                    complain_about(complaint, "\"%s\"", member->string);
         suggestion_consider(&suggestion, keys[i].key);
     }
+    for (const Setting *setting = settings_table; setting < settings_table + settings_count; setting++) {
+        if (setting->per_model && same_name(member->string, suggestion.size, setting->name))
+            return read_table_setting(setting, member, settings, complaint);
+        if (setting->per_model)
+            suggestion_consider(&suggestion, setting->name);
+    }
     if (suggestion.best)
         return complain(complaint, "unknown setting %s; did you mean %s?", member->string, suggestion.best);
-    return complain(complaint,
-                    "unknown setting %s; there are versions, labels, batching, max_batch and "
-                    "test_tolerance",
-                    member->string);
+    return complain(complaint, "unknown setting %s; docs/configuration.md lists them", member->string);
 }
 
 static bool read_own_file(const char *path, ModelSettings *settings, Complaint *complaint) {
@@ -155,5 +173,6 @@ void model_settings_free(ModelSettings *settings) {
     free(settings->labels);
     free(settings->versions);
     free(settings->file_name);
+    settings_free(&settings->own);
     *settings = (ModelSettings){0};
 }

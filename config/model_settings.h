@@ -30,7 +30,12 @@ typedef struct {
     Batching batching;
     int64_t max_batch;
     double test_tolerance;
+    Settings own;      /* the `per_model` rows of the settings table; zeros where the file says nothing */
+    uint64_t own_hash; /* of what it says of them */
 } ModelSettings;
+
+/* A text or number that is `per_model`, from what has both `settings` and `model_settings`. */
+#define MODEL_SETTING(options, field) ((options)->model_settings->own.field ?: (options)->settings->field)
 
 /* Either path may be NULL, or name no file. The complaint names a file without its folder, so clients may
  * see it. Call model_settings_free afterwards, also when it fails. */

@@ -8,21 +8,29 @@
 #include <string.h>
 #include <unistd.h>
 
-typedef enum { UNSET, FROM_FLAG, FROM_VARIABLE, FROM_FOREIGN_VARIABLE, FROM_FILE, FROM_DEFAULT } Source;
+typedef enum {
+    UNSET,
+    FROM_FLAG,
+    FROM_VARIABLE,
+    FROM_FOREIGN_VARIABLE,
+    FROM_FILE,
+    FROM_DEFAULT
+} SettingOrigin;
 
 typedef struct {
     CommandMask command;
     Settings *settings;
     Complaint *complaint;
-    Source *sources; /* by row of the table */
-} Reader;
+    SettingOrigin *sources; /* by row of the table */
+} SettingsReader;
 
 /* One environment and one config file serve every command, so they may name any setting. */
-static bool is_offered(const Reader *reader, const Setting *setting, Source source) {
+static bool is_offered(const SettingsReader *reader, const Setting *setting, SettingOrigin source) {
     return source == FROM_FLAG ? setting->commands & reader->command : !setting->flag_only;
 }
 
-static const Setting *find(const Reader *reader, const char *name, size_t size, Source source) {
+static const Setting *find(const SettingsReader *reader, const char *name, size_t size,
+                           SettingOrigin source) {
     for (const Setting *setting = settings_table; setting < settings_table + settings_count; setting++)
         if (is_offered(reader, setting, source) && same_name(name, size, setting->name))
             return setting;
@@ -30,7 +38,8 @@ static const Setting *find(const Reader *reader, const char *name, size_t size, 
 }
 
 /* Complains, and returns whether it had a suggestion to make. */
-static bool complain_of_unknown(const Reader *reader, const char *name, size_t size, Source source) {
+static bool complain_of_unknown(const SettingsReader *reader, const char *name, size_t size,
+                                SettingOrigin source) {
     Suggestion suggestion = {name, size};
     for (const Setting *setting = settings_table; setting < settings_table + settings_count; setting++)
         if (is_offered(reader, setting, source))
@@ -47,8 +56,9 @@ static bool complain_of_unknown(const Reader *reader, const char *name, size_t s
     return true;
 }
 
-static bool set(const Reader *reader, const Setting *setting, const char *text, Source source) {
-    Source *owner = &reader->sources[setting - settings_table];
+static bool set(const SettingsReader *reader, const Setting *setting, const char *text,
+                SettingOrigin source) {
+    SettingOrigin *owner = &reader->sources[setting - settings_table];
     if ((*owner != UNSET && *owner != source) || !(setting->commands & reader->command))
         return true;
     *owner = source;
@@ -56,7 +66,7 @@ static bool set(const Reader *reader, const Setting *setting, const char *text, 
 }
 
 /* Reads the flag at argv[*index], and steps over its value. */
-static bool read_flag(const Reader *reader, int argc, char **argv, int *index) {
+static bool read_flag(const SettingsReader *reader, int argc, char **argv, int *index) {
     const char *name = strcmp(argv[*index], "-h") == 0 ? "help" : argv[*index] + strspn(argv[*index], "-");
     size_t size = strcspn(name, "=");
     const Setting *setting = find(reader, name, size, FROM_FLAG);
@@ -71,7 +81,7 @@ static bool read_flag(const Reader *reader, int argc, char **argv, int *index) {
            complain_about(reader->complaint, "--%s", setting->name);
 }
 
-static bool read_flags(const Reader *reader, int argc, char **argv) {
+static bool read_flags(const SettingsReader *reader, int argc, char **argv) {
     bool flags_ended = false;
     for (int i = 0; i < argc; i++) {
         if (flags_ended || argv[i][0] != '-' || !argv[i][1]) {
@@ -95,7 +105,7 @@ static bool is_service_link(const char *entry) {
            strstr(entry, "_PORT=tcp://") == entry + size - strlen("_PORT");
 }
 
-static bool read_variable(const Reader *reader, const char *entry) {
+static bool read_variable(const SettingsReader *reader, const char *entry) {
     const char *name = entry + strlen("ONNXD_");
     size_t size = strcspn(name, "=");
     if (!name[size] || is_service_link(entry))
@@ -109,13 +119,13 @@ static bool read_variable(const Reader *reader, const char *entry) {
            complain_about(reader->complaint, "ONNXD_%.*s", (int)size, name);
 }
 
-static bool read_foreign_variable(const Reader *reader, const char *variable, const char *name,
-                                  Source source) {
+static bool read_foreign_variable(const SettingsReader *reader, const char *variable, const char *name,
+                                  SettingOrigin source) {
     const char *value = getenv(variable);
     return !value || !*value || set(reader, find(reader, name, strlen(name), source), value, source);
 }
 
-static bool read_environment(const Reader *reader) {
+static bool read_environment(const SettingsReader *reader) {
     /* TensorFlow Serving's base path comes before ONNXD_MODELS, which the image always sets. */
     if (!read_foreign_variable(reader, "MODEL_BASE_PATH", "models", FROM_FOREIGN_VARIABLE))
         return false;
@@ -133,32 +143,16 @@ static bool read_environment(const Reader *reader) {
     return true;
 }
 
-static bool set_from_json(const Reader *reader, const Setting *setting, const cJSON *value) {
-    char number[32];
-    if (setting->is_lock && (cJSON_IsNull(value) || (cJSON_IsArray(value) && !value->child)))
-        return set(reader, setting, "", FROM_FILE);
-    if (cJSON_IsArray(value) && setting->type == SETTING_LIST) {
-        for (const cJSON *item = value->child; item; item = item->next)
-            if (!set_from_json(reader, setting, item))
-                return false;
+static bool set_from_json(const SettingsReader *reader, const Setting *setting, const cJSON *value) {
+    SettingOrigin *owner = &reader->sources[setting - settings_table];
+    if ((*owner != UNSET && *owner != FROM_FILE) || !(setting->commands & reader->command))
         return true;
-    }
-    if (cJSON_IsNull(value))
-        return true;
-    if (cJSON_IsString(value))
-        return set(reader, setting, value->valuestring, FROM_FILE);
-    if (cJSON_IsBool(value) && setting->type != SETTING_TEXT && setting->type != SETTING_LIST)
-        return set(reader, setting, cJSON_IsTrue(value) ? "on" : "off", FROM_FILE);
-    if (!cJSON_IsNumber(value) || setting->type == SETTING_TEXT || setting->type == SETTING_LIST)
-        return complain(reader->complaint, "expected %s",
-                        setting->type == SETTING_NUMBER   ? "a number"
-                        : setting->type == SETTING_SWITCH ? "true or false"
-                                                          : "a string");
-    snprintf(number, sizeof number, "%.15g", value->valuedouble);
-    return set(reader, setting, number, FROM_FILE);
+    if (!cJSON_IsNull(value))
+        *owner = FROM_FILE;
+    return setting_assign_json(setting, value, reader->settings, reader->complaint);
 }
 
-static bool read_config(const Reader *reader, const char *path) {
+static bool read_config(const SettingsReader *reader, const char *path) {
     cJSON *root = json_file_read(path, reader->complaint);
     bool good = root;
     for (const cJSON *member = root ? root->child : NULL; good && member; member = member->next) {
@@ -172,7 +166,7 @@ static bool read_config(const Reader *reader, const char *path) {
     return good || complain_about(reader->complaint, "%s", path);
 }
 
-static bool read_sources(const Reader *reader, int argc, char **argv) {
+static bool read_sources(const SettingsReader *reader, int argc, char **argv) {
     if (!read_flags(reader, argc, argv))
         return false;
     if (reader->settings->help)
@@ -188,7 +182,7 @@ static bool read_sources(const Reader *reader, int argc, char **argv) {
 
 bool settings_read(CommandMask command, int argc, char **argv, Settings *settings, Complaint *complaint) {
     *settings = (Settings){0};
-    Reader reader = {command, settings, complaint, calloc(settings_count, sizeof(Source))};
+    SettingsReader reader = {command, settings, complaint, calloc(settings_count, sizeof(SettingOrigin))};
     bool good = reader.sources ? read_sources(&reader, argc, argv) : complain(complaint, "out of memory");
     free(reader.sources);
     return good;

@@ -4,6 +4,8 @@
 
 #include "config/settings.h"
 
+#include <cJSON.h>
+
 typedef enum {
     SETTING_SWITCH, /* bool */
     SETTING_NUMBER, /* int64_t */
@@ -24,6 +26,9 @@ typedef struct {
     const char *help;
     const char *heading; /* begins a section of --help */
     bool is_lock; /* empty does not mean unset: a secret that failed to arrive must not open the daemon */
+    /* Also a key of onnxd.json, which wins. Loading reads it (MODEL_SETTING), so a change loads the model
+     * again. */
+    bool per_model;
 } Setting;
 
 extern const Setting settings_table[];
@@ -31,5 +36,7 @@ extern const size_t settings_count;
 
 /* Parses `text` into the setting's field. A list is appended to. */
 bool setting_assign(const Setting *setting, const char *text, Settings *settings, Complaint *complaint);
+bool setting_assign_json(const Setting *setting, const cJSON *value, Settings *settings,
+                         Complaint *complaint);
 
 #endif

@@ -89,6 +89,33 @@ bool setting_assign(const Setting *setting, const char *text, Settings *settings
     return text_list_add(field, text, strlen(text)) || complain(complaint, "out of memory");
 }
 
+bool setting_assign_json(const Setting *setting, const cJSON *value, Settings *settings,
+                         Complaint *complaint) {
+    char number[32];
+    bool is_list = setting->type == SETTING_LIST || setting->type == SETTING_PATHS;
+    if (setting->is_lock && (cJSON_IsNull(value) || (cJSON_IsArray(value) && !value->child)))
+        return setting_assign(setting, "", settings, complaint);
+    if (cJSON_IsArray(value) && is_list) {
+        for (const cJSON *item = value->child; item; item = item->next)
+            if (!setting_assign_json(setting, item, settings, complaint))
+                return false;
+        return true;
+    }
+    if (cJSON_IsNull(value))
+        return true;
+    if (cJSON_IsString(value))
+        return setting_assign(setting, value->valuestring, settings, complaint);
+    if (cJSON_IsBool(value) && setting->type != SETTING_TEXT && !is_list)
+        return setting_assign(setting, cJSON_IsTrue(value) ? "on" : "off", settings, complaint);
+    if (!cJSON_IsNumber(value) || setting->type == SETTING_TEXT || is_list)
+        return complain(complaint, "expected %s",
+                        setting->type == SETTING_NUMBER   ? "a number"
+                        : setting->type == SETTING_SWITCH ? "true or false"
+                                                          : "a string");
+    snprintf(number, sizeof number, "%.15g", value->valuedouble);
+    return setting_assign(setting, number, settings, complaint);
+}
+
 static void setting_clear(const Setting *setting, Settings *settings) {
     void *field = (char *)settings + setting->offset;
     if (setting->type == SETTING_TEXT || setting->type == SETTING_CHOICE) {

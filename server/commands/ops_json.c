@@ -10,18 +10,18 @@ typedef onnxd_schema_parameter ParameterGetter(const onnxd_schema *schema, size_
 typedef struct {
     cJSON *item;
     bool *failed;
-} Json;
+} JsonPrinter;
 
 /* Adds `item` to an object, or to an array if `key` is NULL. */
-static Json add(Json parent, const char *key, cJSON *item) {
+static JsonPrinter add(JsonPrinter parent, const char *key, cJSON *item) {
     if (key ? cJSON_AddItemToObject(parent.item, key, item) : cJSON_AddItemToArray(parent.item, item))
-        return (Json){item, parent.failed};
+        return (JsonPrinter){item, parent.failed};
     cJSON_Delete(item);
     *parent.failed = true;
-    return (Json){NULL, parent.failed};
+    return (JsonPrinter){NULL, parent.failed};
 }
 
-static void add_text(Json parent, const char *key, const char *text) {
+static void add_text(JsonPrinter parent, const char *key, const char *text) {
     add(parent, key, cJSON_CreateString(text));
 }
 
@@ -44,36 +44,36 @@ static cJSON *default_element(const onnxd_schema_attribute_info *attribute, size
     return cJSON_CreateRaw(number);
 }
 
-static void add_attribute(Json list, const onnxd_schema_attribute_info *attribute) {
-    const Json entry = add(list, NULL, cJSON_CreateObject());
+static void add_attribute(JsonPrinter list, const onnxd_schema_attribute_info *attribute) {
+    const JsonPrinter entry = add(list, NULL, cJSON_CreateObject());
     add_text(entry, "name", attribute->name);
     add_text(entry, "type", attribute->type);
     add(entry, "required", cJSON_CreateBool(attribute->required));
     if (!attribute->has_default)
         return;
-    const Json parent = attribute->is_list ? add(entry, "default", cJSON_CreateArray()) : entry;
+    const JsonPrinter parent = attribute->is_list ? add(entry, "default", cJSON_CreateArray()) : entry;
     for (size_t i = 0; i < attribute->count; i++)
         add(parent, attribute->is_list ? NULL : "default", default_element(attribute, i));
 }
 
-static void add_attributes(Json entry, const onnxd_schema *schema, size_t count) {
+static void add_attributes(JsonPrinter entry, const onnxd_schema *schema, size_t count) {
     if (!count)
         return;
-    const Json list = add(entry, "attributes", cJSON_CreateArray());
+    const JsonPrinter list = add(entry, "attributes", cJSON_CreateArray());
     for (size_t i = 0; i < count; i++) {
         const onnxd_schema_attribute_info attribute = onnxd_schema_attribute(schema, i);
         add_attribute(list, &attribute);
     }
 }
 
-static void add_parameters(Json entry, const char *key, const onnxd_schema *schema, ParameterGetter *get,
-                           size_t count) {
+static void add_parameters(JsonPrinter entry, const char *key, const onnxd_schema *schema,
+                           ParameterGetter *get, size_t count) {
     if (!count)
         return;
-    const Json list = add(entry, key, cJSON_CreateArray());
+    const JsonPrinter list = add(entry, key, cJSON_CreateArray());
     for (size_t i = 0; i < count; i++) {
         const onnxd_schema_parameter parameter = get(schema, i);
-        const Json item = add(list, NULL, cJSON_CreateObject());
+        const JsonPrinter item = add(list, NULL, cJSON_CreateObject());
         add_text(item, "name", parameter.name);
         add_text(item, "type", parameter_type(parameter).text);
         if (parameter.optional)
@@ -83,7 +83,7 @@ static void add_parameters(Json entry, const char *key, const onnxd_schema *sche
     }
 }
 
-static void add_range(Json entry, const char *key, int32_t least, int32_t most) {
+static void add_range(JsonPrinter entry, const char *key, int32_t least, int32_t most) {
     char text[32];
     if (most == ONNXD_UNBOUNDED)
         snprintf(text, sizeof text, "%d - ∞", least);
@@ -93,23 +93,23 @@ static void add_range(Json entry, const char *key, int32_t least, int32_t most) 
         add_text(entry, key, text);
 }
 
-static void add_constraints(Json entry, const onnxd_schema *schema, size_t count) {
+static void add_constraints(JsonPrinter entry, const onnxd_schema *schema, size_t count) {
     if (!count)
         return;
-    const Json list = add(entry, "type_constraints", cJSON_CreateArray());
+    const JsonPrinter list = add(entry, "type_constraints", cJSON_CreateArray());
     for (size_t variable = 0; variable < count; variable++) {
-        const Json item = add(list, NULL, cJSON_CreateObject());
+        const JsonPrinter item = add(list, NULL, cJSON_CreateObject());
         add_text(item, "type_param_str", onnxd_schema_variable(schema, variable));
-        const Json allowed = add(item, "allowed_type_strs", cJSON_CreateArray());
+        const JsonPrinter allowed = add(item, "allowed_type_strs", cJSON_CreateArray());
         onnxd_type type;
         for (size_t i = 0; (type = onnxd_schema_allowed_type(schema, variable, i)).dtype; i++)
             add_text(allowed, NULL, onnxd_type_text(type).text);
     }
 }
 
-static void add_schema(Json list, const onnxd_schema *schema) {
+static void add_schema(JsonPrinter list, const onnxd_schema *schema) {
     const onnxd_schema_info info = onnxd_schema_describe(schema);
-    const Json entry = add(list, NULL, cJSON_CreateObject());
+    const JsonPrinter entry = add(list, NULL, cJSON_CreateObject());
     add_text(entry, "name", info.name);
     add_text(entry, "module", info.domain);
     add(entry, "version", cJSON_CreateNumber(info.version));
@@ -130,7 +130,7 @@ static void add_schema(Json list, const onnxd_schema *schema) {
 
 Status print_schemas_as_json(const onnxd_schema *const *schemas, size_t count) {
     bool failed = false;
-    const Json list = {cJSON_CreateArray(), &failed};
+    const JsonPrinter list = {cJSON_CreateArray(), &failed};
     for (size_t i = 0; i < count; i++)
         add_schema(list, schemas[i]);
     char *text = failed ? NULL : cJSON_Print(list.item);

@@ -91,8 +91,12 @@ static void record_success(Repository *repository, Version *version, Instance *i
         log_message(LOG_DEBUG, "'%s' is not batched by default: %s", version->model->name, obstacle);
 }
 
+static uint64_t fingerprint_before_reading(const Version *version) {
+    return source_fingerprint(&version->source) + model_latest_settings(version->model)->own_hash;
+}
+
 uint64_t version_fingerprint(const Version *version) {
-    return (source_fingerprint(&version->source) + watch_list_survey(&version->files)) | 1;
+    return (fingerprint_before_reading(version) + watch_list_survey(&version->files)) | 1;
 }
 
 static int64_t quiet_time(const Version *version) {
@@ -149,7 +153,7 @@ static uint64_t begin_reading(Version *version) {
     int64_t quiet = quiet_time(version);
     watch_list_free(&version->files);
     version->files.quiet_ns = quiet;
-    return source_fingerprint(&version->source);
+    return fingerprint_before_reading(version);
 }
 
 /* Returns whether the files are still as they were read. */

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-typedef enum { WRITER_NONE, WRITER_UNKNOWN, WRITER_PRESENT, WRITER_KINDS } Writer;
+typedef enum { WRITER_NONE, WRITER_UNKNOWN, WRITER_PRESENT, WRITER_KINDS } FileWriter;
 typedef enum { GAP_NONE, GAP_ZERO_TAIL, GAP_HOLE, GAP_RESERVED } Gap;
 
 enum { LONGEST_WAIT = 600 };
@@ -33,7 +33,7 @@ static bool is_on_network(int file) {
 
 /* A read lease is refused while anyone has the file open for writing. Only its owner and root may ask.
  * A writer that arrives during the lease raises a signal, so that is set to one which is ignored. */
-static Writer find_writer(int file) {
+static FileWriter find_writer(int file) {
     if (is_on_network(file) || fcntl(file, F_SETSIG, SIGURG) != 0)
         return WRITER_UNKNOWN;
     if (fcntl(file, F_SETLEASE, F_RDLCK) != 0)

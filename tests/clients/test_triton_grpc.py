@@ -224,12 +224,12 @@ def test_a_stream_that_outruns_its_model_is_slowed_down(root, max_queue):
     """The messages are more than the stream's window, and each is too large for an I/O thread to serve."""
     count, replies = 600, queue.Queue()
     x = random(1100, 2)
-    with GrpcDaemon("--models", root, "--max-queue", max_queue, "--threads", 1) as daemon:
-        with triton.InferenceServerClient(daemon.address) as client:
-            client.start_stream(lambda result, error: replies.put(result or error))
-            for i in range(count):
-                client.async_stream_infer("add", [tensor(x + i)], request_id=str(i))
-            client.stop_stream()
+    flags = "--models", root, "--max-queue", max_queue, "--threads", 1
+    with GrpcDaemon(*flags) as daemon, triton.InferenceServerClient(daemon.address) as client:
+        client.start_stream(lambda result, error: replies.put(result or error))
+        for i in range(count):
+            client.async_stream_infer("add", [tensor(x + i)], request_id=str(i))
+        client.stop_stream()
     for i in range(count):
         assert np.array_equal(replies.get_nowait().as_numpy("y"), x + i + 2)
 

@@ -148,10 +148,10 @@ typedef struct {
     const Problem *problem;
     DType dtype;
     Value *scores;
-} Job;
+} StagedWork;
 
 /* Rounds row number `index` as it stands after `stage`, and reports it if that is the stage wanted. */
-static void end_stage(const Job *job, ScoreStage stage, size_t index, double *row) {
+static void end_stage(const StagedWork *job, ScoreStage stage, size_t index, double *row) {
     const Problem *p = job->problem;
     const DType dtype = job->dtype;
     round_to(dtype, row, p->k.rows);
@@ -161,7 +161,7 @@ static void end_stage(const Job *job, ScoreStage stage, size_t index, double *ro
 }
 
 static void softmax_tile(void *argument, Tile tile) {
-    const Job *job = argument;
+    const StagedWork *job = argument;
     const Problem *p = job->problem;
     const size_t keys = p->k.rows;
     double *row = tile.scratch;
@@ -187,7 +187,7 @@ static void softmax_tile(void *argument, Tile tile) {
 Status staged_softmax(OpCall *call, const Problem *problem, DType dtype, Value *scores) {
     const size_t keys = problem->k.rows;
     return op_parallel_scratch(call, scores->count / keys, 60.0 * keys, keys * sizeof(double), softmax_tile,
-                               &(Job){problem, dtype, scores});
+                               &(StagedWork){problem, dtype, scores});
 }
 
 Status staged_output(OpCall *call, const Problem *problem, const Value *weights) {

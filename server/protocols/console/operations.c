@@ -10,14 +10,14 @@ typedef struct {
     const onnxd_port *ports;
     size_t count;
     bool are_inputs;
-} Side;
+} PortList;
 
-static Side inputs_of(const onnxd_signature *signature) {
-    return (Side){signature->inputs, signature->input_count, true};
+static PortList inputs_of(const onnxd_signature *signature) {
+    return (PortList){signature->inputs, signature->input_count, true};
 }
 
-static Side outputs_of(const onnxd_signature *signature) {
-    return (Side){signature->outputs, signature->output_count, false};
+static PortList outputs_of(const onnxd_signature *signature) {
+    return (PortList){signature->outputs, signature->output_count, false};
 }
 
 /* Goes before each member of an array or object. */
@@ -72,14 +72,14 @@ static bool has_form(const onnxd_port *port, Form form) {
     return form == AS_COLUMN || !port_is_tensor(port) || port->rank != 0;
 }
 
-static bool takes_rows(Side inputs) {
+static bool takes_rows(PortList inputs) {
     for (size_t i = 0; i < inputs.count; i++)
         if (port_is_required(&inputs.ports[i]) && !has_form(&inputs.ports[i], AS_ROW))
             return false;
     return inputs.count > 0;
 }
 
-static void write_names(Buffer *out, Side side) {
+static void write_names(Buffer *out, PortList side) {
     for (size_t i = 0; i < side.count; i++) {
         if (!side.are_inputs || port_is_required(&side.ports[i])) {
             separate(out);
@@ -88,7 +88,7 @@ static void write_names(Buffer *out, Side side) {
     }
 }
 
-static void write_named_values(Buffer *out, Side side, Form form) {
+static void write_named_values(Buffer *out, PortList side, Form form) {
     buffer_text(out, "{\"type\":\"object\",\"additionalProperties\":false,\"properties\":{");
     for (const onnxd_port *port = side.ports; port < side.ports + side.count; port++) {
         if (has_form(port, form)) {
@@ -105,7 +105,7 @@ static void write_named_values(Buffer *out, Side side, Form form) {
 }
 
 /* The only required input may go without its name, and any output does when it is the only one sent. */
-static void write_values(Buffer *out, Side side, Form form) {
+static void write_values(Buffer *out, PortList side, Form form) {
     size_t required = 0;
     for (size_t i = 0; i < side.count; i++)
         required += port_is_required(&side.ports[i]);
@@ -123,7 +123,7 @@ static void write_values(Buffer *out, Side side, Form form) {
 }
 
 /* A body that has the values under `key`. */
-static void write_body(Buffer *out, const char *key, Side side, Form form) {
+static void write_body(Buffer *out, const char *key, PortList side, Form form) {
     buffer_format(out, "{\"title\":\"%s\",\"type\":\"object\",\"required\":[\"%s\"],\"properties\":{\"%s\":",
                   form == AS_ROW ? "Rows" : "Columns", key, key);
     buffer_text(out, form == AS_ROW ? "{\"type\":\"array\",\"items\":" : "");
@@ -132,7 +132,7 @@ static void write_body(Buffer *out, const char *key, Side side, Form form) {
     buffer_text(out, side.are_inputs ? ",\"output_filter\":" SCHEMA("Names") "}}," : "}},");
 }
 
-static void write_predict_content(Buffer *out, const onnxd_signature *signature, Side side) {
+static void write_predict_content(Buffer *out, const onnxd_signature *signature, PortList side) {
     buffer_text(out, "\"application/x-protobuf\":{},\"application/json\":{\"schema\":{\"anyOf\":[");
     write_body(out, side.are_inputs ? "inputs" : "outputs", side, AS_COLUMN);
     if (takes_rows(inputs_of(signature)))
@@ -158,7 +158,7 @@ static void write_infer_tensor(Buffer *out, const OipPort *port, bool has_shape)
     buffer_text(out, "}}");
 }
 
-static void write_infer_content(Buffer *out, const onnxd_signature *signature, Side side) {
+static void write_infer_content(Buffer *out, const onnxd_signature *signature, PortList side) {
     (void)signature;
     buffer_format(out,
                   "\"application/octet-stream\":{},\"application/json\":{\"schema\":{\"allOf\":[" SCHEMA(
@@ -178,7 +178,7 @@ static void write_infer_content(Buffer *out, const onnxd_signature *signature, S
 }
 
 static void write_item(Buffer *out, const onnxd_signature *signature,
-                       void (*write_content)(Buffer *out, const onnxd_signature *signature, Side side)) {
+                       void (*write_content)(Buffer *out, const onnxd_signature *signature, PortList side)) {
     buffer_text(out,
                 "{\"post\":{\"tags\":[\"Loaded models\"],\"requestBody\":{\"required\":true,\"content\":{");
     write_content(out, signature, inputs_of(signature));

@@ -10,10 +10,10 @@ typedef struct {
     bool only_ready;
     OipIndexVisit *visit;
     void *user;
-} Listing;
+} IndexListing;
 
 static void list_model(const Model *model, void *user) {
-    const Listing *listing = user;
+    const IndexListing *listing = user;
     for (const Version *version = model->versions; version; version = version->next) {
         bool ready = version_is_usable(version);
         const char *state = ready ? "READY" : version->state == VERSION_PENDING ? "LOADING" : "UNAVAILABLE";
@@ -24,7 +24,7 @@ static void list_model(const Model *model, void *user) {
 }
 
 void oip_index(Service *service, bool only_ready, OipIndexVisit *visit, void *user) {
-    repository_visit(service->repository, NULL, list_model, &(Listing){only_ready, visit, user});
+    repository_visit(service->repository, NULL, list_model, &(IndexListing){only_ready, visit, user});
 }
 
 Status oip_control_check_parameter(String key) {

@@ -26,10 +26,10 @@ typedef struct {
     String id;
     bool has_inputs, binary_outputs;
     Scanner outputs; /* at that member, if `at` is set */
-} Body;
+} InferBody;
 
 typedef struct {
-    Body *body;
+    InferBody *body;
     String name, datatype; /* `data` is NULL until they are read */
     int64_t dims[ONNXD_MAX_RANK + 1];
     size_t rank;
@@ -67,7 +67,7 @@ static Status read_json_data(Job *job, Scanner *json, const OipInput *declared) 
     return error;
 }
 
-static Status read_raw_data(Body *body, size_t size, const OipInput *declared) {
+static Status read_raw_data(InferBody *body, size_t size, const OipInput *declared) {
     if (size > body->raw.size)
         return invalid_input(
             "binary_data_size is %zu, but only %zu bytes are left after the JSON, whose length is "
@@ -125,7 +125,7 @@ static Status read_input_member(void *user, String key) {
 }
 
 static Status read_input(void *user) {
-    Body *body = user;
+    InferBody *body = user;
     Input input = {body, .raw_size = ABSENT};
     json_peek(&body->json);
     size_t offset = json_offset(&body->json);
@@ -164,7 +164,7 @@ static Status read_output_member(void *user, String key) {
 }
 
 static Status read_output(void *user) {
-    Body *body = user;
+    InferBody *body = user;
     Output output = {&body->outputs, .binary = body->binary_outputs};
     TRY(json_each_field(output.json, read_output_member, &output));
     if (!output.name.data)
@@ -173,13 +173,13 @@ static Status read_output(void *user) {
 }
 
 static Status read_parameter(void *user, String key) {
-    Body *body = user;
+    InferBody *body = user;
     return string_is(key, "binary_data_output") ? json_bool(&body->json, &body->binary_outputs)
                                                 : json_skip(&body->json);
 }
 
 static Status read_member(void *user, String key) {
-    Body *body = user;
+    InferBody *body = user;
     if (string_is(key, "id"))
         return json_string(&body->json, &body->id);
     if (string_is(key, "parameters"))
@@ -196,7 +196,7 @@ static Status read_member(void *user, String key) {
 }
 
 static Status decode_parts(Job *job, Buffer *json, String raw) {
-    Body body = {job, job_scanner(job, json), raw};
+    InferBody body = {job, job_scanner(job, json), raw};
     TRY(json_document(&body.json, read_member, &body));
     if (!body.has_inputs)
         return tensors_input_error(

@@ -14,13 +14,13 @@ typedef struct {
     const onnxd_port *stray; /* an optional input that is named at the top level, or NULL */
     ValueReader *readers;    /* by input, while named rows are read */
     size_t rows, next_input;
-} Body;
+} PredictBody;
 
-static const onnxd_port *input_port(const Body *body, size_t index) {
+static const onnxd_port *input_port(const PredictBody *body, size_t index) {
     return &body->job->signature->inputs[index];
 }
 
-static void start_reader(Body *body, size_t index, ValueReader *reader) {
+static void start_reader(PredictBody *body, size_t index, ValueReader *reader) {
     const Job *job = body->job;
     value_reader_init(reader, input_port(body, index), &body->json, job->budget, job->limits->max_rank);
 }
@@ -30,7 +30,7 @@ static Status about_input(const onnxd_port *port, Status error) {
 }
 
 /* The input that a value without a name goes to, or the number of inputs if there is no such one. */
-static size_t sole_input(const Body *body) {
+static size_t sole_input(const PredictBody *body) {
     size_t count = tensors_of(body->job)->inputs.count, sole = count;
     for (size_t i = 0; i < count; i++) {
         if (!port_is_required(input_port(body, i)) && count > 1)
@@ -44,7 +44,7 @@ static size_t sole_input(const Body *body) {
 
 /* A map holds elements, so an array or object in it means that it is not one; but for {"b64": ...} under a
  * key that names no input. */
-static bool at_named_map(const Body *body) {
+static bool at_named_map(const PredictBody *body) {
     Scanner ahead = body->json;
     String key;
     if (!json_seek_first_value(&ahead, &key))
@@ -56,7 +56,7 @@ static bool at_named_map(const Body *body) {
 }
 
 /* Whether an object of inputs by name comes next, and not an object that is itself a value. */
-static bool at_named_inputs(Body *body) {
+static bool at_named_inputs(PredictBody *body) {
     if (json_peek(&body->json) != '{')
         return false;
     size_t sole = sole_input(body);
@@ -68,14 +68,14 @@ static bool at_named_inputs(Body *body) {
     return at_named_map(body);
 }
 
-static Status need_names(const Body *body, const char *example) {
+static Status need_names(const PredictBody *body, const char *example) {
     return tensors_input_error(body->job, "each value needs the name of its input, as in %s", example);
 }
 
 /* ---- Rows ---- */
 
 static Status read_row_member(void *user, String name) {
-    Body *body = user;
+    PredictBody *body = user;
     size_t index = body->next_input; /* rows mostly list their members in the model's order */
     if (index >= tensors_of(body->job)->inputs.count || !string_is(name, input_port(body, index)->name))
         TRY(tensors_find_input(body->job, name, &index));
@@ -88,7 +88,7 @@ static Status read_row_member(void *user, String name) {
     return about_input(reader->port, value_reader_row(reader));
 }
 
-static Status read_row_members(Body *body) {
+static Status read_row_members(PredictBody *body) {
     body->next_input = 0;
     TRY(json_each_member(&body->json, read_row_member, body));
     for (const ValueReader *reader = body->readers;
@@ -99,7 +99,7 @@ static Status read_row_members(Body *body) {
 }
 
 static Status read_named_row(void *user) {
-    Body *body = user;
+    PredictBody *body = user;
     Status error = read_row_members(body);
     if (error)
         return onnxd_error_wrap(error, "instances[%zu]", body->rows);
@@ -107,7 +107,7 @@ static Status read_named_row(void *user) {
     return NULL;
 }
 
-static Status read_named_rows(Body *body) {
+static Status read_named_rows(PredictBody *body) {
     Values *inputs = &tensors_of(body->job)->inputs;
     void *readers;
     TRY(onnxd_alloc(body->job->budget, (inputs->count + 1) * sizeof *body->readers, &readers));
@@ -128,7 +128,7 @@ static Status read_unnamed_row(void *reader) {
     return value_reader_row(reader);
 }
 
-static Status read_unnamed_rows(Body *body) {
+static Status read_unnamed_rows(PredictBody *body) {
     size_t index = sole_input(body);
     if (index == tensors_of(body->job)->inputs.count)
         return need_names(body, "{\"instances\": [{\"a\": 1, \"b\": 2}]}");
@@ -141,9 +141,9 @@ static Status read_unnamed_rows(Body *body) {
     return about_input(input_port(body, index), error);
 }
 
-static Status read_instances(Body *body) {
+static Status read_instances(PredictBody *body) {
     predict_notes(body->job)->dialect = DIALECT_ROWS;
-    Body ahead = *body;
+    PredictBody ahead = *body;
     if (!json_take(&ahead.json, '['))
         return json_expected(&body->json, "an array of instances");
     if (json_peek(&ahead.json) == ']')
@@ -153,7 +153,7 @@ static Status read_instances(Body *body) {
 
 /* ---- Columns, as plain values or as TensorProtos ---- */
 
-static Status read_column(Body *body, size_t index) {
+static Status read_column(PredictBody *body, size_t index) {
     Job *job = body->job;
     const onnxd_port *port = input_port(body, index);
     bool is_proto = port_is_tensor(port) && json_peek(&body->json) == '{' && !json_at_b64_object(&body->json);
@@ -175,7 +175,7 @@ static Status read_column(Body *body, size_t index) {
 }
 
 static Status read_named_column(void *user, String name) {
-    Body *body = user;
+    PredictBody *body = user;
     size_t index = port_find(body->job->signature->inputs, tensors_of(body->job)->inputs.count, name);
     if (index < tensors_of(body->job)->inputs.count)
         return about_input(input_port(body, index), read_column(body, index));
@@ -186,7 +186,7 @@ static Status read_named_column(void *user, String name) {
 
 /* TensorFlow Serving ignores other members, but one may be an input, misspelt, whose default would then be
  * used without a word. */
-static Status check_unknown_members(const Body *body) {
+static Status check_unknown_members(const PredictBody *body) {
     const Job *job = body->job;
     const String *names = (const String *)body->unknown.data;
     size_t count = body->unknown.size / sizeof *names;
@@ -209,7 +209,7 @@ static Status check_unknown_members(const Body *body) {
     return NULL;
 }
 
-static Status read_named_columns(Body *body) {
+static Status read_named_columns(PredictBody *body) {
     Job *job = body->job;
     body->unknown.budget = job->budget;
     Status error = json_each_member(&body->json, read_named_column, body) ?: check_unknown_members(body);
@@ -220,10 +220,10 @@ static Status read_named_columns(Body *body) {
     return NULL;
 }
 
-static Status read_inputs(Body *body) {
+static Status read_inputs(PredictBody *body) {
     if (at_named_inputs(body))
         return read_named_columns(body);
-    Body ahead = *body;
+    PredictBody ahead = *body;
     if (json_take(&ahead.json, '[') && at_named_inputs(&ahead))
         return tensors_input_error(body->job,
                                    "\"inputs\" is a list of objects: send one object of arrays by input "
@@ -237,19 +237,19 @@ static Status read_inputs(Body *body) {
 /* ---- The top level ---- */
 
 static Status read_output_name(void *user) {
-    Body *body = user;
+    PredictBody *body = user;
     String name;
     TRY(json_string(&body->json, &name));
     return tensors_want_output(body->job, name);
 }
 
-static Status read_output_filter(Body *body) {
+static Status read_output_filter(PredictBody *body) {
     if (json_peek(&body->json) == '"')
         return read_output_name(body);
     return json_each_item(&body->json, read_output_name, body);
 }
 
-static Status read_signature_name(Body *body) {
+static Status read_signature_name(PredictBody *body) {
     String name;
     TRY(json_string(&body->json, &name));
     if (name.size && !string_is(name, "serving_default"))
@@ -258,7 +258,7 @@ static Status read_signature_name(Body *body) {
 }
 
 static Status read_member(void *user, String key) {
-    Body *body = user;
+    PredictBody *body = user;
     bool rows = string_is(key, "instances");
     if (rows || string_is(key, "inputs")) {
         if (body->has_data)
@@ -277,7 +277,7 @@ static Status read_member(void *user, String key) {
 }
 
 Status predict_json_decode(Job *job) {
-    Body body = {job, job_scanner(job, &job->body)};
+    PredictBody body = {job, job_scanner(job, &job->body)};
     if (json_peek(&body.json) != '{')
         return json_expected(&body.json, "a JSON object such as {\"instances\": [...]}");
     TRY(json_document(&body.json, read_member, &body));

@@ -7,16 +7,16 @@
 
 typedef struct {
     const char *camel, *snake;
-} Field;
+} FieldNames;
 
 enum { FLOATS, DOUBLES, INT32S, INT64S, UINT64S, STRINGS };
-static const Field typed_fields[] = {{"floatData", "float_data"},   {"doubleData", "double_data"},
-                                     {"int32Data", "int32_data"},   {"int64Data", "int64_data"},
-                                     {"uint64Data", "uint64_data"}, {"stringData", "string_data"}};
+static const FieldNames typed_fields[] = {{"floatData", "float_data"},   {"doubleData", "double_data"},
+                                          {"int32Data", "int32_data"},   {"int64Data", "int64_data"},
+                                          {"uint64Data", "uint64_data"}, {"stringData", "string_data"}};
 
 /* How the typed fields hold an element type. */
 typedef struct {
-    const Field *field;
+    const FieldNames *field;
     onnxd_dtype entry; /* the type to read and write the field's entries as */
     bool packed;       /* the entries are the bytes of raw_data */
 } Storage;
@@ -55,7 +55,7 @@ typedef struct {
     String raw;
 } Proto;
 
-static bool is_field(String key, Field field) {
+static bool is_field(String key, FieldNames field) {
     return string_is(key, field.camel) || string_is(key, field.snake);
 }
 
@@ -97,15 +97,15 @@ static Status read_field(Proto *proto, String key) {
     Scanner *json = proto->json;
     if (string_is(key, "dims"))
         return read_list(&proto->dims, json);
-    if (is_field(key, (Field){"dataType", "data_type"}))
+    if (is_field(key, (FieldNames){"dataType", "data_type"}))
         return read_data_type(proto);
-    if (is_field(key, (Field){"rawData", "raw_data"}))
+    if (is_field(key, (FieldNames){"rawData", "raw_data"}))
         return json_base64(json, &proto->raw);
-    if (is_field(key, (Field){"dataLocation", "data_location"}))
+    if (is_field(key, (FieldNames){"dataLocation", "data_location"}))
         return json_take_word(json, "\"DEFAULT\"") || json_take(json, '0')
                    ? NULL
                    : invalid_input("a request cannot refer to external data");
-    for (const Field *field = typed_fields; field < typed_fields + COUNT_OF(typed_fields); field++)
+    for (const FieldNames *field = typed_fields; field < typed_fields + COUNT_OF(typed_fields); field++)
         if (is_field(key, *field))
             return field == proto->storage.field ? read_list(&proto->entries, json) : read_other_data(proto);
     return json_skip(json);
