@@ -1,5 +1,6 @@
 /* Compiling a model: survey, import, run the passes, pack, freeze. */
 #include "engine/compile/import.h"
+#include "engine/compile/metadata.h"
 #include "engine/exec/engine.h"
 #include "engine/exec/plan.h"
 #include "engine/op/lower.h"
@@ -105,10 +106,25 @@ static Status type_outputs(onnxd_model *model) {
     return OK;
 }
 
+static Status keep_metadata(onnxd_model *model, const Notes *notes) {
+    for (size_t i = 0; i < notes->property_count; i++) {
+        const char *key, *value;
+        TRY(arena_text(&model->arena, string_of(notes->properties[i].key ?: ""), &key));
+        TRY(arena_text(&model->arena, string_of(notes->properties[i].value ?: ""), &value));
+        TRY(table_put(&model->metadata, &model->arena, string_of(key), value));
+    }
+    return OK;
+}
+
+const char *model_metadata(const onnxd_model *model, const char *key) {
+    return table_get(&model->metadata, string_of(key));
+}
+
 static Status import_definition(onnxd_model *model, Compiler *compiler, const onnxd_graph *definition) {
     Callees callees;
     TRY(callees_init(&callees, definition, compiler->temporary));
     TRY(survey_model(&callees));
+    TRY(keep_metadata(model, &definition->notes));
     TRY(definition_signature(definition, &model->arena, &model->signature));
     TRY(import_model(compiler, &callees, &model->signature, false, &model->graph));
     if (model->graph->input_count < model->signature.input_count) {

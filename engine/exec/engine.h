@@ -27,6 +27,7 @@ struct onnxd_model {
     Graph *overridable;
     StoredDefault **defaults;
     const char *batching_obstacle;
+    Table metadata; /* of texts */
     size_t memory;
 };
 
