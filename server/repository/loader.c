@@ -13,6 +13,7 @@ static void publish(Repository *repository, Version *version, VersionState state
     version->problem = copy;
     version->state = state;
     version->instance = instance;
+    version->task = instance ? instance->task : version->task;
     pthread_mutex_unlock(&repository->lock);
     instance_release(replaced);
 }

@@ -32,6 +32,7 @@ typedef struct Version {
     Instance *instance; /* while it is serving */
     char *problem;      /* for clients: why the latest load failed or waits; an earlier one may be serving */
     uint64_t last_used;
+    const struct Task *task; /* of the latest instance, also after that has left memory; or NULL */
 
     /* The watcher's own. */
     ModelSource source;
