@@ -32,7 +32,7 @@ class Photos(quantization.CalibrationDataReader):
         return next(self.batches, None)
 
 
-def quantize_static(path, source, form):
+def quantize_static(path, source, form, activations="QUInt8"):
     quantization.quantize_static(
         source,
         path,
@@ -40,5 +40,5 @@ def quantize_static(path, source, form):
         quant_format=quantization.QuantFormat[form],
         per_channel=True,
         reduce_range=True,  # ONNX Runtime's sums saturate on 8-bit weights without VNNI
-        activation_type=quantization.QuantType.QUInt8,
+        activation_type=quantization.QuantType[activations],
     )
