@@ -18,6 +18,8 @@ static inline Node *made_only_for(const Edge *edge, OpId op) {
 
 /* Whether the node widens weights, and has a reader that might do without it. */
 bool may_stay_narrow(const Node *cast);
+/* The same for a DequantizeLinear of 8-bit weights. */
+bool may_stay_quantized(const Node *node);
 /* If the node only moves the elements of widened weights, makes it move the narrow ones and widens its
  * result. */
 Status move_before_widening(Compiler *compiler, Node *node);

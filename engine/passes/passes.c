@@ -4,7 +4,6 @@
 #include "engine/op/analysis/batching.h"
 #include "engine/op/analysis/symbolic.h"
 #include "engine/ops/fused/bottleneck.h"
-#include "kernels/isa/isa.h"
 
 #define DEEPEST_PRUNING 64
 
@@ -48,9 +47,10 @@ Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook) {
 
 static Status fuse(Compiler *compiler, Graph *graph) {
     /* These read the file's own operators, so they come before any of them is taken apart or folded in. */
-    static NodeHook *const patterns[] = {tidy_node,      fuse_activation,    fuse_normalization,
-                                         fuse_attention, move_channels_last, join_transposes,
-                                         make_dense,     fuse_quantized};
+    static NodeHook *const patterns[] = {tidy_node,          fuse_activation,   fuse_normalization,
+                                         fuse_attention,     lower_to_integers, fuse_conv_integer,
+                                         move_channels_last, join_transposes,   make_dense,
+                                         fuse_quantized,     requantize};
     FOR_EACH_NODE (node, graph)
         for (size_t i = 0; i < node->subgraph_count; i++)
             TRY(fuse(compiler, node->subgraphs[i].graph));
@@ -63,9 +63,6 @@ static Status fuse(Compiler *compiler, Graph *graph) {
 }
 
 Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstacle) {
-    /* Without VNNI, exact integer sums are slower than float. */
-    if (compiler->optimize && (isa_features(isa_active) & FEATURE_AVX512_VNNI))
-        TRY(rewrite_nodes(compiler, graph, fuse_qdq_conv));
     if (compiler->optimize)
         TRY(simplify_graph(compiler, graph, KEEP_NARROW));
     if (batching_obstacle)

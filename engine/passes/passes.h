@@ -12,7 +12,7 @@ Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstac
 /* Offers each node in turn to `hook`, as if it were the node's `expand`. */
 Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook);
 
-/* Whether a Cast of half weights is folded even where a product could read the halves. */
+/* Whether half or 8-bit weights are made floats even where a product could read them as they are. */
 typedef enum { KEEP_NARROW, WIDEN_ALL } Widening;
 
 /* Folds constants, merges equal nodes and inlines an If whose condition is constant. */
@@ -21,7 +21,7 @@ Status simplify_graph(Compiler *compiler, Graph *graph, Widening widening);
 Status fold_constants(Compiler *compiler, const Node *node, Value **outputs, bool *folded);
 
 /* Hooks for rewrite_nodes, each in the file of its subject. */
-NodeHook fuse_qdq_conv, tidy_node, join_transposes, fuse_activation, fuse_normalization, fuse_attention,
-    move_channels_last, make_dense, fold_into_weights, fuse_quantized;
+NodeHook tidy_node, join_transposes, fuse_activation, fuse_normalization, fuse_attention, move_channels_last,
+    make_dense, fold_into_weights, lower_to_integers, fuse_conv_integer, fuse_quantized, requantize;
 
 #endif

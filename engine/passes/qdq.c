@@ -1,6 +1,13 @@
-/* Turns a Conv between DequantizeLinear and QuantizeLinear into QLinearConv. It has to come before constant
- * folding, which would make the weights float. */
-#include "engine/passes/match.h"
+/* The first pass for 8-bit graphs, before the layout is chosen. Activations become unsigned, and convolutions
+ * and products of dequantized operands become the integer operators, with float results. requantize.c then
+ * takes the floats out. */
+#include "engine/passes/qdq.h"
+
+#include "engine/op/analysis/channels_last.h"
+#include "engine/ops/quant/bytewise.h"
+#include "engine/ops/quant/integer_conv.h"
+#include "engine/ops/quant/integer_product.h"
+#include "engine/ops/quant/operands.h"
 
 #include <math.h>
 
@@ -8,62 +15,230 @@ static bool is_8_bit(const Edge *edge) {
     return edge->type.dtype == ONNXD_INT8 || edge->type.dtype == ONNXD_UINT8;
 }
 
-/* Whether the node has a constant float scale and zero point: one of each, or `filters` along axis 0. */
-static bool has_plain_parameters(const Node *node, int64_t axis, int64_t block_size, size_t filters) {
-    const Value *scale = node_constant(node, 1), *zero = node_constant(node, 2);
-    return scale && zero && scale->dtype == ONNXD_FLOAT && !block_size && scale->shape.rank <= 1 &&
-           zero->count == scale->count && (scale->count == 1 || (scale->count == filters && axis == 0));
+static bool is_plain_scale(double scale) {
+    return isnormal((float)scale) && scale > 0;
 }
 
-static const Node *dequantized(const Edge *edge, size_t filters) {
-    const Node *node = is_float_tensor(edge) ? made_by(edge, OP_DequantizeLinear) : NULL;
-    const DequantizeLinearAttrs *attrs = node ? node->attrs : NULL;
-    return node && has_plain_parameters(node, attrs->axis, attrs->block_size, filters) ? node : NULL;
-}
-
-static float scale_of(const Node *node, size_t filter) {
-    const Value *scale = node_constant(node, 1);
-    return scale->f32[scale->count > 1 ? filter : 0];
-}
-
-/* QLinearConv adds its bias to the integer sums, so the bias must be on their scale. */
-static bool is_bias_of_sums(const Node *bias, const Node *x, const Node *w, size_t filters) {
-    const Value *values = bias ? node_constant(bias, 0) : NULL;
-    if (!values || values->dtype != ONNXD_INT32 || !shape_equal(&values->shape, SHAPE(filters)))
+static bool read_quantization(const Edge *scale, const Edge *zero, DType dtype, ByteQuantization *q) {
+    if (!is_single_number(scale, 1) || (zero && !is_single_number(zero, 1)))
         return false;
-    const Value *zero = node_constant(bias, 2);
-    for (size_t i = 0; i < filters; i++) {
-        const float expected = scale_of(x, 0) * scale_of(w, i);
-        if (!(fabsf(scale_of(bias, i) - expected) <= 1e-6f * expected) || zero->i32[zero->count > 1 ? i : 0])
-            return false;
+    *q = (ByteQuantization){(float)tensor_double(scale->constant, 0),
+                            zero_point(zero ? zero->constant : NULL, 0) + left_shift(dtype), 0, UINT8_MAX};
+    return is_plain_scale(q->scale);
+}
+
+bool match_quantization(const Node *node, OpId op, ByteQuantization *q) {
+    if (!node_is(node, op))
+        return false;
+    const bool quantizes = op == OP_QuantizeLinear;
+    const Edge *bytes = quantizes ? node->outputs[0] : node->inputs[0],
+               *real = quantizes ? node->inputs[0] : node->outputs[0];
+    const int64_t precision = quantizes ? ((const QuantizeLinearAttrs *)node->attrs)->precision : 0;
+    return is_8_bit(bytes) && is_float_tensor(real) && is_float_tensor(node->inputs[1]) &&
+           (!precision || precision == ONNXD_FLOAT) &&
+           read_quantization(node->inputs[1], node_input(node, 2), bytes->type.dtype, q);
+}
+
+static Edge *emit_linear(Compiler *compiler, OpId op, Edge *x, ByteQuantization q) {
+    Edge *y = EMIT(compiler, op, x, emit_scalar(compiler, ONNXD_FLOAT, q.scale),
+                   emit_scalar(compiler, ONNXD_UINT8, q.zero));
+    if (y)
+        y->known = x->known;
+    return y;
+}
+
+Edge *emit_quantize(Compiler *compiler, Edge *real, ByteQuantization q) {
+    return emit_linear(compiler, OP_QuantizeLinear, real, q);
+}
+
+Edge *emit_on_bytes(Compiler *compiler, const Node *original, Edges inputs) {
+    Edge *y = emit_like(compiler, original, inputs);
+    if (y) {
+        y->type = inputs.items[0]->type;
+        y->known = original->outputs[0]->known;
     }
+    return y;
+}
+
+Edge *emit_moved(Compiler *compiler, const Node *original, Edge *bytes) {
+    return emit_on_bytes(compiler, original,
+                         EDGES(bytes, node_input(original, 1), node_input(original, 2),
+                               node_input(original, 3), node_input(original, 4)));
+}
+
+bool moves_elements(const Node *node) {
+    return node && node->output_count == 1 &&
+           ((node->impl->flags & OP_VIEW) || node_is(node, OP_Transpose) || node_is(node, OP_Slice) ||
+            node_is(node, OP_MaxPool));
+}
+
+/* ---- Unsigned activations ---- */
+
+static Edge *emit_as(Compiler *compiler, Edge *bytes, DType dtype) {
+    return dtype == ONNXD_INT8 ? emit_flip(compiler, bytes) : bytes;
+}
+
+/* Between a computed float and a DequantizeLinear, halves are only how the file stores its scale. */
+static Edge *float_before_half_quantize(const Node *node, ByteQuantization *q) {
+    const Node *cast = made_by(node->inputs[0], OP_Cast);
+    const Edge *y = node->outputs[0];
+    const bool matches = cast && node->inputs[0]->type.dtype == ONNXD_FLOAT16 &&
+                         is_float_tensor(cast->inputs[0]) &&
+                         !((const QuantizeLinearAttrs *)node->attrs)->precision && is_8_bit(y) && y->uses &&
+                         node_is(y->uses->node, OP_DequantizeLinear) &&
+                         read_quantization(node->inputs[1], node_input(node, 2), y->type.dtype, q);
+    return matches ? cast->inputs[0] : NULL;
+}
+
+static void make_quantize_plain(Compiler *compiler, const Node *node) {
+    const DType dtype = node->outputs[0]->type.dtype;
+    ByteQuantization q;
+    Edge *real = dtype == ONNXD_INT8 && match_quantization(node, OP_QuantizeLinear, &q)
+                     ? node->inputs[0]
+                     : float_before_half_quantize(node, &q);
+    if (real)
+        emit_output(compiler, 0, emit_as(compiler, emit_quantize(compiler, real, q), dtype));
+}
+
+/* A flip moves down the graph until a node takes it into its zero point. */
+static void read_through_flip(Compiler *compiler, const Node *node) {
+    Edge *source = flipped_source(node->inputs[0]);
+    ByteQuantization q;
+    if (match_quantization(node, OP_DequantizeLinear, &q))
+        emit_output(compiler, 0, emit_linear(compiler, OP_DequantizeLinear, source, q));
+    else if (moves_elements(node) && node->outputs[0]->type.dtype == ONNXD_INT8)
+        emit_output(compiler, 0, emit_flip(compiler, emit_moved(compiler, node, source)));
+}
+
+/* ---- Weights ---- */
+
+static bool multiplies(const Node *node) {
+    return node_is(node, OP_Conv) || node_is(node, OP_MatMul) || node_is(node, OP_Gemm);
+}
+
+bool may_stay_quantized(const Node *node) {
+    if (!node_is(node, OP_DequantizeLinear) || !is_8_bit(node->inputs[0]))
+        return false;
+    const Use *use = node->outputs[0]->uses;
+    return use && use->position == 1 && multiplies(use->node) &&
+           made_by(use->node->inputs[0], OP_DequantizeLinear);
+}
+
+/* The DequantizeLinear of constant bytes that makes `edge`, with one scale or one for each index of `axis`.
+ */
+static const Node *quantized_weights(const Edge *edge, int axis) {
+    const Node *node = is_float_tensor(edge) ? made_by(edge, OP_DequantizeLinear) : NULL;
+    const Value *w = node ? node_constant(node, 0) : NULL, *scale = node ? node_constant(node, 1) : NULL;
+    if (!w || !scale || !is_8_bit(node->inputs[0]) || scale->dtype != ONNXD_FLOAT || scale->shape.rank > 1 ||
+        axis >= w->shape.rank)
+        return NULL;
+    const DequantizeLinearAttrs *attrs = node->attrs;
+    const Value *zero = node_constant(node, 2);
+    if (node_input(node, 2) && !(zero && zero->shape.rank <= 1 && zero->count == scale->count))
+        return NULL;
+    const bool along_axis = node_version(node) >= 13 && !attrs->block_size &&
+                            (attrs->axis == axis || attrs->axis == axis - w->shape.rank) &&
+                            (int64_t)scale->count == w->shape.dims[axis];
+    return scale->count == 1 || along_axis ? node : NULL;
+}
+
+/* For weights that were kept in vain: the passes for floats want them constant. */
+static Status dequantize_now(Compiler *compiler, Node *node) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && !node->inputs[i]->constant)
+            return OK;
+    Value *value;
+    bool folded;
+    TRY(fold_constants(compiler, node, &value, &folded));
+    if (!folded)
+        return OK;
+    Edge *bytes = node->inputs[0];
+    edge_make_constant(node->graph, node->outputs[0], value);
+    node_remove(node);
+    edge_drop_if_unused(bytes);
+    return OK;
+}
+
+/* ---- Convolutions and products ---- */
+
+static bool lower_conv(Compiler *compiler, const Node *conv, const Node *x) {
+    const Node *w = quantized_weights(conv->inputs[1], 0);
+    if (!w)
+        return false;
+    const Shape *shape = &node_constant(w, 0)->shape;
+    const ConvOperands operands = {x->inputs[0], w->inputs[0], node_input(x, 2),   node_input(w, 2),
+                                   x->inputs[1], w->inputs[1], node_input(conv, 2)};
+    if (!integer_conv_takes(conv, &operands) ||
+        (operands.bias && !shape_equal(&operands.bias->constant->shape, SHAPE(shape->dims[0]))))
+        return false;
+    emit_exit(compiler, 0, emit_integer_conv(compiler, conv, &operands, ONNXD_FLOAT), shape->rank);
     return true;
 }
 
-Status fuse_qdq_conv(Node *node, Compiler *compiler) {
-    const Node *conv = node_is(node, OP_QuantizeLinear) ? made_only_for(node->inputs[0], OP_Conv) : NULL;
-    const Node *source = conv ? made_by(conv->inputs[1], OP_DequantizeLinear) : NULL;
-    const Value *weights = source ? node_constant(source, 0) : NULL;
-    if (!weights || weights->shape.rank != 4 || !weights->count)
-        return OK;
-    const ConvAttrs *attrs = conv->attrs;
-    const QuantizeLinearAttrs *rounding = node->attrs;
-    const size_t filters = weights->shape.dims[0];
-    const Node *x = dequantized(conv->inputs[0], 1), *w = dequantized(conv->inputs[1], filters),
-               *bias = dequantized(node_input(conv, 2), filters);
-    if (!x || !w || attrs->group != 1 || !is_8_bit(x->inputs[0]) || !is_8_bit(w->inputs[0]) ||
-        !is_8_bit(node->outputs[0]) || rounding->precision ||
-        !has_plain_parameters(node, rounding->axis, rounding->block_size, 1) ||
-        (node_input(conv, 2) && !is_bias_of_sums(bias, x, w, filters)))
-        return OK;
-    node->name = conv->name;
-    node->op_type = conv->op_type;
+static void lower_qlinear_conv(Compiler *compiler, const Node *conv) {
+    Edge *const *in = conv->inputs;
+    const ConvOperands operands = {in[0], in[3], in[2], in[5], in[1], in[4], node_input(conv, 8)};
+    const DType dtype = conv->outputs[0]->type.dtype;
+    ByteQuantization q;
+    if (!integer_conv_takes(conv, &operands) || !read_quantization(in[6], in[7], dtype, &q))
+        return;
+    const int rank = in[3]->constant->shape.rank;
+    Edge *y = emit_exit_edge(
+        compiler, emit_quantize(compiler, emit_integer_conv(compiler, conv, &operands, ONNXD_FLOAT), q),
+        rank);
+    if (y)
+        y->known = conv->outputs[0]->known;
+    emit_output(compiler, 0, emit_as(compiler, y, dtype));
+}
+
+static bool describe_gemm(const Node *gemm, const Value *b, IntegerProduct *params) {
+    const GemmAttrs *attrs = gemm->attrs;
+    const Value *c = node_constant(gemm, 2);
+    *params =
+        (IntegerProduct){.alpha = attrs->alpha, .only_matrices = true, .transposed_b = attrs->transB != 0};
+    return b && !attrs->transA && (node_version(gemm) < 29 || edge_rank(gemm->inputs[0]) == 2) &&
+           (!node_input(gemm, 2) ||
+            (c && attrs->beta == 1 &&
+             shape_broadcasts_to(&c->shape, SHAPE(1, b->shape.dims[!attrs->transB]))));
+}
+
+static bool lower_product(Compiler *compiler, const Node *node, const Node *a) {
+    const bool is_gemm = node_is(node, OP_Gemm);
+    const Node *b =
+        quantized_weights(node->inputs[1], !(is_gemm && ((const GemmAttrs *)node->attrs)->transB));
+    const Value *weights = b && node_constant(b, 0)->shape.rank == 2 ? node_constant(b, 0) : NULL;
+    ByteQuantization q;
+    IntegerProduct params = {.alpha = 1};
+    b = node->inputs[1]->producer;
+    if (!(weights || match_quantization(b, OP_DequantizeLinear, &q)) ||
+        (is_gemm && !describe_gemm(node, weights, &params)))
+        return false;
     emit_output(compiler, 0,
-                emit(compiler, OP_QLinearConv,
-                     EDGES(x->inputs[0], x->inputs[1], x->inputs[2], w->inputs[0], w->inputs[1], w->inputs[2],
-                           node->inputs[1], node->inputs[2], bias ? bias->inputs[0] : NULL),
-                     ATTRS(INTS_ATTR("pads", attrs->pads), STRING_ATTR("auto_pad", attrs->auto_pad),
-                           INTS_ATTR("strides", attrs->strides), INTS_ATTR("dilations", attrs->dilations),
-                           INTS_ATTR("kernel_shape", attrs->kernel_shape))));
+                emit_fused(compiler, &integer_product_op,
+                           EDGES(a->inputs[0], b->inputs[0], node_input(a, 2), node_input(b, 2), a->inputs[1],
+                                 b->inputs[1], node_input(node, 2)),
+                           &params, sizeof params, tensor_type(ONNXD_FLOAT)));
+    return true;
+}
+
+static Status lower_multiplication(Compiler *compiler, const Node *node) {
+    const Node *x = node->inputs[0]->producer;
+    Node *w = made_by(node->inputs[1], OP_DequantizeLinear);
+    ByteQuantization q;
+    const bool lowered = w && match_quantization(x, OP_DequantizeLinear, &q) &&
+                         (node_is(node, OP_Conv) ? lower_conv : lower_product)(compiler, node, x);
+    return w && !lowered ? dequantize_now(compiler, w) : OK;
+}
+
+Status lower_to_integers(Node *node, Compiler *compiler) {
+    const Edge *x = node_input(node, 0);
+    if (multiplies(node))
+        return lower_multiplication(compiler, node);
+    if (node_is(node, OP_QuantizeLinear))
+        make_quantize_plain(compiler, node);
+    else if (node_is(node, OP_QLinearConv))
+        lower_qlinear_conv(compiler, node);
+    else if (flipped_source(x) && x->type.dtype == ONNXD_INT8)
+        read_through_flip(compiler, node);
     return OK;
 }

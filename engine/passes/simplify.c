@@ -150,7 +150,7 @@ static Status simplify_node(Simplifier *simplifier, Node *node) {
     if (!is_repeatable(node))
         return OK;
     TRY(move_before_widening(simplifier->compiler, node));
-    if (simplifier->widening == WIDEN_ALL || !may_stay_narrow(node))
+    if (simplifier->widening == WIDEN_ALL || !(may_stay_narrow(node) || may_stay_quantized(node)))
         TRY(fold_node(simplifier, node));
     return node->graph ? merge_node(simplifier, node) : OK;
 }

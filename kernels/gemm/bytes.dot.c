@@ -1,190 +1,150 @@
-/* WEIGHTS_BYTES. A panel has, for each four of k, a word for each column: a quad.
- *
- * Where the dot product saturates, two neighbouring weights are safe together if they differ in sign or add
- * up to at most 128 in size. Trained weights nearly always are. Of a pair that is not, packing moves the
- * second into a *spill*: a vector of quads that is multiplied apart. So sums are exact, at little more than
- * the fast instruction's cost, and at most twice that. */
+/* The tiles of WEIGHTS_BYTES. bytes_packing.dot.c says what quads, spills and coupling are. */
 #include "kernels/gemm/tile.h"
-
-#define SPILL_WORDS (1 + LANES)
+#include "kernels/quant/requantize.h"
 
 typedef VecI Sums[DOT_ROWS][VECTORS];
 
-/* ---- Packing ---- */
+/* What is the same for all the tiles of a panel. With a short k, working it out would take longer than a
+ * tile. */
+typedef struct {
+    VecI start[VECTORS]; /* the terms that are the same in every row */
+    Vec scale[VECTORS], bias[VECTORS];
+    ByteRounding rounding;
+    ByteAdder adder;
+    const int32_t *column_sums;
+    const int32_t *spills[VECTORS + 1]; /* where each vector's begin */
+    bool coupled;
+    bool direct; /* the sums go from their registers to unsigned bytes */
+} BytePanel;
 
-/* The quads of rows from `row` on and a vector of columns, with zeros beyond the matrix. */
-static VecI gather_quads(size_t k, size_t n, Strided b, bool is_unsigned, size_t row, size_t column) {
-    const uint8_t *corner = (const uint8_t *)b.data + row * b.row_step + column * b.column_step;
-    const size_t rows = MIN(k - row, (size_t)4), columns = MIN(n - column, (size_t)LANES);
-    VecU quads = {0};
-    if (rows == 4 && columns == LANES && b.column_step == 1) {
-        UNROLL
-        for (int i = 0; i < 4; i++)
-            quads |= (VecU)vec_load_bytes(corner + i * b.row_step) << 8 * i;
-    } else if (rows == 4 && b.row_step == 1) {
-        for (size_t j = 0; j < columns; j++)
-            quads[j] = (uint32_t)int_broadcast(corner + j * b.column_step)[0];
-    } else {
-        for (size_t j = 0; j < columns; j++)
-            for (size_t i = 0; i < rows; i++)
-                quads[j] |= (uint32_t)corner[i * b.row_step + j * b.column_step] << 8 * i;
+_Static_assert(sizeof(BytePanel) <= PREPARED_BYTES, "the driver holds it");
+
+static bool has_row_terms(const IntegerTerms *terms) {
+    return terms->a_zeros || terms->b_zeros || terms->addend.row_step;
+}
+
+static void prepare(const GemmTile *tile, void *prepared) {
+    const IntegerTerms *terms = tile->product->integers;
+    const ByteExtras extras = byte_extras(tile->product->b);
+    const int vectors = (int)CEIL_DIV(tile->columns, LANES);
+    BytePanel *panel = prepared;
+    panel->column_sums = extras.sums + tile->column;
+    for (int v = 0; v < vectors; v++) {
+        panel->start[v] = (DOT_OFFSET - terms->a_zero) * int_load(panel->column_sums + v * LANES);
+        if (terms->addend.data && !terms->addend.row_step)
+            panel->start[v] +=
+                terms->addend.column_step
+                    ? (VecI)load_columns(tile, (const int32_t *)terms->addend.data + tile->column, v, vectors)
+                    : int_broadcast(terms->addend.data);
+        panel->scale[v] = tile->scale ? load_columns(tile, tile->scale, v, vectors) : vec_splat(1);
+        panel->bias[v] = tile->bias ? load_columns(tile, tile->bias, v, vectors) : (Vec){0};
     }
-    const int32_t flip = is_unsigned ? (int32_t)(0x80808080u >> 8 * (4 - rows)) : 0;
-    return (VecI)quads ^ (flip & (vec_lane_numbers() < (int32_t)columns));
-}
-
-INLINE VecI signed_byte(VecI quads, int i) {
-    return (VecI)((VecU)quads << (24 - 8 * i)) >> 24;
-}
-
-/* The bytes that must be spilled, in their places. */
-INLINE VecI unsafe_bytes(VecI quads) {
-    const VecI first = signed_byte(quads, 0) + signed_byte(quads, 1),
-               second = signed_byte(quads, 2) + signed_byte(quads, 3);
-    return quads & ((((first > 128) | (first < -128)) & 0xff00) |
-                    (((second > 128) | (second < -128)) & (int32_t)0xff000000));
-}
-
-static size_t count_spills(size_t k, size_t n, Strided b, bool is_unsigned) {
-    if (!DOT_SATURATES || !b.data)
-        return DOT_SATURATES ? CEIL_DIV(k, 4) * CEIL_DIV(n, LANES) : 0;
-    size_t count = 0;
-    for (size_t column = 0; column < n; column += LANES)
-        for (size_t row = 0; row < k; row += 4)
-            count += vec_any(unsafe_bytes(gather_quads(k, n, b, is_unsigned, row, column)) != 0);
-    return count;
-}
-
-static void pack(const PackedMatrix *packed, Strided b, bool is_unsigned) {
-    const ByteExtras extras = byte_extras(packed);
-    uint32_t spills = extras.first_spills[0] = 0;
-    for (size_t column = 0; column < packed->n; column += LANES) {
-        const size_t panel = column / PANEL * PANEL, width = panel_width(packed, panel);
-        int32_t *target = (int32_t *)panel_at(packed, panel, 0) + (column - panel);
-        VecI sums = {0};
-        for (size_t row = 0; row < packed->k; row += 4, target += width) {
-            const VecI quads = gather_quads(packed->k, packed->n, b, is_unsigned, row, column),
-                       unsafe = DOT_SATURATES ? unsafe_bytes(quads) : (VecI){0};
-            sums = vec_dot_quads(sums, int_splat(0x01010101), quads);
-            int_store(target, quads ^ unsafe);
-            if (vec_any(unsafe != 0)) {
-                int32_t *spill = extras.spills + (size_t)spills++ * SPILL_WORDS;
-                spill[0] = (int32_t)(row / 4);
-                int_store(spill + 1, unsafe);
-            }
-        }
-        int_store(extras.sums + column, sums);
-        extras.first_spills[column / LANES + 1] = spills;
-    }
-}
-
-static int32_t sum(const uint8_t *row, size_t count) {
-    VecI sums = {0};
-    size_t i = 0;
-    for (; i + sizeof sums <= count; i += sizeof sums)
-        sums = vec_dot_quads(sums, vec_dot_operand(int_load(row + i)), int_splat(0x01010101));
-    int32_t total = (int32_t)i * DOT_OFFSET;
-    for (int lane = 0; lane < LANES; lane++)
-        total += sums[lane];
-    for (; i < count; i++)
-        total += row[i];
-    return total;
+    for (int v = 0; DOT_SATURATES && v <= vectors; v++)
+        panel->spills[v] =
+            extras.spills + (size_t)extras.first_spills[tile->column / LANES + v] * SPILL_WORDS;
+    panel->rounding = clipped_rounding(terms->c_zero + (terms->result == RESULT_INT8 ? 128 : 0), tile->clips,
+                                       tile->low, tile->high);
+    if (terms->residual)
+        panel->adder = byte_adder(terms->sum);
+    panel->coupled = *extras.coupled && (tile->pieces == 1 || tile->depth % 8 == 0);
+    panel->direct =
+        terms->result == RESULT_UINT8 && !has_row_terms(terms) && !terms->a_scales && tile->depth % 4 == 0;
 }
 
 /* ---- The sums of one tile ---- */
 
-/* A row may end within its last quad. */
-INLINE VecI load_quad(const char *row, size_t at, size_t depth) {
-    if (__builtin_expect(at + 4 <= depth, 1))
-        return vec_dot_operand(int_broadcast(row + at));
-    uint32_t word = 0;
-    for (size_t i = at; i < depth; i++)
-        word |= (uint32_t)(uint8_t)row[i] << 8 * (i - at);
-    return vec_dot_operand(int_splat((int32_t)word));
+INLINE VecI quad_at(const char *row, size_t at) {
+    return vec_dot_operand(int_broadcast(row + at));
 }
 
-/* What is the same in every row is where the sums start. */
-INLINE VecI starting_sums(const GemmTile *tile, const int32_t *column_sums, int v, int vectors) {
-    const IntegerTerms *terms = tile->product->integers;
-    VecI start = (DOT_OFFSET - terms->a_zero) * int_load(column_sums + v * LANES);
-    if (terms->addend.data && !terms->addend.row_step)
-        start +=
-            terms->addend.column_step
-                ? (VecI)load_columns(tile, (const int32_t *)terms->addend.data + tile->column, v, vectors)
-                : int_broadcast(terms->addend.data);
-    return start;
-}
-
-INLINE void sum_tile(const GemmTile *tile, const int32_t *column_sums, Sums result, int rows, int vectors) {
-    Sums sums;
+INLINE void add_quads(Sums sums, const char *const *a, size_t at, const VecI *b, int rows, int vectors) {
+    VecI weights[VECTORS];
     UNROLL
-    for (int v = 0; v < vectors; v++) {
-        const VecI start = starting_sums(tile, column_sums, v, vectors);
+    for (int v = 0; v < vectors; v++)
+        weights[v] = int_load(b + v);
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        const VecI quad = quad_at(a[r], at);
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] = vec_dot_quads(sums[r][v], quad, weights[v]);
+    }
+}
+
+INLINE void add_couples(Sums sums, const char *const *a, size_t at, const VecI *b, int rows, int vectors) {
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        const VecI first = quad_at(a[r], at), second = quad_at(a[r], at + 4);
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] = vec_dot_couple(sums[r][v], first, b[v], second, b[vectors + v]);
+    }
+}
+
+/* Those of vector `v` in the piece that has `length` of k from `first` on. Returns the next. */
+INLINE const int32_t *add_spills(Sums sums, const char *const *a, const int32_t *spill, const int32_t *end,
+                                 size_t first, size_t length, int rows, int v) {
+    for (size_t at; spill < end && (at = 4 * (size_t)spill[0] - first) < length; spill += SPILL_WORDS) {
+        const VecI weights = int_load(spill + 1);
         UNROLL
         for (int r = 0; r < rows; r++)
-            sums[r][v] = start;
+            sums[r][v] = vec_dot_quads(sums[r][v], quad_at(a[r], at), weights);
+    }
+    return spill;
+}
+
+INLINE void sum_tile(const GemmTile *tile, Sums sums, int rows, int vectors) {
+    const BytePanel *panel = tile->prepared;
+    const int32_t *spills[VECTORS];
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
+        spills[v] = DOT_SATURATES ? panel->spills[v] : NULL;
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            sums[r][v] = panel->start[v];
     }
     const VecI *b = tile->b;
     Prefetch ahead = tile->ahead[0];
-    const size_t whole = tile->depth / 4 * 4;
+    const size_t whole = tile->depth / 4 * 4,
+                 in_couples = DOT_SATURATES && panel->coupled ? whole / 8 * 8 : 0;
     for (size_t piece = 0; piece < tile->pieces; piece++) {
         const char *a[DOT_ROWS];
         UNROLL
         for (int r = 0; r < rows; r++)
             a[r] = tile_row(tile, r, piece);
-        for (size_t k = 0; k < whole; k += 4, b += vectors) {
+        size_t k = 0;
+        for (; k < in_couples; k += 8, b += 2 * vectors) {
             prefetch_step(&ahead);
-            VecI weights[VECTORS];
-            UNROLL
-            for (int v = 0; v < vectors; v++)
-                weights[v] = int_load(b + v);
-            UNROLL
-            for (int r = 0; r < rows; r++) {
-                const VecI quad = vec_dot_operand(int_broadcast(a[r] + k));
-                UNROLL
-                for (int v = 0; v < vectors; v++)
-                    sums[r][v] = vec_dot_quads(sums[r][v], quad, weights[v]);
-            }
+            prefetch_step(&ahead);
+            add_couples(sums, a, k, b, rows, vectors);
         }
-    }
-    UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        result[i / vectors][i % vectors] = sums[i / vectors][i % vectors];
-}
-
-static void add_last_quad(const GemmTile *tile, Sums sums, size_t rows, int vectors) {
-    const size_t whole = tile->depth / 4 * 4;
-    const VecI *b = (const VecI *)tile->b + whole / 4 * vectors;
-    for (size_t r = 0; r < rows; r++)
-        for (int v = 0; v < vectors; v++)
-            sums[r][v] = vec_dot_quads(sums[r][v], load_quad(tile_row(tile, r, 0), whole, tile->depth),
-                                       int_load(b + v));
-}
-
-/* Of vector `v`. A short tile's missing rows repeat its last. */
-static void add_spills(const GemmTile *tile, const ByteExtras *extras, Sums result, size_t rows, int v) {
-    const uint32_t *bounds = extras->first_spills + tile->column / LANES + v;
-    const int32_t *spill = extras->spills + (size_t)bounds[0] * SPILL_WORDS,
-                  *end = extras->spills + (size_t)bounds[1] * SPILL_WORDS;
-    const size_t depth = tile->depth;
-    VecI sums[DOT_ROWS] = {0};
-    for (size_t piece = 0, first = 0; spill < end; piece++, first += depth) {
-        const char *a[DOT_ROWS];
+        for (; k < whole; k += 4, b += vectors) {
+            prefetch_step(&ahead);
+            add_quads(sums, a, k, b, rows, vectors);
+        }
         UNROLL
-        for (size_t r = 0; r < DOT_ROWS; r++)
-            a[r] = tile_row(tile, MIN(r, rows - 1), piece);
-        for (; spill < end && 4 * (size_t)spill[0] < first + depth; spill += SPILL_WORDS) {
-            const size_t at = 4 * (size_t)spill[0] - first;
-            const VecI weights = int_load(spill + 1);
-            UNROLL
-            for (int r = 0; r < DOT_ROWS; r++)
-                sums[r] = vec_dot_quads(sums[r], load_quad(a[r], at, depth), weights);
+        for (int v = 0; v < (DOT_SATURATES ? vectors : 0); v++)
+            spills[v] = add_spills(sums, a, spills[v], panel->spills[v + 1], piece * whole, whole, rows, v);
+    }
+}
+
+/* A row may end within its last quad. */
+static void add_last_quad(const GemmTile *tile, Sums sums, size_t rows, int vectors) {
+    const BytePanel *panel = tile->prepared;
+    const size_t last = tile->depth / 4;
+    for (size_t r = 0; r < rows; r++) {
+        char bytes[4] = {0};
+        for (size_t i = 4 * last; i < tile->depth; i++)
+            bytes[i % 4] = tile_row(tile, r, 0)[i];
+        const VecI quad = quad_at(bytes, 0);
+        for (int v = 0; v < vectors; v++) {
+            sums[r][v] = vec_dot_quads(sums[r][v], quad, ((const VecI *)tile->b)[last * vectors + v]);
+            for (const int32_t *end = DOT_SATURATES ? panel->spills[v + 1] : NULL;
+                 DOT_SATURATES && end > panel->spills[v] && (size_t)end[-SPILL_WORDS] == last;
+                 end -= SPILL_WORDS)
+                sums[r][v] = vec_dot_quads(sums[r][v], quad, int_load(end - LANES));
         }
     }
-    UNROLL
-    for (size_t r = 0; r < DOT_ROWS; r++)
-        if (r < rows)
-            result[r][v] += sums[r];
 }
 
 /* The terms that differ from row to row. */
@@ -213,90 +173,119 @@ INLINE void add_row_terms(const GemmTile *tile, const int32_t *column_sums, Sums
 
 /* ---- From sums to results ---- */
 
-typedef struct {
-    Vec scale[VECTORS], bias[VECTORS];
-    const float *row_scales;
-} Scaling;
-
-INLINE Scaling load_scaling(const GemmTile *tile, int vectors) {
-    const float *row_scales = tile->product->integers->a_scales;
-    Scaling scaling = {.row_scales = row_scales ? row_scales + tile->row : NULL};
-    UNROLL
-    for (int v = 0; v < vectors; v++) {
-        scaling.scale[v] = tile->scale ? load_columns(tile, tile->scale, v, vectors) : vec_splat(1);
-        scaling.bias[v] = tile->bias ? load_columns(tile, tile->bias, v, vectors) : (Vec){0};
-    }
-    return scaling;
+INLINE Vec real_of(const BytePanel *panel, const float *row_scales, VecI total, size_t r, int v) {
+    return vec_fma(vec_from_int(total), row_scales ? panel->scale[v] * row_scales[r] : panel->scale[v],
+                   panel->bias[v]);
 }
 
-INLINE Vec real_of(const Scaling *scaling, VecI total, size_t r, int v) {
-    const Vec scale = scaling->row_scales ? scaling->scale[v] * scaling->row_scales[r] : scaling->scale[v];
-    return vec_fma(vec_from_int(total), scale, scaling->bias[v]);
-}
-
-INLINE void store_floats(const GemmTile *tile, Sums sums, size_t rows, int vectors) {
-    const Scaling scaling = load_scaling(tile, vectors);
+INLINE void store_floats(const GemmTile *tile, Sums sums, const float *row_scales, size_t rows, int vectors) {
+    const BytePanel *panel = tile->prepared;
     const TileEnd end = tile_end(tile, vectors);
     const bool as_integers = tile->product->integers->result == RESULT_INT32;
     for (size_t r = 0; r < rows; r++) {
         UNROLL
         for (int v = 0; v < vectors; v++)
-            finish_vector(&end, r, v, as_integers ? (Vec)sums[r][v] : real_of(&scaling, sums[r][v], r, v),
+            finish_vector(&end, r, v,
+                          as_integers ? (Vec)sums[r][v] : real_of(panel, row_scales, sums[r][v], r, v),
                           v == vectors - 1);
     }
 }
 
-INLINE void store_bytes(const GemmTile *tile, Sums sums, size_t rows, int vectors) {
-    const Scaling scaling = load_scaling(tile, vectors);
-    const bool is_signed = tile->product->integers->result == RESULT_INT8;
-    const int32_t zero = tile->product->integers->c_zero + (is_signed ? 128 : 0);
-    const float least = (float)-zero, most = (float)(UINT8_MAX - zero);
-    const Vec low = vec_splat(tile->clips ? CLAMP(tile->low, least, most) : least),
-              high = vec_splat(tile->clips ? CLAMP(tile->high, least, most) : most);
-    const int32_t flip = is_signed ? (int32_t)0x80808080 : 0;
+INLINE const uint8_t *tile_residual(const GemmTile *tile) {
+    const uint8_t *residual = tile->product->integers->residual;
+    return residual ? residual + tile->row * tile->c_stride + tile->column : NULL;
+}
+
+/* Row `r` of the tile. `residual` is that row's, or NULL. */
+INLINE VecI row_of_bytes(const BytePanel *panel, const ByteRounding *rounding, Sums sums,
+                         const float *row_scales, const uint8_t *residual, size_t columns, size_t r,
+                         int vectors) {
+    VecI bytes[4] = {0};
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
+        const VecI steps = round_to_steps(rounding, real_of(panel, row_scales, sums[r][v], r, v));
+        bytes[v] = residual ? add_to_byte(&panel->adder, steps, load_row_bytes(residual, columns, v, vectors))
+                            : steps + rounding->zero;
+    }
+    return vec_pack_bytes(bytes[0], bytes[1], bytes[2], bytes[3]);
+}
+
+INLINE void store_bytes(const GemmTile *tile, Sums sums, const float *row_scales, size_t rows, int vectors) {
+    const BytePanel *panel = tile->prepared;
+    const int32_t flip = tile->product->integers->result == RESULT_INT8 ? (int32_t)0x80808080 : 0;
     const size_t columns = tile->columns, stride = tile->c_stride;
+    const uint8_t *residual = tile_residual(tile);
     uint8_t *c = tile->c;
-    for (size_t r = 0; r < rows; r++, c += stride) {
-        VecI rounded[4] = {0};
-        UNROLL
-        for (int v = 0; v < vectors; v++)
-            rounded[v] = vec_round(vec_min(vec_max(real_of(&scaling, sums[r][v], r, v), low), high)) + zero;
-        const VecI bytes = vec_pack_bytes(rounded[0], rounded[1], rounded[2], rounded[3]) ^ flip;
-        if (columns == (size_t)vectors * LANES)
-            memcpy(c, &bytes, (size_t)vectors * LANES);
-        else
-            vec_store_first_bytes(c, bytes, columns);
+    for (size_t r = 0; r < rows; r++) {
+        const VecI bytes = row_of_bytes(panel, &panel->rounding, sums, row_scales,
+                                        residual ? residual + r * stride : NULL, columns, r, vectors);
+        store_row_bytes(c + r * stride, bytes ^ flip, columns, vectors);
     }
 }
 
-INLINE void finish_tile(const GemmTile *tile, const ByteExtras *extras, Sums sums, size_t rows, int vectors) {
+/* The same for the usual case, unrolled so that the sums need never be stored. */
+INLINE void store_directly(const GemmTile *tile, Sums sums, const uint8_t *residual, size_t columns, int rows,
+                           int vectors) {
+    const BytePanel *panel = tile->prepared;
+    const ByteRounding rounding = panel->rounding;
+    const size_t stride = tile->c_stride;
+    uint8_t *c = tile->c;
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        const uint8_t *other = residual ? residual + r * stride : NULL;
+        if (residual)
+            __builtin_prefetch(other + 2 * rows * stride, 0, 3);
+        __builtin_prefetch(c + (r + 2 * rows) * stride, 1, 3);
+        store_row_bytes(c + r * stride,
+                        row_of_bytes(panel, &rounding, sums, NULL, other, columns, r, vectors), columns,
+                        vectors);
+    }
+}
+
+INLINE void finish_tile(const GemmTile *tile, Sums sums, size_t rows, int vectors) {
     const IntegerTerms *terms = tile->product->integers;
+    const float *row_scales = terms->a_scales ? terms->a_scales + tile->row : NULL;
     if (tile->depth % 4)
         add_last_quad(tile, sums, rows, vectors);
-    for (int v = 0; DOT_SATURATES && v < vectors; v++)
-        add_spills(tile, extras, sums, rows, v);
-    if (terms->a_zeros || terms->b_zeros || terms->addend.row_step)
-        add_row_terms(tile, extras->sums + tile->column, sums, rows, vectors);
+    if (has_row_terms(terms))
+        add_row_terms(tile, ((const BytePanel *)tile->prepared)->column_sums, sums, rows, vectors);
     if (terms->result >= RESULT_UINT8)
-        store_bytes(tile, sums, rows, vectors);
+        store_bytes(tile, sums, row_scales, rows, vectors);
     else
-        store_floats(tile, sums, rows, vectors);
+        store_floats(tile, sums, row_scales, rows, vectors);
 }
 
 #define DEFINE_FINISH(X, vectors)                                                                          \
     __attribute__((noinline)) static void finish_##vectors(const GemmTile *tile, Sums sums, size_t rows) { \
-        finish_tile(tile, &tile->extras, sums, rows, vectors);                                             \
+        finish_tile(tile, sums, rows, vectors);                                                            \
     }
 EACH_TILE(DEFINE_FINISH, 0)
 
-#define DEFINE_TILE(rows, vectors)                                             \
-    static void tile_##rows##x##vectors(const GemmTile *tile) {                \
-        Sums sums;                                                             \
-        sum_tile(tile, tile->extras.sums + tile->column, sums, rows, vectors); \
-        finish_##vectors(tile, sums, rows);                                    \
+typedef void TileFinisher(const GemmTile *tile, Sums sums, size_t rows);
+
+INLINE void multiply_tile(const GemmTile *tile, TileFinisher *finish, int rows, int vectors) {
+    Sums sums, stored;
+    sum_tile(tile, sums, rows, vectors);
+    if (((const BytePanel *)tile->prepared)->direct && tile->columns == (size_t)vectors * LANES) {
+        const uint8_t *residual = tile_residual(tile);
+        if (residual)
+            store_directly(tile, sums, residual, (size_t)vectors * LANES, rows, vectors);
+        else
+            store_directly(tile, sums, NULL, (size_t)vectors * LANES, rows, vectors);
+        return;
+    }
+    UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        stored[i / vectors][i % vectors] = sums[i / vectors][i % vectors];
+    finish(tile, stored, rows);
+}
+
+#define DEFINE_TILE(rows, vectors)                              \
+    static void tile_##rows##x##vectors(const GemmTile *tile) { \
+        multiply_tile(tile, finish_##vectors, rows, vectors);   \
     }
 #define TILE_NAME(rows, vectors) tile_##rows##x##vectors,
 EACH_TILE(DOT_HEIGHTS, DEFINE_TILE)
 static TileKernel *const kernels[] = {EACH_TILE(DOT_HEIGHTS, TILE_NAME)};
 
-const ByteTiles ISA_NAME(byte_tiles) = {{kernels, DOT_ROWS, 4}, count_spills, pack, sum};
+const TileMethod ISA_NAME(byte_tiles) = {kernels, DOT_ROWS, 4, .prepare = prepare};

@@ -8,6 +8,7 @@
 #define KERNELS_GEMM_BYTES_H
 
 #include "kernels/gemm/gemm.h"
+#include "kernels/quant/quantize.h"
 
 /* Element (row, column) is at row * row_step + column * column_step. */
 typedef struct {
@@ -24,7 +25,8 @@ typedef enum { RESULT_FLOAT, RESULT_INT32, RESULT_UINT8, RESULT_INT8 } IntegerRe
 
 /* sum  = (a - a_zero)(b - b_zero) + addend        RESULT_INT32
  * real = epilogue(sum * a_scale)                  RESULT_FLOAT
- * saturate(round(real) + c_zero)                  RESULT_UINT8, RESULT_INT8: no residual, and only a clip */
+ * saturate(round(real) + c_zero)                  RESULT_UINT8, RESULT_INT8: only a clip, and no float
+ * residual */
 typedef struct IntegerTerms {
     int32_t a_zero;
     const int32_t *a_zeros; /* [m], added to `a_zero`; or NULL */
@@ -34,6 +36,10 @@ typedef struct IntegerTerms {
     const float *a_scales;  /* [m], or NULL */
     int32_t c_zero;
     IntegerResult result;
+    /* For RESULT_UINT8, or NULL: the result is the `a` of `sum`, and these bytes are its `b`. They are laid
+     * out like c, and may be c itself. */
+    const uint8_t *residual;
+    const ByteBinary *sum;
 } IntegerTerms;
 
 /* Whether the active instruction set gives the sums of a plain loop, on values that would saturate 16 bits.

@@ -30,7 +30,7 @@ typedef struct {
 static const TileMethod *choose_method(const PackedGemm *product, size_t rows) {
     const PackedMatrix *b = product->b;
     if (b->format == WEIGHTS_BYTES)
-        return &byte_tiles()->method;
+        return byte_tiles();
     if (!product->rounded_rows)
         return &float_tiles()->by_format[b->format];
     const BlockTiles *tiles = block_tiles();
@@ -84,7 +84,6 @@ static GemmTile describe_tiles(const Driver *driver, GemmBlock block, const Run 
         .clips = last && epilogue->activation.kind == ACTIVATION_CLIP,
         .low = epilogue->activation.alpha,
         .high = epilogue->activation.beta,
-        .extras = product->integers ? byte_extras(product->b) : (ByteExtras){0},
     };
 }
 
@@ -101,6 +100,11 @@ static void multiply_panel(const Driver *driver, GemmBlock block, const Run *run
     if (method->expand) {
         method->expand(product->b, tile.b, width, run->length, driver->expanded);
         tile.b = driver->expanded;
+    }
+    alignas(64) char prepared[PREPARED_BYTES];
+    if (method->prepare) {
+        method->prepare(&tile, prepared);
+        tile.prepared = prepared;
     }
     const size_t steps = MAX(run->length / method->step, (size_t)1);
     const size_t step = MIN(

@@ -10,17 +10,20 @@
 /* What a format may expand one run of one panel into, on the stack. */
 #define EXPANDED_BYTES ((size_t)80 << 10)
 
+/* What a format may work out once for all the tiles of a panel. */
+#define PREPARED_BYTES 1536
+
 /* Memory to prefetch, a step for each of the kernel's. */
 typedef struct {
     const char *at;
     size_t step;
 } Prefetch;
 
-/* After the panels of WEIGHTS_BYTES come each column's sum, then for each vector of columns the number of its
- * first spill, and then the spills. bytes.dot.c says what they are. */
+/* After the panels of WEIGHTS_BYTES come each column's sum, whether quads are coupled, for each vector of
+ * columns the number of its first spill, and then the spills. bytes_packing.dot.c says what they are. */
 typedef struct {
     int32_t *sums;
-    uint32_t *first_spills;
+    uint32_t *coupled, *first_spills;
     int32_t *spills; /* each is the number of a quad, and a vector */
 } ByteExtras;
 
@@ -37,7 +40,7 @@ typedef struct {
     bool clips;
     float low, high;
     Prefetch ahead[2];
-    ByteExtras extras;
+    const void *prepared; /* by the method, for the panel */
 } GemmTile;
 
 typedef void TileKernel(const GemmTile *tile);
@@ -52,6 +55,7 @@ typedef struct {
     size_t step;                /* how much of k the kernel takes between two prefetches */
     size_t longest_run;         /* of k; 0 for a kernel that takes all of it at once */
     PanelExpander *expand;      /* NULL if the kernels read the packed form */
+    void (*prepare)(const GemmTile *tile, void *prepared); /* may be NULL */
 } TileMethod;
 
 typedef struct {
@@ -60,11 +64,10 @@ typedef struct {
 } FloatTiles;
 
 typedef struct {
-    TileMethod method;
     size_t (*count_spills)(size_t k, size_t n, Strided b, bool is_unsigned);
     void (*pack)(const PackedMatrix *packed, Strided b, bool is_unsigned);
     int32_t (*sum)(const uint8_t *row, size_t count);
-} ByteTiles;
+} BytePacking;
 
 typedef struct {
     /* For rounded rows. The first two read weights of 4 and 8 bits, and the third expands fewer to 8. */
@@ -75,7 +78,8 @@ typedef struct {
 } BlockTiles;
 
 ISA_TABLE(FloatTiles, float_tiles)
-ISA_DOT_TABLE(ByteTiles, byte_tiles)
+ISA_DOT_TABLE(TileMethod, byte_tiles)
+ISA_DOT_TABLE(BytePacking, byte_packing)
 ISA_DOT_TABLE(BlockTiles, block_tiles)
 
 /* ---- Where things lie (layout.c) ---- */

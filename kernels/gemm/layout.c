@@ -123,19 +123,20 @@ void gemm_unpack(const PackedMatrix *packed, Matrix b) {
 ByteExtras byte_extras(const PackedMatrix *b) {
     const size_t columns = whole_vectors(b->n);
     int32_t *sums = (int32_t *)((char *)b->data + gemm_packed_size(b));
-    return (ByteExtras){sums, (uint32_t *)sums + columns, sums + columns + columns / 4 + 1};
+    return (ByteExtras){sums, (uint32_t *)sums + columns, (uint32_t *)sums + columns + 1,
+                        sums + columns + columns / 4 + 2};
 }
 
 size_t gemm_bytes_size(size_t k, size_t n, Strided b, bool is_unsigned) {
-    const size_t columns = whole_vectors(n), spills = byte_tiles()->count_spills(k, n, b, is_unsigned);
+    const size_t columns = whole_vectors(n), spills = byte_packing()->count_spills(k, n, b, is_unsigned);
     return columns * ROUND_UP(k, 4) +
-           (columns + columns / 4 + 1 + spills * (1 + float_tiles()->lanes)) * sizeof(int32_t);
+           (columns + columns / 4 + 2 + spills * (1 + float_tiles()->lanes)) * sizeof(int32_t);
 }
 
 void gemm_pack_bytes(const PackedMatrix *packed, Strided b, bool is_unsigned) {
-    byte_tiles()->pack(packed, b, is_unsigned);
+    byte_packing()->pack(packed, b, is_unsigned);
 }
 
 int32_t gemm_sum_bytes(const uint8_t *row, size_t count) {
-    return byte_tiles()->sum(row, count);
+    return byte_packing()->sum(row, count);
 }

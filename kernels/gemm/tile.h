@@ -27,6 +27,9 @@
 #define DOT_HEIGHTS UP_TO_4_ROWS
 #endif
 
+/* A spill of WEIGHTS_BYTES: see ByteExtras. */
+#define SPILL_WORDS (1 + LANES)
+
 INLINE const char *tile_row(const GemmTile *tile, size_t row, size_t piece) {
     return (const char *)tile->a[row * tile->a_step + piece] + tile->a_offset;
 }

@@ -47,6 +47,10 @@ INLINE void vec_store_halves(uint16_t *target, Vec v);
 /* LANES unsigned numbers, one to a lane. */
 INLINE VecI vec_load_shorts(const uint16_t *source);
 INLINE VecI vec_load_bytes(const uint8_t *source);
+/* The first `count` (at most LANES) of them; the other lanes are zero. */
+INLINE VecI vec_load_first_bytes(const uint8_t *source, size_t count);
+/* Each of the vector's 4 LANES bytes replaced by that entry of the table. */
+INLINE VecI vec_look_up_bytes(const uint8_t table[256], VecI bytes);
 /* The low bytes of the first `count` lanes. */
 INLINE void vec_store_bytes(uint8_t *target, VecI v, size_t count);
 /* The first `count` of the vector's 4 LANES bytes. */
@@ -84,6 +88,15 @@ INLINE VecI vec_dot_small_total(VecI partial) {
     return partial;
 }
 #endif
+
+/* Two steps of vec_dot_quads. Where DOT_SATURATES, the four products in the same halves must fit 16 bits. */
+INLINE VecI vec_dot_couple(VecI sum, VecI u, VecI s, VecI next_u, VecI next_s) {
+#if DOT_SATURATES
+    return ints_in_register(sum + vec_dot_small_total(vec_dot_small(vec_dot_halves(u, s), next_u, next_s)));
+#else
+    return vec_dot_quads(vec_dot_quads(sum, u, s), next_u, next_s);
+#endif
+}
 
 /* `count` is at most LANES, and nearly always that. */
 INLINE Vec vec_load_some(const float *source, size_t count) {

@@ -95,6 +95,22 @@ INLINE VecI vec_load_bytes(const uint8_t *source) {
     return (VecI)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(bytes));
 }
 
+INLINE VecI vec_load_first_bytes(const uint8_t *source, size_t count) {
+    return count == LANES ? vec_load_bytes(source) : load_bytes_singly(source, count);
+}
+
+/* Sixteen entries at a time. An index past them gets its top bit set, for which the shuffle gives 0. */
+INLINE VecI vec_look_up_bytes(const uint8_t table[256], VecI bytes) {
+    __m256i found = {0}, indices = (__m256i)bytes;
+    UNROLL
+    for (int first = 0; first < 256; first += 16) {
+        const __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + first)));
+        found |= _mm256_shuffle_epi8(entries, _mm256_adds_epu8(indices, _mm256_set1_epi8(0x70)));
+        indices = _mm256_sub_epi8(indices, _mm256_set1_epi8(16));
+    }
+    return (VecI)found;
+}
+
 INLINE void vec_store_bytes(uint8_t *target, VecI v, size_t count) {
     const __m256i halves = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
     uint64_t bytes = (uint64_t)_mm_cvtsi128_si64(
@@ -133,9 +149,13 @@ INLINE VecI vec_dot_quads(VecI sum, VecI u, VecI s) {
 #else
 #define DOT_SATURATES 1
 
+/* The first step of vec_dot_small. */
+INLINE VecI vec_dot_halves(VecI u, VecI s) {
+    return (VecI)_mm256_maddubs_epi16((__m256i)u, (__m256i)s);
+}
+
 INLINE VecI vec_dot_quads(VecI sum, VecI u, VecI s) {
-    return ints_in_register(
-        sum + vec_dot_pairs((VecI)_mm256_maddubs_epi16((__m256i)u, (__m256i)s), int_splat(0x00010001)));
+    return ints_in_register(sum + vec_dot_pairs(vec_dot_halves(u, s), int_splat(0x00010001)));
 }
 
 INLINE VecI vec_dot_small(VecI partial, VecI u, VecI s) {

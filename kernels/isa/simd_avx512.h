@@ -87,6 +87,28 @@ INLINE VecI vec_load_bytes(const uint8_t *source) {
     return (VecI)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)source));
 }
 
+INLINE VecI vec_load_first_bytes(const uint8_t *source, size_t count) {
+    return (VecI)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(first_lanes(count), source));
+}
+
+/* For each 16 bits, the entry that its low byte names, in that byte. The table is read as 128 pairs. */
+INLINE __m512i look_up_low_bytes(const uint8_t table[256], __m512i indices) {
+    const __m512i pair = _mm512_srli_epi16(indices, 1);
+    const __m512i low = _mm512_permutex2var_epi16(_mm512_loadu_si512(table), pair,
+                                                  _mm512_loadu_si512(table + 64)),
+                  high = _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128), pair,
+                                                   _mm512_loadu_si512(table + 192));
+    const __m512i pairs =
+        _mm512_mask_blend_epi16(_mm512_test_epi16_mask(indices, _mm512_set1_epi16(128)), low, high);
+    return _mm512_mask_srli_epi16(pairs, _mm512_test_epi16_mask(indices, _mm512_set1_epi16(1)), pairs, 8);
+}
+
+INLINE VecI vec_look_up_bytes(const uint8_t table[256], VecI bytes) {
+    const __m512i even = look_up_low_bytes(table, (__m512i)bytes),
+                  odd = look_up_low_bytes(table, _mm512_srli_epi16((__m512i)bytes, 8));
+    return ((VecI)even & 0x00ff00ff) | (VecI)_mm512_slli_epi16(odd, 8);
+}
+
 INLINE void vec_store_bytes(uint8_t *target, VecI v, size_t count) {
     _mm_mask_storeu_epi8(target, first_lanes(count), _mm512_cvtepi32_epi8((__m512i)v));
 }
@@ -117,9 +139,13 @@ INLINE VecI vec_dot_quads(VecI sum, VecI u, VecI s) {
 #else
 #define DOT_SATURATES 1
 
+/* The first step of vec_dot_small. */
+INLINE VecI vec_dot_halves(VecI u, VecI s) {
+    return (VecI)_mm512_maddubs_epi16((__m512i)u, (__m512i)s);
+}
+
 INLINE VecI vec_dot_quads(VecI sum, VecI u, VecI s) {
-    return ints_in_register(
-        sum + vec_dot_pairs((VecI)_mm512_maddubs_epi16((__m512i)u, (__m512i)s), int_splat(0x00010001)));
+    return ints_in_register(sum + vec_dot_pairs(vec_dot_halves(u, s), int_splat(0x00010001)));
 }
 
 INLINE VecI vec_dot_small(VecI partial, VecI u, VecI s) {

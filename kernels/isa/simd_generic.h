@@ -103,6 +103,18 @@ INLINE VecI vec_load_bytes(const uint8_t *source) {
     return (VecI){source[0], source[1], source[2], source[3]};
 }
 
+INLINE VecI vec_load_first_bytes(const uint8_t *source, size_t count) {
+    return count == LANES ? vec_load_bytes(source) : load_bytes_singly(source, count);
+}
+
+INLINE VecI vec_look_up_bytes(const uint8_t table[256], VecI bytes) {
+    uint8_t entries[sizeof bytes];
+    int_store(entries, bytes);
+    for (size_t i = 0; i < sizeof entries; i++)
+        entries[i] = table[entries[i]];
+    return int_load(entries);
+}
+
 INLINE void vec_store_bytes(uint8_t *target, VecI v, size_t count) {
     for (size_t i = 0; i < count; i++)
         target[i] = (uint8_t)v[i];

@@ -92,6 +92,18 @@ INLINE VecI vec_load_bytes(const uint8_t *source) {
     return (VecI)vmovl_u16(vget_low_u16(vmovl_u8(vget_low_u8((uint8x16_t)int_broadcast(source)))));
 }
 
+INLINE VecI vec_load_first_bytes(const uint8_t *source, size_t count) {
+    return count == LANES ? vec_load_bytes(source) : load_bytes_singly(source, count);
+}
+
+INLINE VecI vec_look_up_bytes(const uint8_t table[256], VecI bytes) {
+    uint8x16_t found = vdupq_n_u8(0), indices = (uint8x16_t)bytes;
+    UNROLL
+    for (int first = 0; first < 256; first += 64, indices -= 64)
+        found = vqtbx4q_u8(found, vld1q_u8_x4(table + first), indices);
+    return (VecI)found;
+}
+
 INLINE void vec_store_bytes(uint8_t *target, VecI v, size_t count) {
     for (size_t i = 0; i < count; i++)
         target[i] = (uint8_t)v[i];

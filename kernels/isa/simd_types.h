@@ -70,6 +70,14 @@ INLINE VecI vec_lane_numbers(void) {
     return int_load(numbers);
 }
 
+/* vec_load_first_bytes for sets with no masked load of bytes. */
+INLINE VecI load_bytes_singly(const uint8_t *source, size_t count) {
+    VecI v = {0};
+    for (size_t i = 0; i < count; i++)
+        v[i] = source[i];
+    return v;
+}
+
 /* vec_scale_by_power for sets with no instruction for it: in two halves, since 2^n may be out of range. */
 INLINE Vec scale_by_two_powers(Vec v, VecI n) {
     const VecI half = n >> 1;

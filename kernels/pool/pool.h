@@ -1,5 +1,5 @@
 /* Reductions over a window of pixels, vectorized along the contiguous floats of each pixel.
- * Steps are in floats. A maximum passes over NaN, and is -infinity for an empty window. */
+ * Steps are in elements. A maximum passes over NaN, and is -infinity for an empty window. */
 #ifndef KERNELS_POOL_POOL_H
 #define KERNELS_POOL_POOL_H
 
@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 typedef struct {
-    const float *first;
+    const void *first; /* floats here, and bytes in kernels/quant */
     size_t rows, row_step, columns, column_step;
 } PoolTaps;
 

@@ -16,7 +16,8 @@ INLINE void reduce_block(const PoolTaps *taps, bool is_max, float scale, float *
         totals[i] = vec_splat(is_max ? -INFINITY : 0);
     for (size_t row = 0; row < taps->rows; row++)
         for (size_t column = 0; column < taps->columns; column++) {
-            const float *x = taps->first + row * taps->row_step + column * taps->column_step + first;
+            const float *x =
+                (const float *)taps->first + row * taps->row_step + column * taps->column_step + first;
             UNROLL
             for (size_t i = 0; i < vectors; i++) {
                 const Vec term = lanes == LANES ? vec_load(x + i * LANES) : vec_load_first(x, lanes);

@@ -13,6 +13,12 @@ typedef struct {
     int32_t low, high; /* the range of the integers; they are signed if `low` is negative */
 } ByteQuantization;
 
+/* y = a + b, or a b, on the real numbers that unsigned bytes stand for. */
+typedef struct {
+    ByteQuantization a, b, y;
+    bool multiplies;
+} ByteBinary;
+
 typedef struct {
     float low, high;
 } FloatRange;

@@ -49,8 +49,6 @@ VIT = {"repository": "google/vit-base-patch16-224"}
 # One rounding that falls the other way grows through the layers: on these models ONNX Runtime's own
 # optimized and unoptimized answers differ by up to 3e-2.
 QUANTIZED = 5e-2
-# The quantizer's default form and types.
-SIGNED_QDQ = {"form": "QDQ", "activations": "QInt8"}
 # ONNX Runtime rounds to float16 around some nodes, and the float32 source has its weights unrounded.
 HALF = 5e-3
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -88,8 +86,9 @@ MODELS = {
     "resnet18-qoperator": Model(
         "rewritten.quantize_static", IMAGES, {"form": "QOperator"}, "resnet18", QUANTIZED
     ),
-    "resnet50-qdq": Model("rewritten.quantize_static", IMAGES, SIGNED_QDQ, "resnet50", QUANTIZED),
-    "mobilenetv2-qdq": Model("rewritten.quantize_static", IMAGES, SIGNED_QDQ, "mobilenetv2", QUANTIZED),
+    "resnet50-qdq": Model("rewritten.quantize_static", IMAGES, {"form": "QDQ"}, "resnet50", QUANTIZED),
+    "mobilenetv2-qdq": Model("rewritten.quantize_static", IMAGES, {"form": "QDQ"}, "mobilenetv2", QUANTIZED),
+    "mobilenetv2-qdq-signed": Model("rewritten.quantize_signed", IMAGES, {}, "mobilenetv2", QUANTIZED),
     "piper": hub("rhasspy/piper-voices", PIPER_VOICE, cases(inputs.phonemes, "15", "41")),
     "lstm": Model("pytorch.lstm", cases(inputs.series, "1x64", "5x9")),
     "distilgpt2": Model("pytorch.distilgpt2", GPT2_STEPS),

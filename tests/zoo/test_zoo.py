@@ -84,6 +84,33 @@ def test_float16_answers_as_its_source(name, flags):
             assert_agrees(actual, expected_outputs(model.source, feeds), model.tolerance)
 
 
+QUANTIZED_SOURCES = {"minilm-int8": "minilm"} | {
+    name: model.source for name, model in MODELS.items() if model.recipe.startswith("rewritten.quantize")
+}
+
+
+@pytest.mark.parametrize("name", rows(*QUANTIZED_SOURCES))
+def test_quantized_is_as_near_its_source_as_in_onnx_runtime(name):
+    requests = [make_feeds() for make_feeds in MODELS[name].cases.values()]
+    build(QUANTIZED_SOURCES[name])
+    exact = [expected_outputs(QUANTIZED_SOURCES[name], feeds) for feeds in requests]
+
+    def distance(answer):
+        answers = zip(map(answer, requests), exact, strict=True)
+        return np.sqrt(sum(np.square(got[port] - want[port]).sum() for got, want in answers for port in want))
+
+    with serving(name) as daemon:
+        ours = distance(partial(ask_protobuf, daemon.client))
+    assert ours <= 1.25 * distance(partial(expected_outputs, name))
+
+
+@pytest.mark.parametrize("name", rows(*(name for name in QUANTIZED_SOURCES if MODELS[name].source)))
+def test_quantized_images_are_floats_only_at_the_ends(name):
+    build(name)
+    operators = profiled_operators(model_path(name), inputs.images(1))
+    assert (operators["QuantizeLinear"], operators["DequantizeLinear"], operators["Cast"]) == (1, 1, 0)
+
+
 def test_float16_runs_the_operators_of_its_source():
     def operators(name):
         build(name)

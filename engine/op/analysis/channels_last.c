@@ -16,14 +16,18 @@ int axis_when_last(int axis, int rank) {
     return axis == 0 ? 0 : axis == 1 ? rank - 1 : axis - 1;
 }
 
-void emit_exit(Compiler *compiler, size_t position, Edge *channels_last, int rank) {
+Edge *emit_exit_edge(Compiler *compiler, Edge *channels_last, int rank) {
     int axes[MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
         axes[axis] = axis_when_last(axis, rank);
     Edge *result = emit_transpose(compiler, channels_last, axes, rank);
     if (result)
         result->producer->params = &exit_mark;
-    emit_output(compiler, position, result);
+    return result;
+}
+
+void emit_exit(Compiler *compiler, size_t position, Edge *channels_last, int rank) {
+    emit_output(compiler, position, emit_exit_edge(compiler, channels_last, rank));
 }
 
 Edge *emit_entry(Compiler *compiler, Edge *edge, int rank) {

@@ -9,6 +9,8 @@
 /* The rank of the channels-last tensor behind `edge`, or 0 if it is not an exit. */
 int exit_rank(const Edge *edge);
 int axis_when_last(int axis, int rank);
+Edge *emit_exit_edge(Compiler *compiler, Edge *channels_last, int rank);
+/* The same, as that output of the node being replaced. */
 void emit_exit(Compiler *compiler, size_t position, Edge *channels_last, int rank);
 /* `edge`, which has or broadcasts to `rank` axes, with its channels last. */
 Edge *emit_entry(Compiler *compiler, Edge *edge, int rank);

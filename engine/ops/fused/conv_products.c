@@ -6,7 +6,7 @@
 
 /* Below this many channels, one pointer for each tap costs more than padding the input once. */
 #define FEWEST_CHANNELS_BY_TAP 16
-#define FEWEST_BYTES_BY_TAP 32
+#define FEWEST_BYTES_BY_TAP 256
 #define MOST_BLOCK_POINTERS 8192
 #define MOST_BLOCK_FLOATS ((size_t)256 << 10)
 
@@ -56,8 +56,10 @@ static void point_at_windows(const Windows *windows, size_t group, GemmBlock blo
 }
 
 static IntegerTerms group_terms(const Windows *windows, const PackedGemm *product, size_t channel,
-                                int32_t *sums) {
+                                size_t corner, int32_t *sums) {
     IntegerTerms terms = *windows->whole.integers;
+    if (terms.residual)
+        terms.residual += corner;
     if (terms.addend.data)
         terms.addend.data = (const int32_t *)terms.addend.data + channel;
     if (!terms.b_zeros)
@@ -84,7 +86,7 @@ static void multiply_block(const Windows *windows, size_t group, GemmBlock block
     point_at_windows(windows, group, block, scratch);
     IntegerTerms terms;
     if (product.integers) {
-        terms = group_terms(windows, &product, channel, (int32_t *)after_pointers);
+        terms = group_terms(windows, &product, channel, corner, (int32_t *)after_pointers);
         product.integers = &terms;
     } else if (packed->route == GEMM_OPENBLAS) {
         for (size_t i = 0; i < block.rows * windows->pieces; i++)

@@ -1,132 +1,188 @@
-/* QLinearConv with channels last and filters that were packed at load. The general one has to pack the
- * windows instead, on every run. */
 #include "engine/ops/quant/integer_conv.h"
 
-#include "engine/ops/fused/conv.h"
+#include "engine/op/analysis/channels_last.h"
+#include "engine/ops/quant/bytewise.h"
 #include "engine/ops/quant/operands.h"
+#include "kernels/quant/bytewise.h"
 
-/* The inputs are QLinearConv's. */
-enum { IN_X, IN_X_SCALE, IN_X_ZERO, IN_W, IN_W_SCALE, IN_W_ZERO, IN_Y_SCALE, IN_Y_ZERO, IN_BIAS, IN_COUNT };
+/* The depthwise kernel also handles the columns that a stride or a dilation passes over. */
+#define WIDEST_DEPTHWISE_STEP 64
 
-typedef struct {
-    ConvParams conv;
-    IntegerTerms terms;
-    const float *scales;
-} IntegerConv;
+static bool is_constant_by_filter(const Edge *edge, size_t filters) {
+    return !edge || (edge->constant && (edge->constant->count == 1 || edge->constant->count == filters));
+}
 
-bool integer_conv_has_channels_last_form(const Node *node) {
-    const Value *w = node_is(node, OP_QLinearConv) ? node_constant(node, IN_W) : NULL;
-    if (!w || w->shape.rank != 4 || !w->count || ((const ConvAttrs *)node->attrs)->group != 1)
+bool integer_conv_takes(const Node *conv, const ConvOperands *operands) {
+    const Value *w = operands->w->constant, *x_scale = operands->x_scale ? operands->x_scale->constant : NULL;
+    if (!w || w->shape.rank < 3 || w->shape.rank > 4 || !w->count || w->count > GEMM_MAX_SIZE)
         return false;
-    for (size_t i = IN_X_SCALE; i < node->input_count; i++) {
-        const Value *parameter = node_constant(node, i);
-        const bool by_filter = i == IN_W_SCALE || i == IN_W_ZERO || i == IN_BIAS;
-        if (i == IN_W || !node->inputs[i])
-            continue;
-        if (!parameter ||
-            (parameter->count != 1 && !(by_filter && parameter->count == (size_t)w->shape.dims[0])))
-            return false;
-    }
-    return true;
+    const size_t filters = w->shape.dims[0];
+    return filters % ((const ConvAttrs *)conv->attrs)->group == 0 && (!x_scale || x_scale->count == 1) &&
+           is_constant_by_filter(operands->w_zero, filters) &&
+           is_constant_by_filter(operands->w_scale, filters) &&
+           is_constant_by_filter(operands->bias, filters);
 }
 
-static size_t filter_index(const Value *parameter, size_t filter) {
-    return parameter->count > 1 ? filter : 0;
+ConvOperands conv_integer_operands(const Node *conv) {
+    return (ConvOperands){conv->inputs[0], conv->inputs[1], node_input(conv, 2), node_input(conv, 3)};
 }
 
-static Status read_parameters(const Node *node, Compiler *compiler, IntegerConv *params) {
-    const Value *w_scale = node_constant(node, IN_W_SCALE), *w_zero = node_constant(node, IN_W_ZERO),
-                *bias = node_constant(node, IN_BIAS);
-    const size_t filters = params->conv.weighted.channels;
-    float *scales;
-    int32_t *zeros, *addends;
-    TRY(ARENA_NEW(compiler->arena, scales, filters));
-    TRY(ARENA_NEW(compiler->arena, zeros, filters));
-    TRY(ARENA_NEW(compiler->arena, addends, filters));
-    bool symmetric = true;
-    for (size_t i = 0; i < filters; i++) {
-        scales[i] = node_constant(node, IN_X_SCALE)->f32[0] * w_scale->f32[filter_index(w_scale, i)] /
-                    node_constant(node, IN_Y_SCALE)->f32[0];
-        zeros[i] = zero_point(w_zero, filter_index(w_zero, i)) + right_shift(w_zero->dtype);
-        addends[i] = bias ? bias->i32[filter_index(bias, i)] : 0;
-        symmetric &= zeros[i] == 0;
-    }
-    params->scales = scales;
-    params->terms = (IntegerTerms){.a_zero = zero_point(node_constant(node, IN_X_ZERO), 0) +
-                                             left_shift(node->inputs[IN_X]->type.dtype),
-                                   .b_zeros = symmetric ? NULL : zeros,
-                                   .addend = {addends, 0, 1},
-                                   .c_zero = zero_point(node_constant(node, IN_Y_ZERO), 0),
-                                   .result = integer_result(node->outputs[0]->type.dtype)};
-    return OK;
+Edge *emit_integer_conv(Compiler *compiler, const Node *conv, const ConvOperands *operands, DType dtype) {
+    const Shape *weights = &operands->w->constant->shape;
+    const IntegerConv params = {conv_describe(conv, weights)};
+    Edge *x_zero = operands->x_zero ? operands->x_zero : emit_scalar(compiler, operands->x->type.dtype, 0);
+    Edge *x = emit_entry(compiler, emit_unsigned(compiler, operands->x), weights->rank);
+    return emit_fused(
+        compiler, &integer_conv_op,
+        EDGES(x, operands->w, x_zero, operands->w_zero, operands->x_scale, operands->w_scale, operands->bias),
+        &params, sizeof params, tensor_type(dtype));
 }
 
-static Status integer_conv_pack(Node *node, Compiler *compiler) {
-    IntegerConv *params = node->params;
-    TRY(read_parameters(node, compiler, params));
-    TRY(conv_store_filters(&params->conv, compiler, node_constant(node, IN_W)));
-    return node_set_input(node, IN_W, NULL);
+static bool has_short_steps(Ints steps) {
+    return !steps.count || steps.items[steps.count - 1] <= WIDEST_DEPTHWISE_STEP;
+}
+
+bool integer_conv_is_depthwise(const IntegerConv *params) {
+    const ConvParams *conv = &params->conv;
+    return conv_is_depthwise(conv) && has_short_steps(conv->spec.strides) &&
+           has_short_steps(conv->spec.dilations);
+}
+
+bool integer_conv_prefers_planes(const IntegerConv *params) {
+    return params->conv.groups == 1 && params->conv.inputs <= 4 && params->conv.taps > 1;
 }
 
 static Status integer_conv_shape(OpCall *call) {
+    const IntegerConv *params = call->params;
+    const Shape *given = &call->in[INTEGER_CONV_X]->shape;
+    Shape x = *given;
+    for (int axis = 0; params->planar && axis < x.rank; axis++)
+        x.dims[axis_when_last(axis, x.rank)] = given->dims[axis];
+    TRY(check_parameter(call->in[INTEGER_CONV_X_ZERO], "x_zero_point", 1));
+    TRY(check_parameter(call->in[INTEGER_CONV_X_SCALE], "x_scale", 1));
     ConvPlan *plan;
     TRY(OP_STATE(call, plan));
-    TRY(conv_plan_channels_last(call, call->params, &call->in[IN_X]->shape, plan));
-    return op_set_shape(call, 0, &plan->product);
+    TRY(conv_plan_channels_last(call, &params->conv, &x, plan));
+    Shape y = plan->product;
+    if (call->in[INTEGER_CONV_RESIDUAL])
+        TRY(shape_broadcast(&plan->product, &call->in[INTEGER_CONV_RESIDUAL]->shape, &y));
+    return op_set_shape(call, 0, &y);
 }
 
-/* The input as the kernel wants it: unsigned, and with each group's channels padded as the filters' are. */
+/* ---- By products ---- */
+
+/* The input with each group's channels padded as the filters' are. */
 typedef struct {
     const uint8_t *x;
     uint8_t *staged;
-    size_t channels, padded;
-    uint8_t flip, padding;
+    size_t channels, padded, pixels; /* of one group; of one image */
+    uint8_t padding;
 } Staging;
 
-static void stage_tile(void *argument, Tile tile) {
+static void pad_channels_tile(void *argument, Tile tile) {
     const Staging s = *(const Staging *)argument;
-    if (s.channels == s.padded) {
-        for (size_t i = tile.begin * s.channels; i < tile.end * s.channels; i++)
-            s.staged[i] = s.x[i] ^ s.flip;
-        return;
-    }
     memset(s.staged + tile.begin * s.padded, s.padding, (tile.end - tile.begin) * s.padded);
-    for (size_t channel = 0; channel < s.channels; channel++)
-        for (size_t i = tile.begin; i < tile.end; i++)
-            s.staged[i * s.padded + channel] = s.x[i * s.channels + channel] ^ s.flip;
+    for (size_t i = tile.begin; i < tile.end; i++)
+        memcpy(s.staged + i * s.padded, s.x + i * s.channels, s.channels);
 }
 
-static Status integer_conv_run(OpCall *call) {
+static void interleave_tile(void *argument, Tile tile) {
+    const Staging *s = argument;
+    for (size_t at = tile.begin, count; at < tile.end; at += count) {
+        const size_t image = at / s->pixels, pixel = at % s->pixels;
+        count = MIN(tile.end - at, s->pixels - pixel);
+        bytewise_kernels()->interleave(s->x + image * s->channels * s->pixels + pixel, s->channels, s->pixels,
+                                       s->padding, s->staged + at * s->padded, count);
+    }
+}
+
+static Status run_products(OpCall *call, PackedGemm product) {
     const IntegerConv *params = call->params;
-    const Value *x = call->in[IN_X];
+    const ConvPlan *plan = call->state;
+    const Value *x = call->in[INTEGER_CONV_X];
     Staging staging = {x->u8,
                        x->u8,
                        params->conv.inputs,
                        params->conv.packed->k / params->conv.taps,
-                       (uint8_t)left_shift(x->dtype),
-                       (uint8_t)params->terms.a_zero};
-    if (staging.flip || staging.padded > staging.channels) {
+                       plan->height.input * plan->width.input,
+                       (uint8_t)product.integers->a_zero};
+    if (params->planar || staging.padded > staging.channels) {
         const size_t count = x->count / staging.channels;
         TRY(OP_SCRATCH(call, staging.staged, count * staging.padded));
-        TRY(op_parallel(call, count, 2 + (double)staging.padded / 16, stage_tile, &staging));
+        TRY(op_parallel(call, count, params->planar ? 0.5 : 10,
+                        params->planar ? interleave_tile : pad_channels_tile, &staging));
     }
-    return conv_run_products(call, &params->conv, call->state,
-                             (PackedGemm){.a = staging.staged,
-                                          .c = call->out[0]->data,
-                                          .epilogue.scale = params->scales,
-                                          .integers = &params->terms});
+    product.a = staging.staged;
+    return conv_run_products(call, &params->conv, plan, product);
 }
 
-static const OpImpl integer_conv_impl = {.name = "IntegerConvChannelsLast",
-                                         .pack = integer_conv_pack,
-                                         .shape = integer_conv_shape,
-                                         .run = integer_conv_run};
+/* ---- Depthwise ---- */
 
-Edge *emit_integer_conv_channels_last(Compiler *compiler, const Node *conv, Edge *x) {
-    const IntegerConv params = {conv_describe(conv, &node_constant(conv, IN_W)->shape)};
-    Edge *inputs[IN_COUNT] = {x};
-    for (size_t i = IN_X_SCALE; i < IN_COUNT; i++)
-        inputs[i] = node_input(conv, i);
-    return emit_fused(compiler, &integer_conv_impl, (Edges){inputs, IN_COUNT}, &params, sizeof params,
-                      conv->outputs[0]->type);
+static void depthwise_tile(void *argument, Tile tile) {
+    const ByteImages *images = argument;
+    const size_t width = images->width.output, spans = CEIL_DIV(width, BYTE_DEPTHWISE_SPAN);
+    for (size_t item = tile.begin; item < tile.end; item++) {
+        const size_t first = item % spans * BYTE_DEPTHWISE_SPAN;
+        byte_depthwise_kernels()->convolve(images, item / spans, first,
+                                           MIN(width - first, BYTE_DEPTHWISE_SPAN), tile.scratch);
+    }
 }
+
+static Status run_depthwise(OpCall *call, PackedGemm product) {
+    const IntegerConv *params = call->params;
+    const ConvPlan *plan = call->state;
+    ByteImages images = {call->in[INTEGER_CONV_X]->u8,
+                         product.c,
+                         params->conv.groups,
+                         plan->height,
+                         plan->width,
+                         params->depthwise,
+                         product.epilogue,
+                         product.integers};
+    const size_t items =
+        plan->batch * plan->height.output * CEIL_DIV(plan->width.output, BYTE_DEPTHWISE_SPAN);
+    return op_parallel_scratch(call, items, call->flops / 40 / (double)items,
+                               byte_depthwise_kernels()->scratch_size(&images), depthwise_tile, &images);
+}
+
+/* ---- Either ---- */
+
+static Status convolve_into(OpCall *call, Value *y, const Value *residual) {
+    const IntegerConv *params = call->params;
+    const Value *x_zero = call->in[INTEGER_CONV_X_ZERO], *x_scale = call->in[INTEGER_CONV_X_SCALE];
+    const ByteQuantization q = params->output;
+    IntegerTerms terms = params->terms;
+    terms.a_zero = zero_point(x_zero, 0) + left_shift(x_zero->dtype);
+    terms.residual = residual ? residual->u8 : NULL;
+    PackedGemm product = {
+        .c = y->data,
+        .epilogue = {params->biases, NULL, params->conv.weighted.activation, params->scales},
+        .integers = &terms};
+    if (y->dtype == ONNXD_UINT8)
+        product.epilogue.activation = clip_in_steps(q);
+    if (x_scale) {
+        float *scales;
+        TRY(OP_SCRATCH(call, scales, params->conv.weighted.channels));
+        vector_kernels()->affine(params->scales, x_scale->f32[0], 0, scales, params->conv.weighted.channels);
+        product.epilogue.scale = scales;
+    }
+    return params->depthwise.words ? run_depthwise(call, product) : run_products(call, product);
+}
+
+static Status integer_conv_run(OpCall *call) {
+    const IntegerConv *params = call->params;
+    const Shape *product = &((const ConvPlan *)call->state)->product;
+    const Value *residual = call->in[INTEGER_CONV_RESIDUAL];
+    if (!residual || shape_equal(&residual->shape, product))
+        return convolve_into(call, call->out[0], residual);
+    Value *alone;
+    TRY(op_temporary(call, ONNXD_UINT8, product, &alone));
+    TRY(convolve_into(call, alone, NULL));
+    return byte_binary_run(call, &params->sum, alone, residual, call->out[0]);
+}
+
+const OpImpl integer_conv_op = {.name = "IntegerConvChannelsLast",
+                                .in_place = INPUT_BIT(INTEGER_CONV_RESIDUAL),
+                                .pack = integer_conv_pack,
+                                .shape = integer_conv_shape,
+                                .run = integer_conv_run};

@@ -217,9 +217,11 @@ static void spread_bias(Operands *operands) {
         operands->terms.addend = (Strided){bias->i32 + first, placement->row_step, placement->column_step};
         return;
     }
-    operands->product.epilogue.bias = placement->column_step ? bias->f32 + first : operands->bias;
-    for (size_t j = 0; !placement->column_step && j < operands->geometry->n; j++)
-        operands->bias[j] = bias->f32[first];
+    const Value *y_scale = operands->call->in[INTEGER_Y_SCALE];
+    const bool as_given = placement->column_step && !y_scale;
+    operands->product.epilogue.bias = as_given ? bias->f32 + first : operands->bias;
+    for (size_t j = 0; !as_given && j < operands->geometry->n; j++)
+        operands->bias[j] = bias->f32[first + j * placement->column_step] / (y_scale ? y_scale->f32[0] : 1);
 }
 
 static void describe_batch(Operands *operands) {

@@ -1,7 +1,8 @@
 /* The one operator that every 8-bit matrix product becomes. A and B broadcast as in MatMul.
  *
  * The output's type says how far it goes: int32 is the sum, plus an int32 BIAS; float is that times the
- * scales, plus a float BIAS, activated; 8 bits is the float result quantized with Y_SCALE and Y_ZERO. */
+ * scales, plus a float BIAS, activated; 8 bits is the float result quantized with Y_SCALE and Y_ZERO, and its
+ * only activation is a clip_in_steps. */
 #ifndef ENGINE_OPS_QUANT_INTEGER_PRODUCT_H
 #define ENGINE_OPS_QUANT_INTEGER_PRODUCT_H
 

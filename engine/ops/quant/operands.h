@@ -32,6 +32,11 @@ static inline IntegerResult integer_result(DType dtype) {
                                   : RESULT_UINT8;
 }
 
+/* The range of `q` as the activation of a product whose result is bytes. */
+static inline Activation clip_in_steps(ByteQuantization q) {
+    return (Activation){ACTIVATION_CLIP, (float)(q.low - q.zero), (float)(q.high - q.zero)};
+}
+
 /* Refuses an input, if it is there, that has neither one element nor `count`. */
 static inline Status check_parameter(const Value *parameter, const char *name, size_t count) {
     if (!parameter || parameter->count == 1 || parameter->count == count)

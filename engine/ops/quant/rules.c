@@ -41,15 +41,28 @@ static const char *follow_dynamic_quantize(const Following *following) {
     return "quantizes with one scale for all the rows of a batch";
 }
 
+static Status move_dynamic_quantize(Node *node, Compiler *compiler) {
+    const int rank = exit_rank(node->inputs[0]);
+    if (!rank)
+        return OK;
+    Edge *outputs[3];
+    emit_many(compiler, OP_DynamicQuantizeLinear, EDGES(emit_entry(compiler, node->inputs[0], rank)),
+              NO_ATTRS, outputs, 3);
+    emit_exit(compiler, 0, outputs[0], rank);
+    emit_output(compiler, 1, outputs[1]);
+    emit_output(compiler, 2, outputs[2]);
+    return OK;
+}
+
 static bool infer_qlinear_conv(Inference *in) {
     return infer_convolution(in, node_input(in->node, 3));
 }
 
-static Status move_qlinear_conv(Node *node, Compiler *compiler) {
-    if (integer_conv_has_channels_last_form(node))
-        emit_exit(compiler, 0,
-                  emit_integer_conv_channels_last(compiler, node, emit_entry(compiler, node->inputs[0], 4)),
-                  4);
+static Status move_conv_integer(Node *node, Compiler *compiler) {
+    const ConvOperands operands = conv_integer_operands(node);
+    if (integer_conv_takes(node, &operands))
+        emit_exit(compiler, 0, emit_integer_conv(compiler, node, &operands, ONNXD_INT32),
+                  operands.w->constant->shape.rank);
     return OK;
 }
 
@@ -73,7 +86,8 @@ static bool infer_integer_product(Inference *in) {
 
 const OpRules quantize_rules = {infer_quantize, .channels_last = move_quantize};
 const OpRules contrib_quantize_rules = {infer_quantize};
-const OpRules dynamic_quantize_rules = {infer_dynamic_quantize, .rows = follow_dynamic_quantize};
-const OpRules conv_integer_rules = {infer_conv};
-const OpRules qlinear_conv_rules = {infer_qlinear_conv, .channels_last = move_qlinear_conv};
+const OpRules dynamic_quantize_rules = {infer_dynamic_quantize, .rows = follow_dynamic_quantize,
+                                        .channels_last = move_dynamic_quantize};
+const OpRules conv_integer_rules = {infer_conv, .channels_last = move_conv_integer};
+const OpRules qlinear_conv_rules = {infer_qlinear_conv};
 const OpRules integer_product_rules = {infer_integer_product};

@@ -4,12 +4,18 @@
 
 #include "engine/ops/op.h"
 #include "engine/ops/window/window.h"
+#include "kernels/quant/quantize.h"
 
-/* The layout rule: float and 8-bit maxima without indices, and averages, over two axes run channels-last. */
+/* The layout rule: float and uint8 maxima without indices, and averages, over two axes run channels-last. */
 Status move_pool(Node *node, Compiler *compiler);
 
 /* The same pooling, from [N, H, W, C] to [N, OH, OW, C]. */
 Edge *emit_pool_channels_last(Compiler *compiler, const Node *pool, Edge *nhwc);
+/* The same on unsigned bytes. A maximum ignores what they stand for. */
+Edge *emit_byte_pool(Compiler *compiler, const Node *pool, Edge *nhwc, ByteQuantization from,
+                     ByteQuantization to);
+/* What both make. Its params begin with a PoolParams. */
+extern const OpImpl channels_last_pool;
 
 typedef enum { POOL_MAX, POOL_AVERAGE, POOL_LP } PoolKind;
 

@@ -1,10 +1,32 @@
 #include "engine/op/analysis/channels_last.h"
 #include "engine/op/emit.h"
 #include "engine/ops/window/pool.h"
-#include "kernels/pool/pool.h"
+#include "kernels/quant/bytewise.h"
 
 /* Channels in one item of a global pool's parallel loop. */
 #define CHANNEL_BLOCK 64
+
+typedef struct {
+    PoolParams pool;
+    ByteQuantization from, to; /* for an average of bytes */
+} LastPoolParams;
+
+/* `taps` begins at element `first` of the input, and its result goes to element `at`. */
+static void reduce_window(const OpCall *call, PoolTaps taps, size_t first, float factor, size_t at,
+                          size_t channels) {
+    const LastPoolParams *params = call->params;
+    const Value *x = call->in[0], *y = call->out[0];
+    const bool on_floats = x->dtype == ONNXD_FLOAT, is_max = params->pool.kind == POOL_MAX;
+    taps.first = x->u8 + first * (on_floats ? sizeof(float) : 1);
+    if (on_floats && is_max)
+        pool_kernels()->max(&taps, y->f32 + at, channels);
+    else if (on_floats)
+        pool_kernels()->sum(&taps, factor, y->f32 + at, channels);
+    else if (is_max)
+        bytewise_kernels()->pool_max(&taps, y->u8 + at, channels);
+    else
+        bytewise_kernels()->pool_sum(&taps, params->from, factor, params->to, y->u8 + at, channels);
+}
 
 static Status channels_last_shape(OpCall *call) {
     const PoolParams *params = call->params;
@@ -28,40 +50,35 @@ static void global_tile(void *argument, Tile tile) {
     for (size_t item = tile.begin; item < tile.end; item++) {
         const size_t image = item / blocks, first = item % blocks * CHANNEL_BLOCK;
         const size_t count = MIN(CHANNEL_BLOCK, channels - first);
-        const PoolTaps taps = {x->f32 + image * pixels * channels + first, 1, 0, pixels, channels};
-        float *y = call->out[0]->f32 + image * channels + first;
-        if (((const PoolParams *)call->params)->kind == POOL_MAX)
-            pool_kernels()->max(&taps, y, count);
-        else
-            pool_kernels()->sum(&taps, 1.0f / pixels, y, count);
+        reduce_window(call, (PoolTaps){NULL, 1, 0, pixels, channels}, image * pixels * channels + first,
+                      1.0f / pixels, image * channels + first, count);
     }
 }
 
 static void row_tile(void *argument, Tile tile) {
     const OpCall *call = argument;
     const PoolParams *params = call->params;
-    const PoolKernels *kernels = pool_kernels();
     const Window *window = call->state;
     const WindowAxis *down = &window->axes[0], *across = &window->axes[1];
     const size_t channels = call->in[0]->shape.dims[3], row_size = across->input * channels;
-    float *y = call->out[0]->f32 + tile.begin * across->output * channels;
+    size_t at = tile.begin * across->output * channels;
     for (size_t item = tile.begin; item < tile.end; item++) {
         const int64_t row = item % down->output;
         const WindowRange rows = window_taps(down, row);
-        const float *image = call->in[0]->f32 + item / down->output * down->input * row_size;
+        const size_t image = item / down->output * down->input * row_size;
         const float row_divisor = pool_divisor(params, down, row, rows);
-        for (int64_t column = 0; column < across->output; column++, y += channels) {
+        for (int64_t column = 0; column < across->output; column++, at += channels) {
             const WindowRange columns = window_taps(across, column);
-            PoolTaps taps = {image, rows.end - rows.begin, down->dilation * row_size,
-                             columns.end - columns.begin, across->dilation * channels};
+            const PoolTaps taps = {NULL, rows.end - rows.begin, down->dilation * row_size,
+                                   columns.end - columns.begin, across->dilation * channels};
+            size_t first = image;
             if (taps.rows && taps.columns)
-                taps.first += window_position(down, row, rows.begin) * row_size +
-                              window_position(across, column, columns.begin) * channels;
-            if (params->kind == POOL_MAX)
-                kernels->max(&taps, y, channels);
-            else
-                kernels->sum(&taps, 1 / (row_divisor * pool_divisor(params, across, column, columns)), y,
-                             channels);
+                first += window_position(down, row, rows.begin) * row_size +
+                         window_position(across, column, columns.begin) * channels;
+            const float factor = params->kind == POOL_MAX
+                                     ? 1
+                                     : 1 / (row_divisor * pool_divisor(params, across, column, columns));
+            reduce_window(call, taps, first, factor, at, channels);
         }
     }
 }
@@ -76,21 +93,25 @@ static Status channels_last_run(OpCall *call) {
     return op_parallel(call, y[0] * y[1], y[2] * (20 + MAX(y[3] / 8.0, 1) * taps), row_tile, call);
 }
 
-static const OpImpl channels_last_pool = {
+const OpImpl channels_last_pool = {
     .name = "ChannelsLastPool", .shape = channels_last_shape, .run = channels_last_run};
 
 static bool has_channels_last_form(const Node *node) {
     const PoolParams *params = node->params;
-    /* The maximum of 8-bit integers is exact in float. */
     const DType dtype = node->inputs[0]->type.dtype;
-    return params->kind != POOL_LP && (dtype == ONNXD_FLOAT || dtype_size(dtype) == 1) &&
+    return params->kind != POOL_LP && (dtype == ONNXD_FLOAT || dtype == ONNXD_UINT8) &&
            !node_output(node, 1) && (params->global || params->spec.kernel.count == 2);
 }
 
+Edge *emit_byte_pool(Compiler *compiler, const Node *pool, Edge *nhwc, ByteQuantization from,
+                     ByteQuantization to) {
+    const LastPoolParams params = {*(const PoolParams *)pool->params, from, to};
+    return nhwc ? emit_fused(compiler, &channels_last_pool, EDGES(nhwc), &params, sizeof params, nhwc->type)
+                : NULL;
+}
+
 Edge *emit_pool_channels_last(Compiler *compiler, const Node *pool, Edge *nhwc) {
-    Edge *pooled = emit_fused(compiler, &channels_last_pool, EDGES(emit_cast(compiler, nhwc, ONNXD_FLOAT)),
-                              pool->params, sizeof(PoolParams), tensor_type(ONNXD_FLOAT));
-    return emit_cast(compiler, pooled, pool->inputs[0]->type.dtype);
+    return emit_byte_pool(compiler, pool, nhwc, (ByteQuantization){0}, (ByteQuantization){0});
 }
 
 Status move_pool(Node *node, Compiler *compiler) {

@@ -16,7 +16,14 @@ static uint8_t *extreme_bytes(size_t count, uint32_t seed) {
     return bytes;
 }
 
-enum { UNSIGNED_B = 1, TRANSPOSED_B = 2, WITH_ROW_TERMS = 4, IN_PIECES = 8, MOST = 130 };
+/* As trained weights are: small, with a few large ones. Such quads are coupled, and have spills. */
+static void shrink_most(uint8_t *weights, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (i % 1499 >= 8 && i % 611)
+            weights[i] = (uint8_t)((int8_t)weights[i] / 4);
+}
+
+enum { SMALL_B = 16, UNSIGNED_B = 1, TRANSPOSED_B = 2, WITH_ROW_TERMS = 4, IN_PIECES = 8, MOST = 130 };
 
 typedef struct {
     const uint8_t *a;
@@ -37,6 +44,23 @@ static int32_t plain_sum(const Case *c, size_t row, size_t column) {
                 (terms->b_zeros ? terms->b_zeros[column] : 0));
     }
     return sum;
+}
+
+/* `alone` is the result without the residual, which is added in place. */
+static void check_residual(Case *c, PackedGemm product, const uint8_t *alone) {
+    const size_t count = product.m * product.b->n;
+    const ByteBinary sum = {{0.5f, c->terms.c_zero}, {0.25f, 200}, {1, 31, 20, 140}};
+    uint8_t *residual = extreme_bytes(count, 3), *y = extreme_bytes(count, 3);
+    c->terms.result = RESULT_UINT8;
+    c->terms.residual = product.c = y;
+    c->terms.sum = &sum;
+    gemm_packed(&product);
+    for (size_t i = 0; i < count; i++) {
+        const double rounded = rint((alone[i] - sum.a.zero) * 0.5 + (residual[i] - 200) * 0.25) + 31;
+        assert_near(y[i], CLAMP(rounded, 20, 140), 0);
+    }
+    free(residual);
+    free(y);
 }
 
 /* The scales are powers of two, so every result is exact. */
@@ -66,12 +90,15 @@ static void check_results(Case *c, PackedGemm product) {
         assert_near(((uint8_t *)results[RESULT_UINT8])[i], CLAMP(rounded, 0, 255), 0);
         assert_near(((int8_t *)results[RESULT_INT8])[i], CLAMP(rounded, -128, 127), 0);
     }
+    check_residual(c, product, results[RESULT_UINT8]);
     for (size_t kind = 0; kind < COUNT_OF(results); kind++)
         free(results[kind]);
 }
 
 static void check_product(size_t m, size_t n, size_t k, int options) {
     uint8_t *a = extreme_bytes(m * k, 1), *b = extreme_bytes(k * n, 2);
+    if (options & SMALL_B)
+        shrink_most(b, k * n);
     int32_t zeros[MOST], sums[MOST];
     for (size_t i = 0; i < MOST; i++) {
         zeros[i] = (int32_t)(i * 29 % 256) - 128;
@@ -103,6 +130,8 @@ static void sums_are_exact(void **state) {
     for (size_t m = 1; m <= 13; m++)
         for (size_t i = 0; i < COUNT_OF(widths) * COUNT_OF(depths); i++)
             check_product(m, widths[i / COUNT_OF(depths)], depths[i % COUNT_OF(depths)], options++ % 17);
+    for (size_t k = 180; k <= 195; k++)
+        check_product(11, 70, k, SMALL_B | IN_PIECES | TRANSPOSED_B);
     check_product(19, 17, 3000, IN_PIECES);
     check_product(130, 17, 9001, UNSIGNED_B); /* several bands */
 }

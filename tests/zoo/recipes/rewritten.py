@@ -32,7 +32,7 @@ class Photos(quantization.CalibrationDataReader):
         return next(self.batches, None)
 
 
-def quantize_static(path, source, form, activations="QUInt8"):
+def quantize_static(path, source, form):
     quantization.quantize_static(
         source,
         path,
@@ -40,5 +40,10 @@ def quantize_static(path, source, form, activations="QUInt8"):
         quant_format=quantization.QuantFormat[form],
         per_channel=True,
         reduce_range=True,  # ONNX Runtime's sums saturate on 8-bit weights without VNNI
-        activation_type=quantization.QuantType[activations],
+        activation_type=quantization.QuantType.QUInt8,
     )
+
+
+def quantize_signed(path, source):
+    """With the quantizer's default types: int8 activations, and weights that use all 8 bits."""
+    quantization.quantize_static(source, path, Photos(), per_channel=True)
