@@ -16,6 +16,7 @@ typedef enum {
     FOR_HEALTH = 1 << 4,
     FOR_COMPOSE = 1 << 5,
     FOR_OPS = 1 << 6,
+    FOR_TOKENIZE = 1 << 7,
 } CommandMask;
 
 typedef struct {

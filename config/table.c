@@ -25,6 +25,8 @@ const Setting settings_table[] = {
     {"profile", SWITCH(profile), FOR_BENCH, true, "also report time and GFLOP/s by node and by operator"},
     {"trace", TEXT(trace, "FILE", NULL), FOR_BENCH, true, "write a Chrome trace of one run"},
     {"json", SWITCH(json), FOR_OPS, true, "print the signatures as JSON, in Netron's shape", "Options"},
+    {"json", SWITCH(json), FOR_TOKENIZE, true,
+     "read a JSON array of texts from stdin, and print arrays of ids", "Options"},
     {"sample", CHOICE(sample, "json|protobuf", NULL), FOR_INSPECT, true, "write only a request body",
      "Options"},
     {"output", TEXT(output, "FILE", NULL), FOR_COMPOSE, true, "the model file to write", "Options"},

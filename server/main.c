@@ -25,6 +25,8 @@ static const Command commands[] = {
      ops_misuse, ops_command},
     {"compose", "MODEL... --output FILE [--map OUTPUT=INPUT]", "Join models into one", FOR_COMPOSE,
      compose_misuse, compose_command},
+    {"tokenize", "FOLDER [TEXT...] [--json]", "Show the tokens of texts", FOR_TOKENIZE, tokenize_misuse,
+     tokenize_command},
     {"health", "[--port N]", "Exit with 0 if the local daemon is ready", FOR_HEALTH, health_misuse,
      health_command},
 };

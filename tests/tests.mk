@@ -17,9 +17,10 @@ test-setup:
 	@$(call pip_install,$(VENV),tests/requirements.txt)
 	@$(call pip_install,$(VENV),tests/clients/requirements.txt,--no-deps)
 	@$(call pip_install,$(VENV),tests/packaging/requirements.txt,--no-deps --upgrade --target .cache/kserve)
+	@$(call pip_install,$(VENV),tests/text/requirements.txt,--no-deps --upgrade --target .cache/tokenizers-0)
 
 test: test-setup
-	@$(MAKE) all library fuzz-programs failing-daemon differential-runner zoo-light
+	@$(MAKE) all library fuzz-programs failing-daemon differential-runner tokenizer-driver zoo-light
 	@$(MAKE) unit-test some-floats
 	@$(MAKE) conformance
 	@$(PYTEST) $(IN_PARALLEL) tests
@@ -28,5 +29,5 @@ test: test-setup
 concurrency-test: test-setup
 	@$(MAKE) $(BUILD)/unit/test_concurrency
 	@$(BUILD)/unit/test_concurrency
-	@$(MAKE) all library zoo-light
+	@$(MAKE) all library tokenizer-driver zoo-light
 	@$(PYTEST) $(IN_PARALLEL) tests -m concurrency
