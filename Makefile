@@ -13,7 +13,7 @@ BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
 GENERATED := $(BUILD)/generated
 ONNXD := $(BUILD)/onnxd
 
-PACKAGES := libprotobuf-c openblas libpcre2-8 libutf8proc libjpeg libpng
+PACKAGES := libprotobuf-c openblas libpcre2-8 libutf8proc libjpeg libpng libwebp sndfile libmpg123 soxr
 SERVER_PACKAGES := libmicrohttpd libcjson zlib gnutls libnghttp2
 # Third-party headers are system headers, so that our warnings do not apply to them.
 package_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
@@ -115,6 +115,6 @@ include config/setup/setup.mk tests/tests.mk tests/zoo/zoo.mk tests/bench/bench.
 include engine/library.mk tests/unit/unit.mk tests/conformance/conformance.mk tests/clients/clients.mk engine/schema/schema.mk
 include server/protocols/protocols.mk tests/fuzz/fuzz.mk tests/differential/differential.mk
 include tests/allocation/allocation.mk tests/floats/floats.mk tests/soak/soak.mk
-include tests/portability/portability.mk tests/text/tokenizer.mk
+include tests/portability/portability.mk tests/text/tokenizer.mk tests/media/media.mk
 
 -include $(shell find $(BUILD)/obj $(GENERATED) -name '*.d' 2>/dev/null)

@@ -20,7 +20,7 @@ test-setup:
 	@$(call pip_install,$(VENV),tests/text/requirements.txt,--no-deps --upgrade --target .cache/tokenizers-0)
 
 test: test-setup
-	@$(MAKE) all library fuzz-programs failing-daemon differential-runner tokenizer-driver zoo-light
+	@$(MAKE) all library fuzz-programs failing-daemon differential-runner media-driver tokenizer-driver zoo-light
 	@$(MAKE) unit-test some-floats
 	@$(MAKE) conformance
 	@$(PYTEST) $(IN_PARALLEL) tests

@@ -8,6 +8,7 @@
 typedef struct {
     const uint8_t *file;
     size_t size;
+    ImageLimits limits;
     onnxd_budget *budget;
     Checkpoint checkpoint;
     Value *rgb; /* [height, width, 3] */
@@ -15,8 +16,13 @@ typedef struct {
     bool is_complete;
 } Image;
 
-/* Allocates `rgb`, against the budget. A decoder calls it before it does any work for the pixels. */
+/* Allocates `rgb`, within the limits and the budget. A decoder calls it before it does any work for the
+ * pixels. */
 Status image_allocate(Image *image, int64_t width, int64_t height);
+
+static inline Status image_refusal(const char *format) {
+    return invalid_input("%s images are not supported: send " IMAGE_FORMATS, format);
+}
 
 static inline Status image_checkpoint(const Image *image) {
     return image->checkpoint.function(image->checkpoint.argument);
@@ -28,6 +34,7 @@ static inline uint8_t *image_row(const Image *image, size_t row) {
 
 Status decode_jpeg(Image *image);
 Status decode_png(Image *image);
+Status decode_webp(Image *image);
 Status decode_bmp(Image *image);
 Status decode_pnm(Image *image);
 

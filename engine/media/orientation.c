@@ -68,6 +68,19 @@ String exif_in_png(const Image *image) {
     return (String){0};
 }
 
+/* Chunks are padded to an even length. */
+String exif_in_webp(const Image *image) {
+    const size_t signature_size = 12, head_size = 8;
+    const String file = {(const char *)image->file, image->size};
+    for (size_t at = signature_size; at + head_size <= file.size;) {
+        const size_t length = number_at(file, at + 4, 4, false);
+        if (string_is(part_of(file, at, 4), "EXIF"))
+            return without_label(part_of(file, at + head_size, length));
+        at += head_size + length + length % 2;
+    }
+    return (String){0};
+}
+
 /* 0 if none is given. Only the first directory is read: the next describes the thumbnail. */
 static uint32_t read_orientation(String exif) {
     if (exif.size < 2 || (memcmp(exif.data, "MM", 2) != 0 && memcmp(exif.data, "II", 2) != 0))

@@ -7,6 +7,7 @@
 /* The TIFF structure that holds a file's EXIF data; empty if there is none. Each takes one pass at most. */
 String exif_in_jpeg(const Image *image);
 String exif_in_png(const Image *image);
+String exif_in_webp(const Image *image);
 
 /* Replaces the pixels of a complete image by upright ones. EXIF data that makes no sense changes nothing. */
 Status image_turn_upright(Image *image, String exif);

@@ -53,6 +53,8 @@ FILES = [
     bmp(3, 2, 16, 3, struct.pack("<III", 0xF800, 0x7E0, 0x1F), RNG.bytes(16)),
     bmp(5, 2, 8, 1, RNG.bytes(1024), bytes([2, 9, 0, 3, 1, 2, 3, 0, 0, 0, 5, 200, 0, 1])),
     bmp(7, 2, 4, 2, RNG.bytes(64), bytes([3, 0x12, 0, 4, 0x34, 0x56, 0, 0, 7, 0xAB, 0, 1])),
+    encode("WEBP"),
+    encode("WEBP", "RGBA", lossless=True),
     *(encode("PPM", mode) for mode in ("RGB", "L", "1")),
     b"P1\n# a comment\n3 2\n101\n0 1 0\n",
     b"P2 2 2 15\r\n0 7\r\n8 15\r\n",
@@ -81,7 +83,7 @@ def test_damaged_pixels_do_no_harm():
     assert all(image.shape[2] == 3 for image in decode(files))
 
 
-@pytest.mark.parametrize(("kind", "name"), [("TIFF", "TIFF"), ("WEBP", "WebP"), ("JPEG2000", "JPEG 2000")])
+@pytest.mark.parametrize(("kind", "name"), [("TIFF", "TIFF"), ("JPEG2000", "JPEG 2000")])
 def test_other_formats_are_refused_by_name(kind, name):
     with pytest.raises(OnnxdError, match=f"{name} images are not supported"):
         decode([encode(kind)])

@@ -11,6 +11,8 @@ zoo: test-setup export-environment
 zoo-test: zoo
 	@$(MAKE) all
 	@$(PYTEST) tests/zoo tests/examples -m ''
+	@$(MAKE) media-driver
+	@$(PYTEST) tests/media -m heavy
 
 # conda-forge has a CPU build of PyTorch. PyPI's works too, but brings several gigabytes of CUDA.
 export-environment: test-setup

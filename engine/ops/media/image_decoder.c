@@ -36,8 +36,8 @@ static void swap_red_and_blue(const Value *rgb) {
 static Status decoder_run(OpCall *call) {
     const PixelFormat format = *(const int *)call->params;
     Value *rgb;
-    TRY(image_decode(call->in[0]->u8, call->in[0]->count, call->budget, (Checkpoint){pass_checkpoint, call},
-                     &rgb));
+    TRY(image_decode(call->in[0]->u8, call->in[0]->count, (ImageLimits){0}, call->budget,
+                     (Checkpoint){pass_checkpoint, call}, &rgb));
     if (!rgb)
         return op_output(call, 0, SHAPE(0, 0, format == PIXELS_GRAYSCALE ? 1 : RGB_CHANNELS));
     if (format == PIXELS_GRAYSCALE) {

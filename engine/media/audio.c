@@ -1,0 +1,100 @@
+/* libsndfile reads many more formats than we name. It sees only files that begin as one of ours does. */
+#include "engine/media/recording.h"
+#include "engine/media/signature.h"
+
+#include <math.h>
+
+/* An allowance for what a decoder and the resampler allocate themselves. */
+#define LIBRARY_BYTES ((size_t)4 << 20)
+
+typedef struct {
+    const char *name;
+    FileSignature signature;
+    Status (*read)(Recording *recording); /* NULL for a format that is refused */
+} AudioFormat;
+
+static const AudioFormat formats[] = {
+    {"WAV", SIGNATURE(8, "WAVE"), read_sndfile},
+    {"FLAC", SIGNATURE(0, "fLaC"), read_sndfile},
+    {"Ogg", SIGNATURE(0, "OggS"), read_sndfile},
+    {"3GP", SIGNATURE(4, "ftyp3g")},
+    {"M4A or MP4", SIGNATURE(4, "ftyp")},
+    {"WebM or Matroska", SIGNATURE(0, "\x1a\x45\xdf\xa3")},
+    {"AMR", SIGNATURE(0, "#!AMR")},
+    {"WMA", SIGNATURE(0, "\x30\x26\xb2\x75")},
+    {"AIFF", SIGNATURE(8, "AIF")},
+    {"CAF", SIGNATURE(0, "caff")},
+    {"AU", SIGNATURE(0, ".snd")},
+    {"AVI", SIGNATURE(8, "AVI ")},
+    {"WavPack", SIGNATURE(0, "wvpk")},
+};
+static const AudioFormat mp3 = {"MP3", .read = read_mp3}, aac = {"AAC"};
+
+/* The size of an ID3 tag, which may come before any format, is four bytes of seven bits. */
+static size_t tag_size(const uint8_t *file, size_t size) {
+    const size_t header = 10, footer_flag = 0x10;
+    if (size < header || memcmp(file, "ID3", 3) != 0)
+        return 0;
+    size_t length = 0;
+    for (size_t i = 6; i < header; i++)
+        length = length << 7 | (file[i] & 0x7f);
+    return MIN(header + length + (file[5] & footer_flag ? header : 0), size);
+}
+
+/* Some programs pad a tag with zeros that its size does not count. */
+static String without_tags(const uint8_t *file, size_t size) {
+    size_t at = 0;
+    for (size_t tag; (tag = tag_size(file + at, size - at));)
+        for (at += tag; at + 1 < size && !file[at] &&
+                        !has_signature(file + at, size - at, (FileSignature)SIGNATURE(4, "ftyp"));)
+            at++;
+    return (String){(const char *)file + at, size - at};
+}
+
+/* NULL if there is none. MP3 and AAC have only a frame's first bits, and differ in its layer. */
+static const AudioFormat *format_of(String contents) {
+    const uint8_t *file = (const uint8_t *)contents.data;
+    for (const AudioFormat *format = formats; format < formats + COUNT_OF(formats); format++)
+        if (has_signature(file, contents.size, format->signature))
+            return format;
+    if (contents.size < 2 || file[0] != 0xff || file[1] < 0xe0)
+        return NULL;
+    return file[1] & 0x06 ? &mp3 : &aac;
+}
+
+/* Takes over the buffer's memory, unless it fails first. */
+static Status as_tensor(Buffer *samples, Value **tensor) {
+    const int64_t count = (int64_t)(samples->size / sizeof(float));
+    if (!count)
+        return tensor_new(samples->budget, ONNXD_FLOAT, SHAPE(0), tensor);
+    float *numbers = (float *)samples->data;
+    for (int64_t i = 0; i < count; i++)
+        if (!isfinite(numbers[i]))
+            return invalid_input("the recording has samples that are not finite numbers");
+    samples->data = NULL;
+    return onnxd_tensor_adopt(numbers, ONNXD_FLOAT, 1, &count, tensor);
+}
+
+static Status decode(Recording *recording, const AudioFormat *format, Value **samples) {
+    TRY(onnxd_alloc(recording->samples.budget, RECORDING_BLOCK * sizeof(float), (void *)&recording->block));
+    TRY(format->read(recording));
+    TRY(recording_flush(recording));
+    return as_tensor(&recording->samples, samples);
+}
+
+Status audio_decode(const uint8_t *file, size_t size, onnxd_budget *budget, Checkpoint checkpoint,
+                    Value **samples) {
+    const String contents = without_tags(file, size);
+    const AudioFormat *format = format_of(contents);
+    *samples = NULL;
+    if (!format)
+        return invalid_input("the file is not a recording in a known format: " HOW_TO_CONVERT);
+    if (!format->read)
+        return invalid_input("%s recordings are not supported: " HOW_TO_CONVERT, format->name);
+    TRY(onnxd_budget_charge(budget, LIBRARY_BYTES));
+    Recording recording = {format->name, contents, .checkpoint = checkpoint, .samples = {budget}};
+    Status status = decode(&recording, format, samples);
+    recording_free(&recording);
+    onnxd_budget_refund(budget, LIBRARY_BYTES);
+    return status;
+}

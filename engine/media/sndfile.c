@@ -1,0 +1,94 @@
+/* WAV, FLAC and Ogg, through libsndfile. */
+#include "engine/media/recording.h"
+
+#include <sndfile.h>
+
+#define SIZE_BYTES 4
+
+typedef struct {
+    Recording *recording;
+    int64_t unwritten_size; /* where a WAV file lacks the size of its samples, or 0 */
+} SoundSource;
+
+static sf_count_t source_length(void *source) {
+    return (sf_count_t)((SoundSource *)source)->recording->file.size;
+}
+
+static sf_count_t source_tell(void *source) {
+    return ((SoundSource *)source)->recording->offset;
+}
+
+static sf_count_t source_seek(sf_count_t offset, int whence, void *source) {
+    return recording_seek(((SoundSource *)source)->recording, offset, whence);
+}
+
+/* An unwritten size reads as the largest, which the library cuts down to what there is. */
+static sf_count_t source_read(void *target, sf_count_t size, void *argument) {
+    const SoundSource *source = argument;
+    const int64_t first = source->recording->offset, count = recording_read(source->recording, target, size);
+    for (int64_t at = source->unwritten_size; at && at < source->unwritten_size + SIZE_BYTES; at++)
+        if (at >= first && at < first + count)
+            ((uint8_t *)target)[at - first] = UINT8_MAX;
+    return count;
+}
+
+static size_t size_at(String file, size_t at) {
+    const uint8_t *bytes = (const uint8_t *)file.data + at;
+    return bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (size_t)bytes[3] << 24;
+}
+
+/* A recorder that streams, or was stopped, leaves the sizes in a WAV file as they were before any sample. */
+static int64_t find_unwritten_size(String file) {
+    const size_t first_chunk = 12, head = 8;
+    if (file.size < first_chunk || memcmp(file.data, "RIFF", 4) != 0)
+        return 0;
+    for (size_t at = first_chunk; at + head <= file.size; at += head + ROUND_UP(size_at(file, at + 4), 2))
+        if (memcmp(file.data + at, "data", 4) == 0)
+            return size_at(file, at + 4) == 0 && size_at(file, 4) + head != file.size ? (int64_t)at + 4 : 0;
+    return 0;
+}
+
+/* Whether a second Ogg stream follows the first, after which libsndfile would silently stop. */
+static bool is_chained(String contents) {
+    enum { FLAGS = 5, SEGMENTS = 26, HEADER = 27, BEGINS_STREAM = 2 };
+    bool has_data = false;
+    for (size_t at = 0; at + HEADER <= contents.size && memcmp(contents.data + at, "OggS", 4) == 0;) {
+        const uint8_t *page = (const uint8_t *)contents.data + at;
+        if (has_data && (page[FLAGS] & BEGINS_STREAM))
+            return true;
+        has_data = !(page[FLAGS] & BEGINS_STREAM);
+        at += HEADER + page[SEGMENTS];
+        for (size_t i = 0; i < page[SEGMENTS] && at < contents.size; i++)
+            at += page[HEADER + i];
+    }
+    return false;
+}
+
+static Status read_frames(Recording *recording, SNDFILE *reader, SF_INFO info) {
+    const bool declares_length = info.frames > 0 && info.frames < SF_COUNT_MAX;
+    TRY(recording_set_rate(recording, info.samplerate));
+    TRY(declares_length ? recording_expect(recording, info.frames) : OK);
+    sf_count_t total = 0;
+    for (sf_count_t frames = 1; frames > 0; total += frames) {
+        frames = sf_readf_float(reader, recording->block, RECORDING_BLOCK / info.channels);
+        if (frames < 0 || sf_error(reader))
+            return recording_damaged(recording);
+        TRY(recording_add_block(recording, frames, info.channels));
+    }
+    const bool is_flac = (info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_FLAC;
+    return is_flac && declares_length && total < info.frames ? recording_damaged(recording) : OK;
+}
+
+Status read_sndfile(Recording *recording) {
+    if (is_chained(recording->file))
+        return invalid_input("chained Ogg recordings are not supported: " HOW_TO_CONVERT);
+    SF_VIRTUAL_IO io = {source_length, source_seek, source_read, NULL, source_tell};
+    SoundSource source = {recording, find_unwritten_size(recording->file)};
+    SF_INFO info = {0};
+    SNDFILE *reader = sf_open_virtual(&io, SFM_READ, &info, &source);
+    if (!reader)
+        return recording_damaged(recording);
+    Status status = read_frames(recording, reader, info);
+    sf_close(reader);
+    return status;
+}

@@ -1,0 +1,1 @@
+"""engine/media, through a small C program."""
