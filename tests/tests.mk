@@ -10,7 +10,12 @@ export ORT_DISABLE_TELEMETRY := 1
 pip_install = cmp -s $(2) $(1)/$(subst /,-,$(2)) || { echo "Installing $(2) into $(1)" && \
 	$(1)/bin/python -m pip install --quiet $(3) -r $(2) && cp $(2) $(1)/$(subst /,-,$(2)); }
 
-.PHONY: test-setup test concurrency-test
+$(BUILD)/packed_runner: $(BUILD)/obj/tests/engine/packed_runner.o $(ENGINE_OBJECTS)
+	@$(LINK) -o $@ $^ $(ENGINE_LIBS)
+
+.PHONY: test-setup test concurrency-test packed-runner
+packed-runner: $(BUILD)/packed_runner
+
 test-setup:
 	@$(INSTALL_PACKAGES) tests/packages.txt
 	@test -x $(VENV)/bin/pip || python3 -m venv $(VENV)
@@ -20,7 +25,7 @@ test-setup:
 	@$(call pip_install,$(VENV),tests/text/requirements.txt,--no-deps --upgrade --target .cache/tokenizers-0)
 
 test: test-setup
-	@$(MAKE) all library fuzz-programs failing-daemon differential-runner media-driver tokenizer-driver zoo-light
+	@$(MAKE) all library packed-runner fuzz-programs failing-daemon differential-runner media-driver tokenizer-driver zoo-light
 	@$(MAKE) unit-test some-floats
 	@$(MAKE) conformance
 	@$(PYTEST) $(IN_PARALLEL) tests
@@ -29,5 +34,5 @@ test: test-setup
 concurrency-test: test-setup
 	@$(MAKE) $(BUILD)/unit/test_concurrency
 	@$(BUILD)/unit/test_concurrency
-	@$(MAKE) all library tokenizer-driver zoo-light
+	@$(MAKE) all library packed-runner tokenizer-driver zoo-light
 	@$(PYTEST) $(IN_PARALLEL) tests -m concurrency

@@ -46,7 +46,15 @@ static void release_inputs(Frame *frame, const Node *node) {
     }
 }
 
-static void report(const Context *context, const OpCall *op, int64_t start) {
+void frame_end_step(Frame *frame, const Node *node, Value *const *outputs) {
+    for (size_t i = 0; i < node->output_count; i++)
+        if (node->outputs[i])
+            store(frame, node->outputs[i], outputs[i]);
+    release_inputs(frame, node);
+}
+
+void report_call(const OpCall *op, int64_t start) {
+    const Context *context = op->context;
     const Node *node = op->node;
     const char *name = node->schema ? schema_operator(node->schema)->name : node->impl->name;
     context->profile(context->profile_user, &(onnxd_profile_event){node->name, name, start, onnxd_now(),
@@ -61,13 +69,10 @@ Status frame_run_step(Frame *frame, const PlanStep *step) {
     call.last_reads = last_reads(frame, node);
     if (status || (status = call_run(&call, step->shaped)))
         return call_end(&call, status);
-    for (size_t i = 0; i < node->output_count; i++)
-        if (node->outputs[i])
-            store(frame, node->outputs[i], call.op.out[i]);
-    release_inputs(frame, node);
+    frame_end_step(frame, node, call.op.out);
     /* A subgraph's nodes report themselves. */
     if (start && !node->subgraph_count)
-        report(frame->context, &call.op, start);
+        report_call(&call.op, start);
     return call_end(&call, OK);
 }
 

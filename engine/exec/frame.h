@@ -15,6 +15,10 @@ typedef struct {
  * Follow it with frame_end, also when it fails. */
 Status frame_begin(Frame *frame, Context *context, Plan *plan, Value **inputs);
 Status frame_run_step(Frame *frame, const PlanStep *step);
+/* In place of frame_run_step, for a node that was run elsewhere. Takes over the references in `outputs`. */
+void frame_end_step(Frame *frame, const Node *node, Value *const *outputs);
+/* Tells the run's profile of a call that began at `start` and has just ended. */
+void report_call(const OpCall *op, int64_t start);
 /* A new reference to each wanted output, and NULL for the others. */
 void frame_outputs(const Frame *frame, Value **outputs);
 /* Also safe on a zeroed or ended frame. */

@@ -24,6 +24,30 @@ static bool has_elements(const Value *known) {
     return known && known->references > 0;
 }
 
+static Value *chosen_input(const OpCall *call) {
+    return call->in[call->in[1] != NULL];
+}
+
+static Status or_else_shape(OpCall *call) {
+    return op_set_shape(call, 0, &chosen_input(call)->shape);
+}
+
+static Status or_else_run(OpCall *call) {
+    op_set_output(call, 0, value_retain(chosen_input(call)));
+    return OK;
+}
+
+const OpImpl output_or_else_impl = {.name = "OutputOrElse", .shape = or_else_shape, .run = or_else_run};
+
+static bool reads_input(const Plan *plan, const Node *node, size_t position) {
+    if (node->impl != &output_or_else_impl)
+        return node->inputs[position] != NULL;
+    bool is_wanted = false;
+    for (const Use *use = node->inputs[0]->uses; use; use = use->next)
+        is_wanted |= use->node == plan->graph->sink && plan->wanted[use->position];
+    return position == !is_wanted;
+}
+
 /* Drops the steps that no wanted output needs, looking no further back than the values already known. */
 static void keep_needed(Planner *planner) {
     const Graph *graph = planner->plan->graph;
@@ -38,7 +62,7 @@ static void keep_needed(Planner *planner) {
         if (!needed)
             step->node = NULL;
         for (size_t i = 0; needed && i < node->input_count; i++)
-            if (node->inputs[i])
+            if (reads_input(planner->plan, node, i))
                 planner->needed[node->inputs[i]->slot] = true;
     }
 }
@@ -51,7 +75,7 @@ static Knowledge knowledge_of(const Planner *planner, const Node *node) {
         return KNOWS_TOO_LITTLE;
     bool all = !(impl->flags & OP_RANDOM);
     for (size_t i = 0; i < node->input_count; i++) {
-        if (!node->inputs[i])
+        if (!reads_input(planner->plan, node, i))
             continue;
         const Value *known = planner->known[node->inputs[i]->slot];
         if (!known || (!has_elements(known) && i < 32 && (impl->shape_reads & INPUT_BIT(i))))

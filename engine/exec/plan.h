@@ -31,6 +31,10 @@ typedef struct Plan {
     _Atomic int64_t nanoseconds; /* the one thing that changes: what recent runs took, or 0 */
 } Plan;
 
+/* Gives input 0, an output of the graph, if that is wanted anyway, and otherwise input 1, which is cheaper
+ * and serves its reader as well. A plan leaves out the one that is not used. */
+extern const OpImpl output_or_else_impl;
+
 /* What selects a plan. `wanted` may be NULL for all outputs. */
 typedef struct {
     const Graph *graph;

@@ -6,7 +6,7 @@
 
 typedef struct {
     FusedAttention params;
-    Edge *inputs[FUSED_KEEP + 1];
+    Edge *inputs[FUSED_INPUT_COUNT];
     double scale;
 } Match;
 
@@ -39,8 +39,33 @@ static bool fits_scores(const Match *match, const Edge *edge) {
     return edge_rank(edge) >= 0 && edge_rank(edge) <= match->params.rank;
 }
 
-/* scale Q K, possibly with some scores replaced by a constant. */
-static bool match_scores(Match *match, Edge *edge) {
+static bool match_product(Match *match, Edge *edge) {
+    double value;
+    match->scale = 1;
+    for (Edge *inner; edge_only_reader(edge) && match_scaling(edge->producer, &inner, &value); edge = inner)
+        match->scale *= value;
+    const Node *product = made_only_for(edge, OP_MatMul);
+    return product && !product->inputs[1]->constant &&
+           take_operand(match, FUSED_Q, product->inputs[0], &match->scale) &&
+           take_operand(match, FUSED_K, product->inputs[1], &match->scale) && isnormal((float)match->scale);
+}
+
+typedef bool ScoreMatcher(Match *match, Edge *edge);
+
+/* What `inner` matches, possibly plus a tensor, which becomes that input. */
+static bool match_sum(Match *match, Edge *edge, int input, ScoreMatcher *inner) {
+    const Node *add = made_only_for(edge, OP_Add);
+    for (int side = 0; add && side < 2; side++) {
+        match->inputs[input] = add->inputs[1 - side];
+        if (fits_scores(match, add->inputs[1 - side]) && inner(match, add->inputs[side]))
+            return true;
+    }
+    match->inputs[input] = NULL;
+    return !add && inner(match, edge);
+}
+
+/* Biased scores, possibly with some replaced by a constant. */
+static bool match_filled_scores(Match *match, Edge *edge) {
     const Node *where = made_only_for(edge, OP_Where);
     double value;
     match->inputs[FUSED_KEEP] = NULL;
@@ -53,23 +78,7 @@ static bool match_scores(Match *match, Edge *edge) {
             edge = where->inputs[side];
         }
     }
-    match->scale = 1;
-    for (Edge *inner; edge_only_reader(edge) && match_scaling(edge->producer, &inner, &value); edge = inner)
-        match->scale *= value;
-    const Node *product = made_only_for(edge, OP_MatMul);
-    return product && !product->inputs[1]->constant &&
-           take_operand(match, FUSED_Q, product->inputs[0], &match->scale) &&
-           take_operand(match, FUSED_K, product->inputs[1], &match->scale) && isnormal((float)match->scale);
-}
-
-static bool match_masked_scores(Match *match, Edge *edge) {
-    const Node *add = made_only_for(edge, OP_Add);
-    for (int side = 0; add && side < 2; side++) {
-        match->inputs[FUSED_MASK] = add->inputs[1 - side];
-        if (fits_scores(match, add->inputs[1 - side]) && match_scores(match, add->inputs[side]))
-            return true;
-    }
-    return !add && match_scores(match, edge);
+    return match_sum(match, edge, FUSED_BIAS, match_product);
 }
 
 /* Looks through Where(IsNaN(weights), 0, weights), which PyTorch adds for rows that are all masked. */
@@ -92,7 +101,8 @@ static Edge *emit_attention(Compiler *compiler, const Node *product) {
     if (!softmax || rank < 3 || rank > ATTENTION_MAX_RANK)
         return NULL;
     const int64_t axis = ((const SoftmaxAttrs *)softmax->attrs)->axis;
-    if ((axis != -1 && axis != rank - 1) || !match_masked_scores(&match, softmax->inputs[0]) ||
+    if ((axis != -1 && axis != rank - 1) ||
+        !match_sum(&match, softmax->inputs[0], FUSED_MASK, match_filled_scores) ||
         !take_operand(&match, FUSED_V, product->inputs[1], NULL))
         return NULL;
     match.params.scale = (float)match.scale;

@@ -47,10 +47,10 @@ Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook) {
 
 static Status fuse(Compiler *compiler, Graph *graph) {
     /* These read the file's own operators, so they come before any of them is taken apart or folded in. */
-    static NodeHook *const patterns[] = {tidy_node,          fuse_activation,   fuse_normalization,
-                                         fuse_attention,     lower_to_integers, fuse_conv_integer,
-                                         move_channels_last, join_transposes,   make_dense,
-                                         fuse_quantized,     requantize};
+    static NodeHook *const patterns[] = {tidy_node,         fuse_activation,    fuse_normalization,
+                                         fuse_attention,    skip_unread_rows,   lower_to_integers,
+                                         fuse_conv_integer, move_channels_last, join_transposes,
+                                         make_dense,        fuse_quantized,     requantize};
     FOR_EACH_NODE (node, graph)
         for (size_t i = 0; i < node->subgraph_count; i++)
             TRY(fuse(compiler, node->subgraphs[i].graph));

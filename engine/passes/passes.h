@@ -21,7 +21,8 @@ Status simplify_graph(Compiler *compiler, Graph *graph, Widening widening);
 Status fold_constants(Compiler *compiler, const Node *node, Value **outputs, bool *folded);
 
 /* Hooks for rewrite_nodes, each in the file of its subject. */
-NodeHook tidy_node, join_transposes, fuse_activation, fuse_normalization, fuse_attention, move_channels_last,
-    make_dense, fold_into_weights, lower_to_integers, fuse_conv_integer, fuse_quantized, requantize;
+NodeHook tidy_node, join_transposes, fuse_activation, fuse_normalization, fuse_attention, skip_unread_rows,
+    move_channels_last, make_dense, fold_into_weights, lower_to_integers, fuse_conv_integer, fuse_quantized,
+    requantize;
 
 #endif

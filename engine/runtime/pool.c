@@ -324,6 +324,11 @@ Status pool_new_lane(Pool *pool, onnxd_lane **lane) {
     return OK;
 }
 
+onnxd_lane *pool_retain_lane(onnxd_lane *lane) {
+    lane->references++;
+    return lane;
+}
+
 void onnxd_lane_release(onnxd_lane *lane) {
     if (lane && atomic_fetch_sub(&lane->references, 1) == 1)
         onnxd_free(lane);

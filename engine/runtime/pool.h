@@ -12,6 +12,7 @@ Status pool_new(int threads, Pool **result);
 /* Runs the tasks still queued first. */
 void pool_free(Pool *pool);
 Status pool_new_lane(Pool *pool, onnxd_lane **lane);
+onnxd_lane *pool_retain_lane(onnxd_lane *lane);
 
 /* 1 plus the number of workers with nothing to do. */
 int pool_available(const Pool *pool);

@@ -83,10 +83,11 @@ typedef struct {
     /* The rest is optional, and applied in this order. A mask has a row of `keys` elements for each query,
      * numbered within its sequence, and any stride may be 0. */
     float softcap;
+    Heads bias; /* added */
     Heads keep; /* of bools: `fill` replaces the score wherever one differs from `keeps_when` */
     bool keeps_when;
     float fill;
-    Heads masks[2];     /* added */
+    Heads mask;         /* added */
     const float *sinks; /* for each head one more score, whose weight goes to no value */
     UndefinedRows undefined_rows;
     float *scores; /* receives [batch, heads, queries, keys] as they are after `stage` */

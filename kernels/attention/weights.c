@@ -41,14 +41,14 @@ static void add_mask(const float *mask, KeyRange keys, float *terms) {
 static const float *apply_first_masks(const Attention *a, const QueryRow *row, float *terms) {
     const KeyRange keys = row->keys;
     const uint8_t *flags = keep_row(a, row);
-    const float *first = mask_row(&a->masks[0], row), *second = mask_row(&a->masks[1], row);
+    const float *bias = mask_row(&a->bias, row), *mask = mask_row(&a->mask, row);
+    if (!flags && !mask)
+        return bias;
+    add_mask(bias, keys, terms);
     if (flags)
         attention_loops()->fill_where(flags + keys.begin, !a->keeps_when, a->fill, terms + keys.begin,
                                       keys.end - keys.begin);
-    if (!second)
-        return first;
-    add_mask(first, keys, terms);
-    return second;
+    return mask;
 }
 
 static void set_terms(float *terms, size_t begin, size_t end, float value) {
@@ -58,8 +58,8 @@ static void set_terms(float *terms, size_t begin, size_t end, float value) {
 
 /* What the masks make of scores of zero. */
 static const float *joint_mask(const Attention *a, const QueryRow *row, float *scratch) {
-    if (!a->keep.data && !a->masks[0].data != !a->masks[1].data)
-        return mask_row(&a->masks[!a->masks[0].data], row);
+    if (!a->keep.data && !a->bias.data != !a->mask.data)
+        return mask_row(a->mask.data ? &a->mask : &a->bias, row);
     set_terms(scratch, row->keys.begin, row->keys.end, 0);
     add_mask(apply_first_masks(a, row, scratch), row->keys, scratch);
     return scratch;
@@ -67,7 +67,7 @@ static const float *joint_mask(const Attention *a, const QueryRow *row, float *s
 
 void plan_surveys(AttentionPlan *plan) {
     const Attention *a = plan->attention;
-    const Heads *const masks[] = {&a->keep, &a->masks[0], &a->masks[1]};
+    const Heads *const masks[] = {&a->keep, &a->bias, &a->mask};
     if (a->queries < FEWEST_QUERIES_SURVEYED || a->keys < FEWEST_KEYS_SURVEYED || a->scores || a->is_paged)
         return;
     size_t batches = 0;

@@ -44,6 +44,8 @@ def test_masks_and_fills():
             lambda s, mask=mask: g.Add(mask, s),
             lambda s, keep=keep: g.Where(keep, s, -1e9),
             lambda s, keep=keep, mask=mask: g.Add(g.Where(keep, 0.5, s), mask),
+            lambda s, keep=keep, mask=mask: g.Where(keep, g.Add(s, mask), 0.5),
+            lambda s, mask=mask: g.Add(g.Add(s, g.input(random(3, 7, 19))), mask),
         ]:
             g.output(attend(g, build(scores_of(g, (2, 3, 7, 5), (2, 3, 5, 19))), (2, 3, 19, 6)))
     widened = g.Add(scores_of(g, (1, 1, 5), (1, 5, 1)), g.free_input(random(2, 7, 19)))

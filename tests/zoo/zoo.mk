@@ -9,8 +9,8 @@ zoo: test-setup export-environment
 	@$(PYTHON_MODULE) zoo.build $(MODELS)
 
 zoo-test: zoo
-	@$(MAKE) all
-	@$(PYTEST) tests/zoo tests/examples -m ''
+	@$(MAKE) all packed-runner
+	@$(PYTEST) tests/zoo tests/engine/test_packed_rows.py tests/examples -m ''
 	@$(MAKE) media-driver
 	@$(PYTEST) tests/media -m heavy
 

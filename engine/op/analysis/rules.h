@@ -21,6 +21,10 @@ typedef struct OpRules {
     RowRule *rows;
     uint32_t more_data; /* INPUT_BITs of the inputs that, like input 0, have a part for each row */
     Size (*bound)(const Following *following); /* Flow.bound of its result, when all its inputs are shared */
+    /* The INPUT_BITs of the inputs whose rows, along the last axis, give the result's row in the same place
+     * and no other, when only the first may differ from the result in width. 0 if this node is not so. Such a
+     * node serves many texts at once (exec/lockstep.h). */
+    uint32_t (*row_inputs)(const Node *node);
     /* Emits its channels-last form, if it has one for this node (channels_last.h). */
     NodeHook *channels_last;
     /* The versions that changed its meaning, in order, and then a cleared entry (op/raising.h). */

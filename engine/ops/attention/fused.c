@@ -77,8 +77,8 @@ Status solve_fused(OpCall *call, const Problem *p) {
                    .stage = p->stage};
     const Mask *bias = &p->bias;
     if (bias->tensor)
-        a.masks[1] = (Heads){bias->tensor->f32 + bias->first, bias->steps[0], bias->steps[1], bias->steps[2]};
+        a.mask = (Heads){bias->tensor->f32 + bias->first, bias->steps[0], bias->steps[1], bias->steps[2]};
     TRY(lower_ranges(call, p, &a));
-    TRY(lower_padding(call, p, &a.masks[0]));
+    TRY(lower_padding(call, p, &a.bias));
     return attention_run(call, &a);
 }

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { BATCH, HEAD, ROW, COLUMN, OPERAND_COUNT = FUSED_KEEP + 1 };
+enum { BATCH, HEAD, ROW, COLUMN };
 
 /* A tensor as the formula sees it, padded to rank 4. A stride is 0 where it is broadcast. */
 typedef struct {
@@ -14,7 +14,7 @@ typedef struct {
 } Operand;
 
 typedef struct {
-    Operand inputs[OPERAND_COUNT], output;
+    Operand inputs[FUSED_INPUT_COUNT], output;
 } Layout;
 
 static Operand operand_of(const Shape *stored, const int *axes) {
@@ -43,7 +43,7 @@ static Status fused_shape(OpCall *call) {
     Layout *layout;
     TRY(OP_STATE(call, layout));
     Operand *in = layout->inputs;
-    for (int i = 0; i < OPERAND_COUNT; i++) {
+    for (int i = 0; i < FUSED_INPUT_COUNT; i++) {
         const Shape *stored = call->in[i] ? &call->in[i]->shape : SCALAR_SHAPE;
         if (i < FUSED_MASK ? stored->rank != params->rank : stored->rank > params->rank)
             return invalid_input("an operand of attention has rank %d, not %d", stored->rank, params->rank);
@@ -51,8 +51,8 @@ static Status fused_shape(OpCall *call) {
     }
     Shape scores, result, stored = {params->rank};
     TRY(product_shape(&in[FUSED_Q].shape, &in[FUSED_K].shape, &scores));
-    TRY(shape_broadcast(&scores, &in[FUSED_MASK].shape, &scores));
-    TRY(shape_broadcast(&scores, &in[FUSED_KEEP].shape, &scores));
+    for (int i = FUSED_MASK; i < FUSED_INPUT_COUNT; i++)
+        TRY(shape_broadcast(&scores, &in[i].shape, &scores));
     TRY(product_shape(&scores, &in[FUSED_V].shape, &result));
     int stored_axes[ATTENTION_MAX_RANK];
     for (int i = 0; i < params->rank; i++) {
@@ -116,12 +116,10 @@ static Status fused_run(OpCall *call) {
         TRY(contiguous_rows(call, call->in[FUSED_K], in[FUSED_K], depth, keys, &a.k));
     else
         TRY(contiguous_rows(call, call->in[FUSED_K], transposed(in[FUSED_K]), keys, depth, &a.k));
-    if (call->in[FUSED_MASK])
-        TRY(contiguous_rows(call, call->in[FUSED_MASK], in[FUSED_MASK], in[FUSED_MASK].shape.dims[ROW], keys,
-                            &a.masks[0]));
-    if (call->in[FUSED_KEEP])
-        TRY(contiguous_rows(call, call->in[FUSED_KEEP], in[FUSED_KEEP], in[FUSED_KEEP].shape.dims[ROW], keys,
-                            &a.keep));
+    Heads *const masks[] = {[FUSED_MASK] = &a.mask, [FUSED_KEEP] = &a.keep, [FUSED_BIAS] = &a.bias};
+    for (int i = FUSED_MASK; i < FUSED_INPUT_COUNT; i++)
+        if (call->in[i])
+            TRY(contiguous_rows(call, call->in[i], in[i], in[i].shape.dims[ROW], keys, masks[i]));
     return attention_run(call, &a);
 }
 

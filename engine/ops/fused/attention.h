@@ -5,9 +5,10 @@
 
 #include "engine/ops/op.h"
 
-/* The mask is optional, and its rank is at most that of the others. `keep` is optional too: a bool tensor
- * that puts `fill` in place of the scaled scores, before the mask, wherever it differs from `keeps_when`. */
-enum { FUSED_Q, FUSED_K, FUSED_V, FUSED_MASK, FUSED_KEEP };
+/* The last three are optional, and of a rank at most that of the others. The bias is added to the scaled
+ * scores; then `keep`, a bool tensor, puts `fill` in their place wherever it differs from `keeps_when`; then
+ * the mask is added. */
+enum { FUSED_Q, FUSED_K, FUSED_V, FUSED_MASK, FUSED_KEEP, FUSED_BIAS, FUSED_INPUT_COUNT };
 
 #define ATTENTION_MAX_RANK 4
 

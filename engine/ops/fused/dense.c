@@ -1,4 +1,5 @@
 /* Dense: a product with constant weights in any format that takes rows of floats. */
+#include "engine/op/analysis/rules.h"
 #include "engine/ops/fused/weighted.h"
 
 #include <inttypes.h>
@@ -74,7 +75,13 @@ static Status dense_run(OpCall *call) {
     return weighted_run(call, &product, dense_compute);
 }
 
+static uint32_t dense_row_inputs(const Node *node) {
+    (void)node;
+    return INPUT_BIT(WEIGHTED_X) | INPUT_BIT(WEIGHTED_RESIDUAL);
+}
+
 const OpImpl dense_impl = {.name = "Dense",
+                           .rules = RULES(.row_inputs = dense_row_inputs),
                            .in_place = INPUT_BIT(WEIGHTED_RESIDUAL),
                            .pack = dense_pack,
                            .shape = dense_shape,

@@ -213,10 +213,17 @@ static bool infer_layer_norm(Inference *in) {
     return true;
 }
 
+static uint32_t layer_row_inputs(const Node *node) {
+    for (size_t i = SCALE; i < node->input_count; i++)
+        if (node->inputs[i] && !(node_constant(node, i) && node_constant(node, i)->shape.rank <= 1))
+            return 0;
+    return ((const LayerNormalizationAttrs *)node->attrs)->axis == -1 ? INPUT_BIT(X) : 0;
+}
+
 #define LAYER_NORM(id)                                                                                      \
     {                                                                                                       \
         id, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(X), .types = layer_types, .shape = layer_shape, \
-            .run = layer_run, .rules = RULES(infer_layer_norm)                                              \
+            .run = layer_run, .rules = RULES(infer_layer_norm, .row_inputs = layer_row_inputs)              \
     }
 #define GROUP_NORM(id, its_rules)                                                                       \
     {                                                                                                   \

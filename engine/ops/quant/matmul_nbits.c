@@ -173,8 +173,14 @@ static Status nbits_run(OpCall *call) {
                                        : product_run_packed(call, &product);
 }
 
+static uint32_t nbits_row_inputs(const Node *node) {
+    (void)node;
+    return INPUT_BIT(NBITS_A);
+}
+
 static const OpImpl rows[] = {
     {OP_MsMatMulNBits, .flags = OP_HALF_VIA_F32, .prepare = nbits_prepare, .pack = nbits_pack,
-     .shape = nbits_shape, .run = nbits_run, .rules = RULES(infer_projection)},
+     .shape = nbits_shape, .run = nbits_run,
+     .rules = RULES(infer_projection, .row_inputs = nbits_row_inputs)},
 };
 OP_FAMILY(matmul_nbits, rows);

@@ -90,4 +90,15 @@ const OpRules dynamic_quantize_rules = {infer_dynamic_quantize, .rows = follow_d
                                         .channels_last = move_dynamic_quantize};
 const OpRules conv_integer_rules = {infer_conv, .channels_last = move_conv_integer};
 const OpRules qlinear_conv_rules = {infer_qlinear_conv};
-const OpRules integer_product_rules = {infer_integer_product};
+/* With packed weights, unless A has a scale or a zero point, or the result a bias, for each row. */
+static uint32_t integer_row_inputs(const Node *node) {
+    for (size_t i = INTEGER_A_ZERO; i < node->input_count; i++) {
+        const Value *value = node_constant(node, i);
+        const bool may_be_vector = i == INTEGER_B_ZERO || i == INTEGER_B_SCALE || i == INTEGER_BIAS;
+        if (node->inputs[i] && !(value && value->shape.rank <= 1 && (may_be_vector || value->count == 1)))
+            return 0;
+    }
+    return ((const IntegerProduct *)node->params)->packed ? INPUT_BIT(INTEGER_A) : 0;
+}
+
+const OpRules integer_product_rules = {infer_integer_product, .row_inputs = integer_row_inputs};

@@ -93,6 +93,11 @@ int run_kernel_tests(const struct CMUnitTest *tests, size_t count, int (*setup)(
 }
 
 #ifdef EMULATED
+void gemm(const Gemm *g) {
+    (void)g;
+    fail_msg("this build has no OpenBLAS");
+}
+
 void multiply_with_blas(const PackedGemm *product, GemmBlock block) {
     (void)product, (void)block;
     fail_msg("this build has no OpenBLAS");

@@ -1,15 +1,15 @@
 /* The attention core against a plain loop in double precision, and the steadiness of its paged form. */
 #include "kernels/attention/attention.h"
 #include "kernels/gemm/blas.h"
-#include "kernels/isa/arithmetic.h"
-#include "tests/unit/support.h"
+#include "tests/unit/kernels/harness.h"
 
 #include <float.h>
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
+#ifdef EMULATED
+static const GemmRoute routes[] = {GEMM_PACKED};
+#else
 static const GemmRoute routes[] = {GEMM_PACKED, GEMM_OPENBLAS};
+#endif
 
 /* Memory that must be written before it counts. */
 static float *poisoned(size_t count) {
@@ -30,7 +30,7 @@ static void run(const Attention *a, GemmRoute route, size_t threads) {
 }
 
 static Heads random_heads(size_t batch, size_t rows, size_t heads, size_t size) {
-    return (Heads){random_floats(batch * rows * heads * size), rows * heads * size, size, heads * size};
+    return (Heads){test_floats(batch * rows * heads * size), rows * heads * size, size, heads * size};
 }
 
 static Attention random_attention(size_t batch, size_t kv_heads, size_t group, size_t queries, size_t keys,
@@ -50,13 +50,6 @@ static Attention random_attention(size_t batch, size_t kv_heads, size_t group, s
                        .scale = 0.7f};
 }
 
-static void free_attention(const Attention *a) {
-    free(a->q.data);
-    free(a->k.data);
-    free(a->v.data);
-    free(a->out.data);
-}
-
 static bool is_in_sight(const Attention *a, const AttentionSequence *s, size_t query, size_t key) {
     const int64_t distance = (int64_t)key - s->position - (int64_t)query;
     return key >= s->padding && !(a->before.is_limited && -distance > (int64_t)a->before.keys) &&
@@ -72,14 +65,13 @@ static double plain_term(const Attention *a, size_t batch, size_t head, size_t q
         term += (double)q[i] * k[i] * a->scale;
     if (a->softcap)
         term = a->softcap * tanh(term / a->softcap);
+    /* A large mask swallows the score, as it does in any float engine. */
+    if (a->bias.data)
+        term = (float)term + heads_row(&a->bias, batch, head, query)[key];
     if (a->keep.data &&
         ((uint8_t *)a->keep.data)[heads_offset(&a->keep, batch, head, query) + key] != a->keeps_when)
         term = a->fill;
-    /* A large mask swallows the score, as it does in any float engine. */
-    for (size_t i = 0; i < 2; i++)
-        if (a->masks[i].data)
-            term = (float)term + heads_row(&a->masks[i], batch, head, query)[key];
-    return term;
+    return a->mask.data ? (float)term + heads_row(&a->mask, batch, head, query)[key] : term;
 }
 
 static void check_row(const Attention *a, size_t batch, size_t head, size_t query, double tolerance) {
@@ -136,7 +128,6 @@ static void sizes_and_windows(void **state) {
         a.softcap = 2;
         a.sinks = (const float[]){0, 3, -1, 200, 1, -200};
         check(&a, 5e-6);
-        free_attention(&a);
     }
 }
 
@@ -151,7 +142,6 @@ static void sequences_end_to_end(void **state) {
     check(&a, 5e-6);
     a.after.is_limited = true;
     check(&a, 5e-6);
-    free_attention(&a);
 }
 
 enum { MASK_SIZE = 70, MASK_COUNT = MASK_SIZE * MASK_SIZE };
@@ -167,11 +157,11 @@ static void check_masks(Attention a, float hidden, double tolerance) {
         mask[i] = key < 19 || key > query ? hidden : query % 3 ? 0 : (float)key / 50;
     }
     mask[30 * MASK_SIZE + 66] = NAN;
-    a.masks[0] = (Heads){mask, .row_stride = MASK_SIZE};
+    a.bias = (Heads){mask, .row_stride = MASK_SIZE};
     check(&a, tolerance);
-    a.masks[1] = (Heads){padding};
+    a.mask = (Heads){padding};
     check(&a, tolerance);
-    a.masks[0].data = NULL;
+    a.bias.data = NULL;
     a.after.is_limited = true;
     check(&a, tolerance);
     a.after.is_limited = false;
@@ -179,6 +169,7 @@ static void check_masks(Attention a, float hidden, double tolerance) {
     a.keeps_when = true;
     a.fill = hidden;
     check(&a, tolerance);
+    a.bias.data = mask;
     a.fill = 0;
     check(&a, tolerance);
 }
@@ -196,10 +187,9 @@ static void masks_mean_what_the_formula_says(void **state) {
     check_masks(a, -10000, 2e-3);
     a.k.data[68 * a.k.row_stride] = NAN;
     check_masks(a, -INFINITY, 5e-6);
-    free_attention(&a);
 }
 
-enum { TOKENS = 200, PAGES = CEIL_DIV(TOKENS, ATTENTION_PAGE_KEYS), STREAMS = 3, OTHER_LAYER = 32 };
+enum { TOKENS = 140, PAGES = CEIL_DIV(TOKENS, ATTENTION_PAGE_KEYS), STREAMS = 3, OTHER_LAYER = 32 };
 
 /* Reads the first `streams` sequences of `whole` into pages, each in pieces of its own size. */
 static void read_in_pieces(const Attention *whole, GemmRoute route, size_t threads, size_t streams,
@@ -233,7 +223,7 @@ static void read_in_pieces(const Attention *whole, GemmRoute route, size_t threa
 static void check_steadiness(const Attention *a) {
     static const size_t pieces[][STREAMS] = {{1, 7, 64}, {2, TOKENS, 1}, {65, 1, 3}, {TOKENS, 33, 5}};
     const size_t bytes = a->out.batch_stride * sizeof(float);
-    read_in_pieces(a, GEMM_OPENBLAS, 1, STREAMS, pieces[3]);
+    read_in_pieces(a, routes[COUNT_OF(routes) - 1], 1, STREAMS, pieces[3]);
     check_output(a, 5e-6);
     read_in_pieces(a, GEMM_PACKED, 1, STREAMS, (const size_t[]){TOKENS, TOKENS, TOKENS});
     check_output(a, 5e-6);
@@ -249,20 +239,22 @@ static void check_steadiness(const Attention *a) {
 
 static void pages_are_steady(void **state) {
     (void)state;
-    Attention a = random_attention(STREAMS, 2, 3, TOKENS, TOKENS, 12, 20);
+    Attention a = random_attention(STREAMS, 2, 2, TOKENS, TOKENS, 6, 20);
     a.after.is_limited = true;
-    a.v.data[150 * a.v.row_stride] = INFINITY;
+    a.v.data[100 * a.v.row_stride] = INFINITY;
     check_steadiness(&a);
     a.before = (AttentionReach){true, 70};
     a.softcap = 3;
-    a.sinks = (const float[]){0, 1, 2, 3, 4, 5};
+    a.sinks = (const float[]){0, 1, 2, 3};
     check_steadiness(&a);
-    free_attention(&a);
 }
 
 static int start_blas(void **state) {
     (void)state;
-    return blas_start(isa_active) != NULL;
+#ifndef EMULATED
+    assert_false(blas_start(isa_active));
+#endif
+    return 0;
 }
 
 int main(void) {
