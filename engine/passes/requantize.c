@@ -140,7 +140,7 @@ static const Node *open_conv(const Edge *real, ByteQuantization q) {
     if (!conv || conv->impl != &integer_conv_op || node_input(conv, INTEGER_CONV_RESIDUAL))
         return NULL;
     const IntegerConv *params = conv->params;
-    return params->output.zero == q.zero && !integer_conv_is_depthwise(params) ? conv : NULL;
+    return params->output.zero == q.zero && !conv_is_depthwise(&params->conv) ? conv : NULL;
 }
 
 static Edge *emit_with_residual(Compiler *compiler, const Node *conv, ByteBinary sum, Edge *residual) {

@@ -1,13 +1,11 @@
-/* A dot product sums within a lane, and a lane here is a channel. So the input rows that an output row reads
- * are first stacked: each channel's bytes from several rows go into one word, padding included. A word then
- * serves every output whose window covers its column. */
+/* A dot product sums within a lane, and a lane here is a channel. So a column of the window is *stacked*:
+ * each channel's bytes from several rows go into one word. For the usual kernels a column is stacked once,
+ * and added to every output whose window covers it. */
 #include "kernels/conv/byte_depthwise.h"
 
 #include "kernels/quant/requantize.h"
 
-/* Of channels at once. */
-#define BLOCK_VECTORS 4
-#define BLOCK ((size_t)BLOCK_VECTORS * LANES)
+#define LARGEST_UNROLLED 7
 
 #ifdef SIMD_DOT
 #define MOST_ROWS_PER_WORD 4
@@ -47,194 +45,209 @@ static ByteFilters pack(CentredFilters filters, int32_t *memory) {
     return packed;
 }
 
-/* ---- One block of channels along a span of one row ---- */
+/* ---- One vector of channels ---- */
 
+/* Some outputs of one row. */
 typedef struct {
     const ByteImages *images;
     const uint8_t *image;
-    int64_t top, left;        /* where the first window begins; may be negative */
-    size_t columns, stacks;   /* that the windows cover; words for each of them */
-    size_t at, outputs;       /* the first output's place in y */
-    size_t channel, channels; /* of the block */
-    VecI *words;              /* [stacks, columns, vectors] */
+    int64_t top, left;  /* where the first window begins; may be negative */
+    size_t at, outputs; /* the first output's place in y */
+    ByteRounding rounding;
+    VecI padding; /* the zero point in every byte */
 } DepthwiseSpan;
 
-static size_t covered_columns(const ConvAxis *width, size_t outputs) {
-    return (outputs - 1) * width->stride + (width->kernel - 1) * width->dilation + 1;
-}
-
-static size_t scratch_size(const ByteImages *images) {
-    return CEIL_DIV((size_t)images->height.kernel, images->filters.rows_per_word) *
-           covered_columns(&images->width, BYTE_DEPTHWISE_SPAN) * BLOCK_VECTORS * sizeof(VecI);
-}
-
-/* `rows` of the kernel from `first_row` on. A row of padding is one pixel that is read again and again. */
-INLINE void stack_rows(const DepthwiseSpan *span, size_t first_row, VecI *words, int rows, bool quads,
-                       int vectors) {
-    const ByteImages *images = span->images;
-    const size_t pixel = images->channels, channels = span->channels;
-    const int64_t columns = (int64_t)span->columns, begin = CLAMP(-span->left, 0, columns),
-                  end = CLAMP(images->width.input - span->left, begin, columns);
-    const VecI padding = (VecI)((VecU)int_splat(images->terms->a_zero) * 0x01010101U);
-    const uint8_t *sources[4];
-    size_t steps[4];
-    UNROLL
-    for (int r = 0; r < rows; r++) {
-        const int64_t row = span->top + (int64_t)(first_row + r) * images->height.dilation;
-        steps[r] = conv_inside(&images->height, row) && begin < end ? pixel : 0;
-        sources[r] =
-            steps[r] ? span->image + (row * images->width.input + span->left + begin) * pixel + span->channel
-                     : (const uint8_t *)&padding;
-    }
-    const VecI outside = quads ? vec_dot_operand(padding) : padding & 0x00ff00ff;
-    for (int64_t i = 0; i < begin * vectors; i++)
-        words[i] = outside;
-    for (int64_t i = end * vectors; i < columns * vectors; i++)
-        words[i] = outside;
-    for (int64_t column = begin; column < end; column++) {
-        UNROLL
-        for (int v = 0; v < vectors; v++) {
-            VecU word = {0};
-            UNROLL
-            for (int r = 0; r < rows; r++)
-                word |= (VecU)load_row_bytes(sources[r], channels, v, vectors) << r * (quads ? 8 : 16);
-            words[column * vectors + v] = quads ? vec_dot_operand((VecI)word) : (VecI)word;
-        }
-        UNROLL
-        for (int r = 0; r < rows; r++)
-            sources[r] += steps[r];
-    }
-}
-
-INLINE void stack_window(const DepthwiseSpan *span, bool quads, int vectors) {
-    const size_t height = span->images->height.kernel, per_word = quads ? 4 : 2;
-    VecI *words = span->words;
-    for (size_t row = 0; row < height; row += per_word, words += span->columns * vectors) {
-        if (quads && height - row >= 4)
-            stack_rows(span, row, words, 4, quads, vectors);
-        else if (quads && height - row == 3)
-            stack_rows(span, row, words, 3, quads, vectors);
-        else if (height - row >= 2)
-            stack_rows(span, row, words, 2, quads, vectors);
-        else
-            stack_rows(span, row, words, 1, quads, vectors);
-    }
-}
-
+/* Copied, so that the compiler sees that no store changes them. */
 typedef struct {
-    VecI start[BLOCK_VECTORS];
-    Vec scale[BLOCK_VECTORS], bias[BLOCK_VECTORS];
+    VecI start;
+    Vec scale, bias;
+    ByteRounding rounding;
+    IntegerResult result;
+    void *y;
 } ChannelTerms;
 
-INLINE ChannelTerms channel_terms(const DepthwiseSpan *span, bool quads, int vectors) {
+INLINE ChannelTerms channel_terms(const DepthwiseSpan *span, size_t channel, size_t lanes, bool quads) {
     const ByteImages *images = span->images;
     const float *scale = images->epilogue.scale, *bias = images->epilogue.bias,
                 *addend = images->terms->addend.data;
-    ChannelTerms terms;
-    UNROLL
-    for (int v = 0; v < vectors; v++) {
-        const size_t at = span->channel + (size_t)v * LANES,
-                     lanes = v < vectors - 1 ? LANES : span->channels - (size_t)v * LANES;
-        terms.start[v] =
-            ((quads ? DOT_OFFSET : 0) - images->terms->a_zero) * int_load(images->filters.sums + at);
-        if (addend)
-            terms.start[v] += (VecI)vec_load_some(addend + at, lanes);
-        terms.scale[v] = scale ? vec_load_some(scale + at, lanes) : vec_splat(1);
-        terms.bias[v] = bias ? vec_load_some(bias + at, lanes) : (Vec){0};
-    }
-    return terms;
+    return (ChannelTerms){((quads ? DOT_OFFSET : 0) - images->terms->a_zero) *
+                                  int_load(images->filters.sums + channel) +
+                              (VecI)vec_load_some(addend + channel, lanes),
+                          vec_load_some(scale + channel, lanes),
+                          vec_load_some(bias + channel, lanes),
+                          span->rounding,
+                          images->terms->result,
+                          images->y};
 }
 
-/* `stacks` and `across` are constants for the usual kernel, and then the loops over them unroll. */
-INLINE void sum_windows(const DepthwiseSpan *span, size_t stacks, size_t across, bool as_bytes, bool quads,
-                        int vectors) {
+INLINE void store_sum(const ChannelTerms *terms, size_t at, VecI sum, size_t lanes) {
+    const Vec real = vec_fma(vec_from_int(sum), terms->scale, terms->bias);
+    if (__builtin_expect(terms->result == RESULT_UINT8, 1))
+        vec_store_bytes((uint8_t *)terms->y + at, round_to_byte(&terms->rounding, real), lanes);
+    else
+        vec_store_some((float *)terms->y + at, terms->result == RESULT_INT32 ? (Vec)sum : real, lanes);
+}
+
+/* Row `row` of a window in its place in a word. */
+INLINE VecU stacked(VecI bytes, int64_t row, bool quads) {
+    return (VecU)bytes << (quads ? row % 4 * 8 : row % 2 * 16);
+}
+
+INLINE VecI add_word(VecI sum, VecU word, VecI weights, bool quads) {
+    return quads ? vec_dot_quads(sum, vec_dot_operand((VecI)word), weights)
+                 : sum + vec_dot_pairs((VecI)word, weights);
+}
+
+INLINE void convolve_any(const DepthwiseSpan *span, size_t channel, size_t lanes, bool quads) {
     const ByteImages *images = span->images;
-    const Activation activation = images->epilogue.activation;
-    const ChannelTerms terms = channel_terms(span, quads, vectors);
-    const ByteRounding rounding = clipped_rounding(images->terms->c_zero, activation.kind == ACTIVATION_CLIP,
-                                                   activation.alpha, activation.beta);
-    const size_t tap_step = images->width.dilation * vectors, output_step = images->width.stride * vectors,
-                 stack_step = span->columns * vectors, stride = images->filters.stride,
-                 pixel = images->channels, channels = span->channels;
-    const int32_t *filters = images->filters.words + span->channel;
-    const bool as_integers = images->terms->result == RESULT_INT32;
-    const VecI *window = span->words;
-    void *y = images->y;
-    for (size_t at = span->at + span->channel, left = span->outputs; left--;
-         at += pixel, window += output_step) {
-        VecI sums[BLOCK_VECTORS] = {0};
-        UNROLL
-        for (int v = 0; v < vectors; v++)
-            sums[v] = terms.start[v];
-        _Pragma("GCC unroll 2") for (size_t stack = 0; stack < stacks; stack++) {
-            _Pragma("GCC unroll 3") for (size_t tap = 0; tap < across; tap++) {
+    const ConvAxis height = images->height, width = images->width;
+    const ChannelTerms terms = channel_terms(span, channel, lanes, quads);
+    const size_t pixel = images->channels, stride = images->filters.stride;
+    const int64_t per_word = quads ? 4 : 2;
+    const uint8_t *image = span->image + channel;
+    const VecI padding = span->padding & 0xff;
+    for (size_t output = 0; output < span->outputs; output++) {
+        const int32_t *weights = images->filters.words + channel;
+        VecI sum = terms.start;
+        for (int64_t first = 0; first < height.kernel; first += per_word)
+            for (int64_t tap = 0; tap < width.kernel; tap++, weights += stride) {
+                const int64_t column = span->left + (int64_t)output * width.stride + tap * width.dilation;
+                VecU word = {0};
                 UNROLL
-                for (int v = 0; v < vectors; v++) {
-                    const VecI word = window[stack * stack_step + tap * tap_step + v],
-                               weights = int_load(filters + (stack * across + tap) * stride + v * LANES);
-                    sums[v] = quads ? vec_dot_quads(sums[v], word, weights)
-                                    : sums[v] + vec_dot_pairs(word, weights);
+                for (int64_t r = 0; r < per_word; r++) {
+                    if (first + r >= height.kernel)
+                        continue;
+                    const int64_t row = span->top + (first + r) * height.dilation;
+                    const bool inside = conv_inside(&height, row) && conv_inside(&width, column);
+                    word |= stacked(
+                        inside ? vec_load_first_bytes(image + (row * width.input + column) * pixel, lanes)
+                               : padding,
+                        r, quads);
                 }
+                sum = add_word(sum, word, int_load(weights), quads);
+            }
+        store_sum(&terms, span->at + output * pixel + channel, sum, lanes);
+    }
+}
+
+/* The rows under a window. One of padding is the same pixel again and again. */
+typedef struct {
+    const uint8_t *first[LARGEST_UNROLLED];
+    size_t steps[LARGEST_UNROLLED];
+} WindowRows;
+
+INLINE WindowRows window_rows(const DepthwiseSpan *span, size_t channel, int size) {
+    const ByteImages *images = span->images;
+    WindowRows rows;
+    UNROLL
+    for (int r = 0; r < size; r++) {
+        const bool inside = conv_inside(&images->height, span->top + r);
+        rows.first[r] = inside
+                            ? span->image + (span->top + r) * images->width.input * images->channels + channel
+                            : (const uint8_t *)&span->padding;
+        rows.steps[r] = inside ? images->channels : 0;
+    }
+    return rows;
+}
+
+/* Each step takes the last `stride` columns of one output's window. sums[i] is of the output `i` after it. */
+INLINE void convolve_square(const DepthwiseSpan *span, size_t channel, int size, int stride, bool quads) {
+    const ByteImages *images = span->images;
+    const int per_word = quads ? 4 : 2, stacks = CEIL_DIV(size, per_word), open = CEIL_DIV(size, stride);
+    const ChannelTerms terms = channel_terms(span, channel, LANES, quads);
+    const WindowRows rows = window_rows(span, channel, size);
+    const VecU padding = (VecU)span->padding & (quads ? 0xffffffff : 0x00ff00ff);
+    VecI weights[CEIL_DIV(LARGEST_UNROLLED, 2) * LARGEST_UNROLLED], sums[LARGEST_UNROLLED];
+    UNROLL
+    for (int i = 0; i < stacks * size; i++)
+        weights[i] = int_load(images->filters.words + i * images->filters.stride + channel);
+    UNROLL
+    for (int i = 0; i < open; i++)
+        sums[i] = terms.start;
+    const size_t pixel = images->channels, columns = images->width.input, at = span->at + channel;
+    size_t column = (size_t)(span->left + size - (int64_t)open * stride);
+    for (int64_t output = 1 - open, end = (int64_t)span->outputs; output < end; output++) {
+        UNROLL
+        for (int tap = size - stride; tap < size; tap++, column++) {
+            UNROLL
+            for (int stack = 0; stack < stacks; stack++) {
+                VecU word = padding;
+                if (__builtin_expect(column < columns, 1)) {
+                    word = (VecU){0};
+                    UNROLL
+                    for (int r = stack * per_word; r < MIN(size, (stack + 1) * per_word); r++)
+                        word |= stacked(vec_load_bytes(rows.first[r] + column * rows.steps[r]), r, quads);
+                }
+                UNROLL
+                for (int i = 0; i <= tap / stride; i++)
+                    sums[i] = add_word(sums[i], word, weights[stack * size + tap - i * stride], quads);
             }
         }
+        if (output >= 0)
+            store_sum(&terms, at + output * pixel, sums[0], LANES);
         UNROLL
-        for (int v = 0; v < vectors; v++) {
-            const Vec real = vec_fma(vec_from_int(sums[v]), terms.scale[v], terms.bias[v]);
-            if (as_bytes)
-                sums[v] = round_to_byte(&rounding, real);
-            else
-                vec_store_some((float *)y + at + v * LANES, as_integers ? (Vec)sums[v] : real,
-                               v < vectors - 1 ? LANES : channels - (size_t)v * LANES);
-        }
-        if (as_bytes)
-            store_row_bytes((uint8_t *)y + at, vec_pack_bytes(sums[0], sums[1], sums[2], sums[3]), channels,
-                            vectors);
+        for (int i = 0; i < open; i++)
+            sums[i] = i + 1 < open ? sums[i + 1] : terms.start;
     }
 }
 
-INLINE void convolve_block(const DepthwiseSpan *span, bool quads, int vectors) {
-    const size_t across = span->images->width.kernel, stacks_of_three = quads ? 1 : 2;
-    const bool as_bytes = span->images->terms->result == RESULT_UINT8;
-    stack_window(span, quads, vectors);
-    if (as_bytes && across == 3 && span->stacks == stacks_of_three)
-        sum_windows(span, stacks_of_three, 3, true, quads, vectors);
-    else
-        sum_windows(span, span->stacks, across, as_bytes, quads, vectors);
+/* ---- All channels ---- */
+
+/* `size` is 0 for any other geometry than the unrolled ones. With those, the last vector overlaps the others.
+ */
+INLINE void convolve_channels(const DepthwiseSpan *span, int size, int stride, bool quads) {
+    const size_t channels = span->images->channels;
+    for (size_t channel = 0; channel < channels; channel += LANES) {
+        if (size)
+            convolve_square(span, MIN(channel, channels - LANES), size, stride, quads);
+        else
+            convolve_any(span, channel, MIN(channels - channel, (size_t)LANES), quads);
+    }
 }
 
-#define DEFINE_BLOCK(vectors)                                                    \
-    static void block_##vectors(const DepthwiseSpan *span) {                     \
+typedef void SpanFunction(const DepthwiseSpan *span);
+
+#define EACH_SQUARE(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
+#define DEFINE_SPAN(size, stride)                                                \
+    static void span_##size##_##stride(const DepthwiseSpan *span) {              \
         if (MOST_ROWS_PER_WORD == 4 && span->images->filters.rows_per_word == 4) \
-            convolve_block(span, true, vectors);                                 \
+            convolve_channels(span, size, stride, true);                         \
         else                                                                     \
-            convolve_block(span, false, vectors);                                \
+            convolve_channels(span, size, stride, false);                        \
     }
-DEFINE_BLOCK(1)
-DEFINE_BLOCK(2)
-DEFINE_BLOCK(3)
-DEFINE_BLOCK(4)
+EACH_SQUARE(DEFINE_SPAN)
+DEFINE_SPAN(0, 0)
 
-static void convolve(const ByteImages *images, size_t row, size_t first, size_t count, void *scratch) {
-    static void (*const blocks[])(const DepthwiseSpan *) = {block_1, block_2, block_3, block_4};
+static SpanFunction *span_function(const ByteImages *images) {
     const ConvAxis *height = &images->height, *width = &images->width;
+    if (images->channels < LANES || height->kernel != width->kernel || height->dilation != 1 ||
+        width->dilation != 1)
+        return span_0_0;
+#define CHOOSE(size, step)                              \
+    if (width->kernel == size && width->stride == step) \
+        return span_##size##_##step;
+    EACH_SQUARE(CHOOSE)
+    return span_0_0;
+}
+
+static void convolve(const ByteImages *images, size_t row, size_t first, size_t count) {
+    const ConvAxis *height = &images->height, *width = &images->width;
+    const Activation activation = images->epilogue.activation;
     const size_t channels = images->channels;
-    DepthwiseSpan span = {images,
-                          images->x + row / height->output * height->input * width->input * channels,
-                          conv_position(height, (int64_t)row % height->output, 0),
-                          conv_position(width, (int64_t)first, 0),
-                          covered_columns(width, count),
-                          CEIL_DIV((size_t)height->kernel, images->filters.rows_per_word),
-                          (row * width->output + first) * channels,
-                          count,
-                          .words = scratch};
-    for (; span.channel < channels; span.channel += BLOCK) {
-        span.channels = MIN(channels - span.channel, BLOCK);
-        blocks[(span.channels - 1) / LANES](&span);
-    }
-    if (images->terms->result == RESULT_FLOAT && images->epilogue.activation.kind != ACTIVATION_NONE) {
+    const DepthwiseSpan span = {images,
+                                images->x + row / height->output * height->input * width->input * channels,
+                                conv_position(height, (int64_t)row % height->output, 0),
+                                conv_position(width, (int64_t)first, 0),
+                                (row * width->output + first) * channels,
+                                count,
+                                clipped_rounding(images->terms->c_zero, activation.kind == ACTIVATION_CLIP,
+                                                 activation.alpha, activation.beta),
+                                (VecI)((VecU)int_splat(images->terms->a_zero) * 0x01010101U)};
+    span_function(images)(&span);
+    if (images->terms->result == RESULT_FLOAT && activation.kind != ACTIVATION_NONE) {
         float *y = (float *)images->y + span.at;
-        vector_kernels()->activate(images->epilogue.activation, y, y, count * channels);
+        vector_kernels()->activate(activation, y, y, count * channels);
     }
 }
 
-const ByteDepthwiseKernels ISA_NAME(byte_depthwise_kernels) = {packed_count, pack, scratch_size, convolve};
+const ByteDepthwiseKernels ISA_NAME(byte_depthwise_kernels) = {packed_count, pack, convolve};

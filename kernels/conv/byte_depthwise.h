@@ -5,7 +5,7 @@
 #include "kernels/conv/conv.h"
 #include "kernels/gemm/bytes.h"
 
-/* The most outputs of one call. */
+/* So many outputs of one call keep the rows that they read in the L1 cache. */
 #define BYTE_DEPTHWISE_SPAN 56
 
 /* A word has the weights, less their zero point, of `rows_per_word` taps that stand above one another: four
@@ -28,7 +28,8 @@ typedef struct {
     size_t channels;
     ConvAxis height, width;
     ByteFilters filters;
-    /* As in a product, with no terms by row, no residual and no signed bytes. The addend is by column. */
+    /* As in a product, with no terms by row, no residual and no signed bytes. The scale, the bias and an
+     * addend by column are all there. */
     Epilogue epilogue;
     const IntegerTerms *terms;
 } ByteImages;
@@ -37,9 +38,8 @@ typedef struct {
     /* In words. */
     size_t (*packed_count)(CentredFilters filters);
     ByteFilters (*pack)(CentredFilters filters, int32_t *memory);
-    size_t (*scratch_size)(const ByteImages *images);
     /* `count` outputs from column `first` of one row; rows are counted through the whole batch. */
-    void (*convolve)(const ByteImages *images, size_t row, size_t first, size_t count, void *scratch);
+    void (*convolve)(const ByteImages *images, size_t row, size_t first, size_t count);
 } ByteDepthwiseKernels;
 
 ISA_DOT_TABLE(ByteDepthwiseKernels, byte_depthwise_kernels)

@@ -92,7 +92,7 @@ INLINE VecI vec_dot_small_total(VecI partial) {
 /* Two steps of vec_dot_quads. Where DOT_SATURATES, the four products in the same halves must fit 16 bits. */
 INLINE VecI vec_dot_couple(VecI sum, VecI u, VecI s, VecI next_u, VecI next_s) {
 #if DOT_SATURATES
-    return ints_in_register(sum + vec_dot_small_total(vec_dot_small(vec_dot_halves(u, s), next_u, next_s)));
+    return ints_accumulate(sum, vec_dot_small_total(vec_dot_small(vec_dot_halves(u, s), next_u, next_s)));
 #else
     return vec_dot_quads(vec_dot_quads(sum, u, s), next_u, next_s);
 #endif

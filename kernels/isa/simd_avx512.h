@@ -145,7 +145,7 @@ INLINE VecI vec_dot_halves(VecI u, VecI s) {
 }
 
 INLINE VecI vec_dot_quads(VecI sum, VecI u, VecI s) {
-    return ints_in_register(sum + vec_dot_pairs(vec_dot_halves(u, s), int_splat(0x00010001)));
+    return ints_accumulate(sum, vec_dot_pairs(vec_dot_halves(u, s), int_splat(0x00010001)));
 }
 
 INLINE VecI vec_dot_small(VecI partial, VecI u, VecI s) {

@@ -21,6 +21,11 @@ INLINE Vec vec_in_register(Vec v) {
     return v;
 }
 
+INLINE VecI ints_accumulate(VecI sum, VecI term) {
+    IN_PLACE("vpaddd", sum, sum, term, sum + term);
+    return sum;
+}
+
 INLINE VecI ints_in_register(VecI v) {
     IN_REGISTER(v);
     return v;

@@ -124,13 +124,10 @@ static int32_t plain_sum(const ByteImages *images, const int16_t *weights, size_
 static void check_result(ByteImages images, const int16_t *weights, size_t rows) {
     const IntegerResult kind = images.terms->result;
     const size_t width = images.width.output, count = rows * width * images.channels;
-    void *scratch;
-    assert_ok(onnxd_alloc(NULL, byte_depthwise_kernels()->scratch_size(&images), &scratch));
     images.y = malloc(count * (kind == RESULT_UINT8 ? 1 : 4));
     for (size_t row = 0; row < rows; row++)
         for (size_t first = 0; first < width; first += BYTE_DEPTHWISE_SPAN)
-            byte_depthwise_kernels()->convolve(&images, row, first, MIN(width - first, BYTE_DEPTHWISE_SPAN),
-                                               scratch);
+            byte_depthwise_kernels()->convolve(&images, row, first, MIN(width - first, BYTE_DEPTHWISE_SPAN));
     for (size_t i = 0; i < count; i++) {
         const int32_t sum = plain_sum(&images, weights, i);
         const size_t channel = i % images.channels;
@@ -144,7 +141,6 @@ static void check_result(ByteImages images, const int16_t *weights, size_t rows)
             assert_near(((uint8_t *)images.y)[i], byte_of((ByteQuantization){1, 91, 0, 255}, real), 0);
     }
     free(images.y);
-    onnxd_free(scratch);
 }
 
 /* With a zero point other than 128, some weights need nine bits. */
@@ -187,8 +183,12 @@ static void depthwise_sums_are_exact(void **state) {
         const int w_zero = i % 2 ? 128 : 9;
         check_depthwise(axis_of(4, 3, 1, 1, 1), axis_of(5, 3, 1, 1, 1), channels, w_zero);
         check_depthwise(axis_of(5, 3, 2, 1, 1), axis_of(6, 3, 2, 1, 0), channels, w_zero);
+        check_depthwise(axis_of(4, 5, 1, 1, 2), axis_of(6, 5, 1 + (int64_t)i / 2 % 2, 1, 2), channels,
+                        w_zero);
+        check_depthwise(axis_of(2, 7, 1, 1, 3), axis_of(3, 7, 1, 1, 4), channels, w_zero);
         check_depthwise(axis_of(7, 1 + (int64_t)i % 7, 3, 2, 4), axis_of(3, 2, 2, 3, 5), channels, w_zero);
     }
+    check_depthwise(axis_of(2, 3, 1, 1, 1), axis_of(130, 3, 2, 1, 1), 19, 128);
     check_depthwise(axis_of(1, 1, 1, 1, 0), axis_of(130, 5, 1, 1, 70), 19, 128);
 }
 

@@ -5,9 +5,6 @@
 #include "engine/ops/quant/operands.h"
 #include "kernels/quant/bytewise.h"
 
-/* The depthwise kernel also handles the columns that a stride or a dilation passes over. */
-#define WIDEST_DEPTHWISE_STEP 64
-
 static bool is_constant_by_filter(const Edge *edge, size_t filters) {
     return !edge || (edge->constant && (edge->constant->count == 1 || edge->constant->count == filters));
 }
@@ -36,16 +33,6 @@ Edge *emit_integer_conv(Compiler *compiler, const Node *conv, const ConvOperands
         compiler, &integer_conv_op,
         EDGES(x, operands->w, x_zero, operands->w_zero, operands->x_scale, operands->w_scale, operands->bias),
         &params, sizeof params, tensor_type(dtype));
-}
-
-static bool has_short_steps(Ints steps) {
-    return !steps.count || steps.items[steps.count - 1] <= WIDEST_DEPTHWISE_STEP;
-}
-
-bool integer_conv_is_depthwise(const IntegerConv *params) {
-    const ConvParams *conv = &params->conv;
-    return conv_is_depthwise(conv) && has_short_steps(conv->spec.strides) &&
-           has_short_steps(conv->spec.dilations);
 }
 
 bool integer_conv_prefers_planes(const IntegerConv *params) {
@@ -124,7 +111,7 @@ static void depthwise_tile(void *argument, Tile tile) {
     for (size_t item = tile.begin; item < tile.end; item++) {
         const size_t first = item % spans * BYTE_DEPTHWISE_SPAN;
         byte_depthwise_kernels()->convolve(images, item / spans, first,
-                                           MIN(width - first, BYTE_DEPTHWISE_SPAN), tile.scratch);
+                                           MIN(width - first, BYTE_DEPTHWISE_SPAN));
     }
 }
 
@@ -141,8 +128,7 @@ static Status run_depthwise(OpCall *call, PackedGemm product) {
                          product.integers};
     const size_t items =
         plan->batch * plan->height.output * CEIL_DIV(plan->width.output, BYTE_DEPTHWISE_SPAN);
-    return op_parallel_scratch(call, items, call->flops / 40 / (double)items,
-                               byte_depthwise_kernels()->scratch_size(&images), depthwise_tile, &images);
+    return op_parallel(call, items, call->flops / 40 / (double)items, depthwise_tile, &images);
 }
 
 /* ---- Either ---- */

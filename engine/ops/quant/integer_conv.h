@@ -47,7 +47,6 @@ Edge *emit_integer_conv(Compiler *compiler, const Node *conv, const ConvOperands
 /* Of a ConvInteger. */
 ConvOperands conv_integer_operands(const Node *conv);
 
-bool integer_conv_is_depthwise(const IntegerConv *params);
 /* Whether it is faster with X channels-first than after a Transpose. */
 bool integer_conv_prefers_planes(const IntegerConv *params);
 

@@ -102,7 +102,7 @@ Status integer_conv_pack(Node *node, Compiler *compiler) {
     Value *w = node_constant(node, INTEGER_CONV_W), *zeros = node_constant(node, INTEGER_CONV_W_ZERO);
     const size_t joined = groups_to_join(&params->conv);
     TRY(read_terms(node, compiler, params));
-    if (integer_conv_is_depthwise(params))
+    if (conv_is_depthwise(&params->conv))
         TRY(store_depthwise(compiler, params, w, zeros));
     else if (joined > 1)
         TRY(store_joined(compiler, &params->conv, w, zeros, joined));
