@@ -63,6 +63,9 @@ static inline float reduce_lanes(simde__m512 v, int largest) {
 #define _mm512_cvtps_epi32(v) \
     EACH_LANE(simde__m512i, int32_t, float, v, fabsf(x) < 0x1p31f ? rintf(x) : -0x1p31f)
 #define _mm512_maskz_loadu_ps(mask, source) LOAD_MASKED(simde__m512, mask, source, 4)
+#define _mm_maskz_loadu_epi8(mask, source) LOAD_MASKED(simde__m128i, mask, source, 1)
+#define _mm512_mask_srli_epi16(others, mask, v, count) \
+    _mm512_mask_mov_epi16(others, mask, _mm512_srli_epi16(v, count))
 #define _mm512_mask_storeu_ps(target, mask, v) STORE_MASKED(target, mask, v, 4)
 #define _mm512_mask_storeu_epi8(target, mask, v) STORE_MASKED(target, mask, v, 1)
 #define _mm_mask_storeu_epi8(target, mask, v) STORE_MASKED(target, mask, v, 1)

@@ -2,16 +2,12 @@
  * powers of two, so that results are exact, ties included. */
 #include "kernels/conv/byte_depthwise.h"
 #include "kernels/quant/bytewise.h"
-#include "tests/unit/support.h"
-
-#include <math.h>
-#include <stdlib.h>
+#include "tests/unit/kernels/harness.h"
 
 static const size_t lengths[] = {1, 3, 8, 16, 21, 32, 47, 64, 90, 131};
 
-/* Exactly sized, for the sanitizer. */
 static uint8_t *random_bytes(size_t count, uint32_t seed) {
-    uint8_t *bytes = malloc(count);
+    uint8_t *bytes = test_block(count);
     for (size_t i = 0; i < count; i++) {
         seed = seed * 1664525 + 1013904223;
         bytes[i] = (uint8_t)(seed >> 24);
@@ -36,7 +32,6 @@ static void tables_give_every_entry(void **state) {
     bytewise_kernels()->look_up(table, x, y, sizeof x);
     for (size_t i = 0; i < sizeof x; i++)
         assert_int_equal(y[i], table[x[i]]);
-    free(table);
 }
 
 static void sums_and_products_are_rounded_once(void **state) {
@@ -44,22 +39,19 @@ static void sums_and_products_are_rounded_once(void **state) {
     for (size_t i = 0; i < 8 * COUNT_OF(lengths); i++) {
         const size_t count = lengths[i / 8], a_step = i & 1, b_step = i >> 1 & 1;
         const ByteBinary binary = {{0.125f, 100}, {0.0625f, 131}, {0.25f, 77, 5, 240}, i & 4};
-        uint8_t *a = random_bytes(count, 2), *b = random_bytes(count, 3), *y = malloc(count);
+        uint8_t *a = random_bytes(count, 2), *b = random_bytes(count, 3), *y = result_block(count);
         bytewise_kernels()->combine(&binary, a, a_step, b, b_step, y, count);
         for (size_t j = 0; j < count; j++) {
             const double left = real_of(binary.a, a[j * a_step]), right = real_of(binary.b, b[j * b_step]);
             assert_near(y[j], byte_of(binary.y, binary.multiplies ? left * right : left + right), 0);
         }
-        free(a);
-        free(b);
-        free(y);
     }
 }
 
 static void check_pools(size_t rows, size_t columns, size_t channels, float factor) {
     const ByteQuantization from = {0.5f, 120}, to = {0.25f, 101, 0, 255};
-    uint8_t *x = random_bytes(MAX(rows * columns, 1) * channels, 4), *largest = malloc(channels),
-            *mean = malloc(channels);
+    uint8_t *x = random_bytes(MAX(rows * columns, 1) * channels, 4), *largest = result_block(channels),
+            *mean = result_block(channels);
     const PoolTaps taps = {x, rows, columns * channels, columns, channels};
     bytewise_kernels()->pool_max(&taps, largest, channels);
     bytewise_kernels()->pool_sum(&taps, from, factor, to, mean, channels);
@@ -73,9 +65,6 @@ static void check_pools(size_t rows, size_t columns, size_t channels, float fact
         assert_int_equal(largest[channel], most);
         assert_near(mean[channel], byte_of(to, sum * factor), 0);
     }
-    free(x);
-    free(largest);
-    free(mean);
 }
 
 static void pools_reduce_their_windows(void **state) {
@@ -89,12 +78,10 @@ static void planes_become_pixels(void **state) {
     (void)state;
     for (size_t i = 0; i < 4 * COUNT_OF(lengths); i++) {
         const size_t pixels = lengths[i / 4], planes = 1 + i % 4;
-        uint8_t *x = random_bytes(planes * pixels, 5), *y = malloc(4 * pixels);
+        uint8_t *x = random_bytes(planes * pixels, 5), *y = result_block(4 * pixels);
         bytewise_kernels()->interleave(x, planes, pixels, 201, y, pixels);
         for (size_t j = 0; j < 4 * pixels; j++)
             assert_int_equal(y[j], j % 4 < planes ? x[j % 4 * pixels + j / 4] : 201);
-        free(x);
-        free(y);
     }
 }
 
@@ -124,7 +111,7 @@ static int32_t plain_sum(const ByteImages *images, const int16_t *weights, size_
 static void check_result(ByteImages images, const int16_t *weights, size_t rows) {
     const IntegerResult kind = images.terms->result;
     const size_t width = images.width.output, count = rows * width * images.channels;
-    images.y = malloc(count * (kind == RESULT_UINT8 ? 1 : 4));
+    images.y = result_block(count * (kind == RESULT_UINT8 ? 1 : 4));
     for (size_t row = 0; row < rows; row++)
         for (size_t first = 0; first < width; first += BYTE_DEPTHWISE_SPAN)
             byte_depthwise_kernels()->convolve(&images, row, first, MIN(width - first, BYTE_DEPTHWISE_SPAN));
@@ -140,7 +127,6 @@ static void check_result(ByteImages images, const int16_t *weights, size_t rows)
         else
             assert_near(((uint8_t *)images.y)[i], byte_of((ByteQuantization){1, 91, 0, 255}, real), 0);
     }
-    free(images.y);
 }
 
 /* With a zero point other than 128, some weights need nine bits. */
@@ -148,9 +134,10 @@ static void check_depthwise(ConvAxis height, ConvAxis width, size_t channels, in
     const size_t batch = 2, count = channels * height.kernel * width.kernel;
     uint8_t *x = random_bytes(batch * height.input * width.input * channels, 6),
             *bytes = random_bytes(count, 7);
-    int16_t *weights = malloc(count * sizeof *weights);
-    int32_t *addends = malloc(channels * sizeof *addends);
-    float *scales = malloc(channels * sizeof *scales), *biases = malloc(channels * sizeof *biases);
+    int16_t *weights = result_block(count * sizeof *weights);
+    int32_t *addends = result_block(channels * sizeof *addends);
+    float *scales = result_block(channels * sizeof *scales),
+          *biases = result_block(channels * sizeof *biases);
     for (size_t i = 0; i < count; i++)
         weights[i] = (int16_t)(bytes[i] - w_zero);
     for (size_t i = 0; i < channels; i++) {
@@ -159,7 +146,7 @@ static void check_depthwise(ConvAxis height, ConvAxis width, size_t channels, in
         biases[i] = (float)(i % 5);
     }
     const CentredFilters filters = {weights, channels, height.kernel, width.kernel};
-    int32_t *packed = malloc(byte_depthwise_kernels()->packed_count(filters) * sizeof *packed);
+    int32_t *packed = result_block(byte_depthwise_kernels()->packed_count(filters) * sizeof *packed);
     IntegerTerms terms = {141, .addend = {addends, 0, 1}, .c_zero = 91};
     const ByteImages images = {x,
                                NULL,
@@ -171,9 +158,6 @@ static void check_depthwise(ConvAxis height, ConvAxis width, size_t channels, in
                                &terms};
     for (terms.result = RESULT_FLOAT; terms.result <= RESULT_UINT8; terms.result++)
         check_result(images, weights, batch * height.output);
-    void *blocks[] = {x, bytes, weights, addends, scales, biases, packed};
-    for (size_t i = 0; i < COUNT_OF(blocks); i++)
-        free(blocks[i]);
 }
 
 static void depthwise_sums_are_exact(void **state) {
