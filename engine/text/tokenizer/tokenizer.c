@@ -97,6 +97,14 @@ bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id) {
     return vocabulary_is(&tokenizer->vocabulary, id, TOKEN_SPECIAL);
 }
 
+int32_t tokenizer_unknown_id(const Tokenizer *tokenizer) {
+    return tokenizer->model.unknown;
+}
+
+String tokenizer_subword_prefix(const Tokenizer *tokenizer) {
+    return tokenizer->model.prefix;
+}
+
 size_t tokenizer_framing_count(const Tokenizer *tokenizer, bool is_pair) {
     const TokenFrame *frame = is_pair ? &tokenizer->post_processor.pair : &tokenizer->post_processor.single;
     return frame->count ? frame->count - 1 - is_pair : 0;

@@ -27,6 +27,10 @@ size_t tokenizer_vocabulary_size(const Tokenizer *tokenizer);
 int32_t tokenizer_id(const Tokenizer *tokenizer, String token);
 String tokenizer_token(const Tokenizer *tokenizer, int32_t id);
 bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id);
+/* NO_TOKEN if there is none. */
+int32_t tokenizer_unknown_id(const Tokenizer *tokenizer);
+/* What the tokens that continue a word begin with, such as "##"; or empty. */
+String tokenizer_subword_prefix(const Tokenizer *tokenizer);
 /* How many tokens the post-processor puts around one text, or a pair. */
 size_t tokenizer_framing_count(const Tokenizer *tokenizer, bool is_pair);
 
