@@ -151,7 +151,11 @@ bool model_settings_read(const char *own_path, const char *triton_path, ModelSet
         return complain_about(complaint, "%s", basename(own_path));
     if (exists(triton_path) && !triton_config_read(triton_path, settings, complaint))
         return complain_about(complaint, "%s", basename(triton_path));
-    return true;
+    if (!settings->own.model_file)
+        return true;
+    free(settings->file_name);
+    settings->file_name = strdup(settings->own.model_file);
+    return settings->file_name || complain(complaint, "out of memory");
 }
 
 /* Half a JSON file is refused, but the first lines of a config.pbtxt are a valid one. */

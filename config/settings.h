@@ -45,6 +45,9 @@ typedef struct {
     int64_t poll_ms, model_memory_mb;
     bool lazy_load, model_control;
 
+    char *model_file, *task, *pooling;
+    int64_t max_text_tokens;
+
     char *batching;
     int64_t max_batch, batch_ms;
 

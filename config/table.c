@@ -11,6 +11,7 @@
 #define PATHS(field, value_name) SETTING_PATHS, FIELD(field), value_name, NULL, 0, 0
 
 #define ENGINE (FOR_SERVE | FOR_RUN | FOR_BENCH | FOR_INSPECT)
+#define TASKS (ENGINE & ~FOR_BENCH)
 #define DAY_MS 86400000
 #define MAX_MB (1 << 24)
 
@@ -52,6 +53,19 @@ const Setting settings_table[] = {
     {"max-batch", NUMBER(max_batch, 64, 1, 1000000), FOR_SERVE, false, "most rows in a merged batch"},
     {"batch-ms", NUMBER(batch_ms, 30, 1, DAY_MS), FOR_SERVE, false,
      "longest that a merged batch may be expected to run"},
+
+    {"model-file", TEXT(model_file, "NAME", NULL), ENGINE, false,
+     "which of a folder's .onnx files to take, in place of model.onnx", "Tasks", .per_model = true},
+    {"task",
+     CHOICE(task,
+            "embeddings|reranking|text-classification|token-classification|image-classification|"
+            "object-detection|tensors",
+            NULL),
+     TASKS, false, "what the model does, where its folder does not say", .per_model = true},
+    {"pooling", CHOICE(pooling, "mean|cls|max|last-token", NULL), TASKS, false,
+     "how tokens' vectors become a text's; the model's authors say which", .per_model = true},
+    {"max-text-tokens", NUMBER(max_text_tokens, 0, 0, 10000000), TASKS, false,
+     "cut texts to embed or classify at this length; 0: the model's own", .per_model = true},
 
     {"host", TEXT(host, "ADDRESS", "127.0.0.1"), FOR_SERVE | FOR_HEALTH, false,
      "address to listen on; 0.0.0.0 or :: for all", "Network"},

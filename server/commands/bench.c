@@ -42,7 +42,7 @@ static Status load_and_run_once(Bench *bench) {
     const TextList *folders = &bench->settings->inputs;
     int64_t start = onnxd_now();
     TRY(engine_from_settings(bench->settings, &bench->engine));
-    TRY(load_model_argument(bench->engine, bench->settings->arguments.items[0], &bench->model));
+    TRY(load_model_argument(bench->engine, bench->settings, &bench->model));
     double load_ms = ms_since(start), first_ms;
     for (size_t i = 0; i < folders->count; i++)
         TRY(data_set_read_inputs(folders->items[i], onnxd_model_signature(bench->model), &bench->sets[i]));

@@ -11,17 +11,17 @@ Status engine_from_settings(const Settings *settings, onnxd_engine **engine) {
     return onnxd_engine_new(&options, engine);
 }
 
-Status read_model_argument(const char *path, onnxd_graph **graph) {
+Status read_model_argument(const char *path, const char *model_file, onnxd_graph **graph) {
     ModelSource source = {0};
     ModelSettings settings = {0};
-    Status error = model_locate(path, &source, &settings) ?: onnxd_graph_read(source.path, graph);
+    Status error = model_locate(path, model_file, &source, &settings) ?: onnxd_graph_read(source.path, graph);
     source_free(&source);
     model_settings_free(&settings);
     return error;
 }
 
-Status load_model_argument(onnxd_engine *engine, const char *path, onnxd_model **model) {
+Status load_model_argument(onnxd_engine *engine, const Settings *settings, onnxd_model **model) {
     onnxd_graph *graph;
-    TRY(read_model_argument(path, &graph));
+    TRY(read_model_argument(settings->arguments.items[0], settings->model_file, &graph));
     return onnxd_model_compile(engine, graph, model);
 }

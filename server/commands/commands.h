@@ -25,7 +25,7 @@ Status bench_command(const Settings *settings);
 
 Status engine_from_settings(const Settings *settings, onnxd_engine **engine);
 /* These take a model's file or its folder. */
-Status read_model_argument(const char *path, onnxd_graph **graph);
-Status load_model_argument(onnxd_engine *engine, const char *path, onnxd_model **model);
+Status read_model_argument(const char *path, const char *model_file, onnxd_graph **graph);
+Status load_model_argument(onnxd_engine *engine, const Settings *settings, onnxd_model **model);
 
 #endif

@@ -13,7 +13,7 @@ const char *compose_misuse(const Settings *settings) {
 static Status read_models(const Settings *settings, onnxd_graph **graphs) {
     for (size_t i = 0; i < settings->arguments.count; i++) {
         const char *path = settings->arguments.items[i];
-        TRY(read_model_argument(path, &graphs[i]));
+        TRY(read_model_argument(path, NULL, &graphs[i]));
         if (settings->opset)
             TRY(onnxd_error_wrap(onnxd_graph_raise_opset(graphs[i], "", settings->opset), "%s", path));
     }

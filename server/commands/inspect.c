@@ -4,8 +4,9 @@
 #include "server/commands/commands.h"
 #include "server/protocols/tensorflow/predict.h"
 #include "server/repository/layout.h"
+#include "server/repository/locate.h"
 #include "server/repository/sample.h"
-#include "server/repository/source.h"
+#include "server/tasks/table.h"
 
 #include <ctype.h>
 
@@ -100,7 +101,7 @@ static Status describe_model(Buffer *out, const Settings *settings, onnxd_model 
     Values inputs = {0};
     Status refusal = NULL, error = make_sample(model, &inputs, &refusal);
     if (!settings->sample)
-        buffer_format(out, "\nBatching    %s%s\n",
+        buffer_format(out, "Batching    %s%s\n",
                       obstacle ? "off by default: " : "on: its rows do not affect each other",
                       obstacle ?: "");
     if (!error && !settings->sample)
@@ -118,15 +119,47 @@ static Status describe_model(Buffer *out, const Settings *settings, onnxd_model 
     return error;
 }
 
-static Status inspect(Buffer *out, const Settings *settings, onnxd_engine *engine) {
+static Status describe_task(Buffer *out, const ModelSource *source, const LoadOptions *options,
+                            onnxd_model *model) {
+    TaskOpening opening = {source, options, model};
+    Status error = tasks_open(&opening);
+    if (!error && opening.problem)
+        buffer_format(out, "\nTask        only tensors: %s\n", onnxd_error_message(opening.problem));
+    else if (!error && opening.task)
+        buffer_format(out, "\nTask        %s\n", opening.task->name);
+    else if (!error)
+        buffer_format(out, "\nTask        only tensors: %s\n",
+                      MODEL_SETTING(options, task) ? "--task says so"
+                      : source->owns_folder ? "neither its folder nor its metadata names another (--task)"
+                                            : "its metadata names no other; give its folder, or --task");
+    if (opening.state)
+        opening.close(opening.state);
+    onnxd_error_free(opening.problem);
+    return error;
+}
+
+static Status inspect_source(Buffer *out, const ModelSource *source, const LoadOptions *options) {
+    const Settings *settings = options->settings;
     onnxd_graph *graph;
     onnxd_model *model = NULL;
-    TRY(read_model_argument(settings->arguments.items[0], &graph));
+    TRY(onnxd_graph_read(source->path, &graph));
     if (!settings->sample) /* a graph that cannot be described does not compile either, and that says more */
         onnxd_error_free(describe_graph(out, graph));
-    TRY(onnxd_model_compile(engine, graph, &model));
-    Status error = describe_model(out, settings, model);
+    TRY(onnxd_model_compile(options->engine, graph, &model));
+    Status error = settings->sample ? OK : describe_task(out, source, options, model);
+    error = error ?: describe_model(out, settings, model);
     onnxd_model_release(model);
+    return error;
+}
+
+static Status inspect(Buffer *out, const Settings *settings, onnxd_engine *engine) {
+    ModelSource source = {0};
+    ModelSettings own = {0};
+    LoadOptions options = {engine, .settings = settings, .model_settings = &own};
+    Status error = model_locate(settings->arguments.items[0], settings->model_file, &source, &own)
+                       ?: inspect_source(out, &source, &options);
+    source_free(&source);
+    model_settings_free(&own);
     return error;
 }
 

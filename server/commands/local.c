@@ -9,7 +9,7 @@
 
 static Status load(LocalService *local, const char *path) {
     Version *version = local->version;
-    TRY(model_locate(path, &version->source, &local->model_settings));
+    TRY(model_locate(path, local->service.settings->model_file, &version->source, &local->model_settings));
     LoadOptions options = {local->engine, .settings = local->service.settings,
                            .model_settings = &local->model_settings, .open_task = tasks_open,
                            .skips_trials = true};

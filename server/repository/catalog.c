@@ -154,16 +154,22 @@ static void record_settings(Repository *repository, Model *model, const Found *f
     pthread_mutex_unlock(&repository->lock);
 }
 
-/* While config.pbtxt is broken or names no file, the last name holds, until record_settings drops it. */
+/* While the settings are broken or name no file, the last name holds, until record_settings drops it. */
 static Path stated_file(Scan *scan, const char *name, const char *triton_path) {
     const Repository *repository = scan->user;
-    ModelSettings fresh = {.stated = STATED_POLICY}; /* so that only the name is read */
+    ModelSettings fresh;
     Complaint complaint;
-    bool known, good = !is_file(triton_path) || triton_config_read(triton_path, &fresh, &complaint);
+    if (!model_settings_read(path_format("%s/onnxd.json", path_folder(triton_path).text).text, NULL, &fresh,
+                             &complaint))
+        model_settings_free(&fresh);
+    fresh.stated = STATED_POLICY; /* so that only the name is read */
+    bool known, good = fresh.file_name || !is_file(triton_path) ||
+                       triton_config_read(triton_path, &fresh, &complaint);
     size_t position = catalog_position(repository, name, &known);
     const ModelSettings *last =
         known ? model_latest_settings(repository->models[position]) : departed_settings(repository, name);
-    Path file = path_format("%s", fresh.file_name ?: last && last->file_name ? last->file_name : "");
+    const char *own = fresh.file_name ?: last ? last->file_name : NULL;
+    Path file = path_format("%s", own ?: repository->settings->model_file ?: "");
     if (!good && !known)
         scan_notice(scan, "%s: %s", triton_path, complaint.text);
     model_settings_free(&fresh);

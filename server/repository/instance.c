@@ -24,6 +24,7 @@ void instance_release(Instance *instance) {
         return;
     if (instance->task_state)
         instance->close_task(instance->task_state);
+    free(instance->task_problem);
     onnxd_model_release(instance->model);
     onnxd_budget_release(instance->memory);
     free(instance);
@@ -159,6 +160,11 @@ static Status open_task(const ModelSource *source, const LoadOptions *options, W
     instance->task = opening.task;
     instance->task_state = opening.state;
     instance->close_task = opening.close;
+    if (opening.problem) {
+        instance->task_problem = source_hide_folder(source, onnxd_error_message(opening.problem));
+        error = error ?: instance->task_problem ? OK : out_of_memory();
+        onnxd_error_free(opening.problem);
+    }
     return error ?: charge(instance, onnxd_model_memory(instance->model) + opening.resident_bytes);
 }
 

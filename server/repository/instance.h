@@ -20,6 +20,7 @@ typedef struct {
     const struct Task *task;
     void *task_state;
     void (*close_task)(void *state);
+    char *task_problem; /* for clients: why the task, which may be NULL, cannot be done; or NULL */
 } Instance;
 
 typedef struct TaskOpening TaskOpening;
@@ -42,13 +43,15 @@ struct TaskOpening {
     const ModelSource *source;
     const LoadOptions *options;
     onnxd_model *model;
-    WatchList *files; /* for watch_list_add, before each file that the task reads or looks for */
+    WatchList *files;           /* for watch_list_add, before each file that the task reads or looks for */
+    struct ModelFolder *folder; /* does that for the usual files (tasks/common/folder.h) */
 
     /* From the task. `close` is called on a state that is set, also after an error. */
     const struct Task *task;
     void *state;
     void (*close)(void *state);
     size_t resident_bytes; /* besides the model's */
+    Status problem;        /* why it cannot be done, where the model should load all the same */
 };
 
 /* ONNXD_NO_MEMORY means that it may fit later. `files` gains what it reads, also when it fails. */

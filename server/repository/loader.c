@@ -88,6 +88,8 @@ static void record_success(Repository *repository, Version *version, Instance *i
     log_message(LOG_INFO, "loaded '%s' version %" PRId64 " from %s: %.1f MiB in %" PRId64 " ms",
                 version->model->name, version->number, version->source.path, (double)bytes / MIB,
                 (onnxd_now() - start) / NS_PER_MS);
+    if (instance->task_problem)
+        log_message(LOG_INFO, "'%s' takes only tensors: %s", version->model->name, instance->task_problem);
     if (obstacle)
         log_message(LOG_DEBUG, "'%s' is not batched by default: %s", version->model->name, obstacle);
 }
@@ -196,6 +198,10 @@ bool loader_load(Repository *repository, Version *version) {
     Instance *instance = NULL;
     make_room(repository, version, source_size(&version->source));
     Status error = instance_load(&version->source, &options, &version->files, &instance);
+    /* A damaged tokenizer must not take the texts out of service, any more than damaged weights would. */
+    if (!error && instance->task_problem && version->instance && version->instance->task_state &&
+        !version->instance->task_problem)
+        error = invalid_model("%s", instance->task_problem);
     if (!error && instance->unproven)
         error = check_succession(version, instance, &options);
     bool stands = end_reading(version, fingerprint);

@@ -3,9 +3,8 @@
 #include "server/repository/scan.h"
 
 static Path stated_file(Scan *scan, const char *name, const char *triton_path) {
-    const ModelSettings *settings = scan->user;
     (void)name, (void)triton_path;
-    return path_format("%s", settings->file_name ?: "");
+    return path_format("%s", (const char *)scan->user);
 }
 
 static Status choose_version(const Scan *scan, const ModelSettings *settings, ModelSource *source) {
@@ -27,7 +26,7 @@ static Status choose_version(const Scan *scan, const ModelSettings *settings, Mo
                                              : "it has no .onnx file and no version");
 }
 
-Status model_locate(const char *path, ModelSource *source, ModelSettings *settings) {
+Status model_locate(const char *path, const char *model_file, ModelSource *source, ModelSettings *settings) {
     Complaint complaint;
     if (!is_folder(path)) {
         String stem = path_stem(path);
@@ -39,9 +38,9 @@ Status model_locate(const char *path, ModelSource *source, ModelSettings *settin
                    ? OK
                    : invalid_input("%s", complaint.text);
     }
-    Scan scan = {stated_file, settings};
     bool good = model_settings_read(path_format("%s/onnxd.json", path).text,
                                     path_format("%s/config.pbtxt", path).text, settings, &complaint);
+    Scan scan = {stated_file, (void *)(settings->file_name ?: model_file ?: "")};
     Status error = good ? scan_one_model(path, &scan) : invalid_input("%s", complaint.text);
     if (!error)
         error = choose_version(&scan, settings, source);

@@ -157,6 +157,7 @@ bool target_complete(Repository *repository, Target *target, Failure *failure) {
     if (version->instance) {
         target->instance = instance_retain(version->instance);
         target->batch_rows = batch_rows(repository, version);
+        target->never_merges = (version->model->settings.batching ?: repository->batching) == BATCHING_OFF;
     }
     return true;
 }

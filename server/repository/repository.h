@@ -76,6 +76,7 @@ typedef struct {
     Version *version;
     Instance *instance;     /* NULL for a version on standby, until repository_await has loaded it */
     int64_t batch_rows;     /* most rows in a merged batch; 0 if requests stay apart */
+    bool never_merges;      /* because the settings say so, and not for want of a proof */
     bool takes_any_version; /* so repository_await may turn to a lower one, if this does not load */
     Version *passed_over;   /* then the first, in whose queue the request has its place */
 } Target;

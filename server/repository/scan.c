@@ -87,15 +87,27 @@ static int find_onnx_files(Scan *scan, const char *folder, Path *last) {
             *last = path_format("%s/%s", folder, listing.entries[i]->d_name);
     listing_free(listing);
     if (count > 1)
-        scan_notice(scan, "skipping %s: it has several .onnx files, and none is model.onnx", folder);
+        scan_notice(
+            scan,
+            "skipping %s: it has several .onnx files, and none is model.onnx; choose one with --model-file",
+            folder);
     return count;
+}
+
+/* A variant's name may leave out onnx/ and the extension. */
+static bool find_stated_file(const char *folder, const char *stated, Path *file) {
+    static const char *const forms[][2] = {
+        {"", ""}, {"", "/model.onnx"}, {"onnx/", ""}, {"", ".onnx"}, {"onnx/", ".onnx"}};
+    for (size_t i = 0; i < COUNT_OF(forms); i++)
+        if (is_file((*file = path_format("%s/%s%s%s", folder, forms[i][0], stated, forms[i][1])).text))
+            return true;
+    return false;
 }
 
 /* The file that is stated, and then no other; or model.onnx; or the only .onnx file. */
 static bool find_model_file(Scan *scan, const char *folder, const char *stated, Path *file) {
     if (*stated)
-        return is_file((*file = path_format("%s/%s", folder, stated)).text) ||
-               is_file((*file = path_format("%s/%s/model.onnx", folder, stated)).text);
+        return find_stated_file(folder, stated, file);
     if (find_usual_file(folder, file))
         return true;
     int count = find_onnx_files(scan, folder, file)
@@ -136,6 +148,8 @@ static void scan_model_folder(Scan *scan, const char *folder, const char *model_
     found.number = 1;
     if (find_model_file(scan, folder, stated.text, &file))
         add(scan, found);
+    else if (*stated.text && (find_usual_file(folder, &file) || folder_describes_model(folder)))
+        scan_notice(scan, "%s has no model file named %s", folder, stated.text);
 }
 
 static Status take_error(Scan *scan) {

@@ -64,9 +64,10 @@ typedef struct Job {
     /* The task's. */
     const Task *task;
     void *work;
-    int64_t rows;  /* for the statistics */
-    bool has_more; /* steps to take */
-    bool alone;    /* it must not share a run */
+    int64_t rows;       /* for the statistics */
+    bool has_more;      /* steps to take */
+    bool prepares_more; /* before the next of them */
+    bool alone;         /* it must not share a run */
 
     /* The outcome. The reply passes to the sink in pieces as it is written. */
     Failure failure;

@@ -151,14 +151,14 @@ static Job *disband(Version *version, Batch *batch, const onnxd_error *error) {
     return again ? NULL : first;
 }
 
-/* Those that go on are back in the queue before the next batch forms. Returns the others. */
+/* Those that are ready to go on are back in the queue before the next batch forms. Returns the others. */
 static Job *advance_unfinished(Job *members) {
     Job *finished = NULL, **link = &finished;
     for (Job *job = members, *next; job; job = next) {
         next = job->next;
         job->next = NULL;
         job->stage = JOB_ENCODING;
-        if (job->has_more) {
+        if (job->has_more && !job->prepares_more) {
             job_advance(job, true);
         } else {
             *link = job;

@@ -56,12 +56,14 @@ static bool decode(Job *job) {
 }
 
 static bool prepare(Job *job, bool may_take_long) {
+    job->prepares_more = false;
     Status error = job->task->prepare(job);
     job_end_stage(job, STAGE_DECODE, onnxd_now());
     job->stage = JOB_STEPPING;
     if (!job_succeeds(job, error))
         return true;
-    job_drop_body(job);
+    if (!job->task->keeps_body)
+        job_drop_body(job);
     if (may_take_long || !job->task->step_here || !job->task->step_here(job, &error))
         return true;
     job_release_slot(job);
@@ -83,7 +85,7 @@ static bool encode(Job *job) {
     if (!error && job->has_more && job->streams)
         error = reply_flush(job);
     job_end_stage(job, STAGE_ENCODE, onnxd_now());
-    job->stage = job->has_more ? JOB_STEPPING : JOB_ENDED;
+    job->stage = !job->has_more ? JOB_ENDED : job->prepares_more ? JOB_PREPARING : JOB_STEPPING;
     return !job_succeeds(job, error) || !job->has_more ||
            !sink_await_room(&job->sink, (Wakeup){stop_waiting_for_room, job});
 }

@@ -38,9 +38,10 @@ typedef struct Task {
     Status (*open)(TaskOpening *opening);
 
     size_t work_size; /* of job->work, which starts cleared */
-    /* From what the protocol decoded to what a run needs. The body is freed afterwards. Long work passes
-     * job_checkpoint. */
+    /* From what the protocol decoded to what a run needs. Long work passes job_checkpoint. It is called again
+     * after a step that sets job->prepares_more. */
     Status (*prepare)(struct Job *job);
+    bool keeps_body; /* and job->message; else they are freed once it has prepared */
     /* Or NULL. Does all the steps on this thread if that costs less than handing them over, and returns
      * whether it did. A task that has it is also prepared on an I/O thread when its body is small. */
     bool (*step_here)(struct Job *job, Status *error);

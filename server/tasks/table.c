@@ -1,17 +1,29 @@
 #include "server/tasks/table.h"
+#include "server/tasks/common/folder.h"
 #include "server/tasks/tensors/tensors.h"
 
 static const Task *const tasks[] = {
     &tensors_task,
 };
 
-Status tasks_open(TaskOpening *opening) {
-    for (size_t i = 0; i < COUNT_OF(tasks) && !opening->state; i++) {
+static Status open_first_that_suits(TaskOpening *opening) {
+    bool is_stated = MODEL_SETTING(opening->options, task);
+    for (size_t i = 0; i < COUNT_OF(tasks); i++) {
         opening->task = tasks[i];
-        if (tasks[i]->open)
+        if (tasks[i]->open && (!is_stated || task_is_stated(opening)))
             TRY(tasks[i]->open(opening));
+        if (opening->state || opening->problem)
+            return OK;
     }
-    if (!opening->state)
-        opening->task = NULL;
+    opening->task = NULL;
     return OK;
+}
+
+Status tasks_open(TaskOpening *opening) {
+    ModelFolder folder = {opening, {opening->options->memory}};
+    opening->folder = &folder;
+    Status error = open_first_that_suits(opening);
+    opening->folder = NULL;
+    arena_free(&folder.arena);
+    return error;
 }
