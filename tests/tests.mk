@@ -21,11 +21,12 @@ test-setup:
 	@test -x $(VENV)/bin/pip || python3 -m venv $(VENV)
 	@$(call pip_install,$(VENV),tests/requirements.txt)
 	@$(call pip_install,$(VENV),tests/clients/requirements.txt,--no-deps)
+	@$(call pip_install,$(VENV),tests/generate/requirements.txt,--no-deps)
 	@$(call pip_install,$(VENV),tests/packaging/requirements.txt,--no-deps --upgrade --target .cache/kserve)
 	@$(call pip_install,$(VENV),tests/text/requirements.txt,--no-deps --upgrade --target .cache/tokenizers-0)
 
 test: test-setup
-	@$(MAKE) all library packed-runner fuzz-programs failing-daemon differential-runner media-driver tokenizer-driver zoo-light
+	@$(MAKE) all library packed-runner fuzz-programs failing-daemon differential-runner generate-driver media-driver tokenizer-driver zoo-light
 	@$(MAKE) unit-test some-floats
 	@$(MAKE) conformance
 	@$(PYTEST) $(IN_PARALLEL) tests
