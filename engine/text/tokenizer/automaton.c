@@ -287,6 +287,25 @@ static Status find_states(AutomatonBuilder *builder, uint16_t entry, Arena *aren
     return OK;
 }
 
+static Status chain_matches(const AutomatonBuilder *builder, Arena *arena) {
+    Automaton *automaton = builder->automaton;
+    const size_t width = builder->class_count, count = builder->state_count * width;
+    const uint32_t *first_moves = automaton->moves + automaton->starts[0];
+    bool is_possible = !automaton->looks_behind && count <= UINT16_MAX;
+    for (size_t class = 0; class < width; class ++)
+        is_possible &= !(first_moves[class] & MATCHED_BEFORE);
+    if (!is_possible)
+        return OK;
+    ChainMove *chain;
+    TRY(ARENA_NEW(arena, chain, count));
+    for (size_t i = 0; i < count; i++) {
+        const bool ends_match = automaton->moves[i] == MATCHED_BEFORE;
+        chain[i] = (ChainMove){(ends_match ? first_moves[i % width] : automaton->moves[i]) / 2, ends_match};
+    }
+    automaton->chain_moves = chain;
+    return OK;
+}
+
 static Status build(AutomatonBuilder *builder, String pattern, RegexDialect dialect, Arena *arena) {
     RegexTerm *term;
     uint16_t entry = 0;
@@ -295,7 +314,8 @@ static Status build(AutomatonBuilder *builder, String pattern, RegexDialect dial
     TRY(emit_term(builder, term, &entry));
     TRY(find_classes(builder));
     TRY(keep_classes(builder, arena));
-    return find_states(builder, entry, arena);
+    TRY(find_states(builder, entry, arena));
+    return chain_matches(builder, arena);
 }
 
 Status automaton_compile(Arena *arena, String pattern, RegexDialect dialect, Automaton *automaton) {

@@ -19,11 +19,18 @@ typedef struct {
  * state, plus MATCHED_BEFORE if a match ends before the character that makes it. */
 enum { MATCHED_BEFORE = 1 };
 
+/* For text in which each match starts where the last one ended, and is known to end at the next character: a
+ * move that goes straight on into the next match, so that reading needs no branch. State 0 gives up. */
+typedef struct {
+    uint16_t state, ends_match;
+} ChainMove;
+
 typedef struct {
     const uint32_t *moves;
-    const uint32_t *starts; /* by the class of the character before */
-    bool looks_behind;      /* if not, they are all the same */
-    bool reads_only_space;  /* it never reads or looks at anything but white space, and no match is empty */
+    const ChainMove *chain_moves; /* laid out as `moves`; NULL if the expression does not allow them */
+    const uint32_t *starts;       /* by the class of the character before */
+    bool looks_behind;            /* if not, they are all the same */
+    bool reads_only_space; /* it never reads or looks at anything but white space, and no match is empty */
     const uint8_t *basic_classes;
     const ClassRun *runs;
     size_t run_count;

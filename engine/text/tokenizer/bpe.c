@@ -31,6 +31,12 @@ static size_t joinable_bit(int32_t left, int32_t right) {
     return hash_pair(left, right) >> (64 - JOINABLE_BITS);
 }
 
+static int32_t own_token(const WordModel *model, int32_t character) {
+    uint8_t bytes[4];
+    return trie_find(model->vocabulary->pieces,
+                     (String){(char *)bytes, utf8proc_encode_char(character, bytes)});
+}
+
 /* ---- Reading ---- */
 
 static bool split_merge(const Json *row, String *left, String *right) {
@@ -79,11 +85,17 @@ Status bpe_read(const Json *json, Arena *arena, WordModel *model) {
     model->drops_unknown = !json_get(json, "unk_token");
     model->fuses_unknown = stage_flag(json, "fuse_unk", false);
     model->ignores_merges = stage_flag(json, "ignore_merges", false);
+    const bool has_affixes = model->prefix.size || model->suffix.size;
+    model->knows_every_byte = model->is_byte_level && !has_affixes;
+    for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
+        model->alphabet_tokens[byte] = own_token(model, alphabet_character(byte));
+        model->knows_every_byte &= model->alphabet_tokens[byte] != NO_TOKEN;
+    }
     MergeRule *merges;
     uint64_t *joinable = NULL;
     model->merge_slots = 2 * rows->count + 1;
     TRY(ARENA_NEW(arena, merges, model->merge_slots));
-    if (!model->prefix.size && !model->suffix.size)
+    if (!has_affixes)
         TRY(ARENA_NEW(arena, joinable, (1 << JOINABLE_BITS) / 64));
     model->merges = merges;
     model->joinable = joinable;
@@ -96,12 +108,6 @@ Status bpe_read(const Json *json, Arena *arena, WordModel *model) {
 
 /* ---- Encoding ---- */
 
-static bool has_own_token(const WordModel *model, int32_t character) {
-    uint8_t bytes[4];
-    return trie_find(model->vocabulary->pieces,
-                     (String){(char *)bytes, utf8proc_encode_char(character, bytes)}) != NO_TOKEN;
-}
-
 static int32_t take_spelled(const WordModel *model, String word, size_t *at) {
     return model->is_byte_level ? alphabet_character(word.data[(*at)++]) : utf8_take(word, at);
 }
@@ -112,8 +118,9 @@ size_t bpe_next_seam(const WordModel *model, String word, size_t at) {
     for (size_t next = at; at < word.size; at = next) {
         const int32_t right = take_spelled(model, word, &next);
         const size_t bit = joinable_bit(left, right);
-        if (!(model->joinable[bit / 64] >> bit % 64 & 1) && has_own_token(model, left) &&
-            has_own_token(model, right))
+        if (!(model->joinable[bit / 64] >> bit % 64 & 1) &&
+            (model->knows_every_byte ||
+             (own_token(model, left) != NO_TOKEN && own_token(model, right) != NO_TOKEN)))
             break;
         left = right;
     }
@@ -215,9 +222,8 @@ static void merge_with_next(Merger *merger, int32_t at) {
     consider_merge(merger, at);
 }
 
-Status bpe_encode(const WordModel *model, String word, ModelWork *work) {
-    const size_t first = model_work_count(work);
-    TRY(add_characters(model, word, work));
+/* Of the tokens from number `first` on. */
+static Status merge_all(const WordModel *model, size_t first, ModelWork *work) {
     const size_t count = model_work_count(work) - first;
     if (count < 2)
         return OK;
@@ -245,4 +251,19 @@ Status bpe_encode(const WordModel *model, String word, ModelWork *work) {
         merger.tokens[kept++] = merger.tokens[at];
     work->tokens.size = (first + kept) * sizeof(PlacedToken);
     return OK;
+}
+
+Status bpe_encode(const WordModel *model, String word, ModelWork *work) {
+    const size_t first = model_work_count(work);
+    TRY(add_characters(model, word, work));
+    return merge_all(model, first, work);
+}
+
+Status bpe_encode_bytes(const WordModel *model, String word, ModelWork *work) {
+    const size_t first = model_work_count(work);
+    buffer_reserve(&work->tokens, word.size * sizeof(PlacedToken));
+    TRY(buffer_check(&work->tokens));
+    for (size_t at = 0; at < word.size; at++)
+        model_work_add(work, model->alphabet_tokens[(uint8_t)word.data[at]], at, at + 1);
+    return merge_all(model, first, work);
 }

@@ -1,6 +1,8 @@
 /* Cuts the tokens of a text or a pair to a length, and frames them. */
 #include "engine/text/tokenizer/text_tokens.h"
 
+enum { GUESSED_TOKENS = 1 << 14, SPARE_TOKENS = 256 };
+
 typedef struct {
     const Tokenizer *tokenizer;
     const EncodeOptions *options;
@@ -23,6 +25,11 @@ static Status read_texts(EncodeJob *job, size_t enough) {
     for (size_t i = 0; i < job->text_count; i++) {
         const TextOrder order = {job->texts[i], options->user_ranges, i == 0 ? options->user_range_count : 0,
                                  options->with_places, enough};
+        /* Most texts need no more, and so their tokens are never moved. */
+        buffer_resize(&job->tokens[i],
+                      (MIN(order.text.size / 3, MIN(enough, GUESSED_TOKENS)) + SPARE_TOKENS) *
+                          sizeof(PlacedToken));
+        TRY(buffer_check(&job->tokens[i]));
         TRY(text_tokens(job->tokenizer, &order, &job->effort, &job->tokens[i]));
         job->counts[i] = job->tokens[i].size / sizeof(PlacedToken);
     }

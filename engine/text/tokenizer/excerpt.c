@@ -36,7 +36,10 @@ void rewriter_put(Rewriter *rewriter, String text, size_t from) {
 
 void rewriter_put_character(Rewriter *rewriter, int32_t character, size_t from) {
     uint8_t bytes[4];
-    rewriter_put(rewriter, (String){(char *)bytes, utf8proc_encode_char(character, bytes)}, from);
+    if (character < 0x80 && !rewriter->source.origins && rewriter->bytes.size < LONGEST_TEXT)
+        buffer_char(&rewriter->bytes, (char)character);
+    else
+        rewriter_put(rewriter, (String){(char *)bytes, utf8proc_encode_char(character, bytes)}, from);
 }
 
 void rewriter_put_alphabet(Rewriter *rewriter) {

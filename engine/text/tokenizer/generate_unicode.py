@@ -145,6 +145,7 @@ def main() -> None:
         {c for c, new in changes(bert("strip_accents")).items() if not new},
         {c for c, new in changes(bert("clean_text")).items() if not new},
         set(changes(bert("handle_chinese_chars"))),
+        giving_words({"type": "Punctuation", "behavior": "Contiguous"}, "a{}a", 3),
         set(lower),
         set(nfd),
         set(compatible),

@@ -105,6 +105,28 @@ Status pattern_search_next(PatternSearch *search) {
     return OK;
 }
 
+size_t pattern_search_chain(PatternSearch *search, uint32_t ends[LONGEST_CHAIN]) {
+    const Automaton automaton = search->pattern->automaton;
+    if (!automaton.chain_moves || search->end < search->fruitless_end)
+        return 0;
+    const String text = search->text;
+    const size_t stop = MIN(text.size, search->end + LONGEST_CHAIN - 1);
+    size_t count = 0, at = search->end, state = automaton.starts[0];
+    while (state && at < stop) {
+        ends[count] = at;
+        const ChainMove *column = automaton.chain_moves + automaton_class(&automaton, utf8_take(text, &at));
+        count += column[state].ends_match;
+        state = column[state].state;
+    }
+    ends[count] = at;
+    count += at == text.size && automaton.chain_moves[state].ends_match;
+    if (count) {
+        search->found = true;
+        search->end = ends[count - 1];
+    }
+    return count;
+}
+
 static Status replace_matches(PatternSearch *search, String content, Rewriter *rewriter) {
     for (;;) {
         const size_t done = search->end;

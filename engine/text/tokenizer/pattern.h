@@ -30,6 +30,11 @@ typedef struct {
 /* Call it until it leaves `found` false. */
 Status pattern_search_next(PatternSearch *search);
 
+/* A quicker way to some of the next matches, if they follow the latest without a gap. Writes where they end,
+ * and returns how many, which may be none. */
+enum { LONGEST_CHAIN = 512 };
+size_t pattern_search_chain(PatternSearch *search, uint32_t ends[LONGEST_CHAIN]);
+
 static inline void pattern_search_end(PatternSearch *search) {
     if (search->fruitless)
         onnxd_free(search->fruitless);

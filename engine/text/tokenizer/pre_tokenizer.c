@@ -61,6 +61,25 @@ static Status cut_at_matches(WordCutter *cutter, size_t number, const Excerpt *t
     return hand_on(cutter, number, text, piece, at);
 }
 
+/* The same, where every match and every gap is a word. */
+static Status cut_into_rows(WordCutter *cutter, size_t number, const Excerpt *text, PatternSearch *search) {
+    uint32_t edges[1 + LONGEST_CHAIN];
+    for (size_t at = 0; at < text->text.size && !cutter->has_enough; at = search->end) {
+        edges[0] = at;
+        const size_t count = pattern_search_chain(search, edges + 1);
+        if (count) {
+            TRY(cutter->take_row(cutter, text->text, edges, count));
+            continue;
+        }
+        TRY(pattern_search_next(search));
+        TRY(hand_on(cutter, number, text, at, search->found ? search->start : text->text.size));
+        if (!search->found)
+            break;
+        TRY(hand_on(cutter, number, text, search->start, search->end));
+    }
+    return OK;
+}
+
 /* As in the library, what comes before the first character that has a script is dropped. */
 static Status cut_between_scripts(WordCutter *cutter, size_t number, const Excerpt *text) {
     size_t piece = 0;
@@ -135,7 +154,9 @@ static Status run_step(WordCutter *cutter, size_t number, const Excerpt *text) {
     switch (step->kind) {
     case CUT_PATTERN: {
         PatternSearch search = {&step->pattern, text->text, cutter->effort};
-        Status error = cut_at_matches(cutter, number, text, &search);
+        const bool makes_rows =
+            step->behavior == ISOLATED && !text->origins && number + 1 == cutter->pre_tokenizer->count;
+        Status error = (makes_rows ? cut_into_rows : cut_at_matches)(cutter, number, text, &search);
         pattern_search_end(&search);
         return error;
     }
@@ -215,8 +236,9 @@ static Status add_split(CuttingReader *reader, const Json *stage, bool at_punctu
     int behavior;
     TRY(stage_choice(stage, "behavior", behaviors, ISOLATED, &behavior));
     CuttingStep step = {.behavior = behavior};
-    if (at_punctuation)
-        return add_regex(reader, "\\p{punctuation}", DIALECT_OWN, step);
+    if (at_punctuation) /* the library knows a newer Unicode only where it joins nothing */
+        return add_regex(reader, behavior <= ISOLATED ? "\\p{punctuation}" : "\\p{old_punctuation}",
+                         DIALECT_OWN, step);
     step.inverted = stage_flag(stage, "invert", false);
     TRY(pattern_read(stage, reader->arena, &step.pattern));
     return add_step(reader, step);

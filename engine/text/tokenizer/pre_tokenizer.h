@@ -21,6 +21,8 @@ typedef struct WordCutter {
     Effort *effort;
     Status (*take_word)(struct WordCutter *cutter, const Excerpt *word); /* which is never empty */
     bool has_enough;                                                     /* it may set this, to get no more */
+    /* The same for words that lie end to end between `count` + 1 edges, when nobody asks for origins. */
+    Status (*take_row)(struct WordCutter *cutter, String text, const uint32_t *edges, size_t count);
     Rewriter rewriters[MOST_STAGES];
 } WordCutter;
 

@@ -124,7 +124,9 @@ static Status read_property(RegexParser *parser, CharacterSet *set) {
         if (strcasecmp(name, unicode_script_names[i]) == 0)
             *set = (CharacterSet){SET_SCRIPT, .value = i};
     if (parser->dialect == DIALECT_OWN)
-        *set = (CharacterSet){SET_FLAG, .value = strcmp(name, "numeric") == 0 ? IS_NUMERIC : IS_PUNCTUATION};
+        *set = (CharacterSet){SET_FLAG, .value = strcmp(name, "numeric") == 0       ? IS_NUMERIC
+                                                 : strcmp(name, "punctuation") == 0 ? IS_PUNCTUATION
+                                                                                    : IS_OLD_PUNCTUATION};
     set->negated = negated;
     return set->value && take(parser, "}") ? OK
                                            : unsupported("the property \\p{%.100s} is not supported", name);

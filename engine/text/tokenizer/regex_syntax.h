@@ -7,7 +7,7 @@
 typedef enum {
     DIALECT_ONIGURUMA,
     DIALECT_FANCY, /* Rust's fancy-regex, which the library's newer files may name */
-    DIALECT_OWN,   /* that, with \p{punctuation} and \p{numeric} as the fixed pre-tokenizers mean them */
+    DIALECT_OWN,   /* that, with only \p{numeric}, \p{punctuation} and \p{old_punctuation} */
 } RegexDialect;
 
 typedef struct CharacterSet {

@@ -101,6 +101,13 @@ static Status take_word(WordCutter *cutter, const Excerpt *word) {
     return OK;
 }
 
+static Status take_row(WordCutter *cutter, String text, const uint32_t *edges, size_t count) {
+    TextWalk *walk = CONTAINER_OF(cutter, TextWalk, cutter);
+    TRY(word_model_encode_row(&walk->tokenizer->model, text, edges, count, &walk->work));
+    cutter->has_enough = model_work_count(&walk->work) >= walk->work.enough;
+    return OK;
+}
+
 /* ---- Added tokens ---- */
 
 typedef struct {
@@ -220,7 +227,7 @@ static Status walk_enough(TextWalk *walk) {
 }
 
 Status text_tokens(const Tokenizer *tokenizer, const TextOrder *order, Effort *effort, Buffer *tokens) {
-    TextWalk walk = {{&tokenizer->pre_tokenizer, effort, take_word},
+    TextWalk walk = {{&tokenizer->pre_tokenizer, effort, take_word, .take_row = take_row},
                      tokenizer,
                      order,
                      {effort, *tokens, order->enough, .scratch = {effort->budget}},

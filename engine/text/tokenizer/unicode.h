@@ -17,10 +17,11 @@ typedef enum {
     IS_BERT_ACCENT = 1 << 6,
     IS_BERT_CONTROL = 1 << 7,
     IS_BERT_IDEOGRAPH = 1 << 8,
-    HAS_LOWER = 1 << 9,
-    HAS_CANONICAL = 1 << 10,
-    HAS_COMPATIBLE = 1 << 11, /* that differs from the canonical decomposition */
-    IS_SECOND_OF_PAIR = 1 << 12,
+    IS_OLD_PUNCTUATION = 1 << 9,
+    HAS_LOWER = 1 << 10,
+    HAS_CANONICAL = 1 << 11,
+    HAS_COMPATIBLE = 1 << 12, /* that differs from the canonical decomposition */
+    IS_SECOND_OF_PAIR = 1 << 13,
 } CharacterFlag;
 
 /* The characters from `first` up to the next run's. */

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-enum { FEWEST_CACHED_WORDS = 64, MOST_CACHED_WORDS = 1 << 15 };
+enum { FEWEST_CACHED_WORDS = 64, MOST_CACHED_WORDS = 1 << 15, WORDS_AT_ONCE = 32 };
 
 static Status word_level_encode(const WordModel *model, String word, ModelWork *work) {
     const int32_t id = usable_token(model, work, trie_find(model->vocabulary->pieces, word));
@@ -59,6 +59,8 @@ static size_t count_up_to(String spelled, size_t *at, size_t position, size_t co
 }
 
 static Status encode_bytes(const WordModel *model, String word, ModelWork *work) {
+    if (model->knows_every_byte && !work->avoids_special)
+        return bpe_encode_bytes(model, word, work);
     const size_t first = model_work_count(work);
     Excerpt spelled;
     rewriter_start(&work->spelling, (Excerpt){word}, work->effort->budget);
@@ -83,7 +85,7 @@ static Status encode_anew(const WordModel *model, String part, size_t offset, co
     TRY(buffer_check(&work->tokens));
     const size_t count = model_work_count(work);
     if (key && count > first)
-        word_cache_put(key, model_work_tokens(work) + first, count - first);
+        word_cache_put(model->cache, key, model_work_tokens(work) + first, count - first);
     for (size_t i = first; offset && i < count; i++) {
         model_work_tokens(work)[i].place.start += offset;
         model_work_tokens(work)[i].place.end += offset;
@@ -95,9 +97,9 @@ static inline bool is_cacheable(String word, const ModelWork *work) {
     return word.size <= LONGEST_CACHED_WORD && !work->avoids_special;
 }
 
-static inline bool recall(const WordKey *key, size_t offset, ModelWork *work) {
+static inline bool recall(const WordModel *model, const WordKey *key, size_t offset, ModelWork *work) {
     PlacedToken *room = (PlacedToken *)buffer_reserve(&work->tokens, MOST_CACHED_TOKENS * sizeof *room);
-    const size_t count = room ? word_cache_get(key, offset, room) : 0;
+    const size_t count = room ? word_cache_get(model->cache, key, offset, room) : 0;
     work->tokens.size += count * sizeof *room;
     return count;
 }
@@ -124,23 +126,32 @@ static Status encode_between_seams(const WordModel *model, String word, ModelWor
             TRY(encode_anew(model, part, at, NULL, work));
             continue;
         }
-        const WordKey key = word_key(model, part, model->ignores_merges);
-        if (!recall(&key, at, work))
+        const WordKey key = at + LONGEST_CACHED_WORD <= word.size
+                                ? word_key_amid_text(model, part, model->ignores_merges)
+                                : word_key(model, part, model->ignores_merges);
+        if (!recall(model, &key, at, work))
             TRY(encode_anew(model, part, at, &key, work));
     }
     return OK;
 }
 
 static Status encode_unseen(const WordModel *model, String word, const WordKey *key, ModelWork *work) {
+    const size_t first = model_work_count(work);
     const int32_t whole =
         model->ignores_merges ? usable_token(model, work, find_whole(model, word)) : NO_TOKEN;
-    if (whole == NO_TOKEN)
-        return !key && model->joinable ? encode_between_seams(model, word, work)
-                                       : encode_anew(model, word, 0, key, work);
-    model_work_add(work, whole, 0, word.size);
-    if (key)
-        word_cache_put(key, &(PlacedToken){whole, {0, word.size}}, 1);
-    return buffer_check(&work->tokens);
+    /* Outside ASCII, a short word may have more tokens than the cache holds. */
+    const bool may_be_many =
+        !key || (word.size > MOST_CACHED_TOKENS && (uint8_t)word.data[word.size / 2] >= 0x80);
+    if (whole != NO_TOKEN)
+        model_work_add(work, whole, 0, word.size);
+    else if (may_be_many && model->joinable && bpe_next_seam(model, word, 0) < word.size)
+        TRY(encode_between_seams(model, word, work));
+    else
+        return encode_anew(model, word, 0, key, work);
+    TRY(buffer_check(&work->tokens));
+    if (key && model_work_count(work) > first && model_work_count(work) < work->enough)
+        word_cache_put(model->cache, key, model_work_tokens(work) + first, model_work_count(work) - first);
+    return OK;
 }
 
 Status word_model_encode(const WordModel *model, String word, ModelWork *work) {
@@ -148,7 +159,40 @@ Status word_model_encode(const WordModel *model, String word, ModelWork *work) {
     if (!is_cacheable(word, work))
         return encode_unseen(model, word, NULL, work);
     const WordKey key = word_key(model, word, false);
-    return recall(&key, 0, work) ? OK : encode_unseen(model, word, &key, work);
+    return recall(model, &key, 0, work) ? OK : encode_unseen(model, word, &key, work);
+}
+
+/* Returns how many of the first words the cache has, whose tokens it adds. */
+static size_t recall_row(const WordModel *model, const WordKey *keys, size_t count, ModelWork *work) {
+    PlacedToken *const room =
+        (PlacedToken *)buffer_reserve(&work->tokens, count * MOST_CACHED_TOKENS * sizeof *room);
+    CachedWord *const cache = model->cache;
+    size_t done = 0, written = 0;
+    for (size_t found;
+         room && done < count && (found = word_cache_get(cache, &keys[done], 0, room + written)); done++)
+        written += found;
+    work->tokens.size += written * sizeof *room;
+    return done;
+}
+
+/* The keys of several words are made first, so that their entries come from memory together. */
+Status word_model_encode_row(const WordModel *model, String text, const uint32_t *edges, size_t count,
+                             ModelWork *work) {
+    TRY(effort_spend(work->effort, edges[count] - edges[0]));
+    for (const uint32_t *const end = edges + count; edges < end; edges += count) {
+        WordKey keys[WORDS_AT_ONCE];
+        count = MIN(end - edges, WORDS_AT_ONCE);
+        for (size_t i = 0; i < count; i++) {
+            const String word = text_between(text, edges[i], edges[i + 1]);
+            keys[i] = word.size > LONGEST_CACHED_WORD               ? (WordKey){.tag = UINT8_MAX}
+                      : edges[i] + LONGEST_CACHED_WORD <= text.size ? word_key_amid_text(model, word, false)
+                                                                    : word_key(model, word, false);
+            __builtin_prefetch(&model->cache[keys[i].slot]);
+        }
+        for (size_t i = 0; (i += recall_row(model, keys + i, count - i, work)) < count; i++)
+            TRY(word_model_encode(model, text_between(text, edges[i], edges[i + 1]), work));
+    }
+    return OK;
 }
 
 void model_work_free(ModelWork *work) {

@@ -25,6 +25,8 @@ typedef struct {
     const struct MergeRule *merges; /* BPE: a hash table */
     size_t merge_slots;
     const uint64_t *joinable; /* a bit by the hash of two characters that a merge joins; NULL with affixes */
+    bool knows_every_byte;    /* it is byte-level, without affixes, and these are all there: */
+    int32_t alphabet_tokens[256];
     bool drops_unknown, fuses_unknown, ignores_merges;
 
     const double *scores; /* Unigram */
@@ -44,6 +46,10 @@ Status word_model_read(const Json *model, const Vocabulary *vocabulary, bool is_
                        WordModel *result);
 /* Adds to the work's tokens. */
 Status word_model_encode(const WordModel *model, String word, ModelWork *work);
+
+/* The same for words that lie end to end in `text`, between `count` + 1 edges. */
+Status word_model_encode_row(const WordModel *model, String text, const uint32_t *edges, size_t count,
+                             ModelWork *work);
 
 static inline size_t model_work_count(const ModelWork *work) {
     return work->tokens.size / sizeof(PlacedToken);
@@ -86,6 +92,8 @@ static inline Status add_unknown(const WordModel *model, ModelWork *work, size_t
 
 Status bpe_read(const Json *json, Arena *arena, WordModel *model);
 Status bpe_encode(const WordModel *model, String word, ModelWork *work);
+/* For a model that knows every byte, and a word that is not spelled in the alphabet. */
+Status bpe_encode_bytes(const WordModel *model, String word, ModelWork *work);
 /* In a word that is not yet spelled in the alphabet, the first position after `at` that no merge crosses. */
 size_t bpe_next_seam(const WordModel *model, String word, size_t at);
 
