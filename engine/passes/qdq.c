@@ -11,6 +11,9 @@
 
 #include <math.h>
 
+/* A longer sum of products of bytes could pass 32 bits, which the file's floats would not mind. */
+#define LONGEST_SUM (INT32_MAX / (255 * 255))
+
 static bool is_8_bit(const Edge *edge) {
     return edge->type.dtype == ONNXD_INT8 || edge->type.dtype == ONNXD_UINT8;
 }
@@ -168,7 +171,7 @@ static bool lower_conv(Compiler *compiler, const Node *conv, const Node *x) {
     const Shape *shape = &node_constant(w, 0)->shape;
     const ConvOperands operands = {x->inputs[0], w->inputs[0], node_input(x, 2),   node_input(w, 2),
                                    x->inputs[1], w->inputs[1], node_input(conv, 2)};
-    if (!integer_conv_takes(conv, &operands) ||
+    if (!integer_conv_takes(conv, &operands) || shape_product(shape, 1, shape->rank) > LONGEST_SUM ||
         (operands.bias && !shape_equal(&operands.bias->constant->shape, SHAPE(shape->dims[0]))))
         return false;
     emit_exit(compiler, 0, emit_integer_conv(compiler, conv, &operands, ONNXD_FLOAT), shape->rank);
@@ -203,14 +206,16 @@ static bool describe_gemm(const Node *gemm, const Value *b, IntegerProduct *para
 }
 
 static bool lower_product(Compiler *compiler, const Node *node, const Node *a) {
-    const bool is_gemm = node_is(node, OP_Gemm);
-    const Node *b =
-        quantized_weights(node->inputs[1], !(is_gemm && ((const GemmAttrs *)node->attrs)->transB));
-    const Value *weights = b && node_constant(b, 0)->shape.rank == 2 ? node_constant(b, 0) : NULL;
+    const bool is_gemm = node_is(node, OP_Gemm),
+               transposed = is_gemm && ((const GemmAttrs *)node->attrs)->transB;
+    const Node *b = node->inputs[1]->producer;
+    const bool is_matrix =
+        quantized_weights(node->inputs[1], !transposed) && node_constant(b, 0)->shape.rank == 2;
+    const Value *weights = is_matrix ? node_constant(b, 0) : NULL;
+    const int64_t depth = weights ? weights->shape.dims[transposed] : edge_dim(node->inputs[0], -1);
     ByteQuantization q;
     IntegerProduct params = {.alpha = 1};
-    b = node->inputs[1]->producer;
-    if (!(weights || match_quantization(b, OP_DequantizeLinear, &q)) ||
+    if (!(weights || match_quantization(b, OP_DequantizeLinear, &q)) || depth < 0 || depth > LONGEST_SUM ||
         (is_gemm && !describe_gemm(node, weights, &params)))
         return false;
     emit_output(compiler, 0,
