@@ -156,6 +156,11 @@ Status call_begin(NodeCall *call, Context *context, const Node *node, Value *con
     return OK;
 }
 
+void call_begin_alone(NodeCall *call, Context *context) {
+    *call = (NodeCall){{.route = context->route, .budget = context->budget, .context = context},
+                       .transient = {.budget = context->budget}};
+}
+
 static Status collect_outlines(OpCall *op, Shaped *shaped) {
     *shaped = (Shaped){NULL, op->state, op->flops};
     TRY(ARENA_NEW(op->arena, shaped->outputs, op->output_count));

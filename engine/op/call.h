@@ -42,6 +42,8 @@ typedef struct {
 
 /* Gathers the node's inputs from `values`, by slot. Follow it with call_end, also when it fails. */
 Status call_begin(NodeCall *call, Context *context, const Node *node, Value *const *values);
+/* A call of no node, for work that uses scratch and the pool as an operator does. End it with OK. */
+void call_begin_alone(NodeCall *call, Context *context);
 /* Calls `shape`, with its results in `arena`. */
 Status call_shape(NodeCall *call, Arena *arena, Shaped *shaped);
 /* Computes the outputs, shaping first if `shaped` is NULL. On success the caller owns those in op.out. */

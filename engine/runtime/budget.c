@@ -8,6 +8,7 @@ struct onnxd_budget {
     size_t limit;
     onnxd_budget *parent;
     const char *explanation; /* or NULL */
+    _Atomic(MemoryReclaimer *) reclaim;
 };
 
 onnxd_error *onnxd_budget_new(size_t limit, onnxd_budget *parent, onnxd_budget **budget) {
@@ -47,6 +48,11 @@ void onnxd_budget_release(onnxd_budget *budget) {
     }
 }
 
+void budget_on_shortage(onnxd_budget *budget, MemoryReclaimer *reclaim) {
+    for (; budget; budget = budget->parent)
+        budget->reclaim = reclaim;
+}
+
 static bool try_charge(onnxd_budget *budget, size_t bytes) {
     size_t used = atomic_load_explicit(&budget->used, memory_order_relaxed);
     do {
@@ -54,6 +60,14 @@ static bool try_charge(onnxd_budget *budget, size_t bytes) {
             return false;
     } while (!atomic_compare_exchange_weak(&budget->used, &used, used + bytes));
     return true;
+}
+
+static bool charge_after_reclaiming(onnxd_budget *budget, size_t bytes) {
+    MemoryReclaimer *reclaim = budget->reclaim;
+    while (reclaim && bytes <= budget->limit && reclaim())
+        if (try_charge(budget, bytes))
+            return true;
+    return false;
 }
 
 static Status refusal(const onnxd_budget *charged, const onnxd_budget *full, size_t bytes) {
@@ -69,7 +83,7 @@ static Status refusal(const onnxd_budget *charged, const onnxd_budget *full, siz
 
 onnxd_error *onnxd_budget_charge(onnxd_budget *budget, size_t bytes) {
     for (onnxd_budget *level = budget; level; level = level->parent) {
-        if (try_charge(level, bytes))
+        if (try_charge(level, bytes) || charge_after_reclaiming(level, bytes))
             continue;
         for (onnxd_budget *charged = budget; charged != level; charged = charged->parent)
             charged->used -= bytes;

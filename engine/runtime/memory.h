@@ -25,6 +25,11 @@ void memory_set_idle_limit(size_t bytes);
 onnxd_budget *budget_retain(onnxd_budget *budget);
 /* Goes before the message of what is too large for this budget or its children. It must outlive them. */
 void budget_explain(onnxd_budget *budget, const char *explanation);
+/* Frees something that was kept only in case it is wanted again, and returns whether there was any. It may be
+ * called wherever memory is charged, on any thread. */
+typedef bool MemoryReclaimer(void);
+/* The budget and those above it call `reclaim` before they refuse a charge. */
+void budget_on_shortage(onnxd_budget *budget, MemoryReclaimer *reclaim);
 /* Leaves only its parents' limits. Call it while no other thread can charge the budget. */
 void budget_lift_limit(onnxd_budget *budget);
 

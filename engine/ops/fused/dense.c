@@ -12,6 +12,7 @@ typedef struct {
     bool matrix_only, may_round;
     BlockSource blocks; /* `bits` is 0 for other weights */
     const PackedMatrix *packed;
+    bool is_steady;
 } Dense;
 
 Edge *emit_dense(Compiler *compiler, Edge *x, Edge *weights, bool transposed, bool matrix_only) {
@@ -27,6 +28,14 @@ Edge *emit_dense_on_blocks(Compiler *compiler, Edges operands, BlockSource sourc
                             operands.items[3]};
     return emit_fused(compiler, &dense_impl, (Edges){inputs, COUNT_OF(inputs)}, &dense, sizeof dense,
                       tensor_type(ONNXD_FLOAT));
+}
+
+Status dense_make_steady(Node *node) {
+    Dense *dense;
+    TRY(ARENA_COPY(node->graph->arena, dense, node->params, 1));
+    dense->is_steady = true;
+    node->params = dense;
+    return OK;
 }
 
 static Status dense_pack(Node *node, Compiler *compiler) {
@@ -66,7 +75,8 @@ static Status dense_compute(OpCall *call, const Epilogue *epilogue, float *y) {
     const PackedMatrix *packed = dense->packed;
     const Value *x = call->in[WEIGHTED_X];
     const size_t rows = shape_product(&x->shape, 0, x->shape.rank - 1);
-    const PackedGemm product = {rows, x->f32, packed->k, packed, y, packed->n, *epilogue};
+    const PackedGemm product = {rows, x->f32,    packed->k, packed,
+                                y,    packed->n, *epilogue, .steady = dense->is_steady};
     return dense->may_round ? product_run_rounded(call, &product) : product_run_packed(call, &product);
 }
 

@@ -25,6 +25,9 @@ Edge *emit_dense(Compiler *compiler, Edge *x, Edge *weights, bool transposed, bo
 /* `operands` are x, the weights, their scales, and their zero points or NULL. */
 Edge *emit_dense_on_blocks(Compiler *compiler, Edges operands, BlockSource source, bool may_round);
 
+/* For a Dense in a copy of a graph: gives it params of its own that ask for PackedGemm.steady. */
+Status dense_make_steady(Node *node);
+
 /* Whether a float Conv with these constant weights is over one or two axes, has a constant bias, and is
  * faster so. */
 bool conv_has_channels_last_form(const Node *node, const Value *weights);
