@@ -59,7 +59,7 @@ const Setting settings_table[] = {
     {"task",
      CHOICE(task,
             "embeddings|reranking|text-classification|token-classification|image-classification|"
-            "object-detection|tensors",
+            "object-detection|generation|tensors",
             NULL),
      TASKS, false, "what the model does, where its folder does not say", .per_model = true},
     {"pooling", CHOICE(pooling, "mean|cls|max|last-token", NULL), TASKS, false,
@@ -109,6 +109,8 @@ const Setting settings_table[] = {
      "time for a client to send a request, and again to take the reply"},
     {"grace-ms", NUMBER(grace_ms, 0, 0, DAY_MS), FOR_SERVE, false,
      "keep serving for this long after SIGTERM"},
+    {"drain-ms", NUMBER(drain_ms, 10000, 0, DAY_MS), FOR_SERVE, false,
+     "after that, how long a text may go on being generated"},
 
     {"log-format", CHOICE(log_format, "text|json", "text"), FOR_SERVE, false, "form of the log on stderr",
      "Log"},

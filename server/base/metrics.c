@@ -23,9 +23,13 @@ void metrics_count_request(Metrics *metrics, StatusCode status) {
             atomic_fetch_add_explicit(&metrics->requests[i], 1, memory_order_relaxed);
 }
 
+void metrics_observe_time(Histogram *histogram, int64_t nanoseconds) {
+    observe(histogram, time_bounds, TIME_BOUNDS, nanoseconds);
+}
+
 void metrics_observe_stages(Metrics *metrics, const int64_t nanoseconds[STAGE_COUNT]) {
     for (Stage stage = 0; stage < STAGE_COUNT; stage++)
-        observe(&metrics->stages[stage], time_bounds, TIME_BOUNDS, nanoseconds[stage]);
+        metrics_observe_time(&metrics->stages[stage], nanoseconds[stage]);
 }
 
 void metrics_observe_batch(Metrics *metrics, size_t requests) {

@@ -24,10 +24,14 @@ typedef struct {
     _Atomic uint64_t failed_ns;   /* spent on the others */
     _Atomic int64_t last_success; /* an onnxd_now time, or 0 */
     Histogram stages[STAGE_COUNT], batch_sizes;
+    /* Of a model that generates. */
+    _Atomic uint64_t prompt_tokens, cached_tokens, generated_tokens;
+    Histogram first_token, next_token;
 } Metrics;
 
 void metrics_count_request(Metrics *metrics, StatusCode status);
 void metrics_observe_stages(Metrics *metrics, const int64_t nanoseconds[STAGE_COUNT]);
+void metrics_observe_time(Histogram *histogram, int64_t nanoseconds);
 /* One run, which served this many requests. */
 void metrics_observe_batch(Metrics *metrics, size_t requests);
 

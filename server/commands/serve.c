@@ -67,6 +67,7 @@ static void drain(Service *service, Http *http, Grpc *grpc) {
         log_message(LOG_INFO, "not ready any more; serving for another %" PRId64 " ms", grace_ms);
     for (int64_t left; !interrupts && (left = end - onnxd_now()) > 0;)
         wait_for_signal(service, (int)(left / NS_PER_MS) + 1);
+    service->drain_end = onnxd_now() + service->settings->drain_ms * NS_PER_MS;
     service->phase = SERVICE_DRAINING;
     http_stop_listening(http);
     grpc_stop_listening(grpc);

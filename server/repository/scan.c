@@ -1,4 +1,5 @@
 #include "server/repository/scan.h"
+#include "engine/json/tree.h"
 #include "server/base/words.h"
 #include "server/repository/layout.h"
 
@@ -104,11 +105,30 @@ static bool find_stated_file(const char *folder, const char *stated, Path *file)
     return false;
 }
 
-/* The file that is stated, and then no other; or model.onnx; or the only .onnx file. */
+static bool find_genai_decoder(const char *folder, Path *file) {
+    Arena arena = {0};
+    const Json *config = NULL;
+    onnxd_error_free(json_parse_file(path_format("%s/genai_config.json", folder).text, &arena, &config));
+    const Json *model = json_get(config, "model");
+    const char *name = json_text_or(json_get(json_get(model, "decoder"), "filename"), "");
+    bool found = !json_get(model, "encoder") && !strchr(name, '/') &&
+                 is_file((*file = path_format("%s/%s", folder, name)).text);
+    arena_free(&arena);
+    return found;
+}
+
+/* Of a language model's files. The one that takes a past reads a prompt too, with a past of no tokens. */
+static bool find_decoder(const char *folder, Path *file) {
+    return find_genai_decoder(folder, file) || (!find_stated_file(folder, "encoder_model", file) &&
+                                                (find_stated_file(folder, "decoder_model_merged", file) ||
+                                                 find_stated_file(folder, "decoder_with_past_model", file)));
+}
+
+/* The file that is stated, and then no other; or model.onnx; or a decoder; or the only .onnx file. */
 static bool find_model_file(Scan *scan, const char *folder, const char *stated, Path *file) {
     if (*stated)
         return find_stated_file(folder, stated, file);
-    if (find_usual_file(folder, file))
+    if (find_usual_file(folder, file) || find_decoder(folder, file))
         return true;
     int count = find_onnx_files(scan, folder, file)
                     ?: find_onnx_files(scan, path_format("%s/onnx", folder).text, file);

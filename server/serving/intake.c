@@ -47,7 +47,7 @@ static bool open_budget(Job *job) {
 static bool reserve_body(Job *job, size_t size) {
     const Service *service = job->service;
     bool is_large = size > SMALL_BODY && route_runs_model(job->route);
-    size_t used = is_large ? onnxd_budget_used(service->request_memory) : 0;
+    size_t used = is_large ? service_memory_in_use(service) : 0;
     if (is_large && size >= service->request_limit)
         return fail(&job->failure, STATUS_TOO_LARGE,
                     "the body is larger than the %zu MiB that a request may use (--request-memory-mb)",

@@ -133,7 +133,9 @@ Checkpoint job_checkpoint(Job *job);
 Scanner job_scanner(Job *job, Buffer *text);
 /* Gives a job of many steps another --timeout-ms, within its client's deadline. */
 void job_renew_deadline(Job *job);
-/* For a run that several jobs share: its own budget, which the caller releases, and their latest deadline. */
+/* The latest of its jobs', or 0 for none. */
+int64_t batch_deadline(const Batch *batch);
+/* For a run that several jobs share: its own budget, which the caller releases, and that deadline. */
 Status batch_run_options(const Batch *batch, onnxd_run_options *options);
 
 static inline void reply_header(Job *job, const char *name, const char *value) {

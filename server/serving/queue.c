@@ -238,10 +238,15 @@ static void dispatch(onnxd_task *task) {
     version_release(version);
 }
 
+int64_t batch_deadline(const Batch *batch) {
+    int64_t latest = batch->first->deadline;
+    for (const Job *job = batch->first; job && latest; job = job->next)
+        latest = job->deadline ? MAX(job->deadline, latest) : 0;
+    return latest;
+}
+
 Status batch_run_options(const Batch *batch, onnxd_run_options *options) {
-    options->deadline = batch->first->deadline;
-    for (const Job *job = batch->first; job && options->deadline; job = job->next)
-        options->deadline = job->deadline ? MAX(job->deadline, options->deadline) : 0;
+    options->deadline = batch_deadline(batch);
     return service_request_budget(batch->first->service, &options->budget);
 }
 

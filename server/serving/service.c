@@ -1,4 +1,5 @@
 #include "server/serving/service.h"
+#include "engine/generate/decoder.h"
 #include "engine/runtime/memory.h"
 
 enum {
@@ -52,6 +53,11 @@ void service_free(Service *service) {
     keys_free(&service->keys);
     onnxd_budget_release(service->request_memory);
     onnxd_budget_release(service->machine_memory);
+}
+
+size_t service_memory_in_use(const Service *service) {
+    size_t used = onnxd_budget_used(service->request_memory), kept = decoders_kept_bytes();
+    return used - smaller(used, kept);
 }
 
 Status service_request_budget(const Service *service, onnxd_budget **budget) {

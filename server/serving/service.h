@@ -34,7 +34,8 @@ typedef struct {
     size_t total_limit, request_limit;
 
     _Atomic ServicePhase phase;
-    atomic_size_t in_flight; /* jobs, from their headers until their reply has left */
+    _Atomic int64_t drain_end; /* 0, or when jobs that are still generating fail */
+    atomic_size_t in_flight;   /* jobs, from their headers until their reply has left */
     atomic_size_t connections;
     _Atomic int64_t last_refusal; /* when a request last found the daemon full */
     Metrics unmatched;            /* requests that named no version that exists */
@@ -49,6 +50,8 @@ void service_free(Service *service);
 /* Under --model-control it needs no model, since the request that loads one must be able to reach it. */
 bool service_is_ready(Service *service);
 
+/* Of request_memory, without the pages of keys and values that are dropped as soon as it is short. */
+size_t service_memory_in_use(const Service *service);
 /* A new budget for one request or one shared run. */
 Status service_request_budget(const Service *service, onnxd_budget **budget);
 

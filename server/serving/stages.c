@@ -80,7 +80,16 @@ static void stop_waiting_for_room(void *user) {
     hand_to_pool(user);
 }
 
+/* Each step renews such a job's deadline, so nothing else would end a drain. */
+static bool outlasts_drain(Job *job) {
+    int64_t end = job->service->drain_end;
+    return job->has_more && job->task->steps_in_turn && end && onnxd_now() >= end &&
+           !fail(&job->failure, STATUS_UNAVAILABLE, "the daemon is shutting down (--drain-ms)");
+}
+
 static bool encode(Job *job) {
+    if (outlasts_drain(job))
+        return true;
     Status error = job->has_more && !job->streams ? OK : job->protocol->event(job);
     if (!error && job->has_more && job->streams)
         error = reply_flush(job);

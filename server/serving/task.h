@@ -49,7 +49,7 @@ typedef struct Task {
     /* Under the queue's lock, for waiting jobs from the oldest on. A job that it leaves waiting is asked
      * again when another arrives or a step ends. */
     Joining (*join)(Batch *batch, struct Job *job);
-    /* Makes the batch's run, or leaves it NULL if this step needs none. */
+    /* Makes the batch's run, or leaves it NULL if this step needs none or is done already. */
     Status (*begin_step)(Batch *batch, onnxd_run **run);
     /* Gives each job its part, and sets `has_more` in those that need another step. When any of a step fails,
      * each of several jobs tries it again alone, so leave their work fit for that. */

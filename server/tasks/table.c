@@ -1,8 +1,10 @@
 #include "server/tasks/table.h"
 #include "server/tasks/common/folder.h"
+#include "server/tasks/generation/generation.h"
 #include "server/tasks/tensors/tensors.h"
 
 static const Task *const tasks[] = {
+    &generation_task,
     &tensors_task,
 };
 

@@ -1,6 +1,7 @@
 #include "server/protocols/daemon/prometheus.h"
 #include "engine/json/text.h"
 #include "server/base/files.h"
+#include "server/tasks/generation/generation.h"
 
 #include <time.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@ typedef struct Family {
     const char *name, *type, *help;
     void (*write)(const struct Family *family, Version *version, const char *labels, Buffer *out);
     Stage stage;
+    const Task *task; /* or NULL; only versions that have it have the metric */
 } Family;
 
 static void write_counts(const char *name, Metrics *metrics, const char *labels, Buffer *out) {
@@ -46,6 +48,16 @@ static void write_batch_sizes(const Family *family, Version *version, const char
     write_histogram(family->name, labels, &version->metrics.batch_sizes, size_bounds, SIZE_BOUNDS, 1, out);
 }
 
+static void write_first_token(const Family *family, Version *version, const char *labels, Buffer *out) {
+    write_histogram(family->name, labels, &version->metrics.first_token, time_bounds, TIME_BOUNDS,
+                    NS_PER_SECOND, out);
+}
+
+static void write_next_token(const Family *family, Version *version, const char *labels, Buffer *out) {
+    write_histogram(family->name, labels, &version->metrics.next_token, time_bounds, TIME_BOUNDS,
+                    NS_PER_SECOND, out);
+}
+
 #define SAMPLE_WRITER(function, value)                                                              \
     static void function(const Family *family, Version *version, const char *labels, Buffer *out) { \
         buffer_format(out, "%s{%s} %" PRIu64 "\n", family->name, labels, (uint64_t)(value));        \
@@ -57,6 +69,11 @@ SAMPLE_WRITER(write_ready, version_is_usable(version))
 SAMPLE_WRITER(write_memory, version->instance ? onnxd_model_memory(version->instance->model) : 0)
 SAMPLE_WRITER(write_loads, version->metrics.loads)
 SAMPLE_WRITER(write_failed_loads, version->metrics.failed_loads)
+SAMPLE_WRITER(write_prompt_tokens, version->metrics.prompt_tokens)
+SAMPLE_WRITER(write_cached_tokens, version->metrics.cached_tokens)
+SAMPLE_WRITER(write_generated_tokens, version->metrics.generated_tokens)
+SAMPLE_WRITER(write_cache_size, generation_pages(version->instance).used)
+SAMPLE_WRITER(write_kept_size, generation_pages(version->instance).kept)
 
 static const Family request_counts = {"onnxd_requests_total", "counter", "Predict requests by HTTP status.",
                                       write_requests};
@@ -77,6 +94,20 @@ static const Family families[] = {
     {"onnxd_model_memory_bytes", "gauge", "Memory that the loaded version holds.", write_memory},
     {"onnxd_model_loads_total", "counter", "Loads that succeeded.", write_loads},
     {"onnxd_model_load_failures_total", "counter", "Loads that failed.", write_failed_loads},
+    {"onnxd_time_to_first_token_seconds", "histogram", "From a complete body to its first token.",
+     write_first_token, .task = &generation_task},
+    {"onnxd_time_per_token_seconds", "histogram", "From one token of a request to its next.",
+     write_next_token, .task = &generation_task},
+    {"onnxd_prompt_tokens_total", "counter", "Tokens of prompts.", write_prompt_tokens,
+     .task = &generation_task},
+    {"onnxd_cached_tokens_total", "counter", "Tokens of prompts that were found in the cache.",
+     write_cached_tokens, .task = &generation_task},
+    {"onnxd_generated_tokens_total", "counter", "Tokens generated.", write_generated_tokens,
+     .task = &generation_task},
+    {"onnxd_kv_cache_bytes", "gauge", "Pages of keys and values.", write_cache_size,
+     .task = &generation_task},
+    {"onnxd_kv_cache_kept_bytes", "gauge", "Those of them that later requests may reuse.", write_kept_size,
+     .task = &generation_task},
 };
 
 typedef struct {
@@ -103,7 +134,8 @@ static void write_model(const Model *model, void *user) {
         write_label_value(&labels, model->name);
         buffer_format(&labels, "\",version=\"%" PRId64 "\"", version->number);
         buffer_char(&labels, 0);
-        if (!labels.error && version->state != VERSION_EXCLUDED)
+        const Task *task = visit->family->task;
+        if (!labels.error && version->state != VERSION_EXCLUDED && (!task || task == version->task))
             visit->family->write(visit->family, version, labels.data, visit->out);
         buffer_free(&labels);
     }
@@ -138,7 +170,7 @@ void prometheus_write(Service *service, Buffer *out) {
     for (size_t i = 0; i < COUNT_OF(families); i++)
         write_family(service, &families[i], out);
     write_single(out, "onnxd_request_memory_bytes", "gauge", "Memory of all requests in flight.",
-                 (double)onnxd_budget_used(service->request_memory));
+                 (double)service_memory_in_use(service));
     write_single(out, "onnxd_request_memory_limit_bytes", "gauge", "Its limit.",
                  (double)service->total_limit);
     write_single(out, "onnxd_connections", "gauge", "Open connections.", (double)service->connections);
