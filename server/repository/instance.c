@@ -56,6 +56,10 @@ static bool takes_any_row_count(const onnxd_signature *signature) {
     return true;
 }
 
+bool model_keeps_rows_apart(const onnxd_model *model) {
+    return takes_any_row_count(onnxd_model_signature(model)) && !onnxd_model_batching_obstacle(model);
+}
+
 static int64_t warm_up_time(const LoadOptions *options) {
     return (int64_t)smaller(options->timeout ?: INT64_MAX, WARM_UP_MS * NS_PER_MS);
 }
@@ -177,8 +181,7 @@ static Status load(const ModelSource *source, const LoadOptions *options, WatchL
     TRY(onnxd_model_compile(options->engine, graph, &instance->model));
     TRY(open_task(source, options, files, instance));
     instance->takes_any_row_count = takes_any_row_count(onnxd_model_signature(instance->model));
-    instance->keeps_rows_apart =
-        instance->takes_any_row_count && !onnxd_model_batching_obstacle(instance->model);
+    instance->keeps_rows_apart = model_keeps_rows_apart(instance->model);
     return options->skips_trials ? OK : try_out(instance, source, options);
 }
 

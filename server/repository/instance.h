@@ -59,6 +59,8 @@ Status instance_load(const ModelSource *source, const LoadOptions *options, Watc
                      Instance **instance);
 /* Fails if the instance answers none of the made-up inputs, while `witness` answers one of the same. */
 Status instance_compare(const Instance *instance, const Instance *witness, const LoadOptions *options);
+/* Whether its inputs could be joined along axis 0, and that would change no answer. */
+bool model_keeps_rows_apart(const onnxd_model *model);
 Instance *instance_retain(Instance *instance);
 /* The last release gives the memory back to the system. */
 void instance_release(Instance *instance);

@@ -9,11 +9,13 @@ from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 from support.daemon import Daemon
 from support.paths import ROOT
+from support.task_folders import text_files, write_files
 
 from server import samples
 
 ODD = 'odd "name"\\é{x}'
 KEY = {"X-API-Key": "admin"}
+TASK_TAGS = {"OpenAI", "Cohere", "Text Embeddings Inference", "Hugging Face"}
 TENSOR = {"name": "x", "datatype": "FP32", "shape": [1, 2], "data": [1, 2]}
 GOOD_BODIES = {
     "plus": [
@@ -106,6 +108,31 @@ def test_it_has_the_routes_of_the_table_and_no_others(api):
     assert described == routes
 
 
+def test_every_task_s_route_answers_as_described(tmp_path):
+    write_files(tmp_path / "embedder", text_files("tokens") | {"onnxd.json": {"pooling": "mean"}})
+    write_files(tmp_path / "reranker", text_files("sequence", ["score"]))
+    texts, query = ["a cat", "a dog " * 50], {"query": "a cat"}
+    cases = [
+        ("/v1/embeddings", "embedder", {"input": texts}),
+        ("/v1/rerank", "reranker", query | {"documents": texts, "return_documents": True}),
+        ("/v2/rerank", "reranker", query | {"documents": texts}),
+        ("/models/{model}", "reranker", {"inputs": texts}),
+    ]
+    for prefix in ("", "/models/{model}"):
+        cases.append((f"{prefix}/embed", "embedder", {"inputs": texts}))
+        cases.append((f"{prefix}/rerank", "reranker", query | {"texts": texts}))
+        cases.append((f"{prefix}/info", "embedder", None))
+    for model in ("embedder", "reranker"):
+        with Daemon(tmp_path / model, "--api-keys", "admin") as daemon:
+            api = Api(daemon)
+            for path, _, body in (case for case in cases if case[1] == model):
+                method = "post" if body else "get"
+                assert not body or api.takes(path, body)
+                for headers, status in ((KEY, 200), ({}, 401)):
+                    reply = api.client.request(method.upper(), path.format(model=model), body, headers)
+                    assert api.check_reply(path, method, reply) == status, (path, reply.body)
+
+
 def test_every_route_answers_as_described(tmp_path):
     samples.put(tmp_path / "plus" / "1" / "model.onnx", samples.plus(1))
     (tmp_path / "plus" / "onnxd.json").write_text('{"labels": {"stable": 1}}')
@@ -116,6 +143,8 @@ def test_every_route_answers_as_described(tmp_path):
         for path in sorted(api.paths, key=lambda path: path.endswith("/unload")):
             for method in api.paths[path].keys() - {"parameters"}:
                 operation = api.paths[path][method]
+                if TASK_TAGS & set(operation.get("tags", [])):
+                    continue
                 body = {"inputs": [TENSOR] if path.endswith("/infer") else [[1, 2]]}
                 body = body if operation.get("requestBody", {}).get("required") else None
                 assert not body or api.takes(path, body)

@@ -25,9 +25,29 @@ static void add_name(const Model *model, void *names) {
     reply_append(names, cJSON_CreateString(model->name));
 }
 
-void answer_model_list(Job *job) {
+static cJSON *model_list(const Job *job) {
     cJSON *root = cJSON_CreateObject();
     repository_visit(job->service->repository, NULL, add_name, cJSON_AddArrayToObject(root, "models"));
+    return root;
+}
+
+void answer_model_list(Job *job) {
+    reply_json(job, model_list(job));
+}
+
+void add_openai_model_keys(cJSON *object, const char *name) {
+    cJSON_AddStringToObject(object, "id", name);
+    cJSON_AddStringToObject(object, "object", "model");
+    cJSON_AddNumberToObject(object, "created", 0);
+    cJSON_AddStringToObject(object, "owned_by", "onnxd");
+}
+
+void answer_model_list_with_openai_keys(Job *job) {
+    cJSON *root = model_list(job), *name;
+    cJSON_AddStringToObject(root, "object", "list");
+    cJSON *data = cJSON_AddArrayToObject(root, "data");
+    cJSON_ArrayForEach (name, cJSON_GetObjectItem(root, "models"))
+        add_openai_model_keys(reply_append(data, cJSON_CreateObject()), name->valuestring);
     reply_json(job, root);
 }
 

@@ -12,6 +12,8 @@ void reply_json(Job *job, cJSON *json);
 cJSON *reply_append(cJSON *array, cJSON *item);
 
 void answer_model_list(Job *job);
+void answer_model_list_with_openai_keys(Job *job);
+void add_openai_model_keys(cJSON *object, const char *name);
 /* 200 or 503, with the reason. */
 void answer_readiness(Job *job, bool ready);
 

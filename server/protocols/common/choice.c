@@ -11,14 +11,22 @@ typedef struct {
     Buffer names;
 } Candidates;
 
+/* One that has never been loaded could have any, and one that has failed since may still be the one meant. */
+static bool could_have(const Version *version, const Task *task) {
+    if (!version || version->state == VERSION_EXCLUDED)
+        return false;
+    if (version->state == VERSION_STANDBY && !version->metrics.loads)
+        return true;
+    return version->task && (!task || version->task == task);
+}
+
 static void consider(const Model *model, void *user) {
     Candidates *found = user;
     Failure failure = {0};
     const Version *version = model_select(model, &(ModelSpec){.version = ANY_VERSION}, &failure);
     onnxd_error_free(failure.error);
-    const Task *task = version ? version->task : NULL;
     found->loading += version && version->state == VERSION_PENDING;
-    if (!found->takes_all && (!task || !version_is_usable(version) || (found->task && task != found->task)))
+    if (!found->takes_all && !could_have(version, found->task))
         return;
     if (found->count <= MOST_NAMES_LISTED)
         buffer_format(&found->names, "%s%s", found->count ? ", " : "",
@@ -38,10 +46,11 @@ static bool refuse_choice(Job *job, const Candidates *suited, const Candidates *
     job->spec.name = NULL;
     if (suited->count > 1)
         return fail(&job->failure, STATUS_NOT_FOUND,
-                    "several models are for %s (%s), so the request must name one", task, suited->names.data);
+                    "several models could be for %s (%s): name one, in \"model\" or under /models/<name>/",
+                    task, suited->names.data);
     if (suited->loading)
         return fail(&job->failure, STATUS_UNAVAILABLE, "the models are loading");
-    return fail(&job->failure, STATUS_NOT_FOUND, "no model is known to be for %s; the daemon has %s", task,
+    return fail(&job->failure, STATUS_NOT_FOUND, "no model is for %s; the daemon has %s", task,
                 all->count ? all->names.data : "none");
 }
 

@@ -30,6 +30,9 @@ static bool is_protobuf(Job *job) {
 }
 
 static Status predict_decode(Job *job) {
+    Status error;
+    if (predict_pipeline_takes_over(job, &error))
+        return error;
     TRY(tensors_begin(job));
     TRY(arena_alloc(&job->arena, 1, sizeof(PredictNotes), (void *)&job->notes));
     predict_notes(job)->raw = true;
@@ -53,6 +56,8 @@ static const char *negotiate(const char *accept, const char *own) {
 
 static Status predict_encode(Job *job) {
     job->sink.type = json_type;
+    if (job->task != &tensors_task)
+        return predict_pipeline_encode(job);
     if (predict_notes(job)->dialect == DIALECT_ROWS)
         return rows_encode(job);
     if (predict_notes(job)->dialect == DIALECT_COLUMNS)

@@ -38,6 +38,10 @@ void columns_write(Buffer *out, const onnxd_port *ports, const Values *values);
 Status tensor_proto_json_read(Job *job, Scanner *json, onnxd_dtype dtype, onnxd_value **tensor);
 Status proto_json_encode(Job *job);
 
+/* Whether the body holds texts or photos for the model's task. It is then decoded, to that error. */
+bool predict_pipeline_takes_over(Job *job, Status *error);
+Status predict_pipeline_encode(Job *job);
+
 Status protobuf_decode(Job *job);
 Status protobuf_encode(Job *job);
 /* A PredictRequest that holds the inputs. */

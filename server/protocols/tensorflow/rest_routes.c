@@ -1,4 +1,5 @@
-/* The list, status and metadata of models, in TensorFlow Serving's forms with KServe's keys beside them. */
+/* The list, status and metadata of models, in TensorFlow Serving's forms with KServe's and OpenAI's keys
+ * beside them. */
 #include "server/base/words.h"
 #include "server/protocols/common/answers.h"
 #include "server/protocols/common/embed.h"
@@ -39,6 +40,7 @@ static void add_model_status(const Model *model, void *user) {
     if (!chosen)
         return;
     cJSON_AddStringToObject(visit->root, "name", model->name);
+    add_openai_model_keys(visit->root, model->name);
     cJSON_AddBoolToObject(visit->root, "ready", version_is_usable(chosen));
     cJSON *list = cJSON_AddArrayToObject(visit->root, "model_version_status");
     for (const Version *version = model->versions; version; version = version->next)
@@ -102,7 +104,7 @@ static void answer_model_metadata(Job *job) {
 
 static const Route routes[] = {
     {"POST", "v1/models", ":predict", ACCESS_CLIENT, NEEDS_MODEL, &predict_protocol},
-    {"GET", "v1/models", NULL, ACCESS_CLIENT, .answer = answer_model_list},
+    {"GET", "v1/models", NULL, ACCESS_CLIENT, .answer = answer_model_list_with_openai_keys},
     {"GET", "v1/models", "/metadata", ACCESS_CLIENT, NEEDS_MODEL, .answer = answer_model_metadata},
     {"GET", "v1/models", "", ACCESS_CLIENT, .answer = answer_model_status,
      .advice = "to predict, end the path in :predict"},

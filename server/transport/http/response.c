@@ -10,7 +10,7 @@ static void add_cors_headers(const Exchange *exchange, struct MHD_Response *resp
         return;
     MHD_add_response_header(response, "Access-Control-Allow-Origin", origin);
     MHD_add_response_header(response, "Access-Control-Expose-Headers",
-                            "X-Request-Id, Retry-After, Inference-Header-Content-Length");
+                            "X-Request-Id, Retry-After, Inference-Header-Content-Length, X-Truncated-Inputs");
     if (status != STATUS_NO_CONTENT)
         return;
     MHD_add_response_header(response, "Access-Control-Allow-Methods", "GET, POST");
