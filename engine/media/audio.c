@@ -1,4 +1,3 @@
-/* libsndfile reads many more formats than we name. It sees only files that begin as one of ours does. */
 #include "engine/media/recording.h"
 #include "engine/media/signature.h"
 
@@ -16,7 +15,8 @@ typedef struct {
 static const AudioFormat formats[] = {
     {"WAV", SIGNATURE(8, "WAVE"), read_sndfile},
     {"FLAC", SIGNATURE(0, "fLaC"), read_sndfile},
-    {"Ogg", SIGNATURE(0, "OggS"), read_sndfile},
+    {"Opus", SIGNATURE(28, "OpusHead"), read_sndfile},
+    {"Ogg", SIGNATURE(0, "OggS"), read_vorbis},
     {"3GP", SIGNATURE(4, "ftyp3g")},
     {"M4A or MP4", SIGNATURE(4, "ftyp")},
     {"WebM or Matroska", SIGNATURE(0, "\x1a\x45\xdf\xa3")},

@@ -1,5 +1,5 @@
-/* From the bytes of a recording to mono floats at 16 kHz, through libsndfile, libmpg123 and libsoxr.
- * Files are untrusted. Any number of threads may decode at once. */
+/* From the bytes of a recording to mono floats at 16 kHz, through libsndfile, libvorbisfile, libmpg123 and
+ * libsoxr. Files are untrusted. Any number of threads may decode at once. */
 #ifndef ENGINE_MEDIA_AUDIO_H
 #define ENGINE_MEDIA_AUDIO_H
 
@@ -17,7 +17,7 @@
  *
  * A damaged file is ONNXD_INVALID_INPUT, and so is another format, which the message names with a way to
  * convert it. A recording longer than the limit or the budget allows is ONNXD_TOO_LARGE: at once if the
- * header of a WAV, FLAC or Ogg file says so, and otherwise as soon as that much is decoded. */
+ * header of a WAV, FLAC or Opus file says so, and otherwise as soon as that much is decoded. */
 Status audio_decode(const uint8_t *file, size_t size, onnxd_budget *budget, Checkpoint checkpoint,
                     Value **samples);
 

@@ -41,6 +41,7 @@ static inline Status recording_damaged(const Recording *recording) {
 }
 
 Status read_sndfile(Recording *recording);
+Status read_vorbis(Recording *recording);
 Status read_mp3(Recording *recording);
 
 #endif

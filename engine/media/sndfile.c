@@ -1,4 +1,4 @@
-/* WAV, FLAC and Ogg, through libsndfile. */
+/* WAV, FLAC and Opus, through libsndfile. */
 #include "engine/media/recording.h"
 
 #include <sndfile.h>
@@ -79,9 +79,21 @@ static Status read_frames(Recording *recording, SNDFILE *reader, SF_INFO info) {
     return is_flac && declares_length && total < info.frames ? recording_damaged(recording) : OK;
 }
 
+/* The library chooses among its many formats by the first bytes, which the signatures of WAV and Opus skip.
+ * Opus has a first page of one segment. */
+static bool begins_as_ours(String file) {
+    const size_t ogg_segments = 26;
+    const String start = {file.data, 4};
+    return string_is(start, "RIFF") || string_is(start, "RIFX") || string_is(start, "RF64") ||
+           string_is(start, "fLaC") ||
+           (string_is(start, "OggS") && file.size > ogg_segments && file.data[ogg_segments] == 1);
+}
+
 Status read_sndfile(Recording *recording) {
+    if (!begins_as_ours(recording->file))
+        return recording_damaged(recording);
     if (is_chained(recording->file))
-        return invalid_input("chained Ogg recordings are not supported: " HOW_TO_CONVERT);
+        return invalid_input("chained Opus recordings are not supported: " HOW_TO_CONVERT);
     SF_VIRTUAL_IO io = {source_length, source_seek, source_read, NULL, source_tell};
     SoundSource source = {recording, find_unwritten_size(recording->file)};
     SF_INFO info = {0};

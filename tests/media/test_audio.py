@@ -106,10 +106,10 @@ def test_an_mp3_that_does_not_state_its_length_is_read_whole():
     assert 6 <= len(decode(headless)) / RATE < 6.2
 
 
-def test_joined_mp3s_are_read_whole_whatever_their_rates():
+@pytest.mark.parametrize("kind", ["MP3", "OGG"])
+def test_joined_files_are_read_whole_whatever_their_rates(kind):
     files = [
-        recorded(tones(rate, channels), rate, "MP3")
-        for rate, channels in ((44100, 2), (44100, 2), (22050, 1))
+        recorded(tones(rate, channels), rate, kind) for rate, channels in ((44100, 2), (44100, 2), (22050, 1))
     ]
     assert 3 <= len(decode(b"".join(files))) / RATE < 3.3
 
@@ -131,7 +131,7 @@ REFUSALS = {
     "AMR" + HOW: b"#!AMR\n<",
     "AAC" + HOW: b"ID3\4\0\0\0\0\0\0\xff\xf1\x50\x80",
     "AIFF" + HOW: recorded(tones(RATE, 1), RATE, "AIFF"),
-    "chained Ogg" + HOW: OGG + OGG,
+    "chained Opus" + HOW: 2 * recorded(tones(RATE, 1), RATE, "OGG", "OPUS"),
     "the file is not a recording" + HOW: b"",
     "the WAV file is damaged": b"RIFF\0\0\0\0WAVEfmt ",
     "the FLAC file is damaged": FLAC[: len(FLAC) // 2],
