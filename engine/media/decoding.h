@@ -25,7 +25,7 @@ static inline Status image_refusal(const char *format) {
 }
 
 static inline Status image_checkpoint(const Image *image) {
-    return image->checkpoint.function(image->checkpoint.argument);
+    return checkpoint_pass(image->checkpoint);
 }
 
 static inline uint8_t *image_row(const Image *image, size_t row) {

@@ -19,19 +19,6 @@ void assert_near(double actual, double expected, double tolerance) {
                  expected);
 }
 
-int run_on_each_isa(const struct CMUnitTest *tests, size_t count, CMFixtureFunction setup) {
-    int failures = 0;
-    for (isa_active = ISA_generic; isa_active < ISA_COUNT; isa_active++) {
-        const bool runs = isa_supported(isa_active);
-        print_message("kernels of %s: %s\n", isa_name(isa_active),
-                      runs ? "run on this CPU" : "NOT RUN: this CPU lacks it");
-        if (runs)
-            failures += _cmocka_run_group_tests(isa_name(isa_active), tests, count, setup, NULL);
-    }
-    isa_active = ISA_generic;
-    return failures;
-}
-
 Value *filled_tensor(const Shape *shape, float value) {
     Value *tensor;
     assert_ok(tensor_new(NULL, ONNXD_FLOAT, shape, &tensor));

@@ -15,10 +15,6 @@ void assert_ok(Status status);
 void assert_fails_with(Status status, onnxd_code code);
 void assert_near(double actual, double expected, double tolerance);
 
-/* Runs the tests once for each instruction set, and says for each whether it ran, and on what. */
-#define RUN_ON_EACH_ISA(tests, setup) run_on_each_isa(tests, COUNT_OF(tests), setup)
-int run_on_each_isa(const struct CMUnitTest *tests, size_t count, CMFixtureFunction setup);
-
 Value *filled_tensor(const Shape *shape, float value);
 
 /* One graph of a model. Names are borrowed, and lists of them end with NULL. */

@@ -10,6 +10,7 @@ VECTOR_ISAS := $(filter-out generic,$(DOT_ISAS))
 # The two second builds, EMULATED=qemu and EMULATED=simde.
 ifdef EMULATED
 CPPFLAGS += -DEMULATED
+PACKAGE_FLAGS :=
 KERNEL_OBJECTS := $(filter-out %/gemm/blas.o %/gemm/general.o,$(KERNEL_OBJECTS))
 KERNEL_LIBS := -lm
 endif
