@@ -4,6 +4,9 @@
 
 #include <inttypes.h>
 
+/* For each thread: enough to repay reading the weights, and few enough for their values to stay in cache. */
+#define TOKENS_AT_ONCE 512
+
 Status uniform_tensor(onnxd_budget *budget, DType dtype, const Shape *shape, bool is_one, Value **tensor) {
     TRY(tensor_new(budget, dtype, shape, tensor));
     const size_t size = dtype_size(dtype);
@@ -69,11 +72,26 @@ static Status join_output(OpCall *call, size_t position, Value *const *parts, si
     return OK;
 }
 
+/* The texts that remain are cut into groups of about equal size. */
+static size_t end_of_group(const OpCall *call, size_t first) {
+    const int64_t *offsets = offsets_of(call)->i64;
+    const int64_t left = offsets[offsets_of(call)->count - 1] - offsets[first],
+                  groups = CEIL_DIV(left, (int64_t)TOKENS_AT_ONCE * op_threads(call));
+    size_t end = first + 1;
+    while (offsets[end] - offsets[first] < left / groups)
+        end++;
+    return end;
+}
+
 static Status run_texts(OpCall *call, const Graph *graph, size_t texts, Value **inputs, Value **outputs) {
     const PackedTexts *params = call->params;
     for (size_t i = 0; i < texts; i++)
         TRY(cut_text(call, graph, i, inputs + i * graph->input_count));
-    TRY(run_in_lockstep(call, graph, params->wanted, texts, inputs, outputs));
+    for (size_t first = 0, end; first < texts; first = end) {
+        end = end_of_group(call, first);
+        TRY(run_in_lockstep(call, graph, params->wanted, end - first, inputs + first * graph->input_count,
+                            outputs + first * graph->sink->input_count));
+    }
     for (size_t i = 0; i < call->output_count; i++)
         TRY(join_output(call, i, outputs + params->outputs[i].source, graph->sink->input_count));
     return OK;

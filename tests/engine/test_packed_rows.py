@@ -39,13 +39,13 @@ def run_packed(path, inputs, threads=1, output=""):
         return {t.name: numpy_helper.to_array(t) for t in tensors}, Counter(done.stdout.split())
 
 
-def check(path, per_token, threads=1, output="", tolerance=2e-5):
+def check(path, per_token, threads=1, output="", tolerance=2e-5, lengths=LENGTHS):
     session = onnxruntime.InferenceSession(path)
     limits = {"input_ids": VOCABULARY, "token_type_ids": 2}
     names = [port.name for port in session.get_inputs() if port.name in limits]
-    texts = [{name: RNG.integers(0, limits[name], (1, length)) for name in names} for length in LENGTHS]
+    texts = [{name: RNG.integers(0, limits[name], (1, length)) for name in names} for length in lengths]
     inputs = [np.hstack([text[name][0] for text in texts]) for name in names]
-    results, calls = run_packed(path, [*inputs, np.cumsum([0, *LENGTHS])], threads, output)
+    results, calls = run_packed(path, [*inputs, np.cumsum([0, *lengths])], threads, output)
     wanted = [output] if output else [port.name for port in session.get_outputs()]
     assert sorted(results) == sorted(wanted)
     alone = [
@@ -80,6 +80,12 @@ def test_a_classifier_whose_states_are_an_output_too(only_logits, tmp_path):
     states = g.layer(g.embeddings())
     g.output(states, logits := g.classify(states))
     assert check(saved(g, tmp_path), [states], output=logits if only_logits else "")["Dense"] == 6 + 1
+
+
+def test_many_texts_run_in_groups(tmp_path):
+    g = Encoder("added")
+    g.output(states := g.layer(g.embeddings()), g.classify(states))
+    assert check(saved(g, tmp_path), [states], lengths=LENGTHS * 8)["Dense"] == 3 * (6 + 1)
 
 
 def test_what_looks_across_tokens_sees_only_its_own_text(tmp_path):
