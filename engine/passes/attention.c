@@ -1,6 +1,7 @@
-/* Finds MatMul(Softmax(MatMul(Q, K)), V), with any scalings, masks and Transposes in and around it. */
+/* Finds MatMul(Softmax(MatMul(Q, K)), V), with any scalings, masks, roundings and Transposes in and around
+ * it. */
 #include "engine/ops/fused/attention.h"
-#include "engine/passes/match.h"
+#include "engine/passes/qdq.h"
 
 #include <math.h>
 
@@ -39,11 +40,37 @@ static bool fits_scores(const Match *match, const Edge *edge) {
     return edge_rank(edge) >= 0 && edge_rank(edge) <= match->params.rank;
 }
 
+/* Steps back over a QuantizeLinear and its DequantizeLinear, whose result is later scaled by `factor`. */
+static bool take_rounding(Edge **edge, double factor, AttentionRounding *rounding) {
+    const Node *back = made_only_for(*edge, OP_DequantizeLinear),
+               *there = back ? made_only_for(back->inputs[0], OP_QuantizeLinear) : NULL;
+    ByteQuantization to, from;
+    if (!match_quantization(there, OP_QuantizeLinear, &to) ||
+        !match_quantization(back, OP_DequantizeLinear, &from) || to.scale != from.scale ||
+        to.zero != from.zero || factor <= 0 || !isnormal((float)(to.scale * factor)) ||
+        !isnormal((float)(1 / (to.scale * factor))))
+        return false;
+    *rounding = (AttentionRounding){(float)(to.scale * factor), to.low - to.zero, to.high - to.zero};
+    *edge = there->inputs[0];
+    return true;
+}
+
 static bool match_product(Match *match, Edge *edge) {
-    double value;
+    AttentionRoundings *roundings = &match->params.roundings;
+    memset(roundings->scaled, 0, sizeof roundings->scaled);
     match->scale = 1;
-    for (Edge *inner; edge_only_reader(edge) && match_scaling(edge->producer, &inner, &value); edge = inner)
-        match->scale *= value;
+    for (size_t unused = COUNT_OF(roundings->scaled); edge_only_reader(edge);) {
+        Edge *inner;
+        double factor;
+        if (unused && take_rounding(&edge, match->scale, &roundings->scaled[unused - 1])) {
+            unused--;
+        } else if (match_scaling(edge->producer, &inner, &factor)) {
+            match->scale *= factor;
+            edge = inner;
+        } else {
+            break;
+        }
+    }
     const Node *product = made_only_for(edge, OP_MatMul);
     return product && !product->inputs[1]->constant &&
            take_operand(match, FUSED_Q, product->inputs[0], &match->scale) &&
@@ -94,18 +121,34 @@ static const Node *find_softmax(const Edge *weights, bool *zero_undefined_rows) 
     return *zero_undefined_rows ? made_by(weights, OP_Softmax) : NULL;
 }
 
+/* Where one instruction multiplies bytes, two integer products beat the float core by more than fusing saves.
+ */
+static bool is_faster_in_integers(const Match *match) {
+    ByteQuantization q;
+    bool has_bytes = match->params.roundings.weights.step != 0;
+    for (int i = FUSED_Q; i <= FUSED_V; i++)
+        has_bytes &= match_quantization(match->inputs[i]->producer, OP_DequantizeLinear, &q);
+    return has_bytes &&
+           isa_features(isa_active) & (FEATURE_AVX_VNNI | FEATURE_AVX512_VNNI | FEATURE_NEON_DOT);
+}
+
 static Edge *emit_attention(Compiler *compiler, const Node *product) {
     Match match = {{.rank = edge_rank(product->inputs[1]), .output_axes = {0, 1, 2, 3}}};
     const int rank = match.params.rank;
-    const Node *softmax = find_softmax(product->inputs[0], &match.params.zero_undefined_rows);
+    AttentionRoundings *roundings = &match.params.roundings;
+    Edge *weights = product->inputs[0];
+    take_rounding(&weights, 1, &roundings->weights);
+    const Node *softmax = find_softmax(weights, &match.params.zero_undefined_rows);
     if (!softmax || rank < 3 || rank > ATTENTION_MAX_RANK)
         return NULL;
+    Edge *scores = softmax->inputs[0];
+    take_rounding(&scores, 1, &roundings->masked);
     const int64_t axis = ((const SoftmaxAttrs *)softmax->attrs)->axis;
-    if ((axis != -1 && axis != rank - 1) ||
-        !match_sum(&match, softmax->inputs[0], FUSED_MASK, match_filled_scores) ||
-        !take_operand(&match, FUSED_V, product->inputs[1], NULL))
+    if ((axis != -1 && axis != rank - 1) || !match_sum(&match, scores, FUSED_MASK, match_filled_scores) ||
+        !take_operand(&match, FUSED_V, product->inputs[1], NULL) || is_faster_in_integers(&match))
         return NULL;
     match.params.scale = (float)match.scale;
+    match.params.rounds = roundings->scaled[1].step || roundings->masked.step || roundings->weights.step;
     return emit_fused(compiler, &fused_attention_impl, (Edges){match.inputs, COUNT_OF(match.inputs)},
                       &match.params, sizeof match.params, tensor_type(ONNXD_FLOAT));
 }

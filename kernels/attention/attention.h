@@ -57,6 +57,17 @@ typedef struct {
 
 typedef enum { SCORES_SCALED, SCORES_CAPPED, SCORES_MASKED, SCORES_NORMALIZED } ScoreStage;
 
+/* What a QuantizeLinear and its DequantizeLinear do: to the nearest multiple of `step`, from `low` to `high`
+ * times it. A step of 0 is no rounding. */
+typedef struct {
+    float step;
+    int32_t low, high;
+} AttentionRounding;
+
+typedef struct {
+    AttentionRounding scaled[2], masked, weights;
+} AttentionRoundings;
+
 /* What becomes of a row that the softmax makes NaN. A query with no key in its range always gives zeros. */
 typedef enum {
     UNDEFINED_ROWS_STAY,
@@ -90,6 +101,7 @@ typedef struct {
     Heads mask;         /* added */
     const float *sinks; /* for each head one more score, whose weight goes to no value */
     UndefinedRows undefined_rows;
+    const AttentionRoundings *roundings; /* each after the stage that it is named for */
     float *scores; /* receives [batch, heads, queries, keys] as they are after `stage` */
     ScoreStage stage;
 } Attention;

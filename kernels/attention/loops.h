@@ -33,6 +33,8 @@ typedef struct {
     RowWeights (*exponentiate)(float *terms, const float *addend, KeyRange range, float floor);
     /* target = factor source, with zeros positive. Returns whether all are finite. */
     bool (*scale_row)(const float *source, float factor, float *target, size_t count);
+    /* Rounds factor terms in place, in the whole vectors that hold the range. */
+    void (*round)(AttentionRounding rounding, float factor, float *terms, KeyRange range);
     void (*fill_where)(const uint8_t *flags, bool when, float fill, float *terms, size_t count);
     /* The largest absolute value in a matrix; NaN if it holds one. */
     float (*magnitude)(const float *matrix, size_t stride, size_t rows, size_t columns);

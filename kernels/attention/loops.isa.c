@@ -141,14 +141,28 @@ static RowWeights exponentiate(float *terms, const float *addend, KeyRange range
 }
 
 static bool scale_row(const float *source, float factor, float *target, size_t count) {
-    VecI is_finite = int_splat(-1);
-    for (size_t at = 0; at < count; at += LANES) {
-        const size_t some = MIN(count - at, LANES);
-        const Vec v = vec_load_some(source + at, some) * factor + 0.0f;
-        is_finite &= vec_abs(v) < INFINITY;
-        vec_store_some(target + at, v, some);
+    Vec probe = {0}; /* zero times what is not finite is NaN */
+    size_t at = 0;
+    for (; at + LANES <= count; at += LANES) {
+        const Vec v = vec_load(source + at) * factor + 0.0f;
+        probe += v * 0;
+        vec_store(target + at, v);
     }
-    return !vec_any(~is_finite);
+    if (at < count) {
+        const Vec v = vec_load_first(source + at, count - at) * factor + 0.0f;
+        probe += v * 0;
+        vec_store_first(target + at, v, count - at);
+    }
+    return !vec_any(probe != 0);
+}
+
+static void round_row(AttentionRounding rounding, float factor, float *terms, KeyRange range) {
+    const Vec to_steps = vec_splat(factor / rounding.step), rounder = vec_splat(0x1.8p23f),
+              low = rounder + (float)rounding.low, high = rounder + (float)rounding.high;
+    for (size_t at = range.begin / LANES * LANES; at < range.end; at += LANES) {
+        const Vec steps = vec_min(vec_max(vec_fma(vec_load(terms + at), to_steps, rounder), low), high);
+        vec_store(terms + at, (steps - rounder) * rounding.step);
+    }
 }
 
 /* ---- Masks ---- */
@@ -210,5 +224,5 @@ static MaskSurvey survey(const float *mask, size_t count) {
                         magnitude(mask + begin, 0, 1, end - begin) == 0};
 }
 
-const AttentionLoops ISA_NAME(attention_loops) = {multiply,   exponentiate, scale_row,
+const AttentionLoops ISA_NAME(attention_loops) = {multiply,   exponentiate, scale_row, round_row,
                                                   fill_where, magnitude,    survey};

@@ -68,7 +68,8 @@ static const float *joint_mask(const Attention *a, const QueryRow *row, float *s
 void plan_surveys(AttentionPlan *plan) {
     const Attention *a = plan->attention;
     const Heads *const masks[] = {&a->keep, &a->bias, &a->mask};
-    if (a->queries < FEWEST_QUERIES_SURVEYED || a->keys < FEWEST_KEYS_SURVEYED || a->scores || a->is_paged)
+    if (a->queries < FEWEST_QUERIES_SURVEYED || a->keys < FEWEST_KEYS_SURVEYED || a->scores || a->is_paged ||
+        a->roundings)
         return;
     size_t batches = 0;
     for (size_t i = 0; i < COUNT_OF(masks); i++) {
@@ -138,20 +139,38 @@ static float exponentiate(const Attention *a, const QueryRow *row, const float *
     return 1 + weight;
 }
 
+/* Returns the factor that is left to apply. */
+static float round_terms(AttentionRounding rounding, float factor, KeyRange keys, float *terms) {
+    if (!rounding.step)
+        return factor;
+    attention_loops()->round(rounding, factor, terms, keys);
+    return 1;
+}
+
 float weigh_row(const Attention *a, const QueryRow *row, KeyRange computed, float *terms) {
     const KeyRange keys = row->keys;
+    const AttentionRoundings *roundings = a->roundings;
+    for (size_t i = 0; roundings && i < COUNT_OF(roundings->scaled); i++)
+        round_terms(roundings->scaled[i], 1, keys, terms);
     report(a, row, SCORES_SCALED, terms);
     if (a->softcap)
         cap(a->softcap, terms + computed.begin, computed.end - computed.begin);
     report(a, row, SCORES_CAPPED, terms);
     const float *mask = apply_first_masks(a, row, terms);
+    if (roundings && roundings->masked.step) {
+        add_mask(mask, keys, terms);
+        mask = NULL;
+        round_terms(roundings->masked, 1, keys, terms);
+    }
     float *shown = report(a, row, SCORES_MASKED, terms);
     if (shown) {
         add_mask(mask, keys, shown);
         set_terms(shown, 0, keys.begin, -INFINITY);
         set_terms(shown, keys.end, a->keys, -INFINITY);
     }
-    const float factor = exponentiate(a, row, mask, terms);
+    float factor = exponentiate(a, row, mask, terms);
+    if (roundings)
+        factor = round_terms(roundings->weights, factor, keys, terms);
     set_terms(terms, computed.begin, MIN(keys.begin, computed.end), 0);
     set_terms(terms, MAX(keys.end, computed.begin), computed.end, 0);
     shown = report(a, row, SCORES_NORMALIZED, terms);

@@ -2,7 +2,7 @@
 
 import numpy as np
 from support.graphs import ENGINE_FLAGS, Graph
-from support.models import RNG, random
+from support.models import RNG, machine_isas, random
 
 
 def scores_of(g, q_shape, k_shape):
@@ -79,6 +79,39 @@ def test_hidden_keys_are_skipped_only_where_that_changes_nothing():
         ]:
             g.output(attend(g, build(scores_of(g, (3, 2, 90, 8), (3, 2, 8, 90))), (3, 2, 90, 8)))
     check_all_fused(g)
+
+
+def rounded(g, x, scale, zero):
+    return g.DequantizeLinear(g.QuantizeLinear(x, scale, zero), scale, zero)
+
+
+def test_roundings_inside_are_kept():
+    """The scores are exact in floats, and the steps so coarse that leaving a rounding out would show."""
+    g = Graph()
+
+    def whole_numbers(*shape):
+        return g.input(RNG.integers(-3, 4, shape).astype(np.float32))
+
+    for zero in [np.uint8(252), np.int8(-125)]:
+        for places in range(1, 16):
+            x = g.MatMul(whole_numbers(2, 9, 5), whole_numbers(2, 5, 37))
+            x = g.Div(rounded(g, x, 1.37, zero) if places & 1 else x, 2.0)
+            x = g.Add(rounded(g, x, 0.931, zero) if places & 2 else x, whole_numbers(2, 1, 37))
+            x = g.Softmax(rounded(g, x, 0.773, zero) if places & 4 else x)
+            g.output(
+                g.MatMul(rounded(g, x, 0.0917, np.uint8(0)) if places & 8 else x, whole_numbers(2, 37, 4))
+            )
+    check_all_fused(g)
+
+
+def test_quantized_attention_stays_in_integers_only_where_they_are_faster():
+    g = Graph()
+    q, k, v = (rounded(g, g.input(random(2, 8, 8)), 0.125, np.uint8(128)) for _ in range(3))
+    weights = g.Softmax(rounded(g, g.MatMul(q, k), 0.137, np.uint8(128)))
+    g.output(g.MatMul(rounded(g, weights, 0.0917, np.uint8(0)), v))
+    g.check(*(("--isa", isa) for isa in machine_isas()))
+    for isa in machine_isas():
+        assert g.operators("--isa", isa)["FusedAttention"] == (not isa.endswith(("vnni", "dot")))
 
 
 def test_transposes_are_done_by_stride():

@@ -108,6 +108,7 @@ static Status fused_run(OpCall *call) {
                    .scale = params->scale,
                    .keeps_when = params->keeps_when,
                    .fill = params->fill,
+                   .roundings = params->rounds ? &params->roundings : NULL,
                    .undefined_rows =
                        params->zero_undefined_rows ? UNDEFINED_ROWS_ARE_ZERO : UNDEFINED_ROWS_STAY};
     TRY(contiguous_rows(call, call->in[FUSED_Q], in[FUSED_Q], dims[ROW], depth, &a.q));

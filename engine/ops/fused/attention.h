@@ -4,6 +4,7 @@
 #define ENGINE_OPS_FUSED_ATTENTION_H
 
 #include "engine/ops/op.h"
+#include "kernels/attention/attention.h"
 
 /* The last three are optional, and of a rank at most that of the others. The bias is added to the scaled
  * scores; then `keep`, a bool tensor, puts `fill` in their place wherever it differs from `keeps_when`; then
@@ -19,7 +20,8 @@ typedef struct {
     /* Axis i of the output is axis output_axes[i] of the formula's result. The last stays last. */
     int output_axes[ATTENTION_MAX_RANK];
     float scale, fill;
-    bool keeps_when, zero_undefined_rows;
+    bool keeps_when, zero_undefined_rows, rounds;
+    AttentionRoundings roundings; /* of a quantized graph, if it `rounds` */
 } FusedAttention;
 
 extern const OpImpl fused_attention_impl;
