@@ -53,7 +53,7 @@ AttentionPlan attention_plan(const Attention *a, GemmRoute route, size_t threads
         keys = MAX(keys, sequence.keys);
         packed_keys = packs(&plan, &sequence) ? keys : packed_keys;
         rows = MAX(rows, rows_of(a, &sequence));
-        cycles += cycles_of(a, &sequence) * (double)(a->kv_heads * (a->batch / distinct));
+        cycles += cycles_of(a, &sequence) * (double)(a->kv_heads * (a->sequences ? 1 : a->batch));
     }
     /* An odd number of lines spreads the rows over the cache's sets. */
     plan.score_stride = (CEIL_DIV(keys, ATTENTION_LINE) | 1) * ATTENTION_LINE;

@@ -146,7 +146,7 @@ typedef struct {
 /* Sizes and strides are at most GEMM_MAX_SIZE - ATTENTION_PAGE_KEYS. */
 AttentionPlan attention_plan(const Attention *a, GemmRoute route, size_t threads);
 /* `scratch` holds a->keys floats. */
-void attention_survey(const AttentionPlan *plan, size_t mask_row, float *scratch);
+void attention_survey(const AttentionPlan *plan, size_t number, float *scratch);
 void attention_compute(const AttentionPlan *plan, size_t item, float *scratch);
 
 #endif
