@@ -24,7 +24,8 @@ static Status add_step(DecoderReader *reader, DecoderStep step) {
     }
     step.is_fused = reader->is_fused;
     TRY(check_stage_room(reader->decoder->count));
-    return ARENA_COPY(reader->arena, reader->decoder->steps[reader->decoder->count++], &step, 1);
+    const size_t number = reader->decoder->count++;
+    return ARENA_COPY(reader->arena, reader->decoder->steps[number], &step, 1);
 }
 
 static Status read_literal(const Json *stage, const char *key, Arena *arena, DecoderStep *step) {

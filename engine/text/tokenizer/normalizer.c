@@ -142,7 +142,8 @@ static Status add_step(NormalizerReader *reader, NormalizerStep step) {
     TextNormalizer *normalizer = reader->normalizer;
     TRY(check_stage_room(normalizer->count));
     normalizer->is_local &= is_local(&step);
-    return ARENA_COPY(reader->arena, normalizer->steps[normalizer->count++], &step, 1);
+    const size_t number = normalizer->count++;
+    return ARENA_COPY(reader->arena, normalizer->steps[number], &step, 1);
 }
 
 static Status add_rules(NormalizerReader *reader, CharacterRules rules) {

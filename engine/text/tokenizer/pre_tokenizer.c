@@ -192,7 +192,8 @@ static Status add_step(CuttingReader *reader, CuttingStep step) {
     pre_tokenizer->cuts_at_space |= first && first->kind == CUT_MARK_SPACES &&
                                     step.behavior == MERGED_WITH_NEXT && !step.inverted &&
                                     string_equal(step.pattern.literal, first->marker);
-    return ARENA_COPY(reader->arena, pre_tokenizer->steps[pre_tokenizer->count++], &step, 1);
+    const size_t number = pre_tokenizer->count++;
+    return ARENA_COPY(reader->arena, pre_tokenizer->steps[number], &step, 1);
 }
 
 static Status add_regex(CuttingReader *reader, const char *regex, RegexDialect dialect, CuttingStep step) {
