@@ -41,6 +41,8 @@ static const Product products[] = {
     {"Conv", {4, {1, 3, 6, 6}}, {4, {8, 3, 1, 1}}, 3},
     {"Conv", {4, {1, 3, 6, 6}}, {4, {8, 3, 3, 3}}, 27},
     {"Conv", {4, {1, 32, 6, 6}}, {4, {32, 32, 3, 3}}, 288},
+    {"Attention", {4, {1, 2, 9, 4}}, {4, {1, 2, 5, 4}}, 1},
+    {"Attention", {4, {1, 2, 1, 4}}, {4, {1, 2, 5, 4}}, 1},
 };
 
 static Value *ones(DType dtype, const Shape *shape) {
@@ -59,7 +61,8 @@ static int calls_in_a_run(onnxd_engine *engine, const Product *product, DType dt
         build_constant(builder, "w", value_retain(inputs[1]));
     else
         build_input(builder, "w", dtype);
-    build_node(builder, product->op, NAMES("x", "w"), NAMES("y"));
+    const char *values = strcmp(product->op, "Attention") == 0 ? "w" : NULL;
+    build_node(builder, product->op, NAMES("x", "w", values), NAMES("y"));
     build_output(builder, "y");
     onnxd_model *model = build_finish(builder, engine);
     onnxd_run *run;
