@@ -17,6 +17,7 @@ typedef enum {
     FOR_COMPOSE = 1 << 5,
     FOR_OPS = 1 << 6,
     FOR_TOKENIZE = 1 << 7,
+    FOR_SCORE = 1 << 8,
 } CommandMask;
 
 typedef struct {
@@ -58,6 +59,9 @@ typedef struct {
     char *api_keys_file, *admin_key, *admin_key_file, *tls_cert, *tls_key;
 
     char *log_format, *log_level;
+
+    TextList columns;
+    char *header, *decimal, *encoding, *rejects, *part;
 
     TextList map, keep;
     char *output;

@@ -10,8 +10,9 @@
 #define LIST(field, value_name) SETTING_LIST, FIELD(field), value_name, NULL, 0, 0
 #define PATHS(field, value_name) SETTING_PATHS, FIELD(field), value_name, NULL, 0, 0
 
-#define ENGINE (FOR_SERVE | FOR_RUN | FOR_BENCH | FOR_INSPECT)
+#define ENGINE (FOR_SERVE | FOR_RUN | FOR_BENCH | FOR_INSPECT | FOR_SCORE)
 #define TASKS (ENGINE & ~FOR_BENCH)
+#define TABLES (FOR_SERVE | FOR_RUN | FOR_SCORE)
 #define DAY_MS 86400000
 #define MAX_MB (1 << 24)
 
@@ -30,6 +31,10 @@ const Setting settings_table[] = {
      "read a JSON array of texts from stdin, and print arrays of ids", "Options"},
     {"sample", CHOICE(sample, "json|protobuf", NULL), FOR_INSPECT, true, "write only a request body",
      "Options"},
+    {"output", TEXT(output, "FILE", NULL), FOR_SCORE, true,
+     "the .csv, .tsv or .jsonl file to write (- for stdout)", "Options"},
+    {"rejects", TEXT(rejects, "FILE", NULL), FOR_SCORE, true, "set bad rows aside in this file, and go on"},
+    {"part", TEXT(part, "K/N", NULL), FOR_SCORE, true, "score only share K of N, counted from 0"},
     {"output", TEXT(output, "FILE", NULL), FOR_COMPOSE, true, "the model file to write", "Options"},
     {"map", PATHS(map, "OUTPUT=INPUT"), FOR_COMPOSE, true,
      "feed a later model's input from this output; repeatable"},
@@ -67,6 +72,15 @@ const Setting settings_table[] = {
     {"max-text-tokens", NUMBER(max_text_tokens, 0, 0, 10000000), TASKS, false,
      "cut texts to embed or classify at this length; 0: the model's own", .per_model = true},
 
+    {"columns", PATHS(columns, "A,B,..."), TABLES, false,
+     "names of the model's columns; in-order: take a table's as they come", "Tables", .per_model = true},
+    {"header", CHOICE(header, "auto|on|off", "auto"), TABLES, false,
+     "whether CSV begins with the names of its columns", .per_model = true},
+    {"decimal", CHOICE(decimal, "auto|point|comma", "auto"), TABLES, false,
+     "what comes before a number's decimals", .per_model = true},
+    {"encoding", TEXT(encoding, "NAME", NULL), TABLES, false,
+     "of tables that are not UTF-8, such as windows-1252", .per_model = true},
+
     {"host", TEXT(host, "ADDRESS", "127.0.0.1"), FOR_SERVE | FOR_HEALTH, false,
      "address to listen on; 0.0.0.0 or :: for all", "Network"},
     {"port", NUMBER(port, 8501, 0, 65535), FOR_SERVE | FOR_HEALTH, false, "HTTP port; 0: any free one"},
@@ -98,8 +112,8 @@ const Setting settings_table[] = {
     {"max-queue", NUMBER(max_queue, 1024, 1, 10000000), FOR_SERVE, false, "waiting requests, before 429"},
     {"max-body-mb", NUMBER(max_body_mb, 256, 1, MAX_MB), FOR_SERVE, false,
      "size of a body, also once inflated"},
-    {"max-nesting", NUMBER(max_nesting, 64, 4, 1000), FOR_SERVE | FOR_RUN, false, "depth of a JSON body"},
-    {"max-rank", NUMBER(max_rank, 16, 1, 16), FOR_SERVE | FOR_RUN, false, "dimensions of an input"},
+    {"max-nesting", NUMBER(max_nesting, 64, 4, 1000), TABLES, false, "depth of a JSON body"},
+    {"max-rank", NUMBER(max_rank, 16, 1, 16), TABLES, false, "dimensions of an input"},
     {"request-memory-mb", NUMBER(request_memory_mb, 0, 0, MAX_MB), FOR_SERVE, false,
      "memory of one request; 0: half of --total-memory-mb"},
     {"total-memory-mb", NUMBER(total_memory_mb, 0, 0, MAX_MB), FOR_SERVE, false,

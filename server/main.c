@@ -19,6 +19,8 @@ static const Command commands[] = {
      one_model_misuse, inspect_command},
     {"run", "MODEL (--inputs DIR --outputs DIR | --json FILE)", "Run a model once", FOR_RUN, run_misuse,
      run_command},
+    {"score", "MODEL INPUT --output FILE [--rejects FILE] [--part K/N]",
+     "Add a model's results to each row of a file", FOR_SCORE, score_misuse, score_command},
     {"bench", "MODEL [--inputs DIR] [--runs N] [--json] [--profile]", "Time a model", FOR_BENCH,
      one_model_misuse, bench_command},
     {"ops", "[DOMAIN [OPERATOR [VERSION]]] [--json]", "List the operators and their signatures", FOR_OPS,

@@ -22,6 +22,7 @@ test-setup:
 	@$(call pip_install,$(VENV),tests/requirements.txt)
 	@$(call pip_install,$(VENV),tests/clients/requirements.txt,--no-deps)
 	@$(call pip_install,$(VENV),tests/generate/requirements.txt,--no-deps)
+	@$(call pip_install,$(VENV),tests/tables/requirements.txt,--no-deps --upgrade --target .cache/mlflow)
 	@$(call pip_install,$(VENV),tests/packaging/requirements.txt,--no-deps --upgrade --target .cache/kserve)
 	@$(call pip_install,$(VENV),tests/text/requirements.txt,--no-deps --upgrade --target .cache/tokenizers-0)
 

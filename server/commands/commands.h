@@ -12,6 +12,7 @@ const char *ops_misuse(const Settings *settings);
 const char *compose_misuse(const Settings *settings);
 const char *run_misuse(const Settings *settings);
 const char *tokenize_misuse(const Settings *settings);
+const char *score_misuse(const Settings *settings);
 const char *one_model_misuse(const Settings *settings);
 
 Status serve_command(const Settings *settings);
@@ -19,6 +20,7 @@ Status inspect_command(const Settings *settings);
 Status health_command(const Settings *settings);
 Status compose_command(const Settings *settings);
 Status run_command(const Settings *settings);
+Status score_command(const Settings *settings);
 Status ops_command(const Settings *settings);
 Status tokenize_command(const Settings *settings);
 Status bench_command(const Settings *settings);

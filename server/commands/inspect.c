@@ -121,7 +121,8 @@ static Status describe_model(Buffer *out, const Settings *settings, onnxd_model 
 
 static Status describe_task(Buffer *out, const ModelSource *source, const LoadOptions *options,
                             onnxd_model *model) {
-    TaskOpening opening = {source, options, model};
+    Arena arena = {0};
+    TaskOpening opening = {source, options, model, .arena = &arena};
     Status error = tasks_open(&opening);
     if (!error && opening.problem)
         buffer_format(out, "\nTask        only tensors: %s\n", onnxd_error_message(opening.problem));
@@ -134,6 +135,7 @@ static Status describe_task(Buffer *out, const ModelSource *source, const LoadOp
                                             : "its metadata names no other; give its folder, or --task");
     if (opening.state)
         opening.close(opening.state);
+    arena_free(&arena);
     onnxd_error_free(opening.problem);
     return error;
 }

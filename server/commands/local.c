@@ -46,10 +46,10 @@ static void post(void *semaphore) {
     sem_post(semaphore);
 }
 
-static void wait_until_ready(Sink *sink) {
+void local_await(Job *job) {
     sem_t ready;
     sem_init(&ready, 0, 0);
-    sink_await(sink, (Wakeup){post, &ready});
+    sink_await(&job->sink, (Wakeup){post, &ready});
     while (sem_wait(&ready) != 0)
         continue;
     sem_destroy(&ready);
@@ -58,7 +58,7 @@ static void wait_until_ready(Sink *sink) {
 Status local_collect(Job *job, FILE *out) {
     char piece[64 << 10];
     for (ssize_t size = 0; size >= 0;) {
-        wait_until_ready(&job->sink);
+        local_await(job);
         if (job->sink.status != STATUS_OK)
             break;
         size = sink_read(&job->sink, piece, sizeof piece);

@@ -20,6 +20,8 @@ void local_close(LocalService *local);
 
 /* An admitted job of the model. Give it headers and a body, and start it. */
 Status local_job(LocalService *local, const Route *route, Job **job);
+/* Waits until a job that does not stream has ended. */
+void local_await(Job *job);
 /* Copies a started job's reply to `out`, or returns its failure. The job is still the caller's to release. */
 Status local_collect(Job *job, FILE *out);
 

@@ -25,6 +25,7 @@ void instance_release(Instance *instance) {
     if (instance->task_state)
         instance->close_task(instance->task_state);
     free(instance->task_problem);
+    arena_free(&instance->arena);
     onnxd_model_release(instance->model);
     onnxd_budget_release(instance->memory);
     free(instance);
@@ -159,7 +160,7 @@ static Status watch_file(void *files, const char *path) {
 
 static Status open_task(const ModelSource *source, const LoadOptions *options, WatchList *files,
                         Instance *instance) {
-    TaskOpening opening = {source, options, instance->model, files};
+    TaskOpening opening = {source, options, instance->model, files, &instance->arena};
     Status error = options->open_task(&opening);
     instance->task = opening.task;
     instance->task_state = opening.state;
@@ -169,7 +170,10 @@ static Status open_task(const ModelSource *source, const LoadOptions *options, W
         error = error ?: instance->task_problem ? OK : out_of_memory();
         onnxd_error_free(opening.problem);
     }
-    return error ?: charge(instance, onnxd_model_memory(instance->model) + opening.resident_bytes);
+    instance->features = opening.features;
+    return error
+               ?: charge(instance, onnxd_model_memory(instance->model) + instance->arena.bytes +
+                                       opening.resident_bytes);
 }
 
 static Status load(const ModelSource *source, const LoadOptions *options, WatchList *files,
@@ -178,7 +182,10 @@ static Status load(const ModelSource *source, const LoadOptions *options, WatchL
     TRY(watch_list_add(files, source->path));
     TRY(charge(instance, source_size(source)));
     TRY(graph_read_observed(source->path, (FileObserver){watch_file, files}, &graph));
-    TRY(onnxd_model_compile(options->engine, graph, &instance->model));
+    Status error = classes_find(graph, &instance->arena, &instance->classes);
+    if (error)
+        onnxd_graph_free(graph);
+    TRY(error ?: onnxd_model_compile(options->engine, graph, &instance->model));
     TRY(open_task(source, options, files, instance));
     instance->takes_any_row_count = takes_any_row_count(onnxd_model_signature(instance->model));
     instance->keeps_rows_apart = model_keeps_rows_apart(instance->model);

@@ -3,6 +3,7 @@
 #define SERVER_REPOSITORY_INSTANCE_H
 
 #include "config/model_settings.h"
+#include "server/repository/classes.h"
 #include "server/repository/fingerprint.h"
 
 #include <stdatomic.h>
@@ -21,6 +22,10 @@ typedef struct {
     void *task_state;
     void (*close_task)(void *state);
     char *task_problem; /* for clients: why the task, which may be NULL, cannot be done; or NULL */
+
+    const struct Features *features; /* the columns that it takes of a table */
+    OutputClasses classes;
+    Arena arena;
 } Instance;
 
 typedef struct TaskOpening TaskOpening;
@@ -44,12 +49,14 @@ struct TaskOpening {
     const LoadOptions *options;
     onnxd_model *model;
     WatchList *files;           /* for watch_list_add, before each file that the task reads or looks for */
+    Arena *arena;               /* lasts as long as the instance */
     struct ModelFolder *folder; /* does that for the usual files (tasks/common/folder.h) */
 
     /* From the task. `close` is called on a state that is set, also after an error. */
     const struct Task *task;
     void *state;
     void (*close)(void *state);
+    const struct Features *features;
     size_t resident_bytes; /* besides the model's */
     Status problem;        /* why it cannot be done, where the model should load all the same */
 };

@@ -2,17 +2,14 @@
 #include "server/tasks/common/folder.h"
 #include "server/tasks/generation/generation.h"
 #include "server/tasks/pipelines/pipelines.h"
+#include "server/tasks/rows/features.h"
 #include "server/tasks/tensors/tensors.h"
 
 static const Task *const tasks[] = {
-    &generation_task,
-    &tensors_task,
-    &embeddings_task,
-    &reranking_task, /* before other classifiers, as it is one */
-    &text_classification_task,
-    &token_classification_task,
-    &image_classification_task,
-    &object_detection_task,
+    &generation_task,           &tensors_task,
+    &embeddings_task,           &reranking_task, /* before other classifiers, as it is one */
+    &text_classification_task,  &token_classification_task,
+    &image_classification_task, &object_detection_task,
 };
 
 static Status open_first_that_suits(TaskOpening *opening) {
@@ -31,7 +28,7 @@ static Status open_first_that_suits(TaskOpening *opening) {
 Status tasks_open(TaskOpening *opening) {
     ModelFolder folder = {opening, {opening->options->memory}};
     opening->folder = &folder;
-    Status error = open_first_that_suits(opening);
+    Status error = open_first_that_suits(opening) ?: features_open(opening);
     opening->folder = NULL;
     arena_free(&folder.arena);
     return error;

@@ -1,5 +1,5 @@
 # Benchmarks; docs/performance.md has the method. BENCH_FLAGS='--quick minilm' narrows `make bench`.
-.PHONY: bench-setup bench-programs bench bench-http
+.PHONY: bench-setup bench-programs bench bench-http bench-tables
 bench-setup: zoo
 	@$(call pip_install,$(VENV),tests/bench/requirements.txt,--no-deps)
 	@$(MAKE) bench-programs
@@ -15,3 +15,7 @@ bench: bench-setup
 
 bench-http: bench-setup
 	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.serving $(BENCH_FLAGS)
+
+bench-tables: test-setup $(ONNXD)
+	@$(call pip_install,$(VENV),tests/bench/requirements.txt,--no-deps)
+	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.tables $(BENCH_FLAGS)

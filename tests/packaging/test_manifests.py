@@ -2,6 +2,7 @@
 behaviour under the arguments, variables and probes that they give it."""
 
 import ast
+import re
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ from support.client import Client
 from support.daemon import Daemon, wait_until
 from support.launch import assert_reads_a_seven, free_port, launched, status_of
 from support.paths import BINARY, CACHE, DEMO, ROOT
+from tables.models import matrix, save
 
 DOCKER = ROOT / "docker"
 OLDEST_KUBERNETES, NEWEST_KUBERNETES = "1.25", "1.37"
@@ -45,7 +47,9 @@ def test_kubernetes_schema(kind, version):
 
 
 def test_kubernetes_objects_find_each_other():
-    assert {*RESOURCES, "kustomization.yaml"} == {path.name for path in (DOCKER / "kubernetes").iterdir()}
+    assert {*RESOURCES, "kustomization.yaml", "score-job.yaml"} == {
+        path.name for path in (DOCKER / "kubernetes").iterdir()
+    }
     deployment, service, labels = KINDS["Deployment"], KINDS["Service"]["spec"], POD["metadata"]["labels"]
     assert deployment["spec"]["selector"] == KINDS["PodDisruptionBudget"]["spec"]["selector"]
     assert deployment["spec"]["selector"]["matchLabels"] == service["selector"] == labels
@@ -73,6 +77,24 @@ def test_a_terminating_pod_is_live_and_serving_but_not_ready():
         assert status_of(port, ready) == 503
         assert status_of(port, live) == 200
         assert_reads_a_seven(port)
+
+
+def test_the_indexed_job_scores_every_row_once(tmp_path):
+    job = read("kubernetes/score-job.yaml")
+    for version in (OLDEST_KUBERNETES, NEWEST_KUBERNETES):
+        assert kubernetes_validate.validate(job, version, strict=True) == version
+    (container,) = job["spec"]["template"]["spec"]["containers"]
+    save(tmp_path / "models" / "model", matrix(1))
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "input.csv").write_text("X\n" + "".join(f"{row}\n" for row in range(100)))
+    rows = []
+    for index in range(job["spec"]["completions"]):
+        words = (word.replace(f"$({container['env'][0]['name']})", str(index)) for word in container["args"])
+        subprocess.run(
+            [BINARY, *(re.sub("/(?=data/|models/)", f"{tmp_path}/", word) for word in words)], check=True
+        )
+        rows += (tmp_path / "data" / f"scored-{index}.csv").read_text().splitlines()[1:]
+    assert rows == [f"{row},{row}.0" for row in range(100)]
 
 
 def test_kserve_fields():

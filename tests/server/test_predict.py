@@ -90,7 +90,7 @@ def test_tensorflow_serving_forms(client, model, body, expected):
     ("model", "body", "words"),
     [
         ("plus", "", "JSON object"),
-        ("plus", "[[1, 2]]", "JSON object"),
+        ("plus", "[1, 2]", "JSON object"),
         ("plus", "{}", "'x' tensor(float) [N, 2]"),
         ("plus", '{"inputs": [[1, 2]]} x', "byte 21"),
         ("plus", '{"inputs": [[1, 2]]}\0', "byte 20"),

@@ -23,7 +23,9 @@ Status pipeline_read_options(Job *job, const Json *object);
 size_t pipeline_begin_reply(Job *job);
 size_t pipeline_token_count(const Job *job);
 void write_score(Buffer *out, float score);
-/* A vector, or a list of labels, entities or boxes as transformers' pipelines give them. */
+/* A list of labels, entities or boxes as transformers' pipelines give them. */
+void pipeline_write_findings(Buffer *out, const Job *job, const PipelineAnswer *answer);
+/* That, or a vector. */
 void pipeline_write_answer(Job *job, const PipelineAnswer *answer);
 /* A list of those. */
 void pipeline_write_answers(Job *job);

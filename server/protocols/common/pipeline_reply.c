@@ -29,8 +29,7 @@ void write_score(Buffer *out, float score) {
     buffer_append(out, text, float_write(text, score) - text);
 }
 
-static void write_finding(Job *job, const Finding *finding) {
-    Buffer *out = &job->reply;
+static void write_finding(Buffer *out, const Job *job, const Finding *finding) {
     bool is_entity = job->task == &token_classification_task;
     bool is_token = is_entity && pipeline_work(job)->options.grouping == GROUP_NONE;
     buffer_text(out, is_token ? "{\"entity\":" : is_entity ? "{\"entity_group\":" : "{\"label\":");
@@ -51,17 +50,20 @@ static void write_finding(Job *job, const Finding *finding) {
     buffer_char(out, '}');
 }
 
-void pipeline_write_answer(Job *job, const PipelineAnswer *answer) {
-    if (job->task == &embeddings_task) {
-        json_write_array(&job->reply, ONNXD_FLOAT, answer->vector, answer->count, 0);
-        return;
-    }
-    buffer_char(&job->reply, '[');
+void pipeline_write_findings(Buffer *out, const Job *job, const PipelineAnswer *answer) {
+    buffer_char(out, '[');
     for (size_t i = 0; i < answer->count; i++) {
-        buffer_text(&job->reply, i ? "," : "");
-        write_finding(job, &answer->findings[i]);
+        buffer_text(out, i ? "," : "");
+        write_finding(out, job, &answer->findings[i]);
     }
-    buffer_char(&job->reply, ']');
+    buffer_char(out, ']');
+}
+
+void pipeline_write_answer(Job *job, const PipelineAnswer *answer) {
+    if (job->task == &embeddings_task)
+        json_write_array(&job->reply, ONNXD_FLOAT, answer->vector, answer->count, 0);
+    else
+        pipeline_write_findings(&job->reply, job, answer);
 }
 
 void pipeline_write_answers(Job *job) {

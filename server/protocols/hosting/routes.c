@@ -1,18 +1,31 @@
-/* The routes of SageMaker and Vertex AI, which name neither a model nor a protocol. */
+/* The routes of SageMaker, Vertex AI and MLflow, which name neither a model nor a protocol. */
 #include "server/protocols/common/answers.h"
 #include "server/protocols/common/embed.h"
+#include "server/protocols/frames/frames.h"
 #include "server/protocols/oip/rest.h"
 #include "server/protocols/tensorflow/predict.h"
 
 EMBED(hosting_openapi, "server/protocols/hosting/openapi.json");
 
-static Status decode(Job *job) {
-    bool is_oip = infer_is_framed(job) || oip_rest_recognizes(job);
-    job->protocol = is_oip ? &infer_protocol : &predict_protocol;
-    return job->protocol->decode(job);
+/* MLflow's clients send "instances" and "inputs" too, and look for their own keys in an error. */
+static void fail_prediction(Job *job) {
+    Dialect dialect = job->notes ? predict_notes(job)->dialect : DIALECT_UNKNOWN;
+    (dialect == DIALECT_ROWS || dialect == DIALECT_COLUMNS ? frames_fail : predict_protocol.fail)(job);
 }
 
-static const Protocol invocations = {.decode = decode};
+static Status encode_prediction(Job *job) {
+    return predict_protocol.event(job);
+}
+
+static const Protocol predictions = {.event = encode_prediction, .fail = fail_prediction};
+
+static Status decode(Job *job) {
+    bool is_oip = infer_is_framed(job) || oip_rest_recognizes(job);
+    job->protocol = is_oip ? &infer_protocol : &predictions;
+    return (is_oip ? infer_protocol.decode : predict_protocol.decode)(job);
+}
+
+static const Protocol invocations = {.decode = decode, .fail = frames_fail};
 
 static void note_name(const Model *model, void *job) {
     job_name_model(job, string_of(model->name), ANY_VERSION, NULL);
@@ -33,6 +46,11 @@ static void answer_ping(Job *job) {
     answer_readiness(job, service_is_ready(job->service) && repository_can_answer(job->service->repository));
 }
 
+static void answer_version(Job *job) {
+    job->sink.type = "text/plain";
+    buffer_text(&job->reply, ONNXD_VERSION);
+}
+
 static const char *predict_route(const Settings *settings) {
     return settings->predict_route;
 }
@@ -45,6 +63,8 @@ static const Route routes[] = {
     {"POST", "invocations", NULL, ACCESS_CLIENT, NEEDS_MODEL, &invocations, choose_only_model,
      .other_path = predict_route},
     {"GET", "ping", NULL, ACCESS_OPEN, .answer = answer_ping, .other_path = health_route},
+    {"GET", "health", NULL, ACCESS_OPEN, .answer = answer_ping},
+    {"GET", "version", NULL, ACCESS_CLIENT, .answer = answer_version},
     {0},
 };
 

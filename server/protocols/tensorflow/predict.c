@@ -2,6 +2,7 @@
 #include "server/protocols/tensorflow/predict.h"
 #include "engine/json/text.h"
 #include "server/base/words.h"
+#include "server/protocols/frames/frames.h"
 
 static const char json_type[] = "application/json";
 static const char *const protobuf_types[] = {"application/octet-stream", "application/x-protobuf",
@@ -31,7 +32,7 @@ static bool is_protobuf(Job *job) {
 
 static Status predict_decode(Job *job) {
     Status error;
-    if (predict_pipeline_takes_over(job, &error))
+    if (predict_pipeline_takes_over(job, &error) || (!is_protobuf(job) && frames_take_over(job, &error)))
         return error;
     TRY(tensors_begin(job));
     TRY(arena_alloc(&job->arena, 1, sizeof(PredictNotes), (void *)&job->notes));
