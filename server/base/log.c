@@ -1,13 +1,19 @@
 #include "server/base/log.h"
 #include "engine/json/text.h"
 
+#include <limits.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <time.h>
+#include <unistd.h>
 
 static const char *const level_names[] = {"debug", "info", "warning", "error"};
 static LogLevel least_level = LOG_INFO;
 static bool as_json, silent;
+static _Atomic uint64_t dropped_lines;
 
 void log_configure(const char *format, const char *level) {
     as_json = strcmp(format, "json") == 0;
@@ -41,6 +47,39 @@ static void write_plain(Buffer *line, const char *message) {
             line->data[i] = ' ';
 }
 
+/* A pipe that polls as writable takes PIPE_BUF bytes without blocking. */
+static size_t write_if_room(String text, int wait_ms) {
+    size_t done = 0;
+    for (ssize_t size; done < text.size; done += size)
+        if (poll(&(struct pollfd){STDERR_FILENO, POLLOUT}, 1, wait_ms) <= 0 ||
+            (size = write(STDERR_FILENO, text.data + done, smaller(text.size - done, PIPE_BUF))) <= 0)
+            break;
+    return done;
+}
+
+/* A reader that is behind gets a moment, at most once a second. */
+static void print_or_drop(String line) {
+    enum { MOMENT_MS = 20 };
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static int64_t next_moment;
+    static bool is_mid_line;
+    pthread_mutex_lock(&lock);
+    is_mid_line = is_mid_line && !write_if_room(string_of("\n"), 0);
+    size_t done = is_mid_line ? 0 : write_if_room(line, 0);
+    int64_t now = onnxd_now();
+    if (!is_mid_line && done < line.size && now >= next_moment) {
+        next_moment = now + NS_PER_SECOND;
+        done += write_if_room((String){line.data + done, line.size - done}, MOMENT_MS);
+    }
+    is_mid_line |= done && done < line.size;
+    dropped_lines += done < line.size;
+    pthread_mutex_unlock(&lock);
+}
+
+uint64_t log_dropped_lines(void) {
+    return dropped_lines;
+}
+
 /* C1 controls steer terminals, and some readers end a line at U+0085, U+2028 and U+2029. The escapes are
  * JSON's, so they suit both formats. `line` is terminated UTF-8. */
 static void print_escaped(const Buffer *line) {
@@ -56,7 +95,7 @@ static void print_escaped(const Buffer *line) {
         }
     }
     if (!out.error)
-        fwrite(out.data, 1, out.size, stderr);
+        print_or_drop((String){out.data, out.size});
     buffer_free(&out);
 }
 

@@ -1,4 +1,5 @@
-/* The log on stderr: one line for each event, whatever bytes its text holds. */
+/* The log on stderr: one line for each event, whatever bytes its text holds. It never waits long: a line that
+ * finds no room is dropped. */
 #ifndef SERVER_BASE_LOG_H
 #define SERVER_BASE_LOG_H
 
@@ -16,6 +17,7 @@ typedef struct {
 void log_configure(const char *format, const char *level);
 /* For commands, which report a failure themselves. */
 void log_silence(void);
+uint64_t log_dropped_lines(void);
 bool log_enabled(LogLevel level);
 __attribute__((format(printf, 2, 3))) void log_message(LogLevel level, const char *format, ...);
 void log_event(LogLevel level, const char *message, const LogField *fields, size_t count);

@@ -1,6 +1,7 @@
 #include "server/base/sockets.h"
 
 #include <errno.h>
+#include <linux/tcp.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -58,6 +59,20 @@ bool socket_is_on_loopback(int listener) {
         return ntohl(((struct sockaddr_in *)&address)->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
     const struct in6_addr *v6 = &((struct sockaddr_in6 *)&address)->sin6_addr;
     return IN6_IS_ADDR_LOOPBACK(v6) || (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+static struct tcp_info tcp_state(int socket) {
+    struct tcp_info state = {0};
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){sizeof state});
+    return state;
+}
+
+int64_t socket_silence(int socket) {
+    return tcp_state(socket).tcpi_last_data_recv * NS_PER_MS;
+}
+
+size_t socket_bytes_taken(int socket) {
+    return tcp_state(socket).tcpi_bytes_acked;
 }
 
 /* Linux takes the wildcard addresses to mean loopback here. */

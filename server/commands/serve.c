@@ -68,8 +68,8 @@ static void drain(Service *service, Http *http, Grpc *grpc) {
     for (int64_t left; !interrupts && (left = end - onnxd_now()) > 0;)
         wait_for_signal(service, (int)(left / NS_PER_MS) + 1);
     service->drain_end = onnxd_now() + service->settings->drain_ms * NS_PER_MS;
-    service->phase = SERVICE_DRAINING;
     http_stop_listening(http);
+    service->phase = SERVICE_DRAINING;
     grpc_stop_listening(grpc);
     log_message(LOG_INFO, "finishing %zu accepted requests", (size_t)service->in_flight);
     while (service->in_flight)

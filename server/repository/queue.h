@@ -17,6 +17,10 @@ typedef struct {
 typedef struct {
     _Atomic int64_t waiting; /* admitted and not yet running, whether prepared or not */
 
+    /* For serving/admission.c, in nanoseconds; 0 until measured. */
+    _Atomic int64_t interval, service_time;
+    _Atomic int64_t last_move; /* when a job last left for its first run, or came to an empty queue */
+
     pthread_mutex_t lock; /* guards the rest, and the fields of its jobs that say so */
     struct Job *head, *tail;
     _Atomic int running;

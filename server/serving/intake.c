@@ -44,29 +44,33 @@ static bool open_budget(Job *job) {
 }
 
 /* Bodies may fill only half of the memory, or none of them could be decoded and run. */
-static bool reserve_body(Job *job, size_t size) {
+static bool body_would_fit(Job *job, size_t size) {
+    if (size > largest_body(job))
+        return refuse_size(job, "is larger");
     const Service *service = job->service;
     bool is_large = size > SMALL_BODY && route_runs_model(job->route);
-    size_t used = is_large ? service_memory_in_use(service) : 0;
+    size_t used = is_large ? service_memory_in_use(service) : 0,
+           others = used - smaller(used, job->body.capacity);
     if (is_large && size >= service->request_limit)
         return fail(&job->failure, STATUS_TOO_LARGE,
                     "the body is larger than the %zu MiB that a request may use (--request-memory-mb)",
                     service->request_limit / MIB);
-    if (used > job->body.capacity + service->total_limit / 8 && used + size > service->total_limit / 2)
-        return job_refuse_as_busy(
+    if (others > service->total_limit / 8 && others + size > service->total_limit / 2)
+        return job_refuse_for_memory(
             job, invalid_input("the daemon is short of memory (--total-memory-mb); try again"));
-    buffer_resize(&job->body, size + BUFFER_PADDING);
-    return job_succeeds(job, buffer_check(&job->body));
+    return true;
 }
 
-static bool take_slot(Job *job) {
-    job->holds_slot = true;
-    if (job->target.version->queue.waiting++ < job->limits->max_queue)
-        return true;
-    job_release_slot(job);
-    return job_refuse_as_busy(job, invalid_input("the model's queue of %" PRId64
-                                                 " is full (--max-queue); try again",
-                                                 job->limits->max_queue));
+/* A promise takes no memory: a client gets the room that it declared once it has sent a sixteenth. */
+static bool grow_body(Job *job, size_t needed) {
+    size_t most = smaller(largest_body(job), job->service->request_limit / 2);
+    size_t size = job->declared_size / 16 <= needed && job->declared_size >= needed
+                      ? job->declared_size
+                      : larger(needed, smaller(2 * job->body.size, most));
+    if (!body_would_fit(job, size))
+        return false;
+    buffer_resize(&job->body, size + BUFFER_PADDING);
+    return job_succeeds(job, buffer_check(&job->body));
 }
 
 /* A command's job comes with its target. */
@@ -77,12 +81,13 @@ static bool find_target(Job *job) {
     if (route->need == NEEDS_MODEL && !job->target.version &&
         !repository_resolve(job->service->repository, &job->spec, &job->target, &job->failure))
         return false;
-    return !route_runs_model(route) || take_slot(job);
+    if (!route_runs_model(route))
+        return true;
+    return job->stage == JOB_RECEIVING ? job_could_take_slot(job) : job->holds_slot || job_take_slot(job);
 }
 
 /* What a failed job holds is of no more use, while its body may go on arriving for long. */
 static bool turn_away(Job *job) {
-    job_release_slot(job);
     job_drop_body(job);
     return false;
 }
@@ -90,8 +95,8 @@ static bool turn_away(Job *job) {
 bool job_expect(Job *job, size_t size) {
     if (job->failure.error)
         return false;
-    return (size <= largest_body(job) ? reserve_body(job, size) : refuse_size(job, "is larger")) ||
-           turn_away(job);
+    job->declared_size = size;
+    return body_would_fit(job, size);
 }
 
 /* The drain sets the phase and then reads the count, which job_new has raised by now. So either the drain
@@ -113,9 +118,8 @@ bool job_append(Job *job, const void *data, size_t size) {
     if (job->failure.error || !keeps_body(job->route))
         return !job->failure.error;
     size_t needed = job->body.size + size;
-    size_t roomy = smaller(2 * job->body.size, smaller(largest_body(job), job->service->request_limit / 2));
-    if (needed + BUFFER_PADDING > job->body.capacity && !job_expect(job, larger(needed, roomy)))
-        return false;
+    if (needed + BUFFER_PADDING > job->body.capacity && !grow_body(job, needed))
+        return turn_away(job);
     buffer_append(&job->body, data, size);
     return true;
 }

@@ -42,8 +42,8 @@ Status job_choose_task(Job *job, const Task *task) {
     return OK;
 }
 
-bool job_refuse_as_busy(Job *job, Status error) {
-    atomic_store_explicit(&job->service->last_refusal, onnxd_now(), memory_order_relaxed);
+bool job_refuse_for_memory(Job *job, Status error) {
+    atomic_store_explicit(&job->service->last_shortage, onnxd_now(), memory_order_relaxed);
     return fail_as(&job->failure, STATUS_BUSY, error);
 }
 
@@ -65,7 +65,8 @@ bool job_is_live(Job *job) {
 
 bool job_succeeds(Job *job, Status error) {
     if (error && job_is_live(job) && onnxd_error_code(error) == ONNXD_NO_MEMORY)
-        return job_refuse_as_busy(job, onnxd_error_wrap(error, "the daemon is short of memory; try again"));
+        return job_refuse_for_memory(job,
+                                     onnxd_error_wrap(error, "the daemon is short of memory; try again"));
     return succeeds(&job->failure, error) && !job->failure.error;
 }
 
@@ -87,6 +88,7 @@ Scanner job_scanner(Job *job, Buffer *text) {
 }
 
 void job_renew_deadline(Job *job) {
+    admission_note_answer(job);
     int64_t own = job->limits->timeout ? onnxd_now() + job->limits->timeout : 0;
     job->deadline = own && job->client_deadline ? MIN(own, job->client_deadline) : own ?: job->client_deadline;
 }
@@ -94,14 +96,6 @@ void job_renew_deadline(Job *job) {
 void job_end_stage(Job *job, Stage stage, int64_t now) {
     job->stage_times[stage] += now - job->stage_begun;
     job->stage_begun = now;
-}
-
-void job_release_slot(Job *job) {
-    if (job->holds_slot)
-        (job->target.passed_over ?: job->target.version)->queue.waiting--;
-    version_release(job->target.passed_over);
-    job->target.passed_over = NULL;
-    job->holds_slot = false;
 }
 
 void job_drop_body(Job *job) {
@@ -126,6 +120,8 @@ static void settle(Job *job) {
     job->stage_times[STAGE_TOTAL] = job->stage_begun - job->begun;
     if (route_runs_model(job->route))
         count(job);
+    if (!job->failure.error)
+        admission_note_answer(job);
     log_request(job);
     if (job->task)
         job->task->release(job);

@@ -4,8 +4,8 @@
  *
  * Until job_start it is its maker's. From then on it belongs to whichever thread has its stage, and the maker
  * may only read its sink, its id and its deadline, abort it and release it. Once the sink has ended, the
- * failure may be read too. job.c has its life, intake.c the body, stages.c the way from stage to stage, and
- * queue.c the runs. */
+ * failure may be read too. job.c has its life, intake.c the body, admission.c its place in a queue, stages.c
+ * the way from stage to stage, and queue.c the runs. */
 #ifndef SERVER_SERVING_JOB_H
 #define SERVER_SERVING_JOB_H
 
@@ -80,7 +80,8 @@ typedef struct Job {
     bool holds_slot; /* it counts in its queue's `waiting` */
     onnxd_task turn;
     Waiter waiter;
-    int64_t arrived, client_deadline, begun, stage_begun, stage_times[STAGE_COUNT];
+    size_t declared_size; /* of the body, or 0 */
+    int64_t arrived, client_deadline, begun, first_step, stage_begun, stage_times[STAGE_COUNT];
     _Atomic onnxd_code aborted;
     Version *_Atomic queued_at; /* retained, from when it first waits for a run */
     Batch led;                  /* the batch that it is the first of */
@@ -100,9 +101,9 @@ typedef struct Job {
  * memory is short. */
 Job *job_new(Service *service, onnxd_budget *payer);
 /* When the route and the headers are there: checks the drain and the key, and if the model is known already,
- * reserves a place in its queue. */
+ * that its queue has room. */
 bool job_admit(Job *job, int64_t body_size);
-/* Makes room for a body whose size was not known to job_admit. */
+/* Checks that a body whose size was not known to job_admit could fit. Memory is taken only as it arrives. */
 bool job_expect(Job *job, size_t size);
 /* A job that has failed keeps no body, and neither does one whose route reads none. */
 bool job_append(Job *job, const void *data, size_t size);

@@ -86,7 +86,7 @@ static Batch *take_batch(Queue *queue, Job **dead) {
     Job *previous = NULL, *last = NULL;
     size_t passed = 0;
     for (Job *job; passed < MOST_PASSED_OVER && (job = previous ? previous->next : queue->head);) {
-        if (!job_is_live(job)) {
+        if (!job_is_live(job) || !job_is_in_time(job)) {
             unlink_job(queue, previous, job);
             job->next = *dead;
             *dead = job;
@@ -201,10 +201,9 @@ static void cancel_if_unwanted(const Batch *batch) {
 
 static void begin_step(Queue *queue, Batch *batch) {
     int64_t now = onnxd_now();
-    for (Job *job = batch->first; job; job = job->next) {
+    admission_note_start(queue, batch, now);
+    for (Job *job = batch->first; job; job = job->next)
         job_end_stage(job, STAGE_QUEUE, now);
-        job_release_slot(job);
-    }
     onnxd_run *run = NULL;
     Status error = batch->first->task->begin_step(batch, &run);
     pthread_mutex_lock(&queue->lock);

@@ -1,12 +1,18 @@
 #include "server/serving/service.h"
 #include "engine/generate/decoder.h"
 #include "engine/runtime/memory.h"
+#include "server/base/log.h"
+
+#include <sys/resource.h>
 
 enum {
     MOST_AUTOMATIC_IO_THREADS = 16,
     LEAST_ANSWER_MB = 8,
-    PRESSED_TIMEOUT_MS = 5000,
-    SLOWEST_BYTES_PER_MS = 128, /* a transfer earns time at this rate */
+    CROWDED_MS = 5000,
+    PRESSED_LAG_MS = 2000,
+    SHORTAGE_LASTS_MS = 3000,
+    OTHER_FILES = 48, /* models, weights, keys */
+    MOST_SPARE_CONNECTIONS = 128,
 };
 
 /* Budgets do not see the program itself, its stacks, connections and free lists, so they leave a margin. */
@@ -20,6 +26,25 @@ static Status make_budgets(Service *service) {
     TRY(onnxd_budget_new(larger(service->total_limit / 4, LEAST_ANSWER_MB * MIB), service->machine_memory,
                          &service->answer_memory));
     return onnxd_budget_new(service->total_limit, service->machine_memory, &service->request_memory);
+}
+
+/* Raises the limit on open files as far as the connections need, and keeps within what it gets. */
+static void allow_connections(Service *service) {
+    size_t wanted = service->settings->max_connections,
+           others = OTHER_FILES + 5 * service_io_threads(service);
+    size_t needed = wanted + 2 * MOST_SPARE_CONNECTIONS + others;
+    struct rlimit limit = {needed, needed};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    size_t files = limit.rlim_cur;
+    limit.rlim_cur = smaller(needed, limit.rlim_max);
+    if (files < needed && setrlimit(RLIMIT_NOFILE, &limit) == 0)
+        files = limit.rlim_cur;
+    size_t sockets = files > 2 * others ? files - others : files / 2;
+    service->spare_connections = CLAMP(sockets / 16, (size_t)1, (size_t)MOST_SPARE_CONNECTIONS);
+    service->connection_limit = smaller(wanted, larger(sockets, 3) - 2 * service->spare_connections);
+    if (service->connection_limit < wanted)
+        log_message(LOG_WARNING, "the limit of %zu open files allows only %zu connections", files,
+                    service->connection_limit);
 }
 
 Status service_init_local(Service *service, const Settings *settings, onnxd_engine *engine) {
@@ -40,6 +65,7 @@ Status service_init(Service *service, const Settings *settings, onnxd_engine *en
     service->limits.max_body = settings->max_body_mb * MIB;
     service->limits.max_queue = settings->max_queue;
     service->limits.timeout = settings->timeout_ms * NS_PER_MS;
+    allow_connections(service);
     TRY(keys_load(settings, &service->keys));
     TRY(make_budgets(service));
     return repository_new(settings, engine, service->machine_memory, service->request_limit, open_task,
@@ -76,15 +102,28 @@ size_t service_io_threads(const Service *service) {
                ?: smaller((service->threads + 1) / 2, MOST_AUTOMATIC_IO_THREADS);
 }
 
-Patience service_patience(const Service *service, size_t connection_limit, int64_t now) {
-    int64_t usual = service->settings->client_timeout_ms * NS_PER_MS, refusal = service->last_refusal;
-    int64_t hurried = (int64_t)smaller(usual, PRESSED_TIMEOUT_MS * NS_PER_MS);
-    bool crowded = service->connections >= connection_limit;
-    bool pressed =
-        crowded || service->phase == SERVICE_DRAINING || (refusal && now - refusal < NS_PER_SECOND);
-    return (Patience){pressed ? hurried : usual, crowded ? hurried : usual, crowded};
+bool service_take_connection(Service *service) {
+    size_t count = service->connections;
+    while (count < service->connection_limit)
+        if (atomic_compare_exchange_weak(&service->connections, &count, count + 1))
+            return true;
+    return false;
 }
 
-bool transfer_is_overdue(const Patience *patience, int64_t elapsed_ns, size_t bytes) {
-    return elapsed_ns > patience->transfer_ns + (int64_t)(bytes / SLOWEST_BYTES_PER_MS) * NS_PER_MS;
+/* From three eighths on, the next large body may already be refused. */
+static bool is_short_of_memory(const Service *service, int64_t now) {
+    int64_t shortage = service->last_shortage;
+    return (shortage && now - shortage < SHORTAGE_LASTS_MS * NS_PER_MS) ||
+           service_memory_in_use(service) > service->total_limit / 8 * 3;
+}
+
+Patience service_patience(const Service *service, int64_t now) {
+    int64_t usual = service->settings->client_timeout_ms * NS_PER_MS,
+            hurried = MIN(usual, CROWDED_MS * NS_PER_MS);
+    Patience patience = {usual, INT64_MAX, usual, service->connections >= service->connection_limit};
+    if (patience.crowded)
+        patience.lag_ns = patience.idle_ns = hurried;
+    if (service->phase == SERVICE_DRAINING || is_short_of_memory(service, now))
+        patience.lag_ns = MIN(usual, PRESSED_LAG_MS * NS_PER_MS);
+    return patience;
 }

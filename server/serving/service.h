@@ -3,6 +3,7 @@
 #define SERVER_SERVING_SERVICE_H
 
 #include "server/repository/repository.h"
+#include "server/serving/patience.h"
 #include "server/serving/route.h"
 
 typedef enum {
@@ -37,8 +38,9 @@ typedef struct {
     _Atomic int64_t drain_end; /* 0, or when jobs that are still generating fail */
     atomic_size_t in_flight;   /* jobs, from their headers until their reply has left */
     atomic_size_t connections;
-    _Atomic int64_t last_refusal; /* when a request last found the daemon full */
-    Metrics unmatched;            /* requests that named no version that exists */
+    size_t connection_limit, spare_connections; /* each port keeps that many more, for probes */
+    _Atomic int64_t last_shortage;              /* when a request last found the memory full */
+    Metrics unmatched;                          /* requests that named no version that exists */
 } Service;
 
 /* `service` starts zeroed. Call service_free afterwards, also when it fails. */
@@ -58,14 +60,10 @@ Status service_request_budget(const Service *service, onnxd_budget **budget);
 /* For each transport. */
 size_t service_io_threads(const Service *service);
 
-/* How long clients may take. It is shorter while others are being turned away. */
-typedef struct {
-    int64_t transfer_ns; /* to send a request or to take a reply, besides what its bytes earn */
-    int64_t idle_ns;
-    bool crowded; /* there is no room for another connection */
-} Patience;
-
-Patience service_patience(const Service *service, size_t connection_limit, int64_t now);
-bool transfer_is_overdue(const Patience *patience, int64_t elapsed_ns, size_t bytes);
+/* Counts a new connection of either port, if there is room. Its transport lowers `connections` when it
+ * closes. */
+bool service_take_connection(Service *service);
+/* It is shorter while clients hold what others need. */
+Patience service_patience(const Service *service, int64_t now);
 
 #endif

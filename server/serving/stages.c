@@ -142,5 +142,7 @@ void job_start(Job *job) {
     job->begun = job->failure.error ? 0 : job->stage_begun;
     job_renew_deadline(job);
     reply_open(job);
+    if (!job->failure.error && job->target.version && route_runs_model(job->route))
+        job_take_slot(job);
     job_advance(job, false);
 }

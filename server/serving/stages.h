@@ -10,10 +10,9 @@ enum { SMALL_BODY = 8 << 10 };
 /* job.c */
 /* False, with a failure, once it has been aborted or is past its deadline. */
 bool job_is_live(Job *job);
-bool job_refuse_as_busy(Job *job, Status error);
+bool job_refuse_for_memory(Job *job, Status error);
 /* Adds the time since the last stage ended to this one. */
 void job_end_stage(Job *job, Stage stage, int64_t now);
-void job_release_slot(Job *job);
 void job_drop_body(Job *job);
 /* Counts and logs it, frees its work, ends its sink, and drops the reference that job_start took. */
 void job_finish(Job *job);
@@ -21,6 +20,17 @@ void job_finish(Job *job);
 /* intake.c */
 /* Inflates and parses the body, and finds the target if job_admit could not. */
 bool job_read(Job *job);
+
+/* admission.c. The first three fail the job with 429. */
+bool job_could_take_slot(Job *job);
+bool job_take_slot(Job *job);
+/* Under the queue's lock: whether a job that is about to run can still meet its deadline. */
+bool job_is_in_time(Job *job);
+void job_release_slot(Job *job);
+/* Releases the slots of a batch that begins. */
+void admission_note_start(Queue *queue, const Batch *batch, int64_t now);
+/* The job has got as far as one deadline bounds. */
+void admission_note_answer(Job *job);
 
 /* stages.c */
 /* Takes it as far as it can go now. Unless it `may_take_long`, heavy work is posted to the pool. */

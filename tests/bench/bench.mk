@@ -19,3 +19,7 @@ bench-http: bench-setup
 bench-tables: test-setup $(ONNXD)
 	@$(call pip_install,$(VENV),tests/bench/requirements.txt,--no-deps)
 	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.tables $(BENCH_FLAGS)
+
+.PHONY: bench-overload
+bench-overload: bench-setup
+	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.overload $(BENCH_FLAGS)

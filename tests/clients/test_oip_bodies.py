@@ -202,6 +202,6 @@ def test_a_client_that_vanishes_leaves_nothing_behind(daemon):
         leaver.sendall(
             b"POST /v2/models/FP64/infer HTTP/1.1\r\nHost: localhost\r\nContent-Length: 500000\r\n\r\n{"
         )
-        daemon.wait_until(lambda: daemon.client.metric("onnxd_queue_depth", model="FP64") == 1)
+        daemon.wait_until(lambda: daemon.client.metric("onnxd_request_memory_bytes") > 0)
     daemon.wait_until(lambda: daemon.client.metric("onnxd_requests_total", model="FP64", status=499) > before)
     daemon.wait_until(lambda: daemon.client.metric("onnxd_request_memory_bytes") == 0)

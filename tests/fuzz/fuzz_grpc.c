@@ -188,6 +188,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Client *client = &script.client;
     int server;
     client_open(client, daemon_socket_pair(&server));
+    REQUIRE(service_take_connection(grpc->service));
     loop_adopt(grpc->loops, server);
     onnxd_string steps = {(const char *)data, size};
     for (WireField step; field_take(&steps, &step);)

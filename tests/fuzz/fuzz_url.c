@@ -8,7 +8,6 @@
 #include "tests/fuzz/support/replies.h"
 
 #include <cJSON.h>
-#include <netinet/in.h>
 #include <unistd.h>
 
 static Http *http;
@@ -65,12 +64,12 @@ static void check_reply(Buffer *reply, bool has_body) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     Buffer request = {0}, reply = {0};
     write_request(&request, (onnxd_string){(const char *)data, size});
     int server, client = daemon_socket_pair(&server);
     daemon_send(client, &request);
-    REQUIRE(MHD_add_connection(http->daemon, server, (struct sockaddr *)&address, sizeof address) == MHD_YES);
+    REQUIRE(service_take_connection(http->service));
+    http_loop_post(http->loops, server);
     while (daemon_receive(client, &reply))
         continue;
     close(client);

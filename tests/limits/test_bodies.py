@@ -188,17 +188,19 @@ def test_a_body_larger_than_the_memory_of_a_request(repository):
 
 
 def test_memory_of_all_requests(repository):
-    """Bodies may fill half of it, and their room is reserved when their headers arrive."""
+    """Bodies may fill half of it, and their room is reserved once a sixteenth has arrived."""
     with CappedDaemon(repository / "plus.onnx", "--total-memory-mb", 16) as daemon, Caller(daemon) as caller:
 
         def await_megabytes(count):
             daemon.wait_until(lambda: daemon.client.metric("onnxd_request_memory_bytes") // MIB == count)
 
         with daemon.raw_connection() as holder:
-            holder.sendall(OPENING + b"Content-Length: %d\r\n\r\n" % (6 * MIB))
+            holder.sendall(OPENING + b"Content-Length: %d\r\n\r\n" % (6 * MIB) + b" " * (MIB // 2))
             await_megabytes(6)
             for protocol, busy in ("columns", 429), ("v2-grpc", 413):
+                holder.sendall(b" " * MIB)  # or it would be cut off for stalling
                 assert_refused(caller.send(padded(protocol, 2 * MIB)), busy, "--total-memory-mb")
+                holder.sendall(b" " * MIB)
                 assert_adds_one(protocol, caller.send(padded(protocol, 2 * MIB - 50000)))
                 await_megabytes(6)
         await_megabytes(0)

@@ -1,6 +1,7 @@
 #include "server/protocols/daemon/prometheus.h"
 #include "engine/json/text.h"
 #include "server/base/files.h"
+#include "server/base/log.h"
 #include "server/tasks/generation/generation.h"
 
 #include <time.h>
@@ -88,7 +89,7 @@ static const Family families[] = {
     {"onnxd_encode_duration_seconds", "histogram", "Time spent writing the reply.", write_stage,
      STAGE_ENCODE},
     {"onnxd_batch_size", "histogram", "Requests served by each run.", write_batch_sizes},
-    {"onnxd_queue_depth", "gauge", "Admitted requests that have not begun to run.", write_depth},
+    {"onnxd_queue_depth", "gauge", "Whole requests that have not begun to run.", write_depth},
     {"onnxd_runs_in_progress", "gauge", "Runs on the worker pool.", write_running},
     {"onnxd_model_ready", "gauge", "1 if the version takes requests.", write_ready},
     {"onnxd_model_memory_bytes", "gauge", "Memory that the loaded version holds.", write_memory},
@@ -174,6 +175,8 @@ void prometheus_write(Service *service, Buffer *out) {
     write_single(out, "onnxd_request_memory_limit_bytes", "gauge", "Its limit.",
                  (double)service->total_limit);
     write_single(out, "onnxd_connections", "gauge", "Open connections.", (double)service->connections);
+    write_single(out, "onnxd_log_dropped_lines_total", "counter",
+                 "Lines that the log's reader had no room for.", (double)log_dropped_lines());
     write_single(out, "onnxd_worker_threads", "gauge", "Threads in the worker pool.", service->threads);
     write_single(out, "process_resident_memory_bytes", "gauge", "Resident memory.", resident_bytes());
     write_single(out, "process_cpu_seconds_total", "counter", "CPU time used.",

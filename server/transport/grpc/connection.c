@@ -113,15 +113,32 @@ static bool start_session(Connection *connection) {
            nghttp2_session_set_local_window_size(connection->session, NGHTTP2_FLAG_NONE, 0, WIDE_WINDOW) == 0;
 }
 
-Connection *connection_open(Loop *loop, int socket) {
+static void leave_spares(Connection *connection) {
+    TAILQ_REMOVE(&connection->loop->grpc->spares, connection, spares);
+    connection->loop->grpc->spare_count--;
+    connection->is_spare = false;
+}
+
+bool connection_is_regular(Connection *connection) {
+    if (connection->is_spare && service_take_connection(connection->loop->service))
+        leave_spares(connection);
+    return !connection->is_spare;
+}
+
+Connection *connection_open(Loop *loop, int socket, bool is_spare) {
     Connection *connection = calloc(1, sizeof *connection);
     if (!connection) {
+        loop->service->connections -= !is_spare;
         link_close(&(Link){socket});
         return NULL;
     }
     connection->loop = loop;
     connection->opened = connection->last_active = onnxd_now();
-    loop->service->connections++;
+    connection->is_spare = is_spare;
+    if (is_spare) {
+        TAILQ_INSERT_TAIL(&loop->grpc->spares, connection, spares);
+        loop->grpc->spare_count++;
+    }
     if (link_open(&connection->link, socket, loop->grpc->tls) && start_session(connection))
         return connection;
     connection_free(connection);
@@ -134,7 +151,10 @@ void connection_free(Connection *connection) {
     nghttp2_session_del(connection->session);
     link_close(&connection->link);
     buffer_free(&connection->out);
-    connection->loop->service->connections--;
+    if (connection->is_spare)
+        leave_spares(connection);
+    else
+        connection->loop->service->connections--;
     free(connection);
 }
 

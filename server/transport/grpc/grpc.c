@@ -26,6 +26,7 @@ Status grpc_start(Service *service, Grpc **grpc) {
         return out_of_memory();
     self->service = service;
     self->listener = -1;
+    TAILQ_INIT(&self->spares);
     if (settings->tls_cert && gnutls_priority_init(&self->tls, TLS_PRIORITIES, NULL) < 0)
         return onnxd_error_new(ONNXD_IO, "cannot set up TLS for gRPC");
     TRY(socket_listen(settings->host, &port, "--grpc-port", &self->listener));

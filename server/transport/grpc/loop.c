@@ -37,7 +37,7 @@ void loop_touch(Connection *connection) {
 }
 
 void loop_adopt(Loop *loop, int socket) {
-    Connection *connection = connection_open(loop, socket);
+    Connection *connection = connection_open(loop, socket, false);
     if (!connection)
         return;
     pthread_mutex_lock(&loop->lock);
@@ -46,25 +46,38 @@ void loop_adopt(Loop *loop, int socket) {
     pthread_mutex_unlock(&loop->lock);
 }
 
-static void deal_out(Grpc *grpc, int socket) {
-    Service *service = grpc->service;
-    if (service->connections >= (size_t)service->settings->max_connections)
-        close(socket);
-    else
-        loop_adopt(&grpc->loops[grpc->accepted++ % grpc->loop_count], socket);
+static void enlist(Loop *loop, Connection *connection) {
+    LIST_INSERT_HEAD(&loop->connections, connection, siblings);
+    connection->dead = !watch(loop, EPOLL_CTL_ADD, connection->link.socket, EPOLLIN, connection);
+    loop_touch(connection);
 }
 
-/* The listener is edge-triggered, so that a lack of descriptors means another try at the next tick. */
+/* Returns whether it was a regular one. The oldest spare makes way for the newest, at the end of the round.
+ */
+static bool deal_out(Grpc *grpc, int socket) {
+    if (service_take_connection(grpc->service)) {
+        loop_adopt(&grpc->loops[grpc->accepted++ % grpc->loop_count], socket);
+        return true;
+    }
+    if (grpc->spare_count >= grpc->service->spare_connections) {
+        TAILQ_FIRST(&grpc->spares)->dead = true;
+        loop_touch(TAILQ_FIRST(&grpc->spares));
+    }
+    Connection *spare = connection_open(grpc->loops, socket, true);
+    if (spare)
+        enlist(grpc->loops, spare);
+    return false;
+}
+
+/* A lack of descriptors means another try at the next tick. */
 static void accept_some(Grpc *grpc) {
-    grpc->accept_again = false;
     for (int i = 0; i < MOST_EVENTS; i++) {
         int socket = accept4(grpc->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (socket >= 0)
-            deal_out(grpc, socket);
-        else if (errno == EAGAIN || errno == EINVAL)
+        grpc->accept_now = socket >= 0 || errno == ECONNABORTED;
+        grpc->accept_later = !grpc->accept_now && errno != EAGAIN && errno != EINVAL;
+        if (socket < 0 || !deal_out(grpc, socket))
             return;
     }
-    grpc->accept_again = true;
 }
 
 static void read_mailbox(Loop *loop) {
@@ -74,9 +87,7 @@ static void read_mailbox(Loop *loop) {
     loop->returned = NULL;
     for (Connection *connection; (connection = LIST_FIRST(&loop->arrivals));) {
         LIST_REMOVE(connection, siblings);
-        LIST_INSERT_HEAD(&loop->connections, connection, siblings);
-        connection->dead = !watch(loop, EPOLL_CTL_ADD, connection->link.socket, EPOLLIN, connection);
-        loop_touch(connection);
+        enlist(loop, connection);
     }
     pthread_mutex_unlock(&loop->lock);
     for (Rpc *next; rpc; rpc = next) {
@@ -86,16 +97,16 @@ static void read_mailbox(Loop *loop) {
 }
 
 static bool must_accept_again(const Loop *loop) {
-    return loop == loop->grpc->loops && loop->grpc->accept_again;
+    return loop == loop->grpc->loops && loop->grpc->accept_later;
 }
 
 static void tick(Loop *loop, int64_t now) {
     const Service *service = loop->service;
-    Tick moment = {now, service_patience(service, service->settings->max_connections, now)};
+    Tick moment = {now, service_patience(service, now)};
     for (Connection *each = LIST_FIRST(&loop->connections); each; each = LIST_NEXT(each, siblings))
         connection_tick(each, &moment);
     if (must_accept_again(loop))
-        accept_some(loop->grpc);
+        loop->grpc->accept_now = true;
     loop->next_tick = now + TICK_MS * NS_PER_MS;
 }
 
@@ -119,7 +130,7 @@ static void handle(Loop *loop, const struct epoll_event *event) {
     if (event->data.ptr == loop) {
         read_mailbox(loop);
     } else if (event->data.ptr == loop->grpc) {
-        accept_some(loop->grpc);
+        loop->grpc->accept_now = true;
     } else {
         if (event->events != EPOLLOUT)
             connection_receive(event->data.ptr);
@@ -132,13 +143,17 @@ static void *loop_main(void *user) {
     struct epoll_event events[MOST_EVENTS];
     while (!loop->grpc->stopping || !LIST_EMPTY(&loop->connections) || loop->rpc_count) {
         bool ticking = !LIST_EMPTY(&loop->connections) || must_accept_again(loop);
+        bool accepts_now = loop == loop->grpc->loops && loop->grpc->accept_now;
         int64_t left = loop->next_tick - onnxd_now();
         int count = epoll_wait(loop->epoll, events, MOST_EVENTS,
-                               !ticking   ? -1
-                               : left > 0 ? (int)(left / NS_PER_MS) + 1
-                                          : 0);
+                               accepts_now ? 0
+                               : !ticking  ? -1
+                               : left > 0  ? (int)(left / NS_PER_MS) + 1
+                                           : 0);
         for (int i = 0; i < count; i++)
             handle(loop, &events[i]);
+        if (accepts_now)
+            accept_some(loop->grpc);
         int64_t now = onnxd_now();
         if (now >= loop->next_tick || loop->grpc->stopping)
             tick(loop, now);

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+enum { MOST_RPCS_PER_STREAM = 256 };
 enum {
     LONGEST_EXPLANATION = 2000
 }; /* of the 8 KiB of metadata that clients take, even when all is escaped */
@@ -100,7 +101,7 @@ static size_t copy_reply(Stream *stream, uint8_t *room, size_t size) {
     if (stream->sent == PREFIX_SIZE + reply->size) {
         drop_first(stream);
         if (has_reply(stream))
-            stream->first->since = onnxd_now();
+            stream->first->transfer = transfer_begin(onnxd_now());
     }
     return size;
 }
@@ -153,10 +154,20 @@ void stream_fail(Stream *stream, GrpcCode code, const char *explanation) {
     stream_advance(stream);
 }
 
+/* Messages that wait in the queue use up their deadline, and those in the backlog do not. */
+static void pace(Stream *stream, const Rpc *rpc) {
+    int64_t timeout = rpc->job->limits->timeout;
+    if (timeout && onnxd_now() - rpc->transfer.since > timeout / 8)
+        stream->most_rpcs = larger(stream->most_rpcs / 2, 1);
+    else
+        stream->most_rpcs = smaller(stream->most_rpcs + 1, MOST_RPCS_PER_STREAM);
+}
+
 void stream_settle(Stream *stream, Rpc *rpc) {
     const Job *job = rpc->job;
     rpc->phase = RPC_DONE;
-    rpc->since = onnxd_now();
+    pace(stream, rpc);
+    rpc->transfer = transfer_begin(onnxd_now());
     stream->lingers = stream->route->stays_open;
     stream->follows_readiness = job->is_provisional;
     if (job->sink.broken) { /* no reply tells of its failure */

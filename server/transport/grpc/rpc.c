@@ -15,7 +15,10 @@ static Job *open_job(const Stream *stream, onnxd_budget *payer) {
         header_list_add(&job->headers, ":method", strchr(stream->route->path, '/') + 1);
     if (stream->key) /* each message is checked, since it may have been revoked since the stream began */
         header_list_add(&job->headers, "X-API-Key", stream->key);
-    if (stream->open)
+    if (stream->open && stream->route->access != ACCESS_OPEN && !connection_is_regular(stream->connection))
+        fail(&job->failure, STATUS_UNAVAILABLE,
+             "the daemon has no room for more connections (--max-connections)");
+    if (stream->open && !job->failure.error)
         job_admit(job, UNKNOWN_SIZE);
     return job;
 }
@@ -36,8 +39,8 @@ Rpc *rpc_open(Stream *stream) {
         onnxd_free(rpc);
         return NULL;
     }
-    *rpc = (Rpc){connection->loop, stream, .since = job->arrived, .job = job};
-    connection->last_active = rpc->since;
+    *rpc = (Rpc){connection->loop, stream, .transfer = transfer_begin(job->arrived), .job = job};
+    connection->last_active = job->arrived;
     connection->rpc_count++;
     rpc->loop->rpc_count++;
     return rpc;

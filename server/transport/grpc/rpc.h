@@ -15,7 +15,7 @@ typedef struct Rpc {
     struct Rpc *next;          /* in its stream */
     struct Rpc *next_returned; /* in its loop's mailbox */
     RpcPhase phase;
-    int64_t since; /* when it began to arrive; from RPC_DONE on, to leave */
+    Transfer transfer; /* of its message; from RPC_DONE on, of its reply */
     Job *job;
 } Rpc;
 

@@ -6,7 +6,6 @@ enum {
     HEADER_OVERHEAD = 32,
     LONGEST_PATH = 200,
     MOST_RPCS_PER_CONNECTION = 1 << 16,
-    MOST_RPCS_PER_STREAM = 256,
 };
 
 static Service *service_of(const Stream *stream) {
@@ -25,7 +24,7 @@ Stream *stream_open(Connection *connection, int32_t id) {
         return NULL;
     }
     Stream *stream = memory;
-    *stream = (Stream){.connection = connection, .id = id};
+    *stream = (Stream){.connection = connection, .id = id, .most_rpcs = 1};
     LIST_INSERT_HEAD(&connection->streams, stream, siblings);
     return stream;
 }
@@ -177,9 +176,9 @@ static void start_incoming(Stream *stream) {
 static bool may_begin_message(const Stream *stream) {
     const Service *service = service_of(stream);
     return stream->incoming || !stream->rpc_count ||
-           (stream->rpc_count < MOST_RPCS_PER_STREAM &&
+           (stream->rpc_count < stream->most_rpcs &&
             (int64_t)service->in_flight < service->limits.max_queue / 2 &&
-            onnxd_budget_used(service->request_memory) < service->total_limit / 8);
+            service_memory_in_use(service) < service->total_limit / 8);
 }
 
 /* Returns how many bytes it took. */
@@ -262,10 +261,6 @@ void stream_requests_ended(Stream *stream) {
         stream_advance(stream);
 }
 
-static bool is_overdue(const Rpc *rpc, size_t bytes, const Tick *tick) {
-    return transfer_is_overdue(&tick->patience, tick->now - rpc->since, bytes);
-}
-
 /* An empty message asks about the whole daemon. */
 static void ask_again_if_changed(Stream *stream) {
     if (stream->was_ready != service_is_ready(service_of(stream)) && incoming(stream))
@@ -279,7 +274,8 @@ void stream_tick(Stream *stream, const Tick *tick) {
             job_abort(rpc->job, ONNXD_DEADLINE);
     }
     bool sending = stream->first && stream->first->phase == RPC_DONE;
-    if (sending && is_overdue(stream->first, stream->first->job->sink.size, tick))
+    if (sending && transfer_is_overdue(&stream->first->transfer, &tick->patience,
+                                       stream->first->job->sink.size, stream->sent, tick->now))
         stream_reset(stream, NGHTTP2_CANCEL);
     if (stream->open && stream->follows_readiness)
         ask_again_if_changed(stream);
@@ -289,7 +285,8 @@ void stream_tick(Stream *stream, const Tick *tick) {
         stream_drop_rpcs(stream);
         stream_fail(stream, GRPC_DEADLINE_EXCEEDED, "the call's deadline passed");
     } else if (stream->incoming) {
-        if (is_overdue(stream->incoming, stream->received, tick))
+        if (transfer_is_overdue(&stream->incoming->transfer, &tick->patience, stream->received,
+                                stream->received, tick->now))
             refuse_as(stream, STATUS_DEADLINE, GRPC_OK, "the message came too slowly (--client-timeout-ms)");
     } else if (service_of(stream)->phase == SERVICE_DRAINING &&
                (stream->lingers || !stream->requests_ended)) {

@@ -40,7 +40,7 @@ typedef struct Stream {
 
     /* Replies, which leave in the order of the requests. */
     Rpc *first, *last;
-    size_t rpc_count;
+    size_t rpc_count, most_rpcs;
     size_t sent; /* of the first, with its prefix */
     bool responded, was_reset;
     bool follows_readiness, was_ready; /* its last reply was provisional, and the daemon then was */
@@ -51,6 +51,8 @@ typedef struct Stream {
 
 typedef struct Connection {
     LIST_ENTRY(Connection) siblings;
+    TAILQ_ENTRY(Connection) spares;
+    bool is_spare; /* beyond the limit, so good only for probes; it is the first loop's */
     struct Loop *loop;
     struct Connection *next_touched;
     Link link;
@@ -89,7 +91,9 @@ struct Grpc {
     gnutls_priority_t tls; /* NULL without --tls-cert */
     Loop *loops;           /* the first one accepts, and deals connections out in turn */
     size_t loop_count, accepted;
-    bool accept_again;
+    bool accept_now, accept_later;   /* the listener is edge-triggered */
+    TAILQ_HEAD(, Connection) spares; /* oldest first */
+    size_t spare_count;
     atomic_bool stopping;
 };
 
@@ -103,13 +107,16 @@ Status loop_start(Loop *loop, Grpc *grpc);
 void loop_wake(Loop *loop);
 /* After `stopping` is set; the first loop before the others. */
 void loop_join(Loop *loop);
-/* These two from any thread. The first takes the socket of a new connection. */
+/* These two from any thread. The first takes the socket of a connection that service_take_connection has
+ * counted. */
 void loop_adopt(Loop *loop, int socket);
 void loop_return(Rpc *rpc);
 void loop_touch(Connection *connection);
 
 /* Takes the socket, also when it fails and returns NULL. */
-Connection *connection_open(Loop *loop, int socket);
+Connection *connection_open(Loop *loop, int socket, bool is_spare);
+/* Makes a spare one regular if there is room by now. */
+bool connection_is_regular(Connection *connection);
 void connection_receive(Connection *connection);
 /* Returns whether more is waiting to be sent. */
 bool connection_send(Connection *connection);

@@ -1,47 +1,21 @@
 /* libmicrohttpd calls the handler for the headers, for each piece of the body, at the end of the body, and
  * again after each resume. */
 #include "server/transport/http/exchange.h"
-#include "server/transport/tls.h"
 
 /* A refused body is read and thrown away, so that a client which is still sending gets to see the reply;
  * but no further than this beyond the limit. */
 #define MOST_OVERSHOOT (64 * MIB)
 
-typedef struct {
-    Watch watch;
-    Certificate *certificate; /* or NULL */
-    Exchange exchange;
-} HttpConnection;
-
-void connection_changed(void *http, struct MHD_Connection *connection, void **state,
-                        enum MHD_ConnectionNotificationCode change) {
-    Watchdog *watchdog = ((Http *)http)->watchdog;
-    HttpConnection *self = *state;
-    if (change == MHD_CONNECTION_NOTIFY_STARTED) {
-        *state = self = malloc(sizeof *self);
-        if (!self)
-            return;
-        watchdog_add(watchdog, &self->watch,
-                     MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
-        const union MHD_ConnectionInfo *tls =
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
-        self->certificate = tls ? certificate_attach(tls->tls_session) : NULL;
-    } else if (self) {
-        watchdog_remove(watchdog, &self->watch);
-        certificate_release(self->certificate);
-        free(self);
-    }
-}
-
-static Exchange *open_exchange(Http *http, struct MHD_Connection *connection, const char *url,
-                               const char *method) {
+static Exchange *open_exchange(struct MHD_Connection *connection, const char *url, const char *method) {
     HttpConnection *owner =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    Job *job = owner ? job_new(http->service, NULL) : NULL;
+    Http *http = owner ? owner->loop->http : NULL;
+    Job *job = http ? job_new(http->service, NULL) : NULL;
     if (!job)
         return NULL;
-    owner->exchange = (Exchange){http, http->service, connection, &owner->watch, method, url, .job = job};
-    watch_enter(&owner->watch, WATCH_RECEIVING, 0);
+    owner->exchange =
+        (Exchange){owner, http, http->service, method, url, .phase = EXCHANGE_RECEIVING, .job = job};
+    http_begin_activity(owner, HTTP_RECEIVING, 0);
     return &owner->exchange;
 }
 
@@ -68,13 +42,11 @@ static bool find_route(Exchange *exchange) {
                 route->method, method, route->advice ? "; " : "", route->advice ?: "");
 }
 
-/* All that can be decided before the body. A refusal has the shape of the route's own. */
-static bool admit(Exchange *exchange) {
-    Job *job = exchange->job;
+/* A refusal has the shape of the route's own. */
+static bool understand(Exchange *exchange) {
     bool is_welcome = browser_check(exchange);
     return find_route(exchange) && is_welcome &&
-           (!route_runs_model(job->route) || headers_check_encoding(exchange)) &&
-           job_admit(job, exchange->headers.length);
+           (!route_runs_model(exchange->job->route) || headers_check_encoding(exchange));
 }
 
 static enum MHD_Result on_complete(Exchange *exchange) {
@@ -92,46 +64,63 @@ static size_t most_discarded(const Exchange *exchange) {
     return exchange->service->limits.max_body + MOST_OVERSHOOT;
 }
 
-static enum MHD_Result on_headers(Exchange *exchange) {
-    if (!headers_read(exchange)) /* where the body ends is in doubt */
-        return on_complete(exchange);
-    if (admit(exchange))
+/* All that can be decided before the body. No body is waited for on a connection beyond the limit. */
+static enum MHD_Result admit(Exchange *exchange) {
+    Job *job = exchange->job;
+    Place place = exchange->owner->place;
+    exchange->phase = EXCHANGE_RECEIVING;
+    if (place == PLACE_EVICTED)
+        fail(&job->failure, STATUS_BUSY,
+             "the daemon has no room for more connections (--max-connections); try again");
+    if (!job->failure.error && job_admit(job, exchange->headers.length))
         return MHD_YES;
-    if (exchange->headers.expects_continue || exchange->headers.length > (int64_t)most_discarded(exchange))
+    if (place != PLACE_REGULAR || exchange->headers.expects_continue ||
+        exchange->headers.length > (int64_t)most_discarded(exchange))
         return on_complete(exchange);
     return MHD_YES;
 }
 
-static enum MHD_Result on_body(Exchange *exchange, const char *data, size_t size) {
-    exchange->received += size;
-    watch_progress(exchange->watch, exchange->received);
-    job_append(exchange->job, data, size);
-    return exchange->received <= most_discarded(exchange) ? MHD_YES : MHD_NO;
+static enum MHD_Result on_headers(Exchange *exchange) {
+    if (!headers_read(exchange)) /* where the body ends is in doubt */
+        return on_complete(exchange);
+    if (!understand(exchange) || exchange->owner->place != PLACE_SPARE ||
+        exchange->job->route->access == ACCESS_OPEN)
+        return admit(exchange);
+    exchange->phase = EXCHANGE_PARKED;
+    http_suspend(exchange->owner, HTTP_PARKED);
+    return MHD_YES;
 }
 
-enum MHD_Result exchange_handle(void *http, struct MHD_Connection *connection, const char *url,
+static enum MHD_Result on_body(Exchange *exchange, const char *data, size_t size) {
+    exchange->owner->bytes += size;
+    job_append(exchange->job, data, size);
+    return exchange->owner->bytes <= most_discarded(exchange) ? MHD_YES : MHD_NO;
+}
+
+enum MHD_Result exchange_handle(void *unused, struct MHD_Connection *connection, const char *url,
                                 const char *method, const char *version, const char *data, size_t *size,
                                 void **state) {
-    (void)version;
+    (void)unused, (void)version;
     Exchange *exchange = *state;
     if (!exchange) {
-        *state = exchange = open_exchange(http, connection, url, method);
+        *state = exchange = open_exchange(connection, url, method);
         return exchange ? on_headers(exchange) : MHD_NO;
     }
     if (exchange->phase == EXCHANGE_REPLIED)
         return MHD_NO;
+    if (exchange->phase == EXCHANGE_PARKED) /* the call for the headers is made again */
+        return admit(exchange);
     size_t piece = *size;
     *size = 0;
     return piece ? on_body(exchange, data, piece) : on_complete(exchange);
 }
 
-void exchange_completed(void *http, struct MHD_Connection *connection, void **state,
+void exchange_completed(void *unused, struct MHD_Connection *connection, void **state,
                         enum MHD_RequestTerminationCode reason) {
-    (void)http, (void)connection, (void)reason;
+    (void)unused, (void)connection, (void)reason;
     Exchange *exchange = *state;
     if (!exchange)
         return;
-    watch_job(exchange->watch, NULL);
-    watch_enter(exchange->watch, WATCH_IDLE, 0);
+    http_begin_activity(exchange->owner, HTTP_IDLE, 0);
     job_release(exchange->job);
 }

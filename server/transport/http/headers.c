@@ -82,7 +82,7 @@ static void choose_id(Exchange *exchange) {
 bool headers_read(Exchange *exchange) {
     Headers *headers = &exchange->headers;
     HeaderWalk walk = {headers, &exchange->job->headers};
-    MHD_get_connection_values_n(exchange->connection, MHD_HEADER_KIND, note_header, &walk);
+    MHD_get_connection_values_n(exchange->owner->handle, MHD_HEADER_KIND, note_header, &walk);
     header_list_add(walk.all, ":method", exchange->method);
     header_list_add(walk.all, ":path", exchange->url);
     choose_id(exchange);

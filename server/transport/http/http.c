@@ -1,17 +1,13 @@
-/* Starting and stopping libmicrohttpd. It runs in poll mode, because its epoll loop can stall when exactly
- * 128 events arrive at once. Its threads do I/O, and only such work as is cheaper than handing it over. */
+/* Starting and stopping the port. Its threads do I/O, and only such work as is cheaper than handing it over.
+ */
 #include "server/base/log.h"
 #include "server/base/sockets.h"
 #include "server/transport/http/exchange.h"
-#include "server/transport/tls.h"
 
 #include <gnutls/abstract.h>
 #include <stdio.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <unistd.h>
-
-enum { SPARE_FILES = 64 };
 
 /* Paths are decoded by the router, after it has told separators from escapes. */
 static size_t leave_escaped(void *http, struct MHD_Connection *connection, char *text) {
@@ -27,21 +23,6 @@ __attribute__((format(printf, 2, 0))) static void log_library_message(void *http
         return;
     vsnprintf(message, sizeof message, format, arguments);
     log_message(level, "libmicrohttpd: %.*s", (int)strcspn(message, "\n"), message);
-}
-
-/* Raises the limit on open files as far as the connections need, and returns how many it allows. */
-static size_t allow_connections(size_t wanted, size_t io_threads) {
-    size_t spare = SPARE_FILES + 2 * io_threads;
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= wanted + spare)
-        return wanted;
-    rlim_t before = limit.rlim_cur;
-    limit.rlim_cur = smaller(wanted + spare, limit.rlim_max);
-    size_t files = setrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : before;
-    size_t allowed = files > 2 * spare ? files - spare : files / 2;
-    if (allowed < wanted)
-        log_message(LOG_WARNING, "the limit of %zu open files allows only %zu connections", files, allowed);
-    return smaller(allowed, wanted);
 }
 
 static void choose_id_prefix(Http *http) {
@@ -65,30 +46,41 @@ static int refuse_handshake(gnutls_session_t session, const gnutls_datum_t *auth
     return -1;
 }
 
-static Status start_daemon(Http *http, size_t io_threads, size_t connections) {
+/* door.c limits the connections, so the library need not. */
+static Status start_daemon(HttpLoop *loop) {
+    Http *http = loop->http;
     bool tls = http->service->settings->tls_cert;
     if (tls && MHD_is_feature_supported(MHD_FEATURE_TLS) == MHD_NO)
         return invalid_input("this build of libmicrohttpd has no TLS");
-    struct MHD_OptionItem options[8] = {
-        {MHD_OPTION_LISTEN_SOCKET, http->listener},
-        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)connections},
-        {MHD_OPTION_CONNECTION_TIMEOUT, http->service->settings->client_timeout_ms / 1000 + 1}};
-    size_t count = 3;
-    if (io_threads > 1)
-        options[count++] = (struct MHD_OptionItem){MHD_OPTION_THREAD_POOL_SIZE, (intptr_t)io_threads};
-    if (tls) {
-        options[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_CERT_CALLBACK, 0, refuse_handshake};
-        options[count++] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES};
-    }
-    options[count] = (struct MHD_OptionItem){MHD_OPTION_END};
-    unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG;
-    http->daemon = MHD_start_daemon(
-        flags | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, exchange_handle, http, MHD_OPTION_EXTERNAL_LOGGER,
-        log_library_message, http, MHD_OPTION_NOTIFY_COMPLETED, exchange_completed, http,
-        MHD_OPTION_NOTIFY_CONNECTION, connection_changed, http, MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped,
+    struct MHD_OptionItem options[] = {
+        {MHD_OPTION_CONNECTION_LIMIT, INT_MAX},
+        {MHD_OPTION_CONNECTION_TIMEOUT, http->service->settings->client_timeout_ms / 1000 + 1},
+        {tls ? MHD_OPTION_HTTPS_CERT_CALLBACK : MHD_OPTION_END, 0, refuse_handshake},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+        {MHD_OPTION_END}};
+    unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG;
+    loop->daemon = MHD_start_daemon(
+        flags | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, exchange_handle, NULL, MHD_OPTION_EXTERNAL_LOGGER,
+        log_library_message, http, MHD_OPTION_NOTIFY_COMPLETED, exchange_completed, NULL,
+        MHD_OPTION_NOTIFY_CONNECTION, connection_changed, loop, MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped,
         http, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+    return loop->daemon ? OK : onnxd_error_new(ONNXD_IO, "cannot start the HTTP server");
+}
+
+static Status start_loops(Http *http) {
+    size_t count = service_io_threads(http->service);
+    if (!(http->loops = calloc(count, sizeof *http->loops)))
+        return out_of_memory();
+    for (; http->loop_count < count; http->loop_count++) {
+        http->loops[http->loop_count] = (HttpLoop){http, .wake = -1};
+        pthread_mutex_init(&http->loops[http->loop_count].lock, NULL);
+    }
+    for (size_t i = 0; i < count; i++)
+        TRY(start_daemon(&http->loops[i]));
     http->started = true;
-    return http->daemon ? NULL : onnxd_error_new(ONNXD_IO, "cannot start the HTTP server");
+    while (count--) /* the first one last, since it hands connections to the others */
+        TRY(http_loop_start(&http->loops[count]));
+    return OK;
 }
 
 Status http_start(Service *service, Http **http) {
@@ -98,35 +90,43 @@ Status http_start(Service *service, Http **http) {
         return out_of_memory();
     self->service = service;
     choose_id_prefix(self);
-    size_t io_threads = service_io_threads(service);
-    size_t connections = allow_connections(settings->max_connections, io_threads);
+    self->listener = -1;
+    TAILQ_INIT(&self->spares);
     int port = (int)settings->port;
-    TRY(watchdog_new(service, connections, &self->watchdog));
     TRY(socket_listen(settings->host, &port, "--port", &self->listener));
     self->is_on_loopback = socket_is_on_loopback(self->listener);
     bool needs_brackets = strchr(settings->host, ':') && *settings->host != '[';
     snprintf(self->address, sizeof self->address, needs_brackets ? "%s://[%s]:%d" : "%s://%s:%d",
              settings->tls_cert ? "https" : "http", settings->host, port);
-    return start_daemon(self, smaller(io_threads, connections), connections);
+    return start_loops(self);
 }
 
 const char *http_address(const Http *http) {
     return http->address;
 }
 
-/* Quiescing only stops the calls to accept. Without the shutdown, clients would still connect, and hang. */
 void http_stop_listening(Http *http) {
-    http->owns_listener = MHD_quiesce_daemon(http->daemon) == http->listener;
-    shutdown(http->listener, SHUT_RDWR);
+    http->closing = true;
+    http_loop_wake(http->loops);
+    for (size_t i = 0; i < http->loop_count; i++)
+        while (!http->loops[i].has_caught_up)
+            usleep(1000);
 }
 
 void http_free(Http *http) {
     if (!http)
         return;
-    if (http->daemon)
-        MHD_stop_daemon(http->daemon);
-    if (http->owns_listener)
-        close(http->listener);
-    watchdog_free(http->watchdog);
+    http->stopping = true;
+    for (size_t i = 0; i < http->loop_count; i++)
+        http_loop_join(&http->loops[i]);
+    for (size_t i = http->loop_count; i--;) { /* a connection that closes may wake the first */
+        HttpLoop *loop = &http->loops[i];
+        if (loop->daemon)
+            MHD_stop_daemon(loop->daemon);
+        close(loop->wake);
+        pthread_mutex_destroy(&loop->lock);
+    }
+    close(http->listener);
+    free(http->loops);
     free(http);
 }

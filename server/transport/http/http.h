@@ -10,7 +10,7 @@ typedef struct Http Http;
 Status http_start(Service *service, Http **http);
 /* "http://127.0.0.1:8501". */
 const char *http_address(const Http *http);
-/* Refuses new connections. */
+/* Refuses new connections. When it returns, every request whose headers had been sent is a job. */
 void http_stop_listening(Http *http);
 /* Only once the service is draining and has nothing in flight. */
 void http_free(Http *http);

@@ -36,22 +36,16 @@ static void add_headers(const Exchange *exchange, struct MHD_Response *response,
     if (status == STATUS_WRONG_METHOD)
         MHD_add_response_header(response, "Allow",
                                 *exchange->allowed == 'G' ? "GET, HEAD" : exchange->allowed);
-    if (exchange->service->phase != SERVICE_RUNNING)
+    if (exchange->service->phase != SERVICE_RUNNING || exchange->owner->place != PLACE_REGULAR)
         MHD_add_response_header(response, "Connection", "close");
     if (exchange->service->settings->cors_origins.count)
         add_cors_headers(exchange, response, status);
 }
 
-static void resume(void *connection) {
-    MHD_resume_connection(connection);
-}
-
 /* Suspending comes first, or the resume could overtake it. */
 void response_await(Exchange *exchange) {
-    watch_job(exchange->watch, exchange->job);
-    watch_enter(exchange->watch, WATCH_WORKING, 0);
-    MHD_suspend_connection(exchange->connection);
-    sink_await(&exchange->job->sink, (Wakeup){resume, exchange->connection});
+    http_suspend(exchange->owner, HTTP_WORKING);
+    sink_await(&exchange->job->sink, (Wakeup){http_resume, exchange->owner});
 }
 
 static ssize_t read_sink(void *user, uint64_t position, char *room, size_t size) {
@@ -62,7 +56,7 @@ static ssize_t read_sink(void *user, uint64_t position, char *room, size_t size)
     if (!count)
         response_await(exchange);
     else if (sink->is_streamed)
-        watch_enter(exchange->watch, WATCH_SENDING, size);
+        http_begin_activity(exchange->owner, HTTP_SENDING, size);
     return count == SINK_ENDED    ? MHD_CONTENT_READER_END_OF_STREAM
            : count == SINK_BROKEN ? MHD_CONTENT_READER_END_WITH_ERROR
                                   : count;
@@ -89,12 +83,12 @@ static struct MHD_Response *make_response(Exchange *exchange) {
 enum MHD_Result response_send(Exchange *exchange) {
     const Sink *sink = &exchange->job->sink;
     exchange->phase = EXCHANGE_REPLIED;
-    watch_enter(exchange->watch, WATCH_SENDING, sink->is_streamed ? 0 : sink->size);
+    http_begin_activity(exchange->owner, HTTP_SENDING, sink->is_streamed ? 0 : sink->size);
     struct MHD_Response *response = make_response(exchange);
     if (!response)
         return MHD_NO;
     add_headers(exchange, response, sink->status);
-    enum MHD_Result result = MHD_queue_response(exchange->connection, sink->status, response);
+    enum MHD_Result result = MHD_queue_response(exchange->owner->handle, sink->status, response);
     MHD_destroy_response(response);
     return result;
 }
