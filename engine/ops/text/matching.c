@@ -31,11 +31,11 @@ typedef struct {
     size_t pattern_count;
     bool patterns_separate; /* else the one pattern is what a token looks like */
     size_t min_characters;
-} Tokenizer;
+} TokenSplitter;
 
 static Status tokenizer_prepare(Node *node, Compiler *compiler) {
     const MsTokenizerAttrs *attrs = node->attrs;
-    Tokenizer *tokenizer;
+    TokenSplitter *tokenizer;
     TRY(OP_PARAMS(node, compiler, tokenizer));
     if (attrs->separators.count == 0 && attrs->tokenexp.size == 0)
         return invalid_model("either separators or tokenexp must be given");
@@ -54,14 +54,14 @@ static Status tokenizer_prepare(Node *node, Compiler *compiler) {
     return OK;
 }
 
-static bool is_long_enough(const Tokenizer *tokenizer, String token) {
+static bool is_long_enough(const TokenSplitter *tokenizer, String token) {
     size_t characters = 0;
     for (size_t at = 0; at < token.size && characters < tokenizer->min_characters; at = utf8_next(token, at))
         characters++;
     return characters == tokenizer->min_characters;
 }
 
-static Status find_tokens(const Tokenizer *tokenizer, Matcher *matcher, String text, Pieces *tokens) {
+static Status find_tokens(const TokenSplitter *tokenizer, Matcher *matcher, String text, Pieces *tokens) {
     for (size_t at = 0; at < text.size;) {
         size_t end = utf8_next(text, at);
         if (tokenizer->pattern_count)
@@ -75,7 +75,7 @@ static Status find_tokens(const Tokenizer *tokenizer, Matcher *matcher, String t
 }
 
 /* An empty match separates too, and takes the next character with it, as in ONNX Runtime. */
-static Status separate(const Tokenizer *tokenizer, Matcher *matcher, const Regex *separator, String text,
+static Status separate(const TokenSplitter *tokenizer, Matcher *matcher, const Regex *separator, String text,
                        Pieces *tokens) {
     size_t begin = 0;
     for (size_t at = 0; at < text.size;) {
@@ -94,7 +94,7 @@ static Status separate(const Tokenizer *tokenizer, Matcher *matcher, const Regex
 }
 
 /* Each separator in turn cuts what the one before it left. */
-static Status separate_by_all(const Tokenizer *tokenizer, Matcher *matcher, String text, Pieces *tokens) {
+static Status separate_by_all(const TokenSplitter *tokenizer, Matcher *matcher, String text, Pieces *tokens) {
     const size_t first = tokens->count;
     TRY(pieces_add(tokens, text));
     for (size_t pattern = 0; pattern < tokenizer->pattern_count; pattern++) {
@@ -109,7 +109,7 @@ static Status separate_by_all(const Tokenizer *tokenizer, Matcher *matcher, Stri
 
 static Status tokenize_all(OpCall *call, Matcher *matcher) {
     const MsTokenizerAttrs *attrs = call->attrs;
-    const Tokenizer *tokenizer = call->params;
+    const TokenSplitter *tokenizer = call->params;
     const Value *x = call->in[0];
     Pieces tokens = {call};
     int64_t *counts;

@@ -10,7 +10,7 @@ bool door_is_open(const Http *http, int64_t now) {
     return !http->closed && now >= http->accept_after;
 }
 
-void door_leave(Http *http, Place place) {
+void door_leave(Http *http, ConnectionPlace place) {
     if (place != PLACE_REGULAR) {
         http->spare_count--;
         return;
@@ -20,7 +20,7 @@ void door_leave(Http *http, Place place) {
         http_loop_wake(http->loops);
 }
 
-static void leave_spares(HttpConnection *spare, Place place) {
+static void leave_spares(HttpConnection *spare, ConnectionPlace place) {
     TAILQ_REMOVE(&spare->loop->http->spares, spare, spares);
     spare->place = place;
     if (spare->activity != HTTP_PARKED)

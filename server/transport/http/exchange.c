@@ -67,7 +67,7 @@ static size_t most_discarded(const Exchange *exchange) {
 /* All that can be decided before the body. No body is waited for on a connection beyond the limit. */
 static enum MHD_Result admit(Exchange *exchange) {
     Job *job = exchange->job;
-    Place place = exchange->owner->place;
+    ConnectionPlace place = exchange->owner->place;
     exchange->phase = EXCHANGE_RECEIVING;
     if (place == PLACE_EVICTED)
         fail(&job->failure, STATUS_BUSY,

@@ -38,7 +38,7 @@ typedef struct {
 /* Whose move it is. The last two are suspended. */
 typedef enum { HTTP_IDLE, HTTP_RECEIVING, HTTP_SENDING, HTTP_WORKING, HTTP_PARKED } HttpActivity;
 /* How it counts against --max-connections. */
-typedef enum { PLACE_REGULAR, PLACE_SPARE, PLACE_EVICTED } Place;
+typedef enum { PLACE_REGULAR, PLACE_SPARE, PLACE_EVICTED } ConnectionPlace;
 
 typedef struct HttpConnection {
     LIST_ENTRY(HttpConnection) siblings;
@@ -47,7 +47,7 @@ typedef struct HttpConnection {
     struct MHD_Connection *handle;
     int socket;
     Certificate *certificate; /* or NULL */
-    Place place;
+    ConnectionPlace place;
     HttpActivity activity;
     Transfer transfer; /* since the activity began */
     size_t bytes;      /* received so far, or to be sent */
@@ -62,7 +62,7 @@ typedef struct HttpLoop {
     bool running;
     int wake;
     LIST_HEAD(, HttpConnection) connections;
-    Place adopting; /* of the connection that the library is being given */
+    ConnectionPlace adopting; /* of the connection that the library is being given */
     bool adopted;
     int64_t next_patrol;
     atomic_bool has_caught_up; /* with all that was sent before the port closed */
@@ -97,7 +97,7 @@ void http_loop_join(HttpLoop *loop);
 /* From any thread: takes the socket of a connection that service_take_connection has counted. */
 void http_loop_post(HttpLoop *loop, int socket);
 /* On the loop's own thread. */
-void http_loop_adopt(HttpLoop *loop, int socket, Place place);
+void http_loop_adopt(HttpLoop *loop, int socket, ConnectionPlace place);
 void http_begin_activity(HttpConnection *connection, HttpActivity activity, size_t bytes);
 void http_suspend(HttpConnection *connection, HttpActivity activity);
 /* From any thread; `connection` is an HttpConnection. */
@@ -109,7 +109,7 @@ bool door_is_open(const Http *http, int64_t now);
 void door_tend(Http *http, bool knocking);
 void door_evict(HttpConnection *spare);
 /* On any loop's: gives back a place. */
-void door_leave(Http *http, Place place);
+void door_leave(Http *http, ConnectionPlace place);
 
 /* patrol.c */
 void patrol(HttpLoop *loop, int64_t now);

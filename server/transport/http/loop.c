@@ -64,7 +64,7 @@ void connection_changed(void *loop, struct MHD_Connection *handle, void **state,
 }
 
 /* The library closes the socket if it fails. */
-void http_loop_adopt(HttpLoop *loop, int socket, Place place) {
+void http_loop_adopt(HttpLoop *loop, int socket, ConnectionPlace place) {
     struct sockaddr_storage address = {0};
     socklen_t size = sizeof address;
     getsockname(socket, (struct sockaddr *)&address, &size); /* only its family matters */
