@@ -93,30 +93,22 @@ static Status transpose_chunks(const WeightPacking *packing, uint8_t *data, size
 static Status pack_in_place(WeightPacking *packing, const PackedGroup *group) {
     PackedMatrix *packed = group->packed;
     const size_t step = gemm_column_step(), whole = packed->n / step * step, size = group->size;
-    const bool by_output = group->source->by_output;
-    packed->data = group->elements;
-    packing->overwritten = true;
-    if (whole < packed->n) {
-        PackedMatrix last = {packed->route, packed->k, packed->n - whole, NULL, packed->format};
-        uint8_t *memory;
+    PackedMatrix last = {packed->route, packed->k, packed->n - whole, NULL, packed->format};
+    uint8_t *memory = NULL, *scratch;
+    if (last.n)
         TRY(PACKING_KEEP(packing, memory, gemm_packed_size(&last)));
-        packed->last_panel = last.data = memory;
-        Matrix columns = as_matrix(group);
-        columns.data = group->elements + whole * (by_output ? packed->k : 1) * size;
-        gemm_pack(&last, columns);
+    packed->data = group->elements;
+    packed->last_panel = last.data = memory;
+    packing->overwritten = true;
+    if (group->source->by_output) {
+        TRY(allocate_panel(packing, group, &scratch));
+        pack_filters(group, scratch);
+        return OK;
     }
-    if (!by_output) {
-        for (size_t row = 1; whole < packed->n && row < packed->k; row++)
-            memmove(group->elements + row * whole * size, group->elements + row * packed->n * size,
-                    whole * size);
-        return transpose_chunks(packing, group->elements, packed->k, whole / step, step * size);
-    }
-    uint8_t *scratch;
-    TRY(allocate_panel(packing, group, &scratch));
-    PackedMatrix panels = *packed;
-    panels.n = whole;
-    pack_filters(&(PackedGroup){group->source, &panels, group->elements, size}, scratch);
-    return OK;
+    gemm_pack(&last, (Matrix){group->elements + whole * size, packed->n});
+    for (size_t row = 1; last.n && row < packed->k; row++)
+        memmove(group->elements + row * whole * size, group->elements + row * packed->n * size, whole * size);
+    return transpose_chunks(packing, group->elements, packed->k, whole / step, step * size);
 }
 
 static bool is_whole_tensor(const WeightPacking *packing) {

@@ -112,6 +112,16 @@ def test_a_large_matrix_is_packed_where_it_lies_and_can_be_restored(transposed, 
     assert_like_ort(model, feeds | {bias: random(n, dtype=dtype)})
 
 
+@pytest.mark.parametrize("filters", [512, 520])
+def test_large_filters_are_packed_where_they_lie_and_can_be_restored(filters):
+    """520 leaves a narrow last panel, which has memory of its own."""
+    g = Graph()
+    w, scale = g.constant(random(filters, 1100, 3, 2)), g.constant(random(filters, 1, 1))
+    model, feeds = finish(g, g.Mul(g.Conv(g.input(random(1, 1100, 4, 4)), w), scale), [w, scale])
+    assert_like_ort(model, feeds)
+    assert_like_ort(model, feeds | {scale: random(filters, 1, 1)})
+
+
 @pytest.mark.parametrize("gemm", ["auto", "openblas"])
 @pytest.mark.parametrize("groups", [1, 2])
 def test_filters_that_are_defaults_serve_a_run_that_overrides_another(groups, gemm):
