@@ -89,6 +89,11 @@ void admission_note_start(Queue *queue, const Batch *batch, int64_t now) {
     }
 }
 
+void admission_note_load(const Job *job) {
+    if (job->holds_slot)
+        job->target.version->queue.last_move = job->stage_begun;
+}
+
 void admission_note_answer(Job *job) {
     if (job->first_step)
         blend(&job->target.version->queue.service_time, onnxd_now() - job->first_step);

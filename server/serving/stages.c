@@ -39,6 +39,7 @@ static bool read_request(Job *job) {
 static bool resume_after_wait(Job *job) {
     job->begun = job->stage_begun = onnxd_now();
     memset(job->stage_times, 0, sizeof job->stage_times);
+    admission_note_load(job);
     job_renew_deadline(job);
     job->stage = JOB_DECODING;
     return true;

@@ -29,6 +29,8 @@ bool job_is_in_time(Job *job);
 void job_release_slot(Job *job);
 /* Releases the slots of a batch that begins. */
 void admission_note_start(Queue *queue, const Batch *batch, int64_t now);
+/* Its model has been loaded. That wait says nothing of how fast the queue moves. */
+void admission_note_load(const Job *job);
 /* The job has got as far as one deadline bounds. */
 void admission_note_answer(Job *job);
 

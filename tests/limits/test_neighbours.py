@@ -64,6 +64,19 @@ def test_overload_is_refused_early_and_the_rest_answered(tmp_path):
     assert late[429] > late[504] and late[200] > late[504] and set(late) <= {200, 429, 504}, late
 
 
+def test_a_lazy_load_does_not_count_as_a_slow_queue(tmp_path, sockets):
+    """The first request falls back to a version in whose queue it never stood."""
+    broken = samples.spin()
+    broken.graph.node[0].op_type = "NoSuchOperator"
+    samples.put(tmp_path / "spin/1/model.onnx", samples.spin())
+    samples.put(tmp_path / "spin/2/model.onnx", broken)
+    with Daemon("--models", tmp_path, "--lazy-load", "--threads", 1) as daemon:
+        daemon.client.post("spin", {"inputs": 1}).ok()
+        ask = b'{"inputs": 50000}'
+        clients = [sockets(daemon.port, promise(len(ask)).replace(b"plus", b"spin") + ask) for _ in range(6)]
+        assert {status_of(client) for client in clients} == {200}
+
+
 def test_promises_hold_neither_memory_nor_places_in_the_queue(repository, sockets):
     with Daemon(repository / "plus.onnx", "--total-memory-mb", 32, "--max-queue", 4) as daemon:
         stalled = [sockets(daemon.port, promise(12 << 20) + b'{"inputs": [') for _ in range(20)]
