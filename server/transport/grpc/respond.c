@@ -75,6 +75,9 @@ void stream_drop_rpcs(Stream *stream) {
 
 void stream_reset(Stream *stream, uint32_t http2_error) {
     stream_drop_rpcs(stream);
+    buffer_free(
+        &stream->backlog); /* the stream lasts until the reset has left, which the client may prevent */
+    stream->backlog_taken = 0;
     stream->open = false;
     stream->was_reset = true;
     nghttp2_submit_rst_stream(stream->connection->session, NGHTTP2_FLAG_NONE, stream->id, http2_error);
