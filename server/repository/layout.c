@@ -8,20 +8,23 @@ bool has_onnx_extension(const char *name) {
     return dot && strcasecmp(dot, ".onnx") == 0;
 }
 
-/* The key is searched for and the file is not parsed: Python writes NaN and Infinity into it, and it is
- * looked at in every scan. */
+static bool has_key(const char *text, const char *key) {
+    const char *after = strstr(text, key);
+    if (after)
+        after += strlen(key);
+    return after && after[strspn(after, " \t\r\n")] == ':';
+}
+
+/* transformers' key or timm's. They are searched for and the file is not parsed: Python writes NaN and
+ * Infinity into it, and it is looked at in every scan. */
 static bool states_model_type(const char *path) {
     enum { MOST_MIB = 16 };
-    static const char key[] = "\"model_type\"";
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || (size_t)status.st_size > MOST_MIB * MIB)
         return false;
     Buffer text = {0};
     Status error = file_read(path, &text);
-    const char *after = error ? NULL : strstr(text.data, key);
-    if (after)
-        after += strlen(key);
-    bool found = after && after[strspn(after, " \t\r\n")] == ':';
+    bool found = !error && (has_key(text.data, "\"model_type\"") || has_key(text.data, "\"pretrained_cfg\""));
     onnxd_error_free(error);
     buffer_free(&text);
     return found;

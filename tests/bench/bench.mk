@@ -23,3 +23,6 @@ bench-tables: test-setup $(ONNXD)
 .PHONY: bench-overload
 bench-overload: bench-setup
 	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.overload $(BENCH_FLAGS)
+.PHONY: bench-tasks
+bench-tasks: bench-setup
+	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.tasks $(BENCH_FLAGS)

@@ -15,13 +15,13 @@ CONNECTIONS = 32
 
 
 @contextmanager
-def fastapi_server(model, workers):
+def fastapi_server(model, workers, module="fastapi_peer"):
     port = free_port()
     command = [
         sys.executable,
         "-m",
         "uvicorn",
-        "bench.fastapi_peer:app",
+        f"bench.{module}:app",
         "--port",
         port,
         "--workers",

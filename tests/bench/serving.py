@@ -40,19 +40,19 @@ def save_body(scratch, feeds):
     return path
 
 
-def take_turn(port, bodies, seconds):
-    result = wrk(port, bodies, seconds)
+def take_turn(port, bodies, seconds, script):
+    result = wrk(port, bodies, seconds, script)
     time.sleep(0.2 + result["p99_ms"] / 1e3)  # for the requests that wrk left behind to finish
     return result
 
 
-def compare(servers, bodies, options):
+def compare(servers, bodies, options, script="json.lua"):
     """For each function that starts a server: the medians of its requests a second and of its p99."""
     with ExitStack() as stack:
         ports = [stack.enter_context(start()).port for start in servers]
-        turns = {port: partial(take_turn, port, bodies, options.seconds) for port in ports}
+        turns = {port: partial(take_turn, port, bodies, options.seconds, script) for port in ports}
         if not options.smoke:
-            interleave({port: partial(take_turn, port, bodies, 1) for port in ports}, 1)  # warm up
+            interleave({port: partial(take_turn, port, bodies, 1, script) for port in ports}, 1)  # warm up
         results = interleave(turns, options.rounds).values()
     return [(median_of(result, "requests_per_second"), median_of(result, "p99_ms")) for result in results]
 

@@ -36,7 +36,8 @@ static void write_request(Buffer *out, onnxd_string input) {
 
 static void check_json(int status, onnxd_string body) {
     cJSON *json = require_json(body);
-    const char *message = cJSON_GetStringValue(cJSON_GetObjectItem(json, "error"));
+    const cJSON *error = cJSON_GetObjectItem(json, "error") ?: json; /* OpenAI and Cohere have objects */
+    const char *message = cJSON_GetStringValue(cJSON_GetObjectItem(error, "message") ?: error);
     REQUIRE(status < STATUS_BAD_REQUEST || (message && *message));
     cJSON_Delete(json);
 }

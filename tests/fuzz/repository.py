@@ -4,6 +4,9 @@ import sys
 from pathlib import Path
 
 from support.oip_models import add_one, all_models, put
+from support.task_folders import write_files
+
+from fuzz.seeds.tasks import folders
 
 
 def write_repository(root):
@@ -12,6 +15,8 @@ def write_repository(root):
     for version in (1, 2):
         put(root, "add", version, add_one(version))
     (root / "add" / "onnxd.json").write_text('{"labels": {"stable": 1, "gone": 9}}')
+    for name, files in folders().items():
+        write_files(root / name, files)
     return root
 
 

@@ -10,7 +10,7 @@ zoo: test-setup export-environment
 
 zoo-test: zoo
 	@$(MAKE) all packed-runner
-	@$(PYTEST) tests/zoo tests/engine/test_packed_rows.py tests/examples -m ''
+	@$(PYTEST) tests/zoo tests/engine/test_packed_rows.py tests/tasks -m ''
 	@$(MAKE) media-driver
 	@$(PYTEST) tests/media -m heavy
 

@@ -40,7 +40,8 @@ static void add_model_status(const Model *model, void *user) {
     if (!chosen)
         return;
     cJSON_AddStringToObject(visit->root, "name", model->name);
-    add_openai_model_keys(visit->root, model->name);
+    if (chosen->task)
+        add_openai_model_keys(visit->root, model->name);
     cJSON_AddBoolToObject(visit->root, "ready", version_is_usable(chosen));
     cJSON *list = cJSON_AddArrayToObject(visit->root, "model_version_status");
     for (const Version *version = model->versions; version; version = version->next)

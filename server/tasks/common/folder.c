@@ -16,7 +16,8 @@ Status folder_find(ModelFolder *folder, const char *name, Path *path) {
     if (!source->owns_folder && strcmp(basename(own.text), "onnx") == 0)
         own = path_folder(own.text);
     const char *const places[] = {own.text, beside.text};
-    bool is_own = source->owns_folder || task_is_stated(opening) || MODEL_SETTING(opening->options, pooling);
+    bool is_own = source->owns_folder || string_is(path_stem(source->path), "model") ||
+                  task_is_stated(opening) || MODEL_SETTING(opening->options, pooling);
     size_t count = !is_own ? 0 : strcmp(own.text, beside.text) != 0 ? 2 : 1;
     for (size_t i = 0; i < count; i++) {
         *path = path_format("%s/%s", places[i], name);

@@ -19,7 +19,8 @@ typedef struct ModelFolder {
 bool task_is_stated(const TaskOpening *opening);
 
 /* The path of a file in the folder, or else beside the .onnx file; empty if there is none. The neighbours of
- * a lone file may be another model's, so they count only if its task or pooling is stated. */
+ * a lone file may be another model's, so they count only if it is model.onnx, or its task or pooling is
+ * stated. */
 Status folder_find(ModelFolder *folder, const char *name, Path *path);
 /* These two give NULL if there is no such file. */
 Status folder_json(ModelFolder *folder, const char *name, const Json **tree);

@@ -1,6 +1,8 @@
 import gzip
 from json import dumps
 
+from fuzz.seeds import tasks
+
 KEY = "X-API-Key: client"
 ROWS = b'{"instances": [[1, 2]]}'
 
@@ -14,6 +16,9 @@ def inference(rows=1, **tensor):
 
 
 def seeds():
+    for path, body in tasks.requests():
+        yield request(f"POST /{path}", KEY, body=body)
+    yield request("GET /models/tagger/info", KEY)
     for path in (
         "",
         "ping",
