@@ -35,7 +35,7 @@ typedef struct {
     char *config;
 
     int64_t threads;
-    char *gemm, *isa;
+    char *gemm, *isa, *precision;
     bool no_optimize;
 
     char *host, *health_route, *predict_route;

@@ -136,6 +136,8 @@ const Setting settings_table[] = {
     {"gemm", CHOICE(gemm, "auto|openblas", "auto"), ENGINE, false, "route of floating-point matrix products"},
     {"isa", CHOICE(isa, "auto|generic|avx2|avx2vnni|avx512|avx512vnni|neon|neondot", "auto"), ENGINE, false,
      "instruction set"},
+    {"precision", CHOICE(precision, "file|int8", "file"), ENGINE, false,
+     "int8: quantize a float model's large products at load", .per_model = true},
     {"no-optimize", SWITCH(no_optimize), ENGINE, false, "run the graph as its file states it"},
 
     {"config", TEXT(config, "FILE", NULL), ~0U, false, "JSON file of settings", "General"},

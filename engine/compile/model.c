@@ -3,7 +3,9 @@
 #include "engine/compile/metadata.h"
 #include "engine/exec/engine.h"
 #include "engine/exec/plan.h"
+#include "engine/include/onnxd_int8.h"
 #include "engine/op/lower.h"
+#include "engine/ops/fused/dense_int8.h"
 #include "engine/passes/passes.h"
 #include "engine/runtime/memory.h"
 
@@ -134,18 +136,22 @@ static Status import_definition(onnxd_model *model, Compiler *compiler, const on
     return type_outputs(model);
 }
 
-static Status finish_graph(Compiler *compiler, Graph *graph, const char **batching_obstacle) {
+/* `int8_products` is NULL to keep the file's precision. */
+static Status finish_graph(Compiler *compiler, Graph *graph, const char **batching_obstacle,
+                           size_t *int8_products) {
     TRY(run_passes(compiler, graph, batching_obstacle));
+    if (int8_products)
+        *int8_products = dense_choose_int8(graph);
     TRY(pack_graph(compiler, graph));
     return graph_freeze(graph);
 }
 
-static Status finish_model(onnxd_model *model, Compiler *compiler, size_t allowance) {
+static Status finish_model(onnxd_model *model, Compiler *compiler, size_t allowance, size_t *int8_products) {
     compiler->passes_deadline = onnxd_now() + model->engine->passes_ns;
     compiler->folding_bytes = allowance / FOLDING_SHARE;
-    TRY(finish_graph(compiler, model->graph, &model->batching_obstacle));
+    TRY(finish_graph(compiler, model->graph, &model->batching_obstacle, int8_products));
     if (model->overridable)
-        TRY(finish_graph(compiler, model->overridable, NULL));
+        TRY(finish_graph(compiler, model->overridable, NULL, int8_products ? &(size_t){0} : NULL));
     /* From here on the store holds the only references to the weights, so each is freed once it is packed. */
     arena_free(compiler->temporary);
     TRY(store_pack(compiler->weights));
@@ -168,7 +174,8 @@ static Status model_new(onnxd_engine *engine, size_t allowance, onnxd_model **mo
     return onnxd_budget_new(MIN(allowance, engine->system_memory), NULL, &(*model)->arena.budget);
 }
 
-onnxd_error *onnxd_model_compile(onnxd_engine *engine, onnxd_graph *graph, onnxd_model **result) {
+static Status compile_model(onnxd_engine *engine, onnxd_graph *graph, onnxd_model **result,
+                            size_t *int8_products) {
     onnxd_model *model = NULL;
     Arena temporary = {0};
     WeightStore weights = {0};
@@ -187,13 +194,23 @@ onnxd_error *onnxd_model_compile(onnxd_engine *engine, onnxd_graph *graph, onnxd
     onnxd_graph_free(graph);
     arena_free(&temporary);
     if (!status)
-        status = finish_model(model, &compiler, allowance);
+        status = finish_model(model, &compiler, allowance, int8_products);
     arena_free(&temporary);
     store_abandon(&weights);
     if (status)
         onnxd_model_release(model);
     *result = status ? NULL : model;
     return status;
+}
+
+onnxd_error *onnxd_model_compile(onnxd_engine *engine, onnxd_graph *graph, onnxd_model **result) {
+    return compile_model(engine, graph, result, NULL);
+}
+
+onnxd_error *onnxd_model_compile_int8(onnxd_engine *engine, onnxd_graph *graph, onnxd_model **result,
+                                      size_t *products) {
+    *products = 0;
+    return compile_model(engine, graph, result, products);
 }
 
 onnxd_error *onnxd_model_load(onnxd_engine *engine, const char *path, onnxd_model **model) {

@@ -5,6 +5,7 @@
 #include "server/protocols/tensorflow/predict.h"
 #include "server/repository/layout.h"
 #include "server/repository/locate.h"
+#include "server/repository/precision.h"
 #include "server/repository/sample.h"
 #include "server/tasks/table.h"
 
@@ -147,8 +148,11 @@ static Status inspect_source(Buffer *out, const ModelSource *source, const LoadO
     TRY(onnxd_graph_read(source->path, &graph));
     if (!settings->sample) /* a graph that cannot be described does not compile either, and that says more */
         onnxd_error_free(describe_graph(out, graph));
-    TRY(onnxd_model_compile(options->engine, graph, &model));
+    PrecisionReport precision;
+    TRY(precision_compile(source, options, graph, &model, &precision));
     Status error = settings->sample ? OK : describe_task(out, source, options, model);
+    if (!settings->sample && *precision.text)
+        buffer_format(out, "Precision   %s\n", precision.text);
     error = error ?: describe_model(out, settings, model);
     onnxd_model_release(model);
     return error;
@@ -157,7 +161,8 @@ static Status inspect_source(Buffer *out, const ModelSource *source, const LoadO
 static Status inspect(Buffer *out, const Settings *settings, onnxd_engine *engine) {
     ModelSource source = {0};
     ModelSettings own = {0};
-    LoadOptions options = {engine, .settings = settings, .model_settings = &own};
+    LoadOptions options = {engine, .settings = settings, .model_settings = &own,
+                           .skips_trials = settings->sample};
     Status error = model_locate(settings->arguments.items[0], settings->model_file, &source, &own)
                        ?: inspect_source(out, &source, &options);
     source_free(&source);

@@ -1,5 +1,6 @@
 #include "server/repository/instance.h"
 #include "engine/ir/format/read.h"
+#include "server/repository/precision.h"
 #include "server/repository/sample.h"
 #include "server/repository/self_test.h"
 
@@ -185,11 +186,12 @@ static Status load(const ModelSource *source, const LoadOptions *options, WatchL
     Status error = classes_find(graph, &instance->arena, &instance->classes);
     if (error)
         onnxd_graph_free(graph);
-    TRY(error ?: onnxd_model_compile(options->engine, graph, &instance->model));
+    TRY(error ?: precision_compile(source, options, graph, &instance->model, &instance->precision));
     TRY(open_task(source, options, files, instance));
     instance->takes_any_row_count = takes_any_row_count(onnxd_model_signature(instance->model));
     instance->keeps_rows_apart = model_keeps_rows_apart(instance->model);
-    return options->skips_trials ? OK : try_out(instance, source, options);
+    return options->skips_trials || instance->precision.passed_test_data ? OK
+                                                                         : try_out(instance, source, options);
 }
 
 Status instance_load(const ModelSource *source, const LoadOptions *options, WatchList *files,

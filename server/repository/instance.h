@@ -8,6 +8,13 @@
 
 #include <stdatomic.h>
 
+/* What --precision did. */
+typedef struct {
+    char text[400]; /* empty if it was not asked for */
+    bool is_warning;
+    bool passed_test_data; /* in float, which stands for the quantized model */
+} PrecisionReport;
+
 typedef struct {
     atomic_size_t references;
     onnxd_model *model;
@@ -25,6 +32,7 @@ typedef struct {
 
     const struct Features *features; /* the columns that it takes of a table */
     OutputClasses classes;
+    PrecisionReport precision;
     Arena arena;
 } Instance;
 

@@ -88,6 +88,9 @@ static void record_success(Repository *repository, Version *version, Instance *i
     log_message(LOG_INFO, "loaded '%s' version %" PRId64 " from %s: %.1f MiB in %" PRId64 " ms",
                 version->model->name, version->number, version->source.path, (double)bytes / MIB,
                 (onnxd_now() - start) / NS_PER_MS);
+    if (*instance->precision.text)
+        log_message(instance->precision.is_warning ? LOG_WARNING : LOG_INFO, "'%s': %s", version->model->name,
+                    instance->precision.text);
     if (instance->task_problem)
         log_message(LOG_INFO, "'%s' takes only tensors: %s", version->model->name, instance->task_problem);
     if (obstacle)

@@ -1,5 +1,6 @@
 /* Dense: a product with constant weights in any format that takes rows of floats. */
 #include "engine/op/analysis/rules.h"
+#include "engine/ops/fused/dense_int8.h"
 #include "engine/ops/fused/weighted.h"
 
 #include <inttypes.h>
@@ -12,7 +13,8 @@ typedef struct {
     bool matrix_only, may_round;
     BlockSource blocks; /* `bits` is 0 for other weights */
     const PackedMatrix *packed;
-    bool is_steady;
+    bool is_steady, is_int8;
+    RoundedMatrix rounded; /* in place of `packed`, at int8 */
 } Dense;
 
 Edge *emit_dense(Compiler *compiler, Edge *x, Edge *weights, bool transposed, bool matrix_only) {
@@ -38,6 +40,20 @@ Status dense_make_steady(Node *node) {
     return OK;
 }
 
+size_t dense_choose_int8(Graph *graph) {
+    size_t count = 0;
+    FOR_EACH_NODE (node, graph) {
+        Dense *dense = node->impl == &dense_impl ? node->params : NULL;
+        if (dense && !dense->blocks.bits && int8_suits(dense->depth, dense->weighted.channels)) {
+            dense->is_int8 = true;
+            count++;
+        }
+        for (size_t i = 0; i < node->subgraph_count; i++)
+            count += dense_choose_int8(node->subgraphs[i].graph);
+    }
+    return count;
+}
+
 static Status dense_pack(Node *node, Compiler *compiler) {
     Dense *dense = node->params;
     Value *weights = node_constant(node, WEIGHTED_WEIGHTS);
@@ -45,6 +61,7 @@ static Status dense_pack(Node *node, Compiler *compiler) {
         0, 1, dense->weighted.channels, dense->depth, 1, dense->weighted.channels_first, compiler->route};
     TRY(dense->blocks.bits ? store_blocks(compiler->weights, weights, node_constant(node, BLOCK_SCALES),
                                           node_constant(node, BLOCK_ZEROS), dense->blocks, &dense->packed)
+        : dense->is_int8   ? store_rounded(compiler->weights, weights, source, &dense->rounded)
                            : store_matrices(compiler->weights, weights, source, &dense->packed));
     for (size_t i = BLOCK_SCALES; i < node->input_count; i++)
         TRY(node_set_input(node, i, NULL));
@@ -75,6 +92,8 @@ static Status dense_compute(OpCall *call, const Epilogue *epilogue, float *y) {
     const PackedMatrix *packed = dense->packed;
     const Value *x = call->in[WEIGHTED_X];
     const size_t rows = shape_product(&x->shape, 0, x->shape.rank - 1);
+    if (dense->is_int8)
+        return int8_multiply(call, x->f32, rows, &dense->rounded, *epilogue, y);
     const PackedGemm product = {rows, x->f32,    packed->k, packed,
                                 y,    packed->n, *epilogue, .steady = dense->is_steady};
     return dense->may_round ? product_run_rounded(call, &product) : product_run_packed(call, &product);
