@@ -7,17 +7,19 @@
 typedef struct {
     int64_t free_size; /* of every free dimension but the first */
     int first_token, tokens;
+    int64_t head_size; /* of a decoder's empty cache, if it is left free */
 } LifelikeGuess;
 
 /* Vocabularies often begin with a thousand tokens that no text has. */
-static const LifelikeGuess guesses[LIFELIKE_COUNT] = {{32, 1000, 7000}, {32, 0, 20}, {224, 0, 2}, {1, 0, 1}};
+static const LifelikeGuess guesses[LIFELIKE_COUNT] = {
+    {32, 1000, 7000, 64}, {32, 1000, 7000, 128}, {32, 0, 20, 64}, {224, 0, 2, 64}, {1, 0, 1, 64}};
 
 static int64_t free_size(const onnxd_port *port, int axis, LifelikeGuess guess) {
     enum { IMAGE_RANK = 4, COLOURS = 3 };
     if (axis == 0)
         return 1;
     if (strstr(port->name, "past"))
-        return 0;
+        return axis == port->rank - 1 ? guess.head_size : 0;
     return port->rank == IMAGE_RANK && axis == 1 ? COLOURS : guess.free_size;
 }
 

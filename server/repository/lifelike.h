@@ -6,7 +6,7 @@
 #include "server/base/values.h"
 
 /* Each index is another guess at sizes and vocabulary. The caller frees `inputs`, also after a failure. */
-enum { LIFELIKE_COUNT = 4 };
+enum { LIFELIKE_COUNT = 5 };
 Status lifelike_inputs(size_t index, const onnxd_signature *signature, onnxd_budget *budget, Values *inputs);
 
 #endif

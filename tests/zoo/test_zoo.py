@@ -7,10 +7,12 @@ from contextlib import closing
 from functools import partial
 
 import numpy as np
+import onnx
 import pytest
+from onnxruntime.quantization import quantize_dynamic
 from support.daemon import Daemon
 from support.graphs import profiled_operators
-from support.models import machine_isas
+from support.models import machine_isas, run_onnxd, run_ort
 from support.paths import DEMO
 
 from zoo import inputs
@@ -109,6 +111,26 @@ def test_quantized_images_are_floats_only_at_the_ends(name):
     build(name)
     operators = profiled_operators(model_path(name), inputs.images(1))
     assert (operators["QuantizeLinear"], operators["DequantizeLinear"], operators["Cast"]) == (1, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "make_feeds"),
+    [
+        ("minilm", partial(inputs.sentences, 2, 40, padded=True)),
+        pytest.param("vit", partial(inputs.images, 1), marks=pytest.mark.heavy),
+    ],
+)
+def test_int8_is_nearer_than_quantize_dynamic(name, make_feeds, tmp_path):
+    build(name)
+    feeds = make_feeds()
+    exact = next(iter(expected_outputs(name, feeds).values()))
+    quantize_dynamic(model_path(name), tmp_path / "dynamic.onnx", op_types_to_quantize=["MatMul"])
+    theirs = run_ort(onnx.load(tmp_path / "dynamic.onnx"), feeds)[0]
+    for isa in {"auto", "avx2"} & {"auto", *machine_isas()}:
+        ours = run_onnxd(model_path(name), feeds, "--precision", "int8", "--isa", isa)[0]
+        assert np.linalg.norm(ours - exact) <= min(
+            np.linalg.norm(theirs - exact), 0.1 * np.linalg.norm(exact)
+        )
 
 
 def test_float16_runs_the_operators_of_its_source():
