@@ -16,10 +16,13 @@ class Case:
     target: float = 1.0
     headline: bool = True  # also timed in OpenVINO and on onnxd's other routes
     openblas_target: float | None = None
+    precision: str = "file"  # onnxd's; the peers run the file as it is
 
     @property
     def name(self):
-        return f"{self.model}-{self.size}"
+        return f"{self.model}-{self.size}" + (
+            "" if self.precision == "file" else f"-precision-{self.precision}"
+        )
 
 
 def zoo_case(model, size, *arguments, **options):
@@ -47,6 +50,8 @@ HEADLINES = [
     zoo_case("mobilenetv2-qdq", "1", 1.1),
     zoo_case("resnet18-qoperator", "1", 1.2),
     zoo_case("minilm-int8", "1x128", 1.15),
+    zoo_case("minilm", "1x128", 1.6, precision="int8"),
+    zoo_case("vit", "1", 1.6, precision="int8"),
     zoo_case("distilgpt2", "1x1x64"),
     zoo_case("lstm", "1x64"),
     zoo_case("forest-200", "1000", 3),

@@ -55,7 +55,7 @@ def measure(case, peers, scratch, options):
     rounds = max(options.rounds - (trial["median_ms"] > SLOW_MS), 1)
 
     def time_onnxd(threads, *flags):
-        return bench_onnxd(model, [folder], runs, threads, *flags)["median_ms"]
+        return bench_onnxd(model, [folder], runs, threads, "--precision", case.precision, *flags)["median_ms"]
 
     for threads in options.threads:
         turns = {"onnxd": partial(time_onnxd, threads)}

@@ -18,7 +18,6 @@ import openai
 import tokenizers
 from support.daemon import Daemon
 from support.hub import hub_file, hub_folder
-from support.models import run_command
 from support.task_folders import unit, write_files
 from zoo.catalog import model_path
 
@@ -103,8 +102,7 @@ def embeddings(options):
     folder = hub_folder("Xenova/all-MiniLM-L6-v2", *MINILM_FILES.split())
     requests = in_groups(passages(PER_REQUEST * (1 if options.smoke else 4)), PER_REQUEST)
     variants = {"float": [], "`--model-file model_quantized`": ["--model-file", "model_quantized"]}
-    if "--precision" in run_command("serve", "--help"):
-        variants["`--precision int8`"] = ["--precision", "int8"]
+    variants["`--precision int8`"] = ["--precision", "int8"]
     with ExitStack() as stack:
         peer = InProcess(folder)
         ways = {name: start_onnxd(stack, folder, *flags) for name, flags in variants.items()}
