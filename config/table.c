@@ -64,7 +64,7 @@ const Setting settings_table[] = {
     {"task",
      CHOICE(task,
             "embeddings|reranking|text-classification|token-classification|image-classification|"
-            "object-detection|generation|tensors",
+            "object-detection|generation|speech|tensors",
             NULL),
      TASKS, false, "what the model does, where its folder does not say", .per_model = true},
     {"pooling", CHOICE(pooling, "mean|cls|max|last-token", NULL), TASKS, false,

@@ -13,16 +13,20 @@ static const char *cache_suffix(const char *name, const char *tense) {
     return rest ? after_prefix(rest, "_key_values") ?: rest : NULL;
 }
 
-static size_t find_present(const onnxd_signature *signature, const char *past) {
+size_t signature_find_present(const onnxd_signature *signature, const char *past) {
     const char *wanted = cache_suffix(past, "past");
-    if (!wanted || strstr(wanted, "encoder") || strstr(wanted, "cross"))
-        return NO_PORT;
-    for (size_t i = 0; i < signature->output_count; i++) {
+    for (size_t i = 0; wanted && i < signature->output_count; i++) {
         const char *suffix = cache_suffix(signature->outputs[i].name, "present");
         if (suffix && strcmp(suffix, wanted) == 0)
             return i;
     }
     return NO_PORT;
+}
+
+/* The keys of an encoder's states do not grow. */
+static size_t find_present(const onnxd_signature *signature, const char *past) {
+    return strstr(past, "encoder") || strstr(past, "cross") ? NO_PORT
+                                                            : signature_find_present(signature, past);
 }
 
 static size_t find_logits(const onnxd_signature *signature) {

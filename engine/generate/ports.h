@@ -29,6 +29,9 @@ typedef struct {
     size_t logits; /* among the outputs */
 } DecoderPorts;
 
+/* The output that is named like an input for a past, which may be another model's; or SIZE_MAX. */
+size_t signature_find_present(const onnxd_signature *signature, const char *past);
+
 Status decoder_ports_find(const onnxd_signature *signature, int64_t head_size, Arena *arena,
                           DecoderPorts *ports);
 

@@ -39,6 +39,11 @@ bool folder_describes_model(const char *folder) {
     return states_model_type(path_format("%s/config.json", folder).text);
 }
 
+bool configs_name_whisper(const Json *config, const Json *genai) {
+    const Json *type = json_get(json_get(genai, "model"), "type") ?: json_get(config, "model_type");
+    return strcmp(json_text_or(type, ""), "whisper") == 0;
+}
+
 /* Links are not followed where the path has a name, so that swapping one keeps the model's name. */
 Path folder_model_name(const char *folder) {
     static const char cached[] = "models--";

@@ -111,17 +111,31 @@ static bool find_genai_decoder(const char *folder, Path *file) {
     onnxd_error_free(json_parse_file(path_format("%s/genai_config.json", folder).text, &arena, &config));
     const Json *model = json_get(config, "model");
     const char *name = json_text_or(json_get(json_get(model, "decoder"), "filename"), "");
-    bool found = !json_get(model, "encoder") && !strchr(name, '/') &&
+    bool found = (!json_get(model, "encoder") || configs_name_whisper(NULL, config)) && !strchr(name, '/') &&
                  is_file((*file = path_format("%s/%s", folder, name)).text);
     arena_free(&arena);
     return found;
 }
 
-/* Of a language model's files. The one that takes a past reads a prompt too, with a past of no tokens. */
+static bool is_whisper(const char *folder) {
+    Arena arena = {0};
+    const Json *config = NULL;
+    onnxd_error_free(json_parse_file(path_format("%s/config.json", folder).text, &arena, &config));
+    bool names = configs_name_whisper(config, NULL);
+    arena_free(&arena);
+    return names;
+}
+
+/* Of a language model's files, or of Whisper's, whose task finds its encoder. The one that takes a past reads
+ * a prompt too, with a past of no tokens. */
 static bool find_decoder(const char *folder, Path *file) {
-    return find_genai_decoder(folder, file) || (!find_stated_file(folder, "encoder_model", file) &&
-                                                (find_stated_file(folder, "decoder_model_merged", file) ||
-                                                 find_stated_file(folder, "decoder_with_past_model", file)));
+    if (find_genai_decoder(folder, file))
+        return true;
+    bool has_encoder = find_stated_file(folder, "encoder_model", file);
+    return (!has_encoder || is_whisper(folder)) &&
+           (find_stated_file(folder, "decoder_model_merged", file) ||
+            find_stated_file(folder, "decoder_with_past_model", file) ||
+            (has_encoder && find_stated_file(folder, "decoder_model", file)));
 }
 
 /* The file that is stated, and then no other; or model.onnx; or a decoder; or the only .onnx file. */

@@ -3,13 +3,19 @@
 #include "server/tasks/generation/generation.h"
 #include "server/tasks/pipelines/pipelines.h"
 #include "server/tasks/rows/features.h"
+#include "server/tasks/speech/speech.h"
 #include "server/tasks/tensors/tensors.h"
 
 static const Task *const tasks[] = {
-    &generation_task,           &tensors_task,
-    &embeddings_task,           &reranking_task, /* before other classifiers, as it is one */
-    &text_classification_task,  &token_classification_task,
-    &image_classification_task, &object_detection_task,
+    &speech_task,
+    &generation_task,
+    &tensors_task,
+    &embeddings_task,
+    &reranking_task, /* before other classifiers, as it is one */
+    &text_classification_task,
+    &token_classification_task,
+    &image_classification_task,
+    &object_detection_task,
 };
 
 static Status open_first_that_suits(TaskOpening *opening) {
