@@ -63,6 +63,7 @@ def all_folders():
         "dense": bare | sentence_files(MEAN, "Dense", "Normalize") | dense_files("2_Dense", WEIGHT, BIAS),
         "dense-missing": bare | sentence_files(MEAN, "Dense"),
         "foreign-module": bare | sentence_files(MEAN, "LSTM"),
+        "logits": text_files("tags", "ab") | sentence_files(MEAN) | {"onnxd.json": {"task": "embeddings"}},
         "finished": text_files("sentence"),
         "prompts": mean | prompts,
         "unpooled-prompts": bare | sentence_files(MEAN | {"include_prompt": False}) | prompts,
@@ -198,6 +199,7 @@ def test_the_other_routes(daemon, root):
         ("/models/damaged/embed", {"inputs": "a"}, 400, "tokenizer.json"),
         ("/models/dense-missing/embed", {"inputs": "a"}, 400, "2_Dense/config.json"),
         ("/models/foreign-module", {"inputs": "a"}, 400, "LSTM"),
+        ("/models/logits", {"inputs": "a"}, 400, "feature extraction"),
         ("/embed", {"inputs": "a"}, 404, "/models/<name>/"),
         ("/v1/embeddings", {"model": "mean"}, 400, "missing"),
         ("/v1/embeddings", {"model": "mean\0", "input": "a"}, 404, "no model is named"),
@@ -249,6 +251,15 @@ def test_a_large_request_takes_several_runs_of_many_texts(root, model):
     with Daemon(root / model, "--request-memory-mb", 64) as daemon:
         assert embed(daemon.client, model, passages(1000)).shape == (1000, WIDTH)
         assert 20 < daemon.client.metric("onnxd_batch_size_count") < 100
+
+
+@pytest.mark.parametrize(
+    ("model", "runs"), [("mean", 1), ("fixed", 1), ("defaults", 2), ("leaky defaults", 10)]
+)
+def test_texts_of_ten_lengths_share_runs_as_far_as_is_safe(daemon, model, runs):
+    before = daemon.client.metric("onnxd_batch_size_count", model=model)
+    embed(daemon.client, model, ["cat " * count for count in range(10)])
+    assert daemon.client.metric("onnxd_batch_size_count", model=model) - before == runs
 
 
 def test_the_folder_s_files_reload_and_a_damaged_one_replaces_nothing(tmp_path):

@@ -90,6 +90,11 @@ def test_documents_come_back_and_are_cut_as_asked(daemon, root):
     assert_close([result["relevance_score"]], sigmoid(outputs_of(root / "reranker", [(QUERY, "a dog")]))[0])
 
 
+def test_a_long_query_is_not_read_without_end(daemon):
+    reply = daemon.client.request("POST", "/v2/rerank", {"query": " " * 70000, "documents": [""] * 1000})
+    assert reply.status == 413 and "64 MiB" in reply.json()["message"]
+
+
 def test_a_route_that_names_no_model_finds_the_only_one_of_its_task(daemon, root):
     logits = np.array(outputs_of(root / "reranker", PAIRS))[:, 0]
     for options, expected in (({}, sigmoid(logits)), ({"raw_scores": True}, logits)):

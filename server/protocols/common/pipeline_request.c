@@ -2,7 +2,7 @@
 #include "engine/media/image.h"
 #include "server/protocols/common/pipeline_json.h"
 
-enum { MOST_IGNORED_LABELS = 256 };
+enum { MOST_IGNORED_LABELS = 256, MOST_QUERY_MIB = 64 };
 
 static bool is_token_ids(const Json *value) {
     const Json *first = json_is(value, JSON_ARRAY) && value->count ? value->items : value;
@@ -87,6 +87,9 @@ Status pipeline_read_documents(Job *job, const char *key) {
         return field_mismatch(key, "a list of texts", documents);
     TRY(pipeline_begin(job, &reranking_task, documents->count));
     PipelineWork *work = pipeline_work(job);
+    if (query->string.size * work->count > MOST_QUERY_MIB * MIB)
+        return too_large("the query is read once for each document, which may come to %d MiB",
+                         MOST_QUERY_MIB);
     for (size_t i = 0; i < work->count; i++) {
         const Json *text = json_get(&documents->items[i], "text") ?: &documents->items[i];
         if (text->kind != JSON_STRING)

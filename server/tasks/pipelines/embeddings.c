@@ -8,6 +8,7 @@
 #define UNIT_LENGTH_TOLERANCE 1e-3
 
 static const char *const token_outputs[] = {"token_embeddings", "last_hidden_state", NULL};
+static const char *const logit_outputs[] = {"logits", NULL};
 static const char *const pooled_outputs[] = {"sentence_embedding", NULL};
 
 static bool has_output(const onnxd_model *model, const char *const *names) {
@@ -23,7 +24,7 @@ static Status recognize(ModelFolder *folder, bool *is_mine) {
     const onnxd_model *model = folder->opening->model;
     Path tokenizer, modules;
     bool is_bare;
-    if (has_output(model, (const char *[]){"logits", NULL}))
+    if (has_output(model, logit_outputs))
         return OK;
     TRY(folder_find(folder, "tokenizer.json", &tokenizer));
     TRY(folder_find(folder, "modules.json", &modules));
@@ -51,6 +52,10 @@ static Status open_embeddings(Pipeline *pipeline, ModelFolder *folder) {
                       has_output(pipeline->model, token_outputs);
     if (!pools_here && pipeline_take_output(pipeline, pooled_outputs, 0, false))
         return OK;
+    bool gives_only_logits =
+        has_output(pipeline->model, logit_outputs) && !has_output(pipeline->model, token_outputs);
+    if (gives_only_logits)
+        return invalid_model("the model gives logits; export it for feature extraction");
     if (!pipeline_take_output(pipeline, token_outputs, 3, true))
         return invalid_model(
             "the model has neither an output 'sentence_embedding' nor one of [batch, tokens, width]");

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { MOST_LABELS = 1 << 24 };
+enum { MOST_LABELS = 1 << 20 };
 
 typedef struct {
     Arena *arena;
