@@ -37,7 +37,7 @@ def write_inputs(folder, rows):
     rng = np.random.default_rng(0)
     sample = rng.normal(size=(20000, len(COLUMNS))).astype(np.float32)
     target = sample @ rng.normal(size=len(COLUMNS)) + 4 * sample[:, 0] * sample[:, 1] > 0
-    source = xgboost.XGBClassifier(n_estimators=TREES, max_depth=6).fit(sample, target)
+    source = xgboost.XGBClassifier(n_estimators=TREES, max_depth=6, n_jobs=1).fit(sample, target)
     model = onnxmltools.convert_xgboost(source, initial_types=[("X", FloatTensorType([None, len(COLUMNS)]))])
     model.metadata_props.add(key="feature_names", value=",".join(COLUMNS))
     (folder / "model.onnx").write_bytes(model.SerializeToString())
