@@ -20,21 +20,29 @@ static inline bool is_digit(char c) {
     return (unsigned char)(c - '0') < 10;
 }
 
-/* Appends a run of digits to `*digits`, eight at a time while there are that many. */
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "digits are read in little-endian words");
+
+/* Appends up to eight digits to `*digits`, and returns how many. It has no branch, since the lengths of
+ * fractions cannot be predicted. */
+static inline size_t scan_word_of_digits(const char *text, uint64_t *digits) {
+    static const uint32_t scales[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+    uint64_t word;
+    memcpy(&word, text, 8);
+    word ^= 0x3030303030303030;
+    uint64_t others = ((word + 0x0606060606060606) | word) & 0xF0F0F0F0F0F0F0F0;
+    size_t count = ((size_t)__builtin_ctzll(others | UINT64_C(1) << 63) + !others) / 8;
+    word = word << (32 - 4 * count) << (32 - 4 * count); /* one shift by 64 would be undefined */
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
+    *digits = *digits * scales[count] + (uint32_t)(word * 10000 + (word >> 32));
+    return count;
+}
+
+/* Appends a run of digits. Two words hold a float's fraction. */
 static inline const char *scan_long_digits(const char *text, uint64_t *digits) {
-    uint64_t value = *digits;
-    for (uint64_t word; __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__; text += 8) {
-        memcpy(&word, text, 8);
-        word ^= 0x3030303030303030;
-        if (((word + 0x0606060606060606) | word) & 0xF0F0F0F0F0F0F0F0)
-            break;
-        word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
-        word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
-        value = value * 100000000 + (uint32_t)(word * 10000 + (word >> 32));
-    }
-    for (; is_digit(*text); text++)
-        value = value * 10 + (*text - '0');
-    *digits = value;
+    text += scan_word_of_digits(text, digits);
+    for (size_t count = 8; count == 8; text += count)
+        count = scan_word_of_digits(text, digits);
     return text;
 }
 

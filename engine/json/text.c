@@ -7,6 +7,13 @@ static size_t valid_prefix(String text) {
     const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)text.data;
     size_t at = 0;
     while (at < text.size) {
+        uint64_t word = ~UINT64_C(0);
+        if (text.size - at >= sizeof word)
+            memcpy(&word, bytes + at, sizeof word);
+        if (!(word & 0x8080808080808080)) {
+            at += sizeof word;
+            continue;
+        }
         utf8proc_int32_t character;
         utf8proc_ssize_t size =
             bytes[at] < 0x80 ? 1 : utf8proc_iterate(bytes + at, text.size - at, &character);
