@@ -55,6 +55,8 @@ GOOD = [
     ("cased", "A,Width (cm),a\n2,3,1\n", [[1, 2, 3]]),
     ("optional", "x,bonus,id\n1,2,3\n", [[1, 2]]),
     ("abc", "a,b,c\n", []),
+    ("in_order", "[m],[kg],[s]\n1,2,3\n4,5,6\n", ROWS),
+    ("abc", "firm,a,b,c\nTotal,1,2,3\nShell,4,5,6\n", ROWS),
 ]
 
 BAD = [
@@ -98,7 +100,10 @@ BAD = [
     ("abc", "a;b;c\n1;1.200;3\n", ["line 2", "column 'b'", "--decimal"]),
     ("abc", "a;b;c\n1,5;1.200;0.5\n", ["column 'b'", "--decimal"]),
     ("abc", 'a,b,c\n1,"1,2,3",3\n', ["not a number"]),
-    ("abc", "1,2,3\na,b,c\n4,5,6\n", ["line 1 looks like a row"]),
+    ("abc", "1,2,3\na,b,c\n4,5,6\n", ["line 2", "'a' is not a number"]),
+    ("open", "1,2\np,q\n4,5\n", ["line 2", "'p' is not a number"]),
+    ("single", "1\nx\n2\n", ["line 1 looks like a row"]),
+    ("abc", "id,a,b,c\nx,1,2,3\nTotal,1,2,3\n\n", ["line 3", "looks like a sum"]),
     ("abc", "x,y,z\n1,2,3\n", ["missing column 'a'"]),
     ("nameless", "a,b,c\n1,2,3\n", ['"columns"', "--columns in-order"]),
     ("nameless", '{"a":1,"b":2,"c":3}\n', ['"columns"', "--columns in-order"]),

@@ -135,6 +135,7 @@ def test_bodies(client, model, body, predictions):
         ),
         ("abc", '[{"a":1,"b":2,"c":3},[1,2,3]]', "all objects or all arrays"),
         ("abc", '[{"a":1,"b":[2],"c":3}]', "column 'b'"),
+        ("abc", "a,b,c,id1,2,3,4", "--data-binary"),
         ("abc", '[{"a":1,"b":2,"c":3}] 4', "nothing after"),
         (
             "abc",

@@ -61,31 +61,50 @@ def test_labels(root, client, tmp_path):
     expected = predictions(client, "moods", {"instances": TEXTS[:4], "parameters": {"top_k": 3}})
     answer = score_texts(root / "moods", tmp_path, **{"review, in full": TEXTS[:4], "label": 1})
     for (_, row), ranked in zip(answer.iterrows(), expected, strict=True):
-        assert row["predicted_label"] == ranked[0]["label"] and row["score"] == row[f"scores_{ranked[0]['label']}"]
-        assert [row[f"scores_{x['label']}"] for x in ranked] == pytest.approx([x["score"] for x in ranked], abs=1e-5)
+        assert (
+            row["predicted_label"] == ranked[0]["label"]
+            and row["score"] == row[f"scores_{ranked[0]['label']}"]
+        )
+        assert [row[f"scores_{x['label']}"] for x in ranked] == pytest.approx(
+            [x["score"] for x in ranked], abs=1e-5
+        )
 
 
 def test_relevance(root, client, tmp_path):
-    ranked = client.request("POST", "/v1/rerank", {"model": "reranker", "query": "cat", "documents": TEXTS[:3]})
+    ranked = client.request(
+        "POST", "/v1/rerank", {"model": "reranker", "query": "cat", "documents": TEXTS[:3]}
+    )
     expected = {x["index"]: x["relevance_score"] for x in ranked.ok().json()["results"]}
-    assert dict(score_texts(root / "reranker", tmp_path, text=TEXTS[:3], query="cat")["score"]) == pytest.approx(expected, abs=1e-5)
+    assert dict(
+        score_texts(root / "reranker", tmp_path, text=TEXTS[:3], query="cat")["score"]
+    ) == pytest.approx(expected, abs=1e-5)
 
 
 def test_entities(root, client, tmp_path):
     def places(lists):
-        return [[(x["entity_group"], x["start"], x["end"]) for x in found] for found in lists]
+        return [[(x["entity"], x["start"], x["end"]) for x in found] for found in lists]
 
     expected = places(predictions(client, "tagger", {"instances": TEXTS[:3]}))
     assert any(expected)
-    assert places(map(json.loads, score_texts(root / "tagger", tmp_path, text=TEXTS[:3])["entities"])) == expected
+    assert (
+        places(map(json.loads, score_texts(root / "tagger", tmp_path, text=TEXTS[:3])["entities"]))
+        == expected
+    )
 
 
 def test_a_folder_of_photos(root, client, tmp_path):
-    files = {name: file_of(photo(seed)) for seed, name in enumerate(['a "1", 2.JPG', *(f"b/{i}.jpeg" for i in range(9))])}
-    folder = write_files(tmp_path / "photos", files | {"b/4x.png": b"torn", "notes.txt": b"", ".hidden/c.jpg": b""})
+    files = {
+        name: file_of(photo(seed))
+        for seed, name in enumerate(['a "1", 2.JPG', *(f"b/{i}.jpeg" for i in range(9))])
+    }
+    folder = write_files(
+        tmp_path / "photos", files | {"b/4x.png": b"torn", "notes.txt": b"", ".hidden/c.jpg": b""}
+    )
     done = score(root / "kinds", folder, tmp_path / "out.csv")
     assert done.returncode == 1 and "b/4x.png" in done.stderr
-    answer = pd.read_csv(scored(root / "kinds", folder, tmp_path / "out.csv", "--rejects", tmp_path / "bad.csv"))
+    answer = pd.read_csv(
+        scored(root / "kinds", folder, tmp_path / "out.csv", "--rejects", tmp_path / "bad.csv")
+    )
     assert list(answer["file"]) == [str(folder / name) for name in files]
     assert list(pd.read_csv(tmp_path / "bad.csv")["file"]) == [str(folder / "b/4x.png")]
     best = [predictions(client, "kinds", file)[0][0] for file in files.values()]
@@ -100,4 +119,6 @@ def test_a_folder_of_photos(root, client, tmp_path):
 
 def scored_records(model, table, tmp_path):
     (tmp_path / "in.csv").write_bytes(table)
-    return map(json.loads, scored(model, tmp_path / "in.csv", tmp_path / "out.jsonl").read_text().splitlines())
+    return map(
+        json.loads, scored(model, tmp_path / "in.csv", tmp_path / "out.jsonl").read_text().splitlines()
+    )

@@ -189,7 +189,8 @@ static Status decode(Job *job) {
     ScoreChunk *chunk = job->notes;
     const FrameHead *head = chunk->form->head;
     FrameIntake *intake = &chunk->intake;
-    *intake = (FrameIntake){.check = head->is_csv ? NULL : check_record,
+    *intake = (FrameIntake){.ends_table = chunk->is_last,
+                            .check = head->is_csv ? NULL : check_record,
                             .keep = keep_row,
                             .reject = chunk->form->sets_aside ? reject_row : NULL};
     Status error = intake_begin(intake, job, head)
@@ -246,6 +247,7 @@ Status chunk_fill(ScoreChunk *chunk, const OutputForm *form, const RowSlice *sli
     chunk->form = form;
     chunk->line = slice->line;
     chunk->rows = slice->rows;
+    chunk->is_last = slice->is_last;
     chunk->was_read = false;
     chunk->text.size = chunk->kept.size = chunk->ends.size = chunk->header.size = 0;
     chunk->rejected.size = chunk->reasons.size = 0;

@@ -22,6 +22,7 @@ typedef struct {
     const OutputForm *form;
     Buffer text; /* terminated */
     size_t line, rows;
+    bool is_last;
     Job *job;
 
     FrameIntake intake;

@@ -108,6 +108,7 @@ static RowSlice cut_slice(TableInput *input, size_t most_rows, size_t limit) {
     }
     input->used += slice.text.size;
     input->offset += slice.text.size;
+    slice.is_last = input->has_ended && input->used == input->text.size;
     return slice;
 }
 

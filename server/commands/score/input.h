@@ -10,6 +10,7 @@
 typedef struct {
     String text;
     size_t line, rows; /* blank rows count too */
+    bool is_last;
 } RowSlice;
 
 typedef struct {

@@ -136,9 +136,9 @@ static Status finish_chunk(Scoring *scoring, ScoreChunk *chunk);
 
 /* A run does not say which row it failed on, so each half is tried by itself. */
 static Status score_in_halves(Scoring *scoring, const ScoreChunk *whole) {
-    RowSlice second = {{whole->text.data, whole->text.size}, whole->line, whole->rows};
-    RowSlice first = second;
-    for (first.rows = 0; first.rows < second.rows; first.rows++, second.rows--)
+    RowSlice second = {{whole->text.data, whole->text.size}, whole->line, whole->rows, whole->is_last};
+    RowSlice first = {second.text, second.line};
+    for (; first.rows < second.rows; first.rows++, second.rows--)
         frame_skip_row(&scoring->input.head, &second.text, &second.line);
     first.text.size -= second.text.size;
     ScoreChunk half = {0};

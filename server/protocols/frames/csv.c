@@ -1,4 +1,5 @@
 #include "server/protocols/frames/csv.h"
+#include "config/spelling.h"
 
 typedef unsigned char ByteLanes __attribute__((vector_size(BUFFER_PADDING)));
 
@@ -18,8 +19,8 @@ static inline const char *find_cell_end(const CsvReader *reader, const char *at)
             at += sizeof bytes;
             continue;
         }
-        size_t in_second = !found[0];
-        at += 8 * in_second + __builtin_ctzll(found[in_second]) / 8;
+        uint64_t in_second = -(uint64_t)!found[0]; /* a mask, since a branch would be mispredicted */
+        at += (in_second & 8) + __builtin_ctzll(found[0] | (found[1] & in_second)) / 8;
         if (ends_cell(reader, at))
             return at;
         at++;
@@ -117,6 +118,28 @@ bool csv_row_is_blank(const FrameRow *row) {
     return row->count > 1 || *row->text.data != '"';
 }
 
+/* A spreadsheet's last row of sums has numbers where the others do, and would pass for one of them. */
+static bool is_total(const CsvReader *reader, const FrameRow *row) {
+    static const char *const words[] = {"total", "totals", "grand total", "sum"};
+    if (reader->at + strspn(reader->at, " \t\r\n,;|") < reader->end)
+        return false;
+    String first = text_trim(row->cells[0].text);
+    first.size -= first.size && first.data[first.size - 1] == ':';
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (row->count > 1 && same_name(first.data, first.size, words[i]))
+            return true;
+    return false;
+}
+
+static Status check_row(const FrameIntake *intake, const CsvReader *reader, const FrameRow *row) {
+    if (intake->ends_table && intake->head->names && row->line > intake->head->first_line &&
+        is_total(reader, row))
+        return invalid_input("'%.*s' in the last row looks like a sum of the others: remove that row, or "
+                             "move it up if it is one to score",
+                             STRING_ARGS(row->cells[0].text));
+    return check_encoding(row->text);
+}
+
 static Status read_rows(FrameIntake *intake, CsvReader *reader) {
     while (reader->at < reader->end) {
         FrameRow row;
@@ -124,7 +147,7 @@ static Status read_rows(FrameIntake *intake, CsvReader *reader) {
         if (reader->flaw)
             TRY(intake_row(intake, &row, invalid_input("%s", reader->flaw)));
         else if (!csv_row_is_blank(&row))
-            TRY(intake_row(intake, &row, check_encoding(row.text)));
+            TRY(intake_row(intake, &row, check_row(intake, reader, &row)));
     }
     return OK;
 }

@@ -85,7 +85,10 @@ static Status outline_text(HeadSearch *search, char separator, CsvOutline *outli
         outline->rows[outline->count++] = outline_row(search, &row, searching);
         if (last->known > outline->rows[outline->best].known)
             outline->best = outline->count - 1;
-        searching &= !last->known || last->known < search->model->required;
+        size_t required = search->model->required;
+        bool is_data =
+            last->width > 2 && last->width >= required && 2 * last->numbers > last->width && !last->known;
+        searching &= !is_data && (!last->known || last->known < required);
     }
     outline->width = commonest_width(outline);
     return OK;
@@ -199,7 +202,8 @@ static bool is_padded(const FrameRow *row) {
     size_t padded = 0;
     for (size_t i = 1; i < row->count; i++) {
         const char *text = row->cells[i].text.data;
-        padded += *text == ' ' || (text[-1] == '"' && text[-2] == ' ');
+        bool is_in_place = (uintptr_t)text - (uintptr_t)row->text.data <= row->text.size; /* or else a copy */
+        padded += is_in_place && text[text[-1] == '"' ? -2 : 0] == ' ';
     }
     return (padded && padded == row->count - 1) || (last.size && last.data[last.size - 1] == ' ');
 }

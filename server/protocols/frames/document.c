@@ -3,6 +3,8 @@
 #include "server/base/words.h"
 #include "server/protocols/frames/records.h"
 
+#include <ctype.h>
+
 /* An object whose members have been checked and found, but not read. */
 typedef struct {
     Buffer keys;   /* of String */
@@ -143,7 +145,8 @@ JsonForm json_form_of(Job *job) {
     JsonForm form = JSON_NOT_AT_ALL;
     if (json_peek(json) == '{' && json->at[1])
         form = form_of_object(&document);
-    else if (json_take(json, '[') && *json->at)
+    else if (json_take(json, '[') && *json->at &&
+             !isalpha((unsigned char)*json->at)) /* as in a header of "[m],[kg]" */
         form = json_peek(json) && strchr("{[]", *json->at) ? JSON_DOCUMENT : JSON_FOR_TENSORS;
     else if (json->at == json->end)
         form = JSON_FOR_TENSORS;

@@ -38,8 +38,9 @@ typedef struct {
 typedef struct FrameIntake {
     const FrameHead *head;
     RowSet rows;
-    size_t number;  /* of the row being read, from 1; stays 0 if the text is not the whole table */
-    Buffer matched; /* of String: the names that rows.columns is for */
+    size_t number;   /* of the row being read, from 1; stays 0 if the text is not the whole table */
+    bool ends_table; /* no rows follow the text */
+    Buffer matched;  /* of String: the names that rows.columns is for */
     size_t unchecked;
 
     /* Either may be NULL. `check` sees a row before it is added, and `keep` after. */

@@ -120,10 +120,19 @@ static Status read_table(Job *job, const Features *model, JsonForm form, FrameIn
     return filter && job->task == &tensors_task ? read_filter(job, filter) : OK;
 }
 
+/* `curl -d @FILE` drops line ends, which leaves one long row, or a header that has swallowed the rows. */
+static Status check_line_ends(const Job *job, size_t rows, Status error) {
+    if (rows || strpbrk(job->body.data, "\r\n") || (error && onnxd_error_code(error) != ONNXD_INVALID_INPUT))
+        return error;
+    return onnxd_error_wrap(error ?: invalid_input("the table has a header and no row"),
+                            "the body is not JSON, and as CSV it is one line (curl keeps a file's lines with "
+                            "--data-binary, not with -d)");
+}
+
 static Status decode(Job *job, JsonForm form) {
     Features model = *job->target.instance->features;
     Transcoder transcoder;
-    FrameIntake intake = {.number = 1};
+    FrameIntake intake = {.number = 1, .ends_table = true};
     if (model.obstacle)
         return invalid_input("%s", model.obstacle);
     if (model.encoding && form != JSON_NOT_AT_ALL && is_utf8((String){job->body.data, job->body.size}))
@@ -134,9 +143,10 @@ static Status decode(Job *job, JsonForm form) {
     if (!error && transcoder.converter && form == JSON_NOT_AT_ALL && !declares_csv(job))
         form = json_form_of(job);
     transcoder_close(&transcoder);
-    error = error ?: read_table(job, &model, form, &intake);
+    TRY(error);
+    error = read_table(job, &model, form, &intake);
     intake_free(&intake);
-    return error;
+    return form == JSON_NOT_AT_ALL ? check_line_ends(job, intake.rows.count, error) : error;
 }
 
 /* ---- The reply ---- */
