@@ -188,8 +188,10 @@ def test_unread_failures_on_a_stream_count_as_memory(daemon):
     before, _ = failed_and_held()
     with Peer(daemon, window=0) as peer:
         peer.frame(SETTINGS, ACK, 0, b"")  # so that large frames are allowed
-        peer.call(*[request] * 4, headers={":path": STREAM}, end=False)
-        daemon.wait_until(lambda: failed_and_held()[0] == before + 4)
+        peer.call(headers={":path": STREAM}, end=False)
+        for sent in range(1, 5):  # one at a time, since together they would overrun the stream's window
+            peer.frame(DATA, 0, peer.stream, request)
+            daemon.wait_until(lambda sent=sent: failed_and_held()[0] == before + sent)
         assert failed_and_held()[1] > 4 * 500_000
 
 
