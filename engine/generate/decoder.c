@@ -70,8 +70,8 @@ static Status note_obstacle(Decoder *decoder, Status refusal) {
 static Status try_pages(Decoder *decoder, const DecoderOptions *options, Arena *scratch, Value **logits) {
     const DecoderVariant on_tensors = decoder->variant;
     Value *paged = NULL;
-    Status refusal = variant_on_pages(decoder->model, &decoder->ports, options->context, &decoder->arena,
-                                      &decoder->variant);
+    Status refusal =
+        variant_on_pages(decoder->model, &decoder->ports, options, &decoder->arena, &decoder->variant);
     decoder->traits.is_paged = true;
     decoder->store.floats = decoder->variant.page_floats;
     refusal = refusal ?: run_trial(decoder, options, 1, 1, scratch, &paged) ?: compare(decoder, paged, *logits);
@@ -103,6 +103,7 @@ static Status try_pieces(Decoder *decoder, const DecoderOptions *options, Arena 
     if (traits->is_steady && memcmp(last_row(decoder, logits), last_row(decoder, by_token),
                                     traits->vocabulary * sizeof(float)) != 0) {
         traits->is_steady = false;
+        traits->ignores_company = options->held;
         traits->longest_piece = FIXED_PIECE;
         return note_obstacle(decoder, unsupported("its logits depend on how a text is cut into pieces"));
     }
@@ -116,7 +117,7 @@ static Status judge_steadiness(Decoder *decoder) {
             decoder, unsupported("node '%s' (%s) may depend on other tokens", node->name, node->op_type));
     if (decoder->model->engine->route != GEMM_PACKED)
         return note_obstacle(decoder, unsupported("OpenBLAS orders its sums by the size of a batch"));
-    decoder->traits.is_steady = decoder->traits.is_paged;
+    decoder->traits.is_steady = decoder->traits.ignores_company = decoder->traits.is_paged;
     return OK;
 }
 

@@ -30,6 +30,7 @@ typedef struct {
     /* A row of logits has the same bits in any company, and however the tokens before it were cut into
      * pieces. Without this, only a sequence that steps alone, in fixed pieces, is repeatable. */
     bool is_steady;
+    bool ignores_company; /* in fixed pieces: all that attention to held keys can promise */
     bool reads_any_row;   /* else only the last of a piece */
     const char *obstacle; /* why it is not paged or not steady, or NULL */
     size_t bytes;         /* that the decoder holds itself */

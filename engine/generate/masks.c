@@ -6,14 +6,19 @@
 typedef struct {
     Graph *graph;
     const DecoderPorts *ports;
+    Value *const *held; /* the shapes of later layers follow from theirs */
     Context context;
     Value **inputs, **outputs;
 } MaskProbe;
 
 static Status evaluate(MaskProbe *probe, size_t keys) {
     const Graph *graph = probe->graph;
-    for (size_t i = 0; i < probe->ports->count; i++)
-        TRY(decoder_input_new(&probe->ports->inputs[i], NULL, 1, keys - 1, NULL, &probe->inputs[i]));
+    for (size_t i = 0; i < probe->ports->count; i++) {
+        const DecoderInput *input = &probe->ports->inputs[i];
+        if (input->role == INPUT_HELD)
+            probe->inputs[i] = value_retain(probe->held[input->number]);
+        TRY(decoder_input_new(input, NULL, 1, keys - 1, NULL, &probe->inputs[i]));
+    }
     Plan *plan;
     TRY(plan_get(&probe->context, (PlanKey){graph, probe->inputs}, &plan));
     bool reads_more = false;
@@ -77,9 +82,9 @@ static void release_values(Value **values, size_t count) {
     }
 }
 
-Status find_windows(Graph *graph, const DecoderPorts *ports, size_t context, GemmRoute route,
+Status find_windows(Graph *graph, const DecoderPorts *ports, const DecoderOptions *options, GemmRoute route,
                     const CachedLayer *layers, size_t count, CachedLayer *results) {
-    MaskProbe probe = {graph, ports, {.route = route}};
+    MaskProbe probe = {graph, ports, options->held, {.route = route}};
     TRY(graph_set_outputs(graph, NULL, 0));
     for (const CachedLayer *layer = layers; layer < layers + count; layer++)
         for (size_t i = 0; i < COUNT_OF(layer->hiders); i++)
@@ -90,6 +95,7 @@ Status find_windows(Graph *graph, const DecoderPorts *ports, size_t context, Gem
     TRY(graph_freeze_copy(graph));
     TRY(ARENA_NEW(graph->arena, probe.inputs, graph->input_count));
     TRY(ARENA_NEW(graph->arena, probe.outputs, graph->sink->input_count));
+    const size_t context = options->context;
     const size_t lengths[] = {context, context - context / 3, MIN(context, (size_t)3)};
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         Status status =

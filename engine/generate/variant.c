@@ -2,6 +2,7 @@
 
 #include "engine/op/analysis/inference.h"
 #include "engine/op/analysis/rules.h"
+#include "engine/ops/fused/attention.h"
 #include "engine/ops/fused/weighted.h"
 
 static Edge *extra_input(const Graph *graph, int which) {
@@ -66,20 +67,28 @@ static Status cut_before_head(Graph *graph) {
 /* ---- Steadiness ---- */
 
 /* What a value depends on, besides how many new tokens there are. */
-enum { ON_TOKENS = 1, ON_PLACE = 2 };
+enum { ON_TOKENS = 1, ON_PLACE = 2, ON_HELD = 4 };
+
+/* Each token attends by itself to keys and values that are held, such as an encoder's. */
+static bool attends_to_held(const Node *node, const uint8_t *depends) {
+    for (size_t i = 1; i < node->input_count; i++)
+        if (node->inputs[i] && depends[node->inputs[i]->slot] & ~ON_HELD)
+            return false;
+    return node->impl == &fused_attention_impl || node_is(node, OP_MsMultiHeadAttention) ||
+           node_is(node, OP_Attention);
+}
+
+static unsigned dependence_of(DecoderRole role) {
+    return role == INPUT_TOKENS ? ON_TOKENS : role == INPUT_HELD ? ON_HELD : ON_PLACE;
+}
 
 static bool is_steady(const Node *node, unsigned depends) {
-    static const OpId by_token[] = {OP_Gather,
-                                    OP_MsGatherBlockQuantized,
-                                    OP_Slice,
-                                    OP_Split,
-                                    OP_Concat,
-                                    OP_Transpose,
-                                    OP_Expand,
-                                    OP_Range,
-                                    OP_Cast,
-                                    OP_RotaryEmbedding,
-                                    OP_MsRotaryEmbedding,
+    static const OpId by_token[] = {OP_Gather,          OP_MsGatherBlockQuantized,
+                                    OP_Slice,           OP_Split,
+                                    OP_Concat,          OP_Transpose,
+                                    OP_Expand,          OP_Tile,
+                                    OP_Range,           OP_Cast,
+                                    OP_RotaryEmbedding, OP_MsRotaryEmbedding,
                                     OP_ReduceMean};
     for (size_t i = 0; i < COUNT_OF(by_token); i++)
         if (node_is(node, by_token[i]))
@@ -97,12 +106,12 @@ static Status find_unsteady(const Graph *graph, const DecoderPorts *ports, Arena
     uint8_t *depends;
     TRY(ARENA_NEW(scratch, depends, graph->slot_count));
     for (size_t i = 0; i < ports->count; i++)
-        depends[graph->inputs[i]->slot] = ports->inputs[i].role == INPUT_TOKENS ? ON_TOKENS : ON_PLACE;
+        depends[graph->inputs[i]->slot] = (uint8_t)dependence_of(ports->inputs[i].role);
     FOR_EACH_NODE (node, graph) {
         unsigned all = 0;
         for (size_t i = 0; i < node->input_count; i++)
             all |= node->inputs[i] ? depends[node->inputs[i]->slot] : 0;
-        if (all && !is_steady(node, all) && !*unsteady)
+        if (all && !is_steady(node, all) && !attends_to_held(node, depends) && !*unsteady)
             *unsteady = node;
         /* Of the values that follow from tokens or positions, none has a size that follows from the past. */
         if (node->impl->flags & OP_SHAPE_ONLY && (node->inputs[0]->producer || all == ON_TOKENS))
@@ -179,14 +188,14 @@ static Status check_pasts_unread(const Graph *graph, const DecoderPorts *ports) 
     return OK;
 }
 
-static Status make_paged(const onnxd_model *model, const DecoderPorts *ports, size_t context, Arena *arena,
-                         Arena *scratch, DecoderVariant *variant) {
+static Status make_paged(const onnxd_model *model, const DecoderPorts *ports, const DecoderOptions *options,
+                         Arena *arena, Arena *scratch, DecoderVariant *variant) {
     CachedLayer *layers, *probed;
     Graph *probe;
     size_t count;
     TRY(copy_with_layers(model, ports, arena, &variant->graph, &layers, &count));
     TRY(copy_with_layers(model, ports, scratch, &probe, &probed, &count));
-    TRY(find_windows(probe, ports, context, model->engine->route, probed, count, layers));
+    TRY(find_windows(probe, ports, options, model->engine->route, probed, count, layers));
     /* From the last, so that a layer which reads another's result directly is moved along with the rest. */
     for (size_t i = count; i-- > 0;)
         TRY(page_layer(&layers[i], variant));
@@ -196,11 +205,11 @@ static Status make_paged(const onnxd_model *model, const DecoderPorts *ports, si
     return find_unsteady(variant->graph, ports, scratch, &variant->unsteady);
 }
 
-Status variant_on_pages(const onnxd_model *model, const DecoderPorts *ports, size_t context, Arena *arena,
-                        DecoderVariant *variant) {
+Status variant_on_pages(const onnxd_model *model, const DecoderPorts *ports, const DecoderOptions *options,
+                        Arena *arena, DecoderVariant *variant) {
     Arena scratch = {0};
     *variant = (DecoderVariant){0};
-    Status status = make_paged(model, ports, context, arena, &scratch, variant);
+    Status status = make_paged(model, ports, options, arena, &scratch, variant);
     arena_free(&scratch);
     return status;
 }

@@ -25,8 +25,8 @@ typedef struct {
 Status variant_on_tensors(const onnxd_model *model, const DecoderPorts *ports, Arena *arena,
                           DecoderVariant *variant);
 /* ONNXD_UNSUPPORTED says what was not recognized. */
-Status variant_on_pages(const onnxd_model *model, const DecoderPorts *ports, size_t context, Arena *arena,
-                        DecoderVariant *variant);
+Status variant_on_pages(const onnxd_model *model, const DecoderPorts *ports, const DecoderOptions *options,
+                        Arena *arena, DecoderVariant *variant);
 
 /* ---- Their parts ---- */
 
@@ -59,7 +59,7 @@ Status find_cached_layers(const Graph *graph, const DecoderPorts *ports, Arena *
 
 /* masks.c. Works out the masks of `layers`, and narrows the reach in `results` to what they leave in sight.
  * It refuses masks that do more than hide the oldest keys. The graph is of no use afterwards. */
-Status find_windows(Graph *graph, const DecoderPorts *ports, size_t context, GemmRoute route,
+Status find_windows(Graph *graph, const DecoderPorts *ports, const DecoderOptions *options, GemmRoute route,
                     const CachedLayer *layers, size_t count, CachedLayer *results);
 
 /* A term of a mask that is this low hides its key. */

@@ -60,7 +60,7 @@ static Status load(SpeechModel *self, TaskOpening *opening, const Json *context)
                                                       traits->vocabulary * sizeof(float));
     opening->resident_bytes = self->arena.bytes + self->encoder.bytes +
                               tokenizer_resident_bytes(self->tokenizer) + traits->bytes + step_bytes;
-    if (!traits->is_steady)
+    if (!traits->ignores_company)
         log_message(LOG_INFO, "%s transcribes for one request at a time: %s", opening->source->path,
                     traits->obstacle);
     return OK;

@@ -96,7 +96,7 @@ static bool is_writing(const Job *job) {
 static Joining join(Batch *batch, Job *job) {
     if (!is_writing(job))
         return batch->first ? JOIN_PASSED : JOIN_TAKEN_LAST;
-    return speech_run(job)->model->traits->is_steady && batch->size + 1 < MOST_WINDOWS_IN_STEP
+    return speech_run(job)->model->traits->ignores_company && batch->size + 1 < MOST_WINDOWS_IN_STEP
                ? JOIN_TAKEN
                : JOIN_TAKEN_LAST;
 }
