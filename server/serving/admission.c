@@ -5,7 +5,7 @@
  * lock. */
 #include "server/serving/stages.h"
 
-enum { FORGET_SECONDS = 10 };
+enum { FORGET_SECONDS = 1 }; /* after a pause, the requests may be of another kind */
 
 #define KEPT_SHARE 0.9    /* of the averages, at each job */
 #define PLANNED_SHARE 0.8 /* of a job's time; the rest is for bad luck */
@@ -47,7 +47,7 @@ bool job_take_slot(Job *job) {
     job->holds_slot = true;
     if (!ahead) {
         if (job->stage_begun - queue->last_move > FORGET_SECONDS * NS_PER_SECOND && !queue->running)
-            queue->interval = 0;
+            queue->interval = queue->service_time = 0;
         queue->last_move = job->stage_begun;
     }
     if (has_room(job, ahead))

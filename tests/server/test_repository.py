@@ -216,7 +216,7 @@ def test_a_request_finishes_on_the_version_that_it_began_on(tmp_path):
 
         def body():
             yield b'{"inputs": '
-            daemon.wait_until(lambda: daemon.client.metric("onnxd_queue_depth"))
+            daemon.wait_until(lambda: daemon.client.metric("onnxd_request_memory_bytes"))
             put(tmp_path / "m.onnx", plus(2))
             reload(daemon.client)
             yield b"[[0, 0]]}"

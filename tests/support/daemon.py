@@ -11,7 +11,7 @@ from pathlib import Path
 from support.client import Client
 from support.paths import BINARY
 
-PATIENCE = 300  # seconds; only a failing test waits this long
+PATIENCE = int(os.environ.get("TEST_PATIENCE", "300"))  # seconds; only a failing test waits this long
 
 
 def wait_until(condition, what="the condition"):
