@@ -30,7 +30,7 @@ typedef struct {
     void (*close_task)(void *state);
     char *task_problem; /* for clients: why the task, which may be NULL, cannot be done; or NULL */
 
-    const struct Features *features; /* the columns that it takes of a table */
+    const struct FeatureSet *features; /* the columns that it takes of a table */
     OutputClasses classes;
     PrecisionReport precision;
     Arena arena;
@@ -64,7 +64,7 @@ struct TaskOpening {
     const struct Task *task;
     void *state;
     void (*close)(void *state);
-    const struct Features *features;
+    const struct FeatureSet *features;
     size_t resident_bytes; /* besides the model's */
     Status problem;        /* why it cannot be done, where the model should load all the same */
 };

@@ -23,11 +23,11 @@ static const Protocol protocol = {.decode = decode, .event = encode};
 
 static void check_request(Echo *echo) {
     Arena arena = {0};
-    Features features = {.ports = echo->signature.inputs,
-                         .port_count = echo->signature.input_count,
-                         .has_own_names = echo->options & HAS_NAMES,
-                         .in_order = echo->options & IN_ORDER,
-                         .mark = echo->options & DECIMAL_COMMA ? MARK_COMMA : MARK_UNKNOWN};
+    FeatureSet features = {.ports = echo->signature.inputs,
+                           .port_count = echo->signature.input_count,
+                           .has_own_names = echo->options & HAS_NAMES,
+                           .in_order = echo->options & IN_ORDER,
+                           .mark = echo->options & DECIMAL_COMMA ? MARK_COMMA : MARK_UNKNOWN};
     const String names[] = {string_of("a"), string_of("b c")};
     if (!is_accepted(features_make(&features, features.has_own_names ? names : NULL,
                                    features.has_own_names ? COUNT_OF(names) : 0, &arena)))

@@ -10,7 +10,7 @@
 /* ---- The form of the output ---- */
 
 static Status describe_columns(const FrameHead *head, Arena *arena, OutputForm *form) {
-    const Features *features = head->features;
+    const FeatureSet *features = head->features;
     size_t *columns;
     String *names;
     TRY(ARENA_NEW(arena, columns, features->count) ?: ARENA_NEW(arena, form->uses, head->width));
@@ -67,11 +67,11 @@ static Status check_record(FrameIntake *intake, const FrameRow *row) {
     const OutputForm *form = chunk->form;
     const onnxd_signature *signature = intake->rows.job->signature;
     size_t width = form->head->width;
-    Cell *cells = (Cell *)buffer_reserve(&chunk->cells, width * sizeof *cells);
+    TableCell *cells = (TableCell *)buffer_reserve(&chunk->cells, width * sizeof *cells);
     if (!cells)
         return buffer_check(&chunk->cells);
     for (size_t i = 0; i < width; i++)
-        cells[i] = (Cell){.kind = CELL_NULL};
+        cells[i] = (TableCell){.kind = CELL_NULL};
     for (size_t i = 0; i < row->count; i++) {
         String key = row->names[i];
         const String *name =
@@ -112,7 +112,7 @@ static bool can_copy_row(const OutputForm *form, const FrameRow *row) {
 
 static void keep_as_csv(ScoreChunk *chunk, const FrameRow *row) {
     const OutputForm *form = chunk->form;
-    const Cell *cells = row->names ? (const Cell *)chunk->cells.data : row->cells;
+    const TableCell *cells = row->names ? (const TableCell *)chunk->cells.data : row->cells;
     if (can_copy_row(form, row)) {
         buffer_append(&chunk->kept, row->text.data, without_line_end(row->text).size);
         return;
@@ -125,7 +125,7 @@ static void keep_as_csv(ScoreChunk *chunk, const FrameRow *row) {
 }
 
 /* A cell is a number if the model read it as one, or if JSON would write that number the same way. */
-static void write_cell_as_json(Buffer *out, const Cell *cell, ColumnUse use, DecimalMark mark) {
+static void write_cell_as_json(Buffer *out, const TableCell *cell, ColumnUse use, DecimalMark mark) {
     const char *end = cell->text.data + cell->text.size;
     char digits[NUMBER_ROOM];
     double value = NAN;

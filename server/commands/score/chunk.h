@@ -29,7 +29,7 @@ typedef struct {
     bool was_read;   /* so a failure is the model's, and names no row */
     Buffer kept;     /* the rows that are scored, as the output has them */
     Buffer ends;     /* of size_t: where each ends in `kept` */
-    Buffer cells;    /* of Cell: a record's, in the order of the columns */
+    Buffer cells;    /* of TableCell: a record's, in the order of the columns */
     Buffer header;   /* of the output, once a row has been scored */
     Buffer rejected; /* rows as the input has them */
     Buffer reasons;  /* terminated texts, one for each */

@@ -55,11 +55,11 @@ static Status read_more(TableInput *input, size_t size) {
     return buffer_terminate(&input->text);
 }
 
-Status input_read_head(TableInput *input, const Features *model, int max_nesting) {
+Status input_read_head(TableInput *input, const FeatureSet *model, int max_nesting) {
     if (input->listing.size) { /* the settings are for users' tables */
-        Features *own;
+        FeatureSet *own;
         TRY(ARENA_COPY(&input->arena, own, model, 1));
-        *own = (Features){.ports = model->ports, .port_count = model->port_count, .is_for_pipeline = true};
+        *own = (FeatureSet){.ports = model->ports, .port_count = model->port_count, .is_for_pipeline = true};
         TRY(features_make(own, NULL, 0, &input->arena));
         model = own;
     }

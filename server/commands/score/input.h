@@ -33,7 +33,7 @@ typedef struct {
 /* `input` starts zeroed, and "-" is the standard input. A folder is the table of its photos. Call input_close
  * afterwards, also when it fails. */
 Status input_open(TableInput *input, const char *path);
-Status input_read_head(TableInput *input, const Features *model, int max_nesting);
+Status input_read_head(TableInput *input, const FeatureSet *model, int max_nesting);
 /* Keeps to one of `parts` consecutive shares, from 0. */
 Status input_take_part(TableInput *input, size_t part, size_t parts);
 /* The slice lasts until the next call, and has no rows at the end. */

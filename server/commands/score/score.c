@@ -182,7 +182,7 @@ static Status finish_chunk(Scoring *scoring, ScoreChunk *chunk) {
 
 /* A model that was exported for one row at a time gets one. */
 static size_t rows_per_chunk(const Scoring *scoring) {
-    const Features *features = scoring->input.head.features;
+    const FeatureSet *features = scoring->input.head.features;
     if (features->is_for_pipeline)
         return scoring->takes_photos ? MOST_CHUNK_PHOTOS : MOST_CHUNK_TEXTS;
     for (const onnxd_port *port = features->ports; port < features->ports + features->port_count; port++)
@@ -211,7 +211,7 @@ static Status score_rows(Scoring *scoring) {
 
 /* ---- The whole ---- */
 
-static Status read_head(Scoring *scoring, const Features *model) {
+static Status read_head(Scoring *scoring, const FeatureSet *model) {
     const Settings *settings = scoring->settings;
     TableInput *input = &scoring->input;
     size_t part, parts;
@@ -255,7 +255,7 @@ static Status score(Scoring *scoring) {
     const Settings *settings = scoring->settings;
     TRY(local_open(&scoring->local, settings, settings->arguments.items[0]));
     const Instance *instance = scoring->local.version->instance;
-    const Features *model = instance->features;
+    const FeatureSet *model = instance->features;
     scoring->takes_photos = task_takes_photos(instance->task);
     if (model->is_for_pipeline || (model->obstacle && instance->task_problem))
         TRY(pipeline_check(instance, NULL));

@@ -91,13 +91,13 @@ Status csv_read_row(CsvReader *reader, FrameRow *row) {
         }
         if (has_quotes)
             TRY(undouble_quotes(reader->arena, &text));
-        Cell *cell = (Cell *)buffer_reserve(&reader->cells, sizeof *cell);
+        TableCell *cell = (TableCell *)buffer_reserve(&reader->cells, sizeof *cell);
         if (!cell)
             return buffer_check(&reader->cells);
-        *cell = (Cell){text, CELL_TEXT};
+        *cell = (TableCell){text, CELL_TEXT};
         reader->cells.size = ++count * sizeof *cell;
     } while (pass_separator(reader));
-    *row = (FrameRow){(const Cell *)reader->cells.data, count, NULL, {start, reader->at - start}, line};
+    *row = (FrameRow){(const TableCell *)reader->cells.data, count, NULL, {start, reader->at - start}, line};
     return OK;
 }
 

@@ -29,7 +29,7 @@ typedef struct {
 } CsvOutline;
 
 typedef struct {
-    const Features *model;
+    const FeatureSet *model;
     CsvReader reader;
     const char *start;
     size_t first_line;
@@ -133,7 +133,7 @@ static Status choose_outline(HeadSearch *search, CsvOutline *best) {
     return OK;
 }
 
-static size_t count_text_features(const Features *model) {
+static size_t count_text_features(const FeatureSet *model) {
     size_t count = 0;
     for (size_t i = 0; model->items && i < model->required; i++)
         count += model->items[i].dtype == ONNXD_STRING;
@@ -154,7 +154,7 @@ static size_t first_full_row(const CsvOutline *outline) {
 }
 
 /* For a text in which no row has the model's names. */
-static Status find_unknown_header(const Features *model, const CsvOutline *outline,
+static Status find_unknown_header(const FeatureSet *model, const CsvOutline *outline,
                                   const RowOutline **header) {
     const RowOutline *first = &outline->rows[0], *full = &outline->rows[first_full_row(outline)];
     size_t texts = count_text_features(model);
@@ -176,7 +176,7 @@ static Status find_unknown_header(const Features *model, const CsvOutline *outli
     return OK;
 }
 
-static Status find_header(const Features *model, const CsvOutline *outline, const RowOutline **header) {
+static Status find_header(const FeatureSet *model, const CsvOutline *outline, const RowOutline **header) {
     const RowOutline *best = &outline->rows[outline->best];
     if (model->header == HEADER_ABSENT)
         return OK;
@@ -232,7 +232,7 @@ static Status copy_names(const FrameRow *row, Arena *arena, FrameHead *head) {
 }
 
 static Status weigh_marks(CsvReader *reader, const FrameHead *head, const size_t *columns, bool *shown) {
-    const Features *features = head->features;
+    const FeatureSet *features = head->features;
     const char *start = reader->at;
     for (size_t cells = 0; reader->at < reader->end && (size_t)(reader->at - start) < HEAD_SAMPLE &&
                            (cells < ENOUGH_CELLS || !(shown[MARK_POINT] || shown[MARK_COMMA]));) {
@@ -296,7 +296,7 @@ static Status read_head(HeadSearch *search, const char *text, Arena *arena, Fram
     return find_mark(reader, head);
 }
 
-Status csv_read_head(String text, const Features *model, Arena *arena, FrameHead *head) {
+Status csv_read_head(String text, const FeatureSet *model, Arena *arena, FrameHead *head) {
     Arena scratch = {arena->budget};
     HeadSearch search = {model,
                          {.end = text.data + text.size, .arena = &scratch, .cells = {arena->budget}},

@@ -16,7 +16,7 @@ typedef struct {
     Job *job;
     RecordReader reader;
     MemberList members;
-    const Features *model;
+    const FeatureSet *model;
     FrameHead *head;
     FrameIntake *intake;
     bool has_records; /* the rows so far are objects */
@@ -91,7 +91,7 @@ static bool is_split(const FrameDocument *document) {
 /* Whether "instances" holds records of plain values that name no input, which tensors would refuse. */
 static bool has_column_names(FrameDocument *document) {
     const Instance *instance = document->job->target.instance;
-    const Features *model = instance->features;
+    const FeatureSet *model = instance->features;
     Scanner *json = &document->reader.json;
     String key;
     if (model->obstacle || instance->task || (model->items && !model->has_own_names && !model->in_order) ||
@@ -110,7 +110,7 @@ static bool has_column_names(FrameDocument *document) {
 
 /* An object that has no key of a known form is columns if all of its members are, and a record if none is. */
 static JsonForm form_of_members(FrameDocument *document) {
-    const Features *model = document->job->target.instance->features;
+    const FeatureSet *model = document->job->target.instance->features;
     size_t count = document->members.count, objects = 0, lists = 0, known = 0;
     for (size_t i = 0; i < count; i++) {
         const char *value = values_of(document)[i];
@@ -206,7 +206,7 @@ static Status read_split(FrameDocument *document) {
 
 /* Reads one column's next cell, and moves its place on. `label` is the row's, in pandas' index. */
 static Status read_from_column(FrameDocument *document, const char **place, bool has_labels, String *label,
-                               Cell *cell) {
+                               TableCell *cell) {
     Scanner *json = &document->reader.json;
     json->at = *place;
     if (json_peek(json) == (has_labels ? '}' : ']'))
@@ -219,7 +219,7 @@ static Status read_from_column(FrameDocument *document, const char **place, bool
     return OK;
 }
 
-static Status read_across_columns(FrameDocument *document, bool has_labels, Cell *cells) {
+static Status read_across_columns(FrameDocument *document, bool has_labels, TableCell *cells) {
     String first = {0}, label = {0};
     for (size_t i = 0; i < document->members.count; i++) {
         Status error = read_from_column(document, &values_of(document)[i], has_labels, &label, &cells[i]);
@@ -237,7 +237,7 @@ static Status read_across_columns(FrameDocument *document, bool has_labels, Cell
 static Status read_columns(FrameDocument *document, bool has_labels) {
     const char **places = values_of(document), closing = has_labels ? '}' : ']';
     size_t count = document->members.count;
-    Cell *cells;
+    TableCell *cells;
     TRY(ARENA_NEW(&document->job->body_arena, cells, count));
     TRY(begin_rows(document, keys_of(document), count));
     for (size_t i = 0; i < count; i++)
@@ -253,7 +253,7 @@ static Status read_columns(FrameDocument *document, bool has_labels) {
 
 /* pandas' "columns" and "index" are both objects of objects, and one is the other transposed. */
 static Status read_nested(FrameDocument *document) {
-    const Features *model = document->model;
+    const FeatureSet *model = document->model;
     Scanner ahead = document->reader.json;
     String inner = string_of("0");
     ahead.at = values_of(document)[0];
@@ -280,7 +280,7 @@ static Status read_nested(FrameDocument *document) {
 
 /* An input that is given where a table has no place for it would get its default without a word. */
 static Status check_strays(FrameDocument *document) {
-    const Features *model = document->model;
+    const FeatureSet *model = document->model;
     for (size_t i = 0; i < document->members.count; i++) {
         size_t port = port_find(model->ports, model->port_count, keys_of(document)[i]);
         if (port < model->port_count && !port_is_required(&model->ports[port]))
@@ -338,7 +338,7 @@ static Status read_document(FrameDocument *document, const char **filter) {
     return read_row(document);
 }
 
-Status document_read(Job *job, const Features *model, FrameHead *head, FrameIntake *intake,
+Status document_read(Job *job, const FeatureSet *model, FrameHead *head, FrameIntake *intake,
                      const char **filter) {
     FrameDocument document = open_document(job);
     document.model = model;

@@ -15,7 +15,7 @@ typedef enum {
 JsonForm json_form_of(Job *job);
 /* Makes the head, begins the intake and reads all rows. *filter is where "output_filter" has its value, or
  * NULL. */
-Status document_read(Job *job, const Features *model, FrameHead *head, FrameIntake *intake,
+Status document_read(Job *job, const FeatureSet *model, FrameHead *head, FrameIntake *intake,
                      const char **filter);
 
 #endif

@@ -22,12 +22,12 @@ typedef struct {
     DecimalMark mark;
     const String *names; /* NULL without a header; of the first record, where each has its own */
     size_t width;
-    const Features *features;
+    const FeatureSet *features;
     size_t start, first_line; /* of the rows */
 } FrameHead;
 
 typedef struct {
-    const Cell *cells;
+    const TableCell *cells;
     size_t count;
     const String *names; /* of a record; otherwise NULL */
     String text;         /* with its line end */
@@ -63,8 +63,8 @@ size_t byte_order_mark_size(String text);
 Status check_encoding(String text);
 
 /* `model` has the settings that apply. Names stay in the arena, so the text may go. */
-Status csv_read_head(String text, const Features *model, Arena *arena, FrameHead *head);
-Status lines_read_head(String text, const Features *model, int max_nesting, Arena *arena, FrameHead *head);
+Status csv_read_head(String text, const FeatureSet *model, Arena *arena, FrameHead *head);
+Status lines_read_head(String text, const FeatureSet *model, int max_nesting, Arena *arena, FrameHead *head);
 /* The text begins at a row, on line `line`. */
 Status csv_read_rows(FrameIntake *intake, String text, size_t line);
 Status lines_read_rows(FrameIntake *intake, String text, size_t line);

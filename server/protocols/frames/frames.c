@@ -59,7 +59,7 @@ static Status read_type_parameter(Job *job, const char *name, const char **value
 }
 
 /* The model's settings, but for what the request says of itself. */
-static Status apply_content_type(Job *job, Features *model) {
+static Status apply_content_type(Job *job, FeatureSet *model) {
     const char *header = "";
     TRY(read_type_parameter(job, "charset", &model->encoding) ?: read_type_parameter(job, "header", &header));
     if (strcasecmp(header, "present") == 0 || strcasecmp(header, "absent") == 0)
@@ -99,7 +99,7 @@ static Status read_filter(Job *job, const char *filter) {
                             "output_filter");
 }
 
-static Status read_table(Job *job, const Features *model, JsonForm form, FrameIntake *intake) {
+static Status read_table(Job *job, const FeatureSet *model, JsonForm form, FrameIntake *intake) {
     String text = {job->body.data, job->body.size};
     const char *filter = NULL;
     FrameHead head = {0};
@@ -130,7 +130,7 @@ static Status check_line_ends(const Job *job, size_t rows, Status error) {
 }
 
 static Status decode(Job *job, JsonForm form) {
-    Features model = *job->target.instance->features;
+    FeatureSet model = *job->target.instance->features;
     Transcoder transcoder;
     FrameIntake intake = {.number = 1, .ends_table = true};
     if (model.obstacle)

@@ -19,24 +19,24 @@ static Status unescape(Arena *arena, String quoted, String *text) {
     return json_string(&json, text);
 }
 
-Status record_read_cell(RecordReader *reader, Cell *cell) {
+Status record_read_cell(RecordReader *reader, TableCell *cell) {
     char first = json_peek(&reader->json);
     const char *start = reader->json.at;
     TRY(json_skip(&reader->json));
     String text = {start, reader->json.at - start};
     if (first != '"') {
-        *cell = (Cell){text, first == '{' || first == '[' ? CELL_NESTED
-                             : first == 'n'               ? CELL_NULL
-                                                          : CELL_LITERAL};
+        *cell = (TableCell){text, first == '{' || first == '[' ? CELL_NESTED
+                                  : first == 'n'               ? CELL_NULL
+                                                               : CELL_LITERAL};
         return cell->kind == CELL_NESTED ? check_encoding(text) : OK;
     }
-    *cell = (Cell){{start + 1, text.size - 2}, CELL_TEXT};
+    *cell = (TableCell){{start + 1, text.size - 2}, CELL_TEXT};
     TRY(check_encoding(text));
     return memchr(start, '\\', text.size) ? unescape(reader->arena, text, &cell->text) : OK;
 }
 
 Status record_read_key(RecordReader *reader, String *key) {
-    Cell cell;
+    TableCell cell;
     if (json_peek(&reader->json) != '"')
         return json_expected(&reader->json, "a name in double quotes");
     TRY(record_read_cell(reader, &cell));
@@ -54,7 +54,7 @@ Status record_read_row(RecordReader *reader, FrameRow *row) {
     TRY(json_enter(json, brackets[0]));
     for (bool more = json_peek(json) != brackets[1]; more; more = json_take(json, ',')) {
         String name;
-        Cell cell;
+        TableCell cell;
         if (++count > MOST_COLUMNS)
             return invalid_input("it has more than %d cells", MOST_COLUMNS);
         TRY((has_names ? record_read_key(reader, &name) : OK) ?: record_read_cell(reader, &cell));
@@ -64,11 +64,11 @@ Status record_read_row(RecordReader *reader, FrameRow *row) {
     }
     TRY(json_leave(json, brackets[1]) ?: buffer_check(&reader->names) ?: buffer_check(&reader->cells));
     const String *names = !has_names ? NULL : count ? (const String *)reader->names.data : &no_names;
-    *row = (FrameRow){(const Cell *)reader->cells.data, count, names, {start, json->at - start}};
+    *row = (FrameRow){(const TableCell *)reader->cells.data, count, names, {start, json->at - start}};
     return OK;
 }
 
-Status record_make_head(const String *names, size_t width, const Features *model, Arena *arena,
+Status record_make_head(const String *names, size_t width, const FeatureSet *model, Arena *arena,
                         FrameHead *head) {
     String *copies = NULL;
     if (names)
@@ -122,7 +122,7 @@ static Status read_line(RecordReader *reader, String line, FrameRow *row) {
 }
 
 /* The first record that has the model's columns makes the head. Those before it are bad rows. */
-static Status find_head(RecordReader *reader, String text, const Features *model, Arena *arena,
+static Status find_head(RecordReader *reader, String text, const FeatureSet *model, Arena *arena,
                         FrameHead *head) {
     enum { MOST_TRIES = 24 };
     Status first = OK;
@@ -146,7 +146,7 @@ static Status find_head(RecordReader *reader, String text, const Features *model
     return first ?: invalid_input("the table is empty");
 }
 
-Status lines_read_head(String text, const Features *model, int max_nesting, Arena *arena, FrameHead *head) {
+Status lines_read_head(String text, const FeatureSet *model, int max_nesting, Arena *arena, FrameHead *head) {
     RecordReader reader = record_reader(text, max_nesting, arena);
     size_t start = byte_order_mark_size(text);
     Status error =

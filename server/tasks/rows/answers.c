@@ -9,7 +9,7 @@ static const onnxd_port pair_ports[] = {{"query", {ONNXD_STRING}, 1, any_rows},
                                         {"text", {ONNXD_STRING}, 1, any_rows}};
 static const onnxd_port photo_port = {"file", {ONNXD_STRING}, 1, any_rows};
 
-void answers_choose_ports(const Task *task, Features *features) {
+void answers_choose_ports(const Task *task, FeatureSet *features) {
     if (!task_takes_texts(task) && !task_takes_photos(task))
         return;
     features->is_for_pipeline = true;

@@ -5,7 +5,7 @@
 #include "server/tasks/rows/rows.h"
 
 /* Gives the features the ports of such a task, if the model has one. */
-void answers_choose_ports(const Task *task, Features *features);
+void answers_choose_ports(const Task *task, FeatureSet *features);
 Status answers_submit(RowSet *rows);
 Status answers_results(Job *job, Results *results);
 

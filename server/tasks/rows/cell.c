@@ -159,7 +159,7 @@ static bool store_whole(const char *number, onnxd_dtype dtype, void *element) {
     return true;
 }
 
-static Status read_number(const Cell *cell, DecimalMark mark, onnxd_dtype dtype, void *element) {
+static Status read_number(const TableCell *cell, DecimalMark mark, onnxd_dtype dtype, void *element) {
     const onnxd_dtype_info *info = onnxd_dtype_describe(dtype);
     bool is_whole = info->is_integer || dtype == ONNXD_BOOL;
     String text = text_trim(cell->text);
@@ -184,7 +184,7 @@ static Status read_number(const Cell *cell, DecimalMark mark, onnxd_dtype dtype,
     return OK;
 }
 
-Status cell_read(const Cell *cell, DecimalMark mark, onnxd_dtype dtype, void *element) {
+Status cell_read(const TableCell *cell, DecimalMark mark, onnxd_dtype dtype, void *element) {
     const char *text = cell->text.data, *end = text + cell->text.size;
     if (mark == MARK_POINT || mark == MARK_LIKELY_POINT) {
         if (dtype == ONNXD_FLOAT ? float_read(text, element) == end

@@ -9,13 +9,13 @@ typedef enum {
     CELL_LITERAL, /* a number, true or false, as programs write them */
     CELL_NULL,
     CELL_NESTED, /* a list or an object */
-} CellKind;
+} TableCellKind;
 
 /* At least 16 readable bytes follow the text, and the first of them does not go on with a number. */
 typedef struct {
     String text;
-    CellKind kind;
-} Cell;
+    TableCellKind kind;
+} TableCell;
 
 /* What comes before the decimals. The other of the two marks may group thousands. */
 typedef enum {
@@ -37,6 +37,6 @@ bool text_is_truth(String text);
 DecimalMark text_shows_mark(String text);
 
 /* Writes one element of a type that is not complex. A string stays in the cell's memory. */
-Status cell_read(const Cell *cell, DecimalMark mark, onnxd_dtype dtype, void *element);
+Status cell_read(const TableCell *cell, DecimalMark mark, onnxd_dtype dtype, void *element);
 
 #endif

@@ -23,7 +23,7 @@ static size_t declared_width(const onnxd_port *port) {
 }
 
 /* Sets `required`, and returns an error if a table cannot fill the inputs. */
-static Status measure(Features *features, size_t *inputs) {
+static Status measure(FeatureSet *features, size_t *inputs) {
     const onnxd_port *open = NULL;
     features->required = 0;
     for (const onnxd_port *port = features->ports; port < features->ports + features->port_count; port++) {
@@ -40,7 +40,7 @@ static Status measure(Features *features, size_t *inputs) {
     return *inputs ? OK : invalid_input("the model takes no table, since it needs no input");
 }
 
-static Status add_input(Features *features, size_t input, size_t width, const String *names, Arena *arena) {
+static Status add_input(FeatureSet *features, size_t input, size_t width, const String *names, Arena *arena) {
     const onnxd_port *port = &features->ports[input];
     for (size_t i = 0; i < width; i++) {
         const char *own = port->name;
@@ -53,7 +53,7 @@ static Status add_input(Features *features, size_t input, size_t width, const St
     return OK;
 }
 
-Status features_make(Features *features, const String *names, size_t count, Arena *arena) {
+Status features_make(FeatureSet *features, const String *names, size_t count, Arena *arena) {
     size_t inputs = 0;
     TRY(measure(features, &inputs));
     if (count && features->required && count != features->required)
@@ -111,8 +111,8 @@ static Status read_names(const char *text, NameList *names, Arena *arena) {
     return OK;
 }
 
-static Status name_columns(Features *features, const NameList *names, Arena *arena) {
-    Features named = *features;
+static Status name_columns(FeatureSet *features, const NameList *names, Arena *arena) {
+    FeatureSet named = *features;
     named.has_own_names = true;
     TRY(features_make(&named, names->items, names->count, arena));
     *features = named;
@@ -120,7 +120,7 @@ static Status name_columns(Features *features, const NameList *names, Arena *are
 }
 
 /* A file's names are of use only if they fit, and are no reason to refuse the file. */
-static Status name_from_metadata(Features *features, const onnxd_model *model, Arena *arena) {
+static Status name_from_metadata(FeatureSet *features, const onnxd_model *model, Arena *arena) {
     static const char *const keys[] = {"feature_names", "feature_names_in_", "columns"};
     for (size_t i = 0; i < COUNT_OF(keys) && !features->items; i++) {
         NameList names = {0};
@@ -133,7 +133,7 @@ static Status name_from_metadata(Features *features, const onnxd_model *model, A
     return OK;
 }
 
-static Status name_from_setting(Features *features, const TextList *columns, Arena *arena) {
+static Status name_from_setting(FeatureSet *features, const TextList *columns, Arena *arena) {
     NameList names = {0};
     if (columns->count == 1 && features->required != 1)
         TRY(split_names(columns->items[0], &names, arena));
@@ -154,14 +154,14 @@ Status features_open(TaskOpening *opening) {
     const TextList *columns = own->count ? own : &options->settings->columns;
     const char *encoding = MODEL_SETTING(options, encoding);
     Arena *arena = opening->arena;
-    Features *features;
+    FeatureSet *features;
     TRY(ARENA_NEW(arena, features, 1));
     opening->features = features;
-    *features = (Features){.ports = signature->inputs,
-                           .port_count = signature->input_count,
-                           .in_order = columns->count == 1 && strcmp(columns->items[0], "in-order") == 0,
-                           .mark = choice_of(MODEL_SETTING(options, decimal), "point", "comma"),
-                           .header = choice_of(MODEL_SETTING(options, header), "on", "off")};
+    *features = (FeatureSet){.ports = signature->inputs,
+                             .port_count = signature->input_count,
+                             .in_order = columns->count == 1 && strcmp(columns->items[0], "in-order") == 0,
+                             .mark = choice_of(MODEL_SETTING(options, decimal), "point", "comma"),
+                             .header = choice_of(MODEL_SETTING(options, header), "on", "off")};
     if (encoding)
         TRY(arena_text(arena, string_of(encoding), &features->encoding));
     answers_choose_ports(opening->task, features);

@@ -19,7 +19,7 @@ typedef struct {
 
 typedef enum { HEADER_UNKNOWN, HEADER_PRESENT, HEADER_ABSENT } HeaderRule;
 
-typedef struct Features {
+typedef struct FeatureSet {
     const char *obstacle; /* why the model takes no tables, or NULL */
     const onnxd_port *ports;
     size_t port_count;
@@ -37,24 +37,24 @@ typedef struct Features {
     DecimalMark mark;
     HeaderRule header;
     const char *encoding; /* or NULL */
-} Features;
+} FeatureSet;
 
 /* Sets opening->features, for any model. */
 Status features_open(TaskOpening *opening);
 /* Completes `features`, which has its ports and settings. `names` are those of the required columns, or NULL
  * for the inputs' own; they are borrowed. `count` is 0 where the model must tell it. */
-Status features_make(Features *features, const String *names, size_t count, Arena *arena);
+Status features_make(FeatureSet *features, const String *names, size_t count, Arena *arena);
 
 /* The feature that a column of this name would be, or NULL. */
-const Feature *features_find(const Features *features, String name);
+const Feature *features_find(const FeatureSet *features, String name);
 /* What a table with this header is matched to: the model's features, or a copy that is named after the table
  * where the model has no names. `names` is NULL for a table without a header. */
-Status features_for_table(const Features *model, const String *names, size_t count, Arena *arena,
-                          const Features **features);
+Status features_for_table(const FeatureSet *model, const String *names, size_t count, Arena *arena,
+                          const FeatureSet **features);
 /* Gives each feature its column, or NO_COLUMN if it is optional and was not sent. */
-Status features_match(const Features *features, const String *names, size_t count, size_t *columns);
+Status features_match(const FeatureSet *features, const String *names, size_t count, size_t *columns);
 /* For features_make: adds the features to the two tables. */
-Status features_index(Features *features, Arena *arena);
+Status features_index(FeatureSet *features, Arena *arena);
 
 /* Whether the input has one row for each of the table's. */
 bool port_has_rows(const onnxd_port *port);

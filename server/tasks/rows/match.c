@@ -32,7 +32,7 @@ static String key_of(const FoldedName *folded) {
     return (String){(const char *)folded->characters, folded->count * sizeof *folded->characters};
 }
 
-Status features_index(Features *features, Arena *arena) {
+Status features_index(FeatureSet *features, Arena *arena) {
     for (const Feature *feature = features->items; feature < features->items + features->count; feature++) {
         if (!feature->name.size)
             continue;
@@ -51,7 +51,7 @@ Status features_index(Features *features, Arena *arena) {
     return OK;
 }
 
-static const Feature *find_forgivingly(const Features *features, String name) {
+static const Feature *find_forgivingly(const FeatureSet *features, String name) {
     FoldedName folded;
     fold(name, &folded);
     const Feature *feature = table_get(&features->by_folded_name, key_of(&folded));
@@ -62,7 +62,7 @@ static const Feature *find_forgivingly(const Features *features, String name) {
     return feature == &contested ? NULL : feature;
 }
 
-const Feature *features_find(const Features *features, String name) {
+const Feature *features_find(const FeatureSet *features, String name) {
     return table_get(&features->by_name, name) ?: find_forgivingly(features, name);
 }
 
@@ -81,7 +81,7 @@ static Status with_columns(Status problem, const String *names, size_t count) {
 }
 
 /* A column that is no feature, and could be a slip for this one; or NULL. */
-static const String *find_slip(const Features *features, const Feature *feature, const String *names,
+static const String *find_slip(const FeatureSet *features, const Feature *feature, const String *names,
                                size_t count) {
     char wanted[LONGEST_FOLDED];
     snprintf(wanted, sizeof wanted, "%.*s", STRING_ARGS(feature->name));
@@ -92,7 +92,7 @@ static const String *find_slip(const Features *features, const Feature *feature,
     return NULL;
 }
 
-static Status missing_error(const Features *features, const Feature *feature, const String *names,
+static Status missing_error(const FeatureSet *features, const Feature *feature, const String *names,
                             size_t count) {
     const String *slip = find_slip(features, feature, names, count);
     if (slip)
@@ -103,7 +103,7 @@ static Status missing_error(const Features *features, const Feature *feature, co
                                                  : "");
 }
 
-static Status check_features(const Features *features, const String *names, size_t count,
+static Status check_features(const FeatureSet *features, const String *names, size_t count,
                              const size_t *columns) {
     size_t comparisons = 0;
     for (size_t i = 0; i < features->count; i++) {
@@ -125,7 +125,7 @@ static Status check_features(const Features *features, const String *names, size
     return OK;
 }
 
-Status features_match(const Features *features, const String *names, size_t count, size_t *columns) {
+Status features_match(const FeatureSet *features, const String *names, size_t count, size_t *columns) {
     for (size_t i = 0; i < features->count; i++)
         columns[i] = names || i >= features->required ? NO_COLUMN : i;
     if (!names)
@@ -173,7 +173,7 @@ static bool sort_by_number(const String *names, size_t count, String *sorted, si
     return true;
 }
 
-static Status name_after_header(Features *features, const String *names, size_t count, Arena *arena) {
+static Status name_after_header(FeatureSet *features, const String *names, size_t count, Arena *arena) {
     String *own;
     size_t width = 0;
     for (size_t i = 0; i < count; i++)
@@ -200,22 +200,22 @@ static Status name_after_header(Features *features, const String *names, size_t 
     return features_make(features, own, width, arena);
 }
 
-static bool knows_any(const Features *features, const String *names, size_t count) {
+static bool knows_any(const FeatureSet *features, const String *names, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (features_find(features, names[i]))
             return true;
     return false;
 }
 
-Status features_for_table(const Features *model, const String *names, size_t count, Arena *arena,
-                          const Features **features) {
+Status features_for_table(const FeatureSet *model, const String *names, size_t count, Arena *arena,
+                          const FeatureSet **features) {
     if (!names && (!count || count != (model->required ?: count)))
         return invalid_input("the rows have %zu values and no header, but the model takes %zu", count,
                              model->required);
     *features = model;
     if (model->items && (!names || !model->in_order || knows_any(model, names, count)))
         return OK;
-    Features *own;
+    FeatureSet *own;
     String *blanks;
     TRY(ARENA_COPY(arena, own, model, 1));
     *features = own;

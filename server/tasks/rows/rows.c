@@ -43,7 +43,7 @@ static void free_elements(void *buffer) {
 }
 
 Status rows_begin(RowSet *rows, const String *names, size_t count) {
-    const Features *features = rows->features;
+    const FeatureSet *features = rows->features;
     Arena *arena = &rows->job->body_arena;
     TRY(ARENA_NEW(arena, rows->columns, features->count));
     TRY(ARENA_NEW(arena, rows->inputs, features->port_count));
@@ -61,7 +61,7 @@ Status rows_begin(RowSet *rows, const String *names, size_t count) {
 }
 
 Status rows_rename(RowSet *rows, const String *names, size_t count) {
-    const Features *features = rows->features;
+    const FeatureSet *features = rows->features;
     TRY(features_match(features, names, count, rows->columns));
     for (size_t i = features->required; i < features->count; i++)
         if ((rows->columns[i] == NO_COLUMN) != !rows->inputs[features->items[i].input].row_size)
@@ -70,8 +70,8 @@ Status rows_rename(RowSet *rows, const String *names, size_t count) {
     return OK;
 }
 
-Status rows_add(RowSet *rows, const Cell *cells, size_t *column) {
-    const Features *features = rows->features;
+Status rows_add(RowSet *rows, const TableCell *cells, size_t *column) {
+    const FeatureSet *features = rows->features;
     for (RowInput *input = rows->inputs; input < rows->inputs + features->port_count; input++)
         if (input->row_size && !buffer_reserve(&input->elements, input->row_size))
             return buffer_check(&input->elements);

@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     Job *job;
-    const Features *features; /* from features_for_table */
+    const FeatureSet *features; /* from features_for_table */
     DecimalMark mark;
     bool wants_columns; /* rows_results will be called */
     size_t *columns;    /* by feature */
@@ -27,7 +27,7 @@ Status rows_begin(RowSet *rows, const String *names, size_t count);
 /* For rows that have other names, or the same in another order, than those before them. */
 Status rows_rename(RowSet *rows, const String *names, size_t count);
 /* Text is borrowed until rows_submit. A row that fails leaves no trace, and *column says where it failed. */
-Status rows_add(RowSet *rows, const Cell *cells, size_t *column);
+Status rows_add(RowSet *rows, const TableCell *cells, size_t *column);
 /* Chooses the job's task, and fills in its work. */
 Status rows_submit(RowSet *rows);
 
