@@ -40,7 +40,6 @@ static void check_request(Echo *echo) {
     header_list_add(&job->headers, "Content-Type",
                     echo->options & IS_UTF16 ? "text/plain; charset=utf-16le" : "");
     echo_answer(echo, job, &protocol);
-    arena_free(&job->body_arena);
     echo_job_free(job);
     arena_free(&arena);
 }

@@ -217,7 +217,7 @@ static const Protocol frames_protocol = {.event = encode, .fail = frames_fail};
 /* curl labels any body as a form, so only a type that says JSON rules out CSV. A photo's row names a file,
  * which the daemon must not read. */
 bool frames_take_over(Job *job, Status *error) {
-    if (!job->target.instance || task_takes_photos(job->target.instance->task))
+    if (task_takes_photos(job->target.instance->task))
         return false;
     JsonForm form = json_form_of(job);
     const char *type = job_header(job, "Content-Type") ?: "";

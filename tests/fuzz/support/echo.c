@@ -2,6 +2,7 @@
 
 #include "engine/json/text.h"
 #include "server/base/status.h"
+#include "server/tasks/rows/features.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <math.h>
@@ -56,9 +57,12 @@ void echo_close(Echo *echo) {
 }
 
 Job *echo_job(const Echo *echo, onnxd_string body) {
+    static const FeatureSet no_columns = {.obstacle = "the model takes no table"};
+    static Instance plain = {.features = &no_columns};
     Job *job = malloc(sizeof *job);
     REQUIRE(job);
     *job = (Job){.limits = &echo->limits, .signature = &echo->signature, .budget = echo->budget};
+    job->target.instance = &plain;
     buffer_resize(&job->body, body.size + BUFFER_PADDING);
     buffer_append(&job->body, body.data, body.size);
     job->body.budget = job->reply.budget = echo->budget;
@@ -72,6 +76,7 @@ void echo_job_free(Job *job) {
     buffer_free(&job->body);
     buffer_free(&job->reply);
     buffer_free(&job->sink.headers);
+    arena_free(&job->body_arena);
     arena_free(&job->arena);
     free(job);
 }
