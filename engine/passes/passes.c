@@ -59,7 +59,8 @@ static Status fuse(Compiler *compiler, Graph *graph) {
     /* The new nodes include Transposes of constants, and equal ones of the same tensor. */
     TRY(simplify_graph(compiler, graph, WIDEN_ALL));
     TRY(rewrite_nodes(compiler, graph, fold_into_weights));
-    return rewrite_nodes(compiler, graph, fuse_bottleneck);
+    TRY(rewrite_nodes(compiler, graph, fuse_bottleneck));
+    return rewrite_nodes(compiler, graph, fuse_expansion);
 }
 
 Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstacle) {

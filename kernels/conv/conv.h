@@ -22,15 +22,30 @@ typedef struct {
     size_t input_channels, output_channels;
     ConvAxis height, width;
     Epilogue epilogue;
-    const float *filters; /* for depthwise: [taps, channels] */
+    /* For depthwise: what lay_out_filters made, and the channels of one group. */
+    const float *filters;
+    size_t group_width;
 } ConvImages;
 
+/* "Depthwise" includes groups that have as many outputs as inputs, if that is a power of two up to `lanes`. */
 typedef struct {
+    size_t lanes;
+    /* From [channels, group_width, taps]. The result has the channels padded to a multiple of `lanes`. */
+    void (*lay_out_filters)(const float *filters, size_t channels, size_t group_width, size_t taps,
+                            float *result);
     /* Columns [first, end) of one output row; rows are counted through the whole batch. */
     void (*depthwise)(const ConvImages *images, size_t row, size_t first, size_t end);
 } ConvKernels;
 
 ISA_TABLE(ConvKernels, conv_kernels)
+
+typedef struct {
+    /* For a few columns, which would leave most of a tile's lanes idle. The rows are in pieces, c is dense, and
+     * b->data is floats [n, k]. */
+    void (*multiply)(const PackedGemm *product);
+} FewFilterKernels;
+
+ISA_TABLE(FewFilterKernels, few_filter_kernels)
 
 /* Transformed tiles: [point][tile][channel], with each tile's channels padded to whole vectors. */
 typedef struct {

@@ -12,19 +12,19 @@
 enum { PROJECT, DEPTHWISE, EXPAND, STAGE_COUNT };
 
 /* The inputs are those of a weighted operator for each stage. Only the projection has an x, which is that of
- * the first stage to run, and a residual. */
+ * the first stage to run, and a residual. If there is none, the depthwise epilogue stands in its place. */
 static size_t stage_input(size_t stage, size_t position) {
     return stage * WEIGHTED_INPUT_COUNT + position;
 }
 
 typedef struct {
     ConvParams stages[STAGE_COUNT]; /* the projection is first, so these begin with its Weighted */
-    bool expands;
+    bool expands, projects;
 } Bottleneck;
 
 static Status bottleneck_pack(Node *node, Compiler *compiler) {
     Bottleneck *params = node->params;
-    for (size_t stage = 0; stage < (params->expands ? STAGE_COUNT : EXPAND); stage++) {
+    for (size_t stage = !params->projects; stage < (params->expands ? STAGE_COUNT : EXPAND); stage++) {
         const ConvMethod *method = stage == DEPTHWISE ? &conv_depthwise : &conv_by_products;
         TRY(method->pack(&params->stages[stage], compiler,
                          node_constant(node, stage_input(stage, WEIGHTED_WEIGHTS))));
@@ -44,8 +44,10 @@ static Status bottleneck_shape(OpCall *call) {
         x = pointwise.product;
     }
     TRY(conv_plan_channels_last(call, &params->stages[DEPTHWISE], &x, plan));
+    if (params->projects) {
     TRY(conv_plan_channels_last(call, &params->stages[PROJECT], &plan->product, &pointwise));
     plan->product = pointwise.product;
+    }
     return weighted_set_shape(call, &plan->product);
 }
 
@@ -83,16 +85,15 @@ static void expand_rows(const BottleneckWork *job, const float *image, int64_t f
 static void run_strip(const BottleneckWork *job, size_t image, int64_t first, int64_t end, BandRows *rows) {
     const Bottleneck *params = job->params;
     const ConvPlan *plan = job->plan;
-    const PackedMatrix *weights = params->stages[PROJECT].packed;
-    const size_t input_channels = params->expands ? params->stages[EXPAND].inputs : weights->k;
+    const size_t channels = params->stages[DEPTHWISE].groups,
+                 input_channels = params->expands ? params->stages[EXPAND].inputs : channels;
+    const size_t at = (image * plan->height.output + first) * plan->width.output * params->stages[PROJECT].weighted.channels;
+    const Epilogue last = epilogue_from(job->epilogues[PROJECT], 0, at);
     ConvImages strip = {job->x + image * plan->height.input * plan->width.input * input_channels,
-                        rows->data + job->expanded_floats,
-                        weights->k,
-                        weights->k,
+                        params->projects ? rows->data + job->expanded_floats : job->y + at, channels, channels,
                         plan->height,
                         plan->width,
-                        job->epilogues[DEPTHWISE],
-                        params->stages[DEPTHWISE].depthwise};
+                        params->projects ? job->epilogues[DEPTHWISE] : last, params->stages[DEPTHWISE].depthwise, 1};
     strip.height.pad -= first * plan->height.stride;
     strip.height.output = end - first;
     if (params->expands) {
@@ -106,9 +107,10 @@ static void run_strip(const BottleneckWork *job, size_t image, int64_t first, in
     }
     for (int64_t row = 0; row < end - first; row++)
         conv_kernels()->depthwise(&strip, row, 0, plan->width.output);
-    const size_t at = (image * plan->height.output + first) * plan->width.output * weights->n;
+    const PackedMatrix *weights = params->stages[PROJECT].packed;
+    if (params->projects)
     gemm_packed(&(PackedGemm){(end - first) * plan->width.output, strip.y, weights->k, weights, job->y + at,
-                              weights->n, epilogue_from(job->epilogues[PROJECT], 0, at)});
+                              weights->n, last});
 }
 
 static void run_bands(void *argument, Tile tile) {
@@ -184,23 +186,36 @@ static const Node *stage_before(const Node *node) {
                : NULL;
 }
 
-Status fuse_bottleneck(Node *node, Compiler *compiler) {
-    const Node *stages[STAGE_COUNT] = {node, is_small_pointwise(node) ? stage_before(node) : NULL};
-    if (!stages[DEPTHWISE] || !conv_is_depthwise(image_conv(stages[DEPTHWISE])))
-        return OK;
-    stages[EXPAND] = stage_before(stages[DEPTHWISE]);
-    Bottleneck params = {.expands = is_small_pointwise(stages[EXPAND])};
+/* `last` is the projection, or else the depthwise convolution itself. */
+static void emit_bottleneck(Compiler *compiler, const Node *last, const Node *depthwise) {
+    if (!image_conv(depthwise) || !conv_is_depthwise(image_conv(depthwise)))
+        return;
+    const Node *stages[STAGE_COUNT] = {last, depthwise, stage_before(depthwise)};
+    Bottleneck params = {.expands = is_small_pointwise(stages[EXPAND]), .projects = last != depthwise};
+    if (!params.expands && !params.projects)
+        return;
     Edge *inputs[STAGE_COUNT * WEIGHTED_INPUT_COUNT] = {[WEIGHTED_RESIDUAL] =
-                                                            node_input(node, WEIGHTED_RESIDUAL)};
+                                                            node_input(last, WEIGHTED_RESIDUAL)};
     for (size_t stage = 0; stage < (params.expands ? STAGE_COUNT : EXPAND); stage++) {
         params.stages[stage] = *image_conv(stages[stage]);
         inputs[WEIGHTED_X] = stages[stage]->inputs[WEIGHTED_X];
-        inputs[stage_input(stage, WEIGHTED_WEIGHTS)] = stages[stage]->inputs[WEIGHTED_WEIGHTS];
+        if (stage != PROJECT || params.projects)
+            inputs[stage_input(stage, WEIGHTED_WEIGHTS)] = stages[stage]->inputs[WEIGHTED_WEIGHTS];
         inputs[stage_input(stage, WEIGHTED_BIAS)] = node_input(stages[stage], WEIGHTED_BIAS);
         inputs[stage_input(stage, WEIGHTED_SCALE)] = node_input(stages[stage], WEIGHTED_SCALE);
     }
     emit_output(compiler, 0,
                 emit_fused(compiler, &bottleneck_impl, (Edges){inputs, COUNT_OF(inputs)}, &params,
                            sizeof params, tensor_type(ONNXD_FLOAT)));
+}
+
+Status fuse_bottleneck(Node *node, Compiler *compiler) {
+    if (is_small_pointwise(node))
+        emit_bottleneck(compiler, node, stage_before(node));
+    return OK;
+}
+
+Status fuse_expansion(Node *node, Compiler *compiler) {
+    emit_bottleneck(compiler, node, node);
     return OK;
 }

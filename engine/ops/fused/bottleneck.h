@@ -7,5 +7,7 @@
 
 /* A hook for rewrite_nodes, on the last of the convolutions, once their epilogues are complete. */
 Status fuse_bottleneck(Node *node, Compiler *compiler);
+/* The same after that, for what has no projection right behind it, as before a squeeze-and-excite gate. */
+Status fuse_expansion(Node *node, Compiler *compiler);
 
 #endif

@@ -46,11 +46,25 @@ Edge *emit_conv_channels_last(Compiler *compiler, const Node *conv, Edge *x, Edg
                       sizeof params, tensor_type(ONNXD_FLOAT));
 }
 
+/* Whether whole groups lie side by side in one vector. */
+static bool has_narrow_groups(const ConvParams *params) {
+    return params->groups > 1 && params->inputs == params->outputs && conv_kernels()->lanes % params->inputs == 0;
+}
+
+static const ConvMethod *choose_method(const ConvParams *params, GemmRoute route) {
+    if (conv_is_depthwise(params))
+        return &conv_depthwise;
+    if (route == GEMM_OPENBLAS)
+        return &conv_by_products;
+    return has_narrow_groups(params)      ? &conv_depthwise
+           : conv_has_few_filters(params) ? &conv_by_dots
+           : winograd_suits(params)       ? &conv_by_winograd
+                                          : &conv_by_products;
+}
+
 static Status conv_pack(Node *node, Compiler *compiler) {
     ConvParams *params = node->params;
-    params->method = conv_is_depthwise(params)                 ? &conv_depthwise
-                     : winograd_suits(params, compiler->route) ? &conv_by_winograd
-                                                               : &conv_by_products;
+    params->method = choose_method(params, compiler->route);
     TRY(params->method->pack(params, compiler, node_constant(node, WEIGHTED_WEIGHTS)));
     return node_set_input(node, WEIGHTED_WEIGHTS, NULL);
 }
@@ -107,20 +121,24 @@ const OpImpl conv_channels_last_impl = {.name = "ConvChannelsLast",
 /* Outputs along a row that one item of the loop takes, so that a long signal is shared out too. */
 #define DEPTHWISE_SPAN 448
 
-/* The description is the number of channels. */
+typedef struct {
+ size_t channels, group_width, taps;
+} DepthwiseSource;
+
 static Status lay_out_taps(WeightPacking *packing) {
-    const size_t channels = *(const size_t *)packing->description, count = packing->sources[0]->count;
+    const DepthwiseSource *source = packing->description;
     const float *filters;
     float **taps = packing->item;
     TRY(packing_floats(packing, 0, &filters));
-    TRY(PACKING_KEEP(packing, *taps, count));
-    gemm_transpose(sizeof(float), filters, *taps, channels, count / channels);
+    TRY(PACKING_KEEP(packing, *taps, ROUND_UP(source->channels, conv_kernels()->lanes) * source->group_width * source->taps));
+    conv_kernels()->lay_out_filters(filters, source->channels, source->group_width, source->taps, *taps);
     return OK;
 }
 
 static Status depthwise_pack(ConvParams *params, Compiler *compiler, Value *weights) {
-    static const WeightLayout layout = {sizeof params->groups, sizeof params->depthwise, lay_out_taps};
-    return store_request(compiler->weights, (WeightRequest){&layout, {weights}, &params->groups},
+    const DepthwiseSource source = {params->weighted.channels, params->inputs, params->taps};
+    static const WeightLayout layout = {sizeof source, sizeof params->depthwise, lay_out_taps};
+    return store_request(compiler->weights, (WeightRequest){&layout, {weights}, &source},
                          (void *)&params->depthwise);
 }
 
@@ -137,8 +155,8 @@ static Status depthwise_compute(OpCall *call, const Epilogue *epilogue, float *y
     const ConvParams *params = call->params;
     const ConvPlan *plan = call->state;
     ConvImages images = {
-        call->in[WEIGHTED_X]->f32, y, params->groups, params->groups, plan->height, plan->width, *epilogue,
-        params->depthwise};
+        call->in[WEIGHTED_X]->f32, y, params->weighted.channels, params->weighted.channels, plan->height, plan->width, *epilogue,
+        params->depthwise, params->inputs};
     const size_t items = plan->batch * plan->height.output * CEIL_DIV(plan->width.output, DEPTHWISE_SPAN);
     return op_parallel(call, items, call->flops / 16 / (double)items, depthwise_tile, &images);
 }

@@ -14,7 +14,7 @@ typedef struct {
     int64_t known_positions;              /* of one input image, where the graph fixes them; else 0 */
     const struct ConvMethod *method;
     const PackedMatrix *packed; /* one for each group, or for each point of a Winograd tile */
-    const float *depthwise;     /* [taps, channels] */
+    const float *depthwise;     /* as that kernel lays them out */
     size_t winograd_side;       /* of a tile's outputs */
 } ConvParams;
 
@@ -37,7 +37,7 @@ typedef struct ConvMethod {
     WeightedCompute *compute;
 } ConvMethod;
 
-extern const ConvMethod conv_by_products, conv_depthwise, conv_by_winograd;
+extern const ConvMethod conv_by_products, conv_by_dots, conv_depthwise, conv_by_winograd;
 
 /* From a Conv or QLinearConv. The method and the packed weights are left unset. */
 ConvParams conv_describe(const Node *conv, const Shape *weights);
@@ -45,7 +45,8 @@ ConvParams conv_describe(const Node *conv, const Shape *weights);
 Status conv_plan_channels_last(OpCall *call, const ConvParams *params, const Shape *x, ConvPlan *plan);
 
 bool conv_is_depthwise(const ConvParams *params);
-bool winograd_suits(const ConvParams *params, GemmRoute route);
+bool conv_has_few_filters(const ConvParams *params);
+bool winograd_suits(const ConvParams *params);
 
 /* The method by products, for floats and for bytes. Of `product`, the caller sets `a` and `c` to the images,
  * and the epilogue and the integer terms for all the filters. */

@@ -28,30 +28,34 @@ typedef struct {
     size_t pointer_bytes; /* where copied rows, or their sums, begin in a tile's scratch */
 } Windows;
 
+/* One piece of each of `count` neighbouring windows, from `column` on. `line` is NULL if it is padding. */
+static void point_along_line(const Windows *windows, const char *line, int64_t column, size_t count,
+                             const void **pointers) {
+    const size_t pixel = windows->params->groups * windows->group_bytes, pieces = windows->pieces;
+    const uint64_t width = line ? windows->width.input : 0;
+    const int64_t stride = windows->width.stride;
+    const char *padding = windows->padding;
+    for (size_t i = 0; i < count; i++, column += stride)
+        pointers[i * pieces] = (uint64_t)column < width ? line + column * pixel : padding;
+}
+
 static void point_at_windows(const Windows *windows, size_t group, GemmBlock block, const void **pointers) {
-    const ConvAxis height = windows->height, width = windows->width;
-    const size_t pixel = windows->params->groups * windows->group_bytes, across = windows->pieces_across;
-    const char *x = (const char *)windows->whole.a + group * windows->group_bytes,
-               *padding = windows->padding;
-    int64_t column = (int64_t)block.row % width.output,
-            row = (int64_t)block.row / width.output % height.output;
-    int64_t image = (int64_t)block.row / width.output / height.output;
-    for (size_t i = 0; i < block.rows; i++) {
-        for (int64_t down = 0; down < height.kernel; down++) {
-            const int64_t in_row = conv_position(&height, row, down),
-                          line = (image * height.input + in_row) * width.input;
-            const bool row_inside = conv_inside(&height, in_row);
-            for (size_t tap = 0; tap < across; tap++) {
-                const int64_t in_column = conv_position(&width, column, (int64_t)tap);
-                *pointers++ =
-                    row_inside && conv_inside(&width, in_column) ? x + (line + in_column) * pixel : padding;
-            }
+    const ConvAxis *height = &windows->height, *width = &windows->width;
+    const size_t line_bytes = width->input * windows->params->groups * windows->group_bytes;
+    const char *x = (const char *)windows->whole.a + group * windows->group_bytes;
+    int64_t column = (int64_t)block.row % width->output, row = (int64_t)block.row / width->output % height->output,
+            image = (int64_t)block.row / width->output / height->output;
+    for (size_t done = 0, count; done < block.rows; done += count, column = 0) {
+        count = MIN(block.rows - done, (size_t)(width->output - column));
+        const void **piece = pointers + done * windows->pieces;
+        for (int64_t down = 0; down < height->kernel; down++) {
+            const int64_t in_row = conv_position(height, row, down);
+            const char *line = conv_inside(height, in_row) ? x + (image * height->input + in_row) * line_bytes : NULL;
+            for (size_t tap = 0; tap < windows->pieces_across; tap++)
+                point_along_line(windows, line, conv_position(width, column, (int64_t)tap), count, piece++);
         }
-        if (++column == width.output) {
-            column = 0;
-            row = row + 1 == height.output ? 0 : row + 1;
-            image += row == 0;
-        }
+        row = row + 1 == height->output ? 0 : row + 1;
+        image += row == 0;
     }
 }
 
@@ -94,6 +98,9 @@ static void multiply_block(const Windows *windows, size_t group, GemmBlock block
         product.a = after_pointers;
         product.a_pieces = NULL;
     }
+    if (windows->params->method == &conv_by_dots)
+        few_filter_kernels()->multiply(&product);
+    else
     gemm_packed_block(&product, (GemmBlock){0, block.rows, block.column, block.columns});
 }
 
@@ -159,7 +166,7 @@ Status conv_run_products(OpCall *call, const ConvParams *params, const ConvPlan 
     product.a_stride = packed->k;
     product.c_stride = params->weighted.channels;
     if (params->groups == 1 && is_pointwise(&plan->height) && is_pointwise(&plan->width) &&
-        !(integers && integers->b_zeros))
+        !(integers && integers->b_zeros) && params->method != &conv_by_dots)
         return product_run_packed(call, &product);
 
     Windows windows = {params,
@@ -187,3 +194,40 @@ static Status products_compute(OpCall *call, const Epilogue *epilogue, float *y)
 }
 
 const ConvMethod conv_by_products = {conv_store_filters, products_compute};
+
+/* ---- Few filters ---- */
+
+/* A filter costs a window this many vector steps besides its own, for the sum across the lanes. */
+#define STEPS_TO_SUM 8
+
+bool conv_has_few_filters(const ConvParams *params) {
+    const size_t lanes = conv_kernels()->lanes, across = params->weight_shape.dims[params->weight_shape.rank - 1];
+    const size_t piece = params->inputs * (ints_all_equal(params->spec.dilations, 1) ? across : 1),
+                 depth = params->inputs * params->taps;
+    return params->groups == 1 && params->outputs <= lanes / 2 &&
+           params->outputs * (depth / piece * CEIL_DIV(piece, lanes) + STEPS_TO_SUM) <= depth * 2 / 3;
+}
+
+/* The description is the numbers of taps and of filters. */
+static Status lay_out_by_filter(WeightPacking *packing) {
+    const size_t *sizes = packing->description, taps = sizes[0], n = sizes[1],
+                 k = packing->sources[0]->count / n;
+    const float *weights;
+    float *filters;
+    PackedMatrix **packed = packing->item;
+    TRY(packing_floats(packing, 0, &weights));
+    TRY(ARENA_NEW(packing->arena, *packed, 1));
+    TRY(PACKING_KEEP(packing, filters, n * k));
+    for (size_t i = 0; i < n; i++)
+        gemm_transpose(sizeof(float), weights + i * k, filters + i * k, k / taps, taps);
+    **packed = (PackedMatrix){GEMM_PACKED, k, n, filters};
+    return OK;
+}
+
+static Status dots_pack(ConvParams *params, Compiler *compiler, Value *weights) {
+    static const WeightLayout layout = {sizeof(size_t[2]), sizeof params->packed, lay_out_by_filter};
+    const size_t sizes[] = {params->taps, params->outputs};
+    return store_request(compiler->weights, (WeightRequest){&layout, {weights}, sizes}, (void *)&params->packed);
+}
+
+const ConvMethod conv_by_dots = {dots_pack, products_compute};

@@ -4,7 +4,7 @@
  * back. The error is about 1e-5 of the largest output, and a NaN reaches its whole tile. */
 #include "engine/ops/fused/conv.h"
 
-#define FEWEST_CHANNELS 24
+#define FEWEST_CHANNELS 16
 /* With more weights than this, reading the 4x4 form from memory takes longer than it saves. */
 #define MOST_CHANNEL_PAIRS_4X4 (256 * 256)
 #define FEWEST_POSITIONS 16
@@ -14,9 +14,9 @@
 #define SHARED_FLOATS ((size_t)1 << 20)
 #define FEWEST_TILES_PRIVATE 18
 
-bool winograd_suits(const ConvParams *params, GemmRoute route) {
+bool winograd_suits(const ConvParams *params) {
     const Shape *shape = &params->weight_shape;
-    return route == GEMM_PACKED && params->groups == 1 && shape->rank == 4 && shape->dims[2] == 3 &&
+    return params->groups == 1 && shape->rank == 4 && shape->dims[2] == 3 &&
            shape->dims[3] == 3 && ints_all_equal(params->spec.strides, 1) &&
            ints_all_equal(params->spec.dilations, 1) &&
            MIN(params->inputs, params->outputs) >= FEWEST_CHANNELS &&
