@@ -1,5 +1,5 @@
-/* Turns float products with constant weights into Dense, and folds what follows a Dense or a
- * ConvChannelsLast into it: scales and shifts by channel, then one added tensor, then one activation. */
+/* Turns float products with constant weights into Dense, and folds what follows it or another
+ * weighted operator into that: scales and shifts by channel, then one added tensor, then one activation. */
 #include "engine/ops/fused/weighted.h"
 #include "engine/ops/math/activation.h"
 #include "engine/ops/quant/matmul_nbits.h"

@@ -27,7 +27,8 @@ typedef struct {
     size_t group_width;
 } ConvImages;
 
-/* "Depthwise" includes groups that have as many outputs as inputs, if that is a power of two up to `lanes`. */
+/* "Depthwise" includes groups that have as many outputs as inputs, if that is a power of two up to `lanes`.
+ */
 typedef struct {
     size_t lanes;
     /* From [channels, group_width, taps]. The result has the channels padded to a multiple of `lanes`. */
@@ -40,8 +41,8 @@ typedef struct {
 ISA_TABLE(ConvKernels, conv_kernels)
 
 typedef struct {
-    /* For a few columns, which would leave most of a tile's lanes idle. The rows are in pieces, c is dense, and
-     * b->data is floats [n, k]. */
+    /* For a few columns, which would leave most of a tile's lanes idle. The rows are in pieces, c is dense,
+     * and b->data is floats [n, k]. */
     void (*multiply)(const PackedGemm *product);
 } FewFilterKernels;
 
@@ -64,5 +65,28 @@ typedef struct {
 } WinogradKernels;
 
 ISA_TABLE(WinogradKernels, winograd_kernels)
+
+/* The same over `width` alone, for filters of SIGNAL_TILE taps. A tile is as many outputs, a dilation apart
+ * from `first` on. Those past the end of the signal are not stored. */
+#define SIGNAL_TILE 4
+#define SIGNAL_POINTS 7
+
+typedef struct {
+    void (*transform_input)(const ConvImages *signals, size_t signal, int64_t first, WinogradPoints points);
+    void (*transform_output)(const ConvImages *signals, size_t signal, int64_t first, WinogradPoints points);
+    void (*transform_filters)(const float *taps, float *points, size_t stride, size_t count);
+} SignalKernels;
+
+ISA_TABLE(SignalKernels, signal_kernels)
+
+typedef struct {
+    /* Each channel's mean over one pixel or more, and the sum of the squares of the offsets from it. */
+    void (*moments)(const float *x, size_t pixels, size_t channels, float *means, float *squares);
+    /* y = epilogue(x - centres). `centres` may be NULL, and `y` may be `x`. */
+    void (*finish)(const float *x, const float *centres, Epilogue epilogue, float *y, size_t pixels,
+                   size_t channels);
+} ChannelKernels;
+
+ISA_TABLE(ChannelKernels, channel_kernels)
 
 #endif

@@ -2,12 +2,14 @@
  * usual kernels each input is loaded once for all the outputs that it touches.
  *
  * Groups of g channels take g such turns. In each, input channel c adds to output c ^ partner, and the sums
- * change lanes between turns. The partners follow a Gray code down to 0, so a change flips one bit of the lane. */
+ * change lanes between turns. The partners follow a Gray code down to 0, so a change flips one bit of the
+ * lane. */
 #include "kernels/conv/finish.h"
 
 #define STRIP 7
 
-#define FLIP_4(first, bit) (first) ^ (bit), ((first) + 1) ^ (bit), ((first) + 2) ^ (bit), ((first) + 3) ^ (bit)
+#define FLIP_4(first, bit) \
+    (first) ^ (bit), ((first) + 1) ^ (bit), ((first) + 2) ^ (bit), ((first) + 3) ^ (bit)
 #if LANES == 16
 #define FLIPPED(bit) FLIP_4(0, bit), FLIP_4(4, bit), FLIP_4(8, bit), FLIP_4(12, bit)
 #elif LANES == 8
@@ -90,7 +92,8 @@ INLINE void add_any_row(Vec sums[STRIP], const ConvAxis *width, const Strip *str
 
 INLINE void convolve_channels(const ConvImages *images, const ConvAxis *width, const Strip *strip,
                               size_t channel, size_t lanes, StripForm form) {
-    const size_t turns = form.has_turns ? strip->turns : 1, row_taps = form.kernel ? form.kernel : width->kernel;
+    const size_t turns = form.has_turns ? strip->turns : 1,
+                 row_taps = form.kernel ? form.kernel : width->kernel;
     const float *filters = strip->filters + channel * turns * strip->taps;
     Vec sums[STRIP];
     UNROLL
@@ -126,24 +129,25 @@ INLINE void convolve_strip(const ConvImages *images, const Strip *shared, StripF
         convolve_channels(images, &width, &strip, channel, LANES, form);
     if (channel < strip.channels)
         convolve_channels(images, &width, &strip, channel, strip.channels - channel,
- (StripForm){form.kernel, form.stride, form.has_turns});
+                          (StripForm){form.kernel, form.stride, form.has_turns});
 }
 
 typedef void StripFunction(const ConvImages *images, const Strip *strip, bool is_inner);
 
 #define EACH_FORM(X) X(3, 1, 0) X(3, 2, 0) X(5, 1, 0) X(5, 2, 0) X(7, 1, 0) X(3, 1, 1) X(3, 2, 1)
-#define DEFINE_STRIP(kernel, stride, turns) \
-    static void strip_##kernel##_##stride##_##turns(const ConvImages *images, const Strip *strip, bool is_inner) { \
-        if ((kernel) && is_inner) \
-            convolve_strip(images, strip, (StripForm){kernel, stride, turns, true}); \
-        else \
-            convolve_strip(images, strip, (StripForm){kernel, stride, turns}); \
+#define DEFINE_STRIP(kernel, stride, turns)                                                       \
+    static void strip_##kernel##_##stride##_##turns(const ConvImages *images, const Strip *strip, \
+                                                    bool is_inner) {                              \
+        if ((kernel) && is_inner)                                                                 \
+            convolve_strip(images, strip, (StripForm){kernel, stride, turns, true});              \
+        else                                                                                      \
+            convolve_strip(images, strip, (StripForm){kernel, stride, turns});                    \
     }
 EACH_FORM(DEFINE_STRIP)
 DEFINE_STRIP(0, 0, 1)
 
 static StripFunction *strip_function(const ConvAxis *width, bool has_turns) {
-#define CHOOSE(size, step, turns) \
+#define CHOOSE(size, step, turns)                                                                           \
     if (width->kernel == (size) && width->stride == (step) && width->dilation == 1 && has_turns == (turns)) \
         return strip_##size##_##step##_##turns;
     EACH_FORM(CHOOSE)
@@ -154,7 +158,12 @@ static void depthwise(const ConvImages *images, size_t row, size_t first, size_t
     const ConvAxis *height = &images->height, *width = &images->width;
     const size_t channels = images->input_channels, line = width->input * channels,
                  image = row / height->output;
-    Strip strip = {images->x, images->filters, 0, height->dilation * line, channels, images->group_width,
+    Strip strip = {images->x,
+                   images->filters,
+                   0,
+                   height->dilation * line,
+                   channels,
+                   images->group_width,
                    height->kernel * width->kernel};
     for (int64_t tap = 0; tap < height->kernel; tap++) {
         const int64_t position = conv_position(height, (int64_t)row % height->output, tap);

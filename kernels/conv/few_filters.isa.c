@@ -4,8 +4,8 @@
 
 #define WINDOWS 8
 
-INLINE void add_products(Vec sums[WINDOWS], int rows, const float *const *windows, const float *filter, size_t at,
-                         size_t lanes) {
+INLINE void add_products(Vec sums[WINDOWS], int rows, const float *const *windows, const float *filter,
+                         size_t at, size_t lanes) {
     const Vec weights = vec_load_some(filter + at, lanes);
     UNROLL
     for (int r = 0; r < rows; r++)

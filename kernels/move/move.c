@@ -62,6 +62,12 @@ void move_plane(size_t size, MoveAxis rows, MoveAxis columns, const char *source
 
 SIZED gather(size_t size, const char *source, const int64_t *positions, int64_t stride, int64_t step,
              char *target, size_t count) {
+    if (stride == (int64_t)size && !step) {
+#pragma GCC unroll 8
+        for (size_t i = 0; i < count; i++)
+            memcpy(target + i * size, source + positions[i] * (int64_t)size, size);
+        return;
+    }
     for (size_t i = 0; i < count; i++)
         memcpy(target + i * size, source + positions[i] * stride + (int64_t)i * step, size);
 }

@@ -47,11 +47,42 @@ WINOGRAD = [
     ((1, 130, 10, 11), (97, 130, 3, 3), {"pads": [1, 1, 1, 1]}),
     ((0, 24, 12, 12), (24, 24, 3, 3), {}),
 ]
+NARROW_GROUPS = [
+    (
+        (2, 3 * width, 5, 15),
+        (3 * width, width, size, size),
+        {"group": 3, "strides": [step] * 2, "pads": [1] * 4},
+    )
+    for width, (size, step) in itertools.product([4, 8, 16], [(3, 1), (3, 2), (1, 1)])
+]
+FEW_FILTERS = [
+    ((2, 1, 700), (1, 1, 129), {"pads": [64, 64]}),
+    ((1, 1, 300), (4, 1, 163), {"strides": [3]}),
+    ((2, 21, 9, 11), (2, 21, 3, 3), {"pads": [1, 2, 1, 0]}),
+    ((1, 35, 9, 11), (1, 35, 2, 3), {"dilations": [2, 3], "pads": [1, 2, 1, 4]}),
+    ((2, 67, 5, 3), (1, 67, 1, 1), {}),
+]
+SIGNALS = [
+    ((1, 24, 70), (25, 24, 3), {"pads": [1, 1]}),
+    ((3, 33, 101), (70, 33, 7), {"dilations": [3], "pads": [9, 9]}),
+    ((2, 25, 1203), (24, 25, 11), {"dilations": [5], "pads": [50, 0]}),
+    ((2, 25, 65), (24, 25, 4), {"dilations": [21]}),
+    ((1, 130, 64), (27, 130, 29), {"auto_pad": "SAME_LOWER"}),
+    ((0, 24, 70), (24, 24, 5), {}),
+]
+METHODS = {
+    "products": PRODUCTS,
+    "depthwise": DEPTHWISE,
+    "winograd": WINOGRAD,
+    "narrow groups": NARROW_GROUPS,
+    "few filters": FEW_FILTERS,
+    "signals": SIGNALS,
+}
 
 
-@pytest.mark.parametrize("cases", [PRODUCTS, DEPTHWISE, WINOGRAD], ids=["products", "depthwise", "winograd"])
-def test_methods_with_and_without_an_epilogue(cases):
-    g = Graph()
+@pytest.mark.parametrize("method", METHODS)
+def test_methods_with_and_without_an_epilogue(method):
+    g, cases = Graph(), METHODS[method]
     activations = itertools.cycle([g.Relu, g.HardSwish, g.LeakyRelu])
     for shape, weights, attributes in cases:
         x = g.input(random(*shape))
@@ -89,7 +120,8 @@ BOTTLENECKS = [
 ]
 
 
-def test_bottlenecks_run_in_strips():
+@pytest.mark.parametrize("projects", [True, False])
+def test_bottlenecks_run_in_strips(projects):
     g = Graph()
     for shape, width, kernel, attributes in BOTTLENECKS:
         x = wide = g.input(random(*shape))
@@ -97,12 +129,16 @@ def test_bottlenecks_run_in_strips():
             wide = g.HardSwish(g.Conv(x, random(width, shape[1], 1, 1), random(width)))
         width = width or shape[1]
         filtered = g.Conv(wide, random(width, 1, kernel, kernel), random(width), group=width, **attributes)
+        if not projects:
+            g.output(g.Sigmoid(g.Add(filtered, g.input(random(1, width, 1, 1)))))
+            continue
         y = g.Conv(g.Relu(filtered), random(shape[1], width, 1, 1), random(shape[1]))
         g.output(g.LeakyRelu(g.Add(y, x)) if attributes == {"pads": [1] * 4} else y)
     g.check(*ENGINE_FLAGS, tolerance=5e-5)
     operators = g.operators()
-    assert operators["Bottleneck"] == len(BOTTLENECKS)
-    assert set(operators) == {"Bottleneck", "Transpose"}
+    assert operators["Bottleneck"] == len(BOTTLENECKS) - (not projects)
+    assert operators["ConvChannelsLast"] == (not projects)
+    assert set(operators) <= {"Bottleneck", "ConvChannelsLast", "Transpose"}
 
 
 @pytest.mark.parametrize("obstacle", ["read elsewhere", "strided", "padded"])

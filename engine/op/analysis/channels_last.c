@@ -1,6 +1,12 @@
 #include "engine/op/analysis/channels_last.h"
 
+#include "engine/op/analysis/rules.h"
 #include "engine/op/analysis/symbolic.h"
+#include "engine/op/stored_weights.h"
+
+/* How many reads after a Transpose are searched for a convolution, and how many steps on. */
+#define MOST_READS_SEARCHED 64
+#define DEEPEST_SEARCH 6
 
 /* An exit's params point here. */
 static char exit_mark;
@@ -24,6 +30,37 @@ Edge *emit_exit_edge(Compiler *compiler, Edge *channels_last, int rank) {
     if (result)
         result->producer->params = &exit_mark;
     return result;
+}
+
+static bool meets_exit(const Use *use) {
+    return use->node->input_count == 2 && exit_rank(use->node->inputs[1 - use->position]);
+}
+
+static bool leads_to_convolution(const Edge *edge, int depth, int *reads_left) {
+    for (const Use *use = edge && depth < DEEPEST_SEARCH ? edge->uses : NULL; use && *reads_left;
+         use = use->next) {
+        const Node *reader = use->node;
+        const OpRules *rules = reader && reader->impl ? reader->impl->rules : NULL;
+        --*reads_left;
+        if (!rules || !rules->channels_last || node_is(reader, OP_Transpose) || node_is(reader, OP_Shape))
+            continue;
+        if (node_is(reader, OP_Conv) || node_is(reader, OP_ConvTranspose) || meets_exit(use) ||
+            leads_to_convolution(node_output(reader, 0), depth + 1, reads_left))
+            return true;
+    }
+    return false;
+}
+
+Status adopt_exit(Node *node, Compiler *compiler) {
+    (void)compiler;
+    const Ints perm = ((const TransposeAttrs *)node->attrs)->perm;
+    const int rank = edge_rank(node->inputs[0]);
+    bool is_exit = (rank == 3 || rank == 4) && perm.count == (size_t)rank && is_float_tensor(node->inputs[0]);
+    for (int axis = 0; is_exit && axis < rank; axis++)
+        is_exit = perm.items[axis] == axis_when_last(axis, rank);
+    if (is_exit && leads_to_convolution(node->outputs[0], 0, &(int){MOST_READS_SEARCHED}))
+        node->params = &exit_mark;
+    return OK;
 }
 
 void emit_exit(Compiler *compiler, size_t position, Edge *channels_last, int rank) {

@@ -21,5 +21,7 @@ void move_by_lists(Compiler *compiler, const Node *node, int rank, uint32_t posi
 bool is_single_number(const Edge *edge, int rank);
 /* The rule of an operator that works element by element on up to three inputs, which it may broadcast. */
 NodeHook move_elementwise;
+/* The rule of Transpose. A model's own way back from channels-last is an exit too, if it leads to a Conv. */
+NodeHook adopt_exit;
 
 #endif

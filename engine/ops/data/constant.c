@@ -98,6 +98,24 @@ static Size shape_element(const Inference *in, int index) {
     return edge_size(in->node->inputs[0], start + index);
 }
 
+/* An exit is not worth making only to be measured. */
+static Status move_shape(Node *node, Compiler *compiler) {
+    const int rank = exit_rank(node->inputs[0]);
+    if (!rank || edge_rank(node->inputs[0]) != rank)
+        return OK;
+    int start, end;
+    int64_t axes[MAX_RANK];
+    shape_range(node, &start, &end);
+    for (int axis = start; axis < end; axis++)
+        axes[axis - start] = axis_when_last(axis, rank);
+    if (end > start)
+        emit_output(compiler, 0,
+                    EMIT(compiler, OP_Gather,
+                         EMIT(compiler, OP_Shape, emit_entry(compiler, node->inputs[0], rank)),
+                         emit_ints(compiler, (Ints){axes, end - start})));
+    return OK;
+}
+
 static bool infer_size(Inference *in) {
     in->out->rank = 0;
     return true;
@@ -113,7 +131,8 @@ static const OpImpl rows[] = {
      .expand = constant_expand},
     {OP_Identity, .flags = OP_KEEPS_HALF, .expand = identity_expand},
     {OP_Shape, .flags = OP_SHAPE_ONLY, .shape = shape_shape, .run = shape_run,
-     .rules = RULES(infer_shape, .takes_any_rank = true, .elements = shape_element)},
+     .rules =
+         RULES(infer_shape, .takes_any_rank = true, .elements = shape_element, .channels_last = move_shape)},
     {OP_Size, .flags = OP_SHAPE_ONLY, .shape = size_shape, .run = size_run,
      .rules = RULES(infer_size, .takes_any_rank = true, .elements = size_element)},
 };

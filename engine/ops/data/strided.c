@@ -240,6 +240,26 @@ static const char *follow_slice(const Following *following) {
     return takes_all ? follow_data_except(following, ENDS) : follow_data(following);
 }
 
+static Status move_slice(Node *slice, Compiler *compiler) {
+    enum { STARTS = 1, ENDS, AXES, STEPS };
+    const int rank = exit_rank(slice->inputs[0]);
+    const Value *stated = node_constant(slice, AXES);
+    if (!rank || !stated || stated->shape.rank != 1 || stated->count > (size_t)rank)
+        return OK;
+    int64_t axes[MAX_RANK];
+    for (size_t i = 0; i < stated->count; i++) {
+        const int axis = axis_within(tensor_int(stated, i), rank);
+        if (axis < 0)
+            return OK;
+        axes[i] = axis_when_last(axis, rank);
+    }
+    const Edges inputs =
+        EDGES(emit_entry(compiler, slice->inputs[0], rank), slice->inputs[STARTS], slice->inputs[ENDS],
+              emit_ints(compiler, (Ints){axes, stated->count}), node_input(slice, STEPS));
+    emit_exit(compiler, 0, emit_like(compiler, slice, inputs), rank);
+    return OK;
+}
+
 static Status slice_10(Raising *raising) {
     TRY(attribute_move_to_input(raising, "starts", 1));
     TRY(attribute_move_to_input(raising, "ends", 2));
@@ -290,10 +310,11 @@ static const char *follow_tile(const Following *following) {
 }
 
 static const OpImpl rows[] = {
-    {OP_Transpose, .shape = transpose_shape, .run = reading_run, .rules = RULES(infer_transpose)},
+    {OP_Transpose, .shape = transpose_shape, .run = reading_run,
+     .rules = RULES(infer_transpose, .channels_last = adopt_exit)},
     {OP_Slice, .shape_reads = INPUT_BIT(1) | INPUT_BIT(2) | INPUT_BIT(3) | INPUT_BIT(4),
      .prepare = slice_prepare, .shape = slice_shape, .run = reading_run,
-     .rules = RULES(infer_slice, .elements = slice_element, .rows = follow_slice,
+     .rules = RULES(infer_slice, .elements = slice_element, .rows = follow_slice, .channels_last = move_slice,
                     .versions = VERSION_CHANGES({10, slice_10}))},
     {OP_Expand, .shape_reads = INPUT_BIT(1), .shape = expand_shape, .run = reading_run,
      .rules = RULES(infer_expand, .elements = expand_element, .rows = follow_expand)},

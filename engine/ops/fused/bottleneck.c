@@ -45,8 +45,8 @@ static Status bottleneck_shape(OpCall *call) {
     }
     TRY(conv_plan_channels_last(call, &params->stages[DEPTHWISE], &x, plan));
     if (params->projects) {
-    TRY(conv_plan_channels_last(call, &params->stages[PROJECT], &plan->product, &pointwise));
-    plan->product = pointwise.product;
+        TRY(conv_plan_channels_last(call, &params->stages[PROJECT], &plan->product, &pointwise));
+        plan->product = pointwise.product;
     }
     return weighted_set_shape(call, &plan->product);
 }
@@ -87,13 +87,18 @@ static void run_strip(const BottleneckWork *job, size_t image, int64_t first, in
     const ConvPlan *plan = job->plan;
     const size_t channels = params->stages[DEPTHWISE].groups,
                  input_channels = params->expands ? params->stages[EXPAND].inputs : channels;
-    const size_t at = (image * plan->height.output + first) * plan->width.output * params->stages[PROJECT].weighted.channels;
+    const size_t at = (image * plan->height.output + first) * plan->width.output *
+                      params->stages[PROJECT].weighted.channels;
     const Epilogue last = epilogue_from(job->epilogues[PROJECT], 0, at);
     ConvImages strip = {job->x + image * plan->height.input * plan->width.input * input_channels,
-                        params->projects ? rows->data + job->expanded_floats : job->y + at, channels, channels,
+                        params->projects ? rows->data + job->expanded_floats : job->y + at,
+                        channels,
+                        channels,
                         plan->height,
                         plan->width,
-                        params->projects ? job->epilogues[DEPTHWISE] : last, params->stages[DEPTHWISE].depthwise, 1};
+                        params->projects ? job->epilogues[DEPTHWISE] : last,
+                        params->stages[DEPTHWISE].depthwise,
+                        1};
     strip.height.pad -= first * plan->height.stride;
     strip.height.output = end - first;
     if (params->expands) {
@@ -109,8 +114,8 @@ static void run_strip(const BottleneckWork *job, size_t image, int64_t first, in
         conv_kernels()->depthwise(&strip, row, 0, plan->width.output);
     const PackedMatrix *weights = params->stages[PROJECT].packed;
     if (params->projects)
-    gemm_packed(&(PackedGemm){(end - first) * plan->width.output, strip.y, weights->k, weights, job->y + at,
-                              weights->n, last});
+        gemm_packed(&(PackedGemm){(end - first) * plan->width.output, strip.y, weights->k, weights,
+                                  job->y + at, weights->n, last});
 }
 
 static void run_bands(void *argument, Tile tile) {

@@ -29,7 +29,8 @@ bool conv_has_channels_last_form(const Node *node, const Value *weights) {
 
 ConvParams conv_describe(const Node *conv, const Shape *weights) {
     const ConvAttrs *attrs = conv->attrs;
-    const int64_t height = edge_dim(conv->inputs[0], 2), width = edge_dim(conv->inputs[0], 3);
+    const int64_t height = edge_dim(conv->inputs[0], 2),
+                  width = weights->rank > 3 ? edge_dim(conv->inputs[0], 3) : 1;
     return (ConvParams){.weighted = {weights->dims[0], true, weights->rank},
                         .spec = WINDOW_SPEC(attrs, false),
                         .weight_shape = *weights,
@@ -48,7 +49,8 @@ Edge *emit_conv_channels_last(Compiler *compiler, const Node *conv, Edge *x, Edg
 
 /* Whether whole groups lie side by side in one vector. */
 static bool has_narrow_groups(const ConvParams *params) {
-    return params->groups > 1 && params->inputs == params->outputs && conv_kernels()->lanes % params->inputs == 0;
+    return params->groups > 1 && params->inputs == params->outputs &&
+           conv_kernels()->lanes % params->inputs == 0;
 }
 
 static const ConvMethod *choose_method(const ConvParams *params, GemmRoute route) {
@@ -56,10 +58,11 @@ static const ConvMethod *choose_method(const ConvParams *params, GemmRoute route
         return &conv_depthwise;
     if (route == GEMM_OPENBLAS)
         return &conv_by_products;
-    return has_narrow_groups(params)      ? &conv_depthwise
-           : conv_has_few_filters(params) ? &conv_by_dots
-           : winograd_suits(params)       ? &conv_by_winograd
-                                          : &conv_by_products;
+    return has_narrow_groups(params)       ? &conv_depthwise
+           : conv_has_few_filters(params)  ? &conv_by_dots
+           : winograd_suits(params)        ? &conv_by_winograd
+           : signal_winograd_suits(params) ? &conv_by_signal_winograd
+                                           : &conv_by_products;
 }
 
 static Status conv_pack(Node *node, Compiler *compiler) {
@@ -122,7 +125,7 @@ const OpImpl conv_channels_last_impl = {.name = "ConvChannelsLast",
 #define DEPTHWISE_SPAN 448
 
 typedef struct {
- size_t channels, group_width, taps;
+    size_t channels, group_width, taps;
 } DepthwiseSource;
 
 static Status lay_out_taps(WeightPacking *packing) {
@@ -130,7 +133,8 @@ static Status lay_out_taps(WeightPacking *packing) {
     const float *filters;
     float **taps = packing->item;
     TRY(packing_floats(packing, 0, &filters));
-    TRY(PACKING_KEEP(packing, *taps, ROUND_UP(source->channels, conv_kernels()->lanes) * source->group_width * source->taps));
+    TRY(PACKING_KEEP(packing, *taps,
+                     ROUND_UP(source->channels, conv_kernels()->lanes) * source->group_width * source->taps));
     conv_kernels()->lay_out_filters(filters, source->channels, source->group_width, source->taps, *taps);
     return OK;
 }
@@ -154,9 +158,15 @@ static void depthwise_tile(void *argument, Tile tile) {
 static Status depthwise_compute(OpCall *call, const Epilogue *epilogue, float *y) {
     const ConvParams *params = call->params;
     const ConvPlan *plan = call->state;
-    ConvImages images = {
-        call->in[WEIGHTED_X]->f32, y, params->weighted.channels, params->weighted.channels, plan->height, plan->width, *epilogue,
-        params->depthwise, params->inputs};
+    ConvImages images = {call->in[WEIGHTED_X]->f32,
+                         y,
+                         params->weighted.channels,
+                         params->weighted.channels,
+                         plan->height,
+                         plan->width,
+                         *epilogue,
+                         params->depthwise,
+                         params->inputs};
     const size_t items = plan->batch * plan->height.output * CEIL_DIV(plan->width.output, DEPTHWISE_SPAN);
     return op_parallel(call, items, call->flops / 16 / (double)items, depthwise_tile, &images);
 }

@@ -37,7 +37,8 @@ typedef struct ConvMethod {
     WeightedCompute *compute;
 } ConvMethod;
 
-extern const ConvMethod conv_by_products, conv_by_dots, conv_depthwise, conv_by_winograd;
+extern const ConvMethod conv_by_products, conv_by_dots, conv_depthwise, conv_by_winograd,
+    conv_by_signal_winograd;
 
 /* From a Conv or QLinearConv. The method and the packed weights are left unset. */
 ConvParams conv_describe(const Node *conv, const Shape *weights);
@@ -47,6 +48,11 @@ Status conv_plan_channels_last(OpCall *call, const ConvParams *params, const Sha
 bool conv_is_depthwise(const ConvParams *params);
 bool conv_has_few_filters(const ConvParams *params);
 bool winograd_suits(const ConvParams *params);
+bool signal_winograd_suits(const ConvParams *params);
+
+WinogradPoints winograd_lay_out_points(float *data, size_t tiles, size_t channels);
+/* Equal blocks of about `most` tiles, in a number that `threads` divides. */
+size_t winograd_block_size(size_t tiles, size_t most, size_t threads);
 
 /* The method by products, for floats and for bytes. Of `product`, the caller sets `a` and `c` to the images,
  * and the epilogue and the integer terms for all the filters. */

@@ -43,14 +43,16 @@ static void point_at_windows(const Windows *windows, size_t group, GemmBlock blo
     const ConvAxis *height = &windows->height, *width = &windows->width;
     const size_t line_bytes = width->input * windows->params->groups * windows->group_bytes;
     const char *x = (const char *)windows->whole.a + group * windows->group_bytes;
-    int64_t column = (int64_t)block.row % width->output, row = (int64_t)block.row / width->output % height->output,
+    int64_t column = (int64_t)block.row % width->output,
+            row = (int64_t)block.row / width->output % height->output,
             image = (int64_t)block.row / width->output / height->output;
     for (size_t done = 0, count; done < block.rows; done += count, column = 0) {
         count = MIN(block.rows - done, (size_t)(width->output - column));
         const void **piece = pointers + done * windows->pieces;
         for (int64_t down = 0; down < height->kernel; down++) {
             const int64_t in_row = conv_position(height, row, down);
-            const char *line = conv_inside(height, in_row) ? x + (image * height->input + in_row) * line_bytes : NULL;
+            const char *line =
+                conv_inside(height, in_row) ? x + (image * height->input + in_row) * line_bytes : NULL;
             for (size_t tap = 0; tap < windows->pieces_across; tap++)
                 point_along_line(windows, line, conv_position(width, column, (int64_t)tap), count, piece++);
         }
@@ -101,7 +103,7 @@ static void multiply_block(const Windows *windows, size_t group, GemmBlock block
     if (windows->params->method == &conv_by_dots)
         few_filter_kernels()->multiply(&product);
     else
-    gemm_packed_block(&product, (GemmBlock){0, block.rows, block.column, block.columns});
+        gemm_packed_block(&product, (GemmBlock){0, block.rows, block.column, block.columns});
 }
 
 static void products_tile(void *argument, Tile tile) {
@@ -201,7 +203,8 @@ const ConvMethod conv_by_products = {conv_store_filters, products_compute};
 #define STEPS_TO_SUM 8
 
 bool conv_has_few_filters(const ConvParams *params) {
-    const size_t lanes = conv_kernels()->lanes, across = params->weight_shape.dims[params->weight_shape.rank - 1];
+    const size_t lanes = conv_kernels()->lanes,
+                 across = params->weight_shape.dims[params->weight_shape.rank - 1];
     const size_t piece = params->inputs * (ints_all_equal(params->spec.dilations, 1) ? across : 1),
                  depth = params->inputs * params->taps;
     return params->groups == 1 && params->outputs <= lanes / 2 &&
@@ -227,7 +230,8 @@ static Status lay_out_by_filter(WeightPacking *packing) {
 static Status dots_pack(ConvParams *params, Compiler *compiler, Value *weights) {
     static const WeightLayout layout = {sizeof(size_t[2]), sizeof params->packed, lay_out_by_filter};
     const size_t sizes[] = {params->taps, params->outputs};
-    return store_request(compiler->weights, (WeightRequest){&layout, {weights}, sizes}, (void *)&params->packed);
+    return store_request(compiler->weights, (WeightRequest){&layout, {weights}, sizes},
+                         (void *)&params->packed);
 }
 
 const ConvMethod conv_by_dots = {dots_pack, products_compute};

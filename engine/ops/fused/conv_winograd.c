@@ -16,9 +16,8 @@
 
 bool winograd_suits(const ConvParams *params) {
     const Shape *shape = &params->weight_shape;
-    return params->groups == 1 && shape->rank == 4 && shape->dims[2] == 3 &&
-           shape->dims[3] == 3 && ints_all_equal(params->spec.strides, 1) &&
-           ints_all_equal(params->spec.dilations, 1) &&
+    return params->groups == 1 && shape->rank == 4 && shape->dims[2] == 3 && shape->dims[3] == 3 &&
+           ints_all_equal(params->spec.strides, 1) && ints_all_equal(params->spec.dilations, 1) &&
            MIN(params->inputs, params->outputs) >= FEWEST_CHANNELS &&
            (!params->known_positions || params->known_positions >= FEWEST_POSITIONS);
 }
@@ -87,22 +86,22 @@ typedef struct {
     WinogradPoints inputs, outputs;
 } WinogradBlock;
 
-static WinogradPoints lay_out_points(float *data, size_t tiles, size_t channels) {
+WinogradPoints winograd_lay_out_points(float *data, size_t tiles, size_t channels) {
     const size_t tile_stride = ROUND_UP(channels, 16);
     return (WinogradPoints){data, tile_stride, ROUND_UP(tiles * tile_stride, 32) + 16};
 }
 
 static size_t block_floats(const ConvParams *params, size_t tiles) {
-    return point_count(params) * (lay_out_points(NULL, tiles, params->inputs).point_stride +
-                                  lay_out_points(NULL, tiles, params->outputs).point_stride);
+    return point_count(params) * (winograd_lay_out_points(NULL, tiles, params->inputs).point_stride +
+                                  winograd_lay_out_points(NULL, tiles, params->outputs).point_stride);
 }
 
 static WinogradBlock block_at(const WinogradBlock *all, size_t first_tile, size_t most_tiles, float *memory) {
     const ConvParams *params = all->params;
     WinogradBlock block = {params, all->images, first_tile, MIN(most_tiles, all->tile_count - first_tile)};
-    block.inputs = lay_out_points(memory, block.tile_count, params->inputs);
-    block.outputs = lay_out_points(memory + point_count(params) * block.inputs.point_stride, block.tile_count,
-                                   params->outputs);
+    block.inputs = winograd_lay_out_points(memory, block.tile_count, params->inputs);
+    block.outputs = winograd_lay_out_points(memory + point_count(params) * block.inputs.point_stride,
+                                            block.tile_count, params->outputs);
     return block;
 }
 
@@ -169,8 +168,7 @@ static Status run_shared_blocks(OpCall *call, const WinogradBlock *all, size_t b
     return OK;
 }
 
-/* Equal blocks of about `most` tiles, in a number that `threads` divides. */
-static size_t even_block_size(size_t tiles, size_t most, size_t threads) {
+size_t winograd_block_size(size_t tiles, size_t most, size_t threads) {
     const size_t blocks = ROUND_UP(CEIL_DIV(tiles, most), threads);
     return CEIL_DIV(tiles, blocks);
 }
@@ -188,8 +186,8 @@ static Status winograd_compute(OpCall *call, const Epilogue *epilogue, float *y)
                  fitting = PRIVATE_FLOATS / tile_floats;
     if (fitting < FEWEST_TILES_PRIVATE || all.tile_count < threads * FEWEST_TILES_PRIVATE)
         return run_shared_blocks(
-            call, &all, even_block_size(all.tile_count, MAX(SHARED_FLOATS / tile_floats, (size_t)48), 1));
-    PrivateJob job = {&all, even_block_size(all.tile_count, fitting, threads)};
+            call, &all, winograd_block_size(all.tile_count, MAX(SHARED_FLOATS / tile_floats, (size_t)48), 1));
+    PrivateJob job = {&all, winograd_block_size(all.tile_count, fitting, threads)};
     const size_t blocks = CEIL_DIV(all.tile_count, job.block_tiles);
     return op_parallel_scratch(call, blocks, call->flops / 64 / (double)blocks,
                                block_floats(params, job.block_tiles) * sizeof(float), run_private_blocks,

@@ -3,8 +3,11 @@
 #include "engine/ops/data/copy.h"
 
 Weighted *node_weighted(const Node *node) {
-    return node && (node->impl == &dense_impl || node->impl == &conv_channels_last_impl) ? node->params
-                                                                                         : NULL;
+    const OpImpl *impl = node ? node->impl : NULL;
+    return impl == &dense_impl || impl == &conv_channels_last_impl ||
+                   impl == &conv_transpose_channels_last_impl || impl == &by_channel_impl
+               ? node->params
+               : NULL;
 }
 
 Status weighted_set_shape(OpCall *call, const Shape *product) {

@@ -1,6 +1,6 @@
-/* The engine's own float operators with constant weights and channels last: Dense and ConvChannelsLast.
- * Each computes activation(product * scale + bias + residual). The passes make them and fold their neighbours
- * in. */
+/* The engine's own float operators with constant weights and channels last: Dense, ConvChannelsLast,
+ * ConvTransposeChannelsLast and ByChannel. Each computes activation(product * scale + bias + residual). The
+ * passes make them and fold their neighbours in. */
 #ifndef ENGINE_OPS_FUSED_WEIGHTED_H
 #define ENGINE_OPS_FUSED_WEIGHTED_H
 
@@ -11,7 +11,7 @@
  * for each channel. The residual broadcasts as in Add. */
 enum { WEIGHTED_X, WEIGHTED_WEIGHTS, WEIGHTED_BIAS, WEIGHTED_RESIDUAL, WEIGHTED_SCALE, WEIGHTED_INPUT_COUNT };
 
-/* What the params of both begin with. */
+/* What the params of all begin with. */
 typedef struct {
     size_t channels;     /* of the output */
     bool channels_first; /* whether the weights' first axis is the output channel; else their last is */
@@ -33,12 +33,19 @@ Status dense_make_steady(Node *node);
 bool conv_has_channels_last_form(const Node *node, const Value *weights);
 Edge *emit_conv_channels_last(Compiler *compiler, const Node *conv, Edge *x, Edge *weights);
 
-/* The node's params if it is one of the two, else NULL. `node` may be NULL. */
+/* `x` as it is if `groups` is 0, else standardized. The Mul and Add that the caller puts after it are folded
+ * in. */
+Edge *emit_by_channel(Compiler *compiler, Edge *x, int rank, size_t channels, size_t groups, float epsilon);
+/* Replaces the node being rewritten with `norm`, an instance or group normalization, on the exit `x`, if its
+ * scale and bias are constants with a value for each group or each channel. */
+void move_normalization(Compiler *compiler, const Node *norm, Edge *x, int64_t groups, float epsilon);
+
+/* The node's params if it is one of these, else NULL. `node` may be NULL. */
 Weighted *node_weighted(const Node *node);
 
-/* ---- For the two operators ---- */
+/* ---- For these operators ---- */
 
-extern const OpImpl dense_impl, conv_channels_last_impl;
+extern const OpImpl dense_impl, conv_channels_last_impl, conv_transpose_channels_last_impl, by_channel_impl;
 
 /* Sets output 0's shape from that of the product. */
 Status weighted_set_shape(OpCall *call, const Shape *product);

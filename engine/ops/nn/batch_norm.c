@@ -3,6 +3,7 @@
 #include "engine/op/analysis/rules.h"
 #include "engine/op/emit.h"
 #include "engine/op/stored_weights.h"
+#include "engine/ops/fused/weighted.h"
 #include "engine/ops/real.h"
 
 #include <math.h>
@@ -188,6 +189,15 @@ static bool has_channel_constants(const Node *norm, size_t *channels) {
     return true;
 }
 
+#define FEWEST_CHANNELS_APART 8
+
+/* Whether what is behind an exit may be a weighted operator, or a bias that will be folded into one. */
+static bool may_take_scales(const Edge *exit) {
+    const Node *source = exit->producer->inputs[0]->producer;
+    return edge_only_reader(exit) &&
+           (node_weighted(source) || node_is(source, OP_Add) || node_is(source, OP_Mul));
+}
+
 /* In inference it is a scale and a shift, which a Conv or Dense before it can then take in. */
 static Status move_batch_norm(Node *norm, Compiler *compiler) {
     const BatchNormalizationAttrs *attrs = norm->attrs;
@@ -208,8 +218,10 @@ static Status move_batch_norm(Node *norm, Compiler *compiler) {
         shifts[i] = (float)(tensor_double(node_constant(norm, 2), i) -
                             scale * tensor_double(node_constant(norm, 3), i));
     }
-    Edge *y = EMIT(compiler, OP_Mul, rank ? x->producer->inputs[0] : x,
-                   emit_constant(compiler, ONNXD_FLOAT, SHAPE(channels), scales));
+    Edge *y = rank ? x->producer->inputs[0] : x;
+    if (rank && channels >= FEWEST_CHANNELS_APART && !may_take_scales(x))
+        y = emit_by_channel(compiler, y, rank, channels, 0, 0);
+    y = EMIT(compiler, OP_Mul, y, emit_constant(compiler, ONNXD_FLOAT, SHAPE(channels), scales));
     y = EMIT(compiler, OP_Add, y, emit_constant(compiler, ONNXD_FLOAT, SHAPE(channels), shifts));
     if (rank)
         emit_exit(compiler, 0, y, rank);

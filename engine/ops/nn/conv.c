@@ -19,9 +19,8 @@ Status conv_check_attributes(const WindowSpec *spec, int64_t group) {
     return window_check(spec);
 }
 
-Status conv_read_channels(const OpCall *call, const Shape *weights, const Value *bias, int64_t group,
+Status conv_read_channels(const Shape *x, const Shape *weights, const Value *bias, int64_t group,
                           bool transposed, ConvGeometry *geometry) {
-    const Shape *x = &call->in[0]->shape;
     if (x->rank < 3 || x->rank != weights->rank)
         return invalid_input("the input %s and the weights %s need the same rank, of at least 3",
                              SHAPE_TEXT(x), SHAPE_TEXT(weights));
@@ -48,7 +47,7 @@ Status conv_plan(OpCall *call, const WindowSpec *spec, const Value *bias, int64_
     const Shape *x = &call->in[0]->shape, *weights = &call->in[1]->shape;
     ConvGeometry *geometry;
     TRY(OP_STATE(call, geometry));
-    TRY(conv_read_channels(call, weights, bias, group, false, geometry));
+    TRY(conv_read_channels(x, weights, bias, group, false, geometry));
     TRY(window_resolve(spec, x->rank - 2, x->dims + 2, weights->dims + 2, &geometry->window));
     TRY(product_check_size(geometry->window.output_count));
     call->flops = 2.0 * x->dims[0] * geometry->window.output_count * shape_product(weights, 0, weights->rank);

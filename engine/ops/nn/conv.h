@@ -13,8 +13,8 @@ typedef struct {
 
 Status conv_check_attributes(const WindowSpec *spec, int64_t group);
 
-/* Checks input 0 against the weights and the bias (may be NULL), and fills all but the window. */
-Status conv_read_channels(const OpCall *call, const Shape *weights, const Value *bias, int64_t group,
+/* Checks `x` against the weights and the bias (may be NULL), and fills all but the window. */
+Status conv_read_channels(const Shape *x, const Shape *weights, const Value *bias, int64_t group,
                           bool transposed, ConvGeometry *geometry);
 
 /* The `shape` hook of a forward convolution whose weights are input 1. Its state is a ConvGeometry. */

@@ -1,6 +1,6 @@
 /* The normalizations that take their statistics from a contiguous row: layer, RMS, instance and group. */
 #include "engine/op/analysis/rules.h"
-#include "engine/ops/op.h"
+#include "engine/ops/fused/weighted.h"
 #include "engine/ops/real.h"
 #include "kernels/vector/vector.h"
 
@@ -220,6 +220,18 @@ static uint32_t layer_row_inputs(const Node *node) {
     return ((const LayerNormalizationAttrs *)node->attrs)->axis == -1 ? INPUT_BIT(X) : 0;
 }
 
+static Status move_instance_norm(Node *node, Compiler *compiler) {
+    move_normalization(compiler, node, node->inputs[X], edge_dim(node->inputs[X], 1),
+                       ((const InstanceNormalizationAttrs *)node->attrs)->epsilon);
+    return OK;
+}
+
+static Status move_group_normalization(Node *node, Compiler *compiler) {
+    const GroupNormalizationAttrs *attrs = node->attrs;
+    move_normalization(compiler, node, node->inputs[X], attrs->num_groups, attrs->epsilon);
+    return OK;
+}
+
 #define LAYER_NORM(id)                                                                                      \
     {                                                                                                       \
         id, .flags = OP_HALF_VIA_F32, .in_place = INPUT_BIT(X), .types = layer_types, .shape = layer_shape, \
@@ -235,9 +247,9 @@ static const OpImpl rows[] = {
     LAYER_NORM(OP_LayerNormalization),
     LAYER_NORM(OP_RMSNormalization),
     LAYER_NORM(OP_SimplifiedLayerNormalization),
-    GROUP_NORM(OP_InstanceNormalization, SAMPLE_RULES),
+    GROUP_NORM(OP_InstanceNormalization, RULES(infer_on_samples, .channels_last = move_instance_norm)),
     GROUP_NORM(OP_GroupNormalization,
-               RULES(infer_on_samples,
+               RULES(infer_on_samples, .channels_last = move_group_normalization,
                      .versions = VERSION_CHANGES(
                          {21, .obstacle = "its scale and bias are for each channel from opset 21 on"}))),
 };

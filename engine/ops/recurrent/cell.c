@@ -27,6 +27,25 @@ Status cell_multiply(OpCall *call, size_t rows, CellRows a, const CellWeights *w
     return OK;
 }
 
+/* Every step reads all the weights. Where they are about as large as the cache, reading them in the same
+ * order would find none still there, so odd steps take these parts of them from the last to the first. */
+#define SWEEP_PART_BYTES ((size_t)128 << 10)
+
+static Status add_recurrence(OpCall *call, const Cell *cell, const TimeStep *step) {
+    const CellWeights *weights = &cell->recurrent;
+    if (call || weights->transposed || gemm_is_plain(weights->packed) || step->time % 2 == 0)
+        return cell_multiply(call, step->rows, step->h, weights, NULL, true, step->gates);
+    const PackedGemm product = {
+        step->rows,       step->h.data,       step->h.stride,          weights->packed,
+        step->gates.data, step->gates.stride, {NULL, step->gates.data}};
+    const size_t width =
+        ROUND_UP(CEIL_DIV(SWEEP_PART_BYTES / sizeof(float), MAX(weights->k, (size_t)1)), gemm_column_step());
+    for (size_t part = CEIL_DIV(weights->n, width); part--;)
+        gemm_packed_block(&product,
+                          (GemmBlock){0, step->rows, part * width, MIN(width, weights->n - part * width)});
+    return OK;
+}
+
 static void *row_at(const Cell *cell, CellRows rows, size_t row) {
     return element_at(cell->dtype, rows.data, row * rows.stride);
 }
@@ -45,7 +64,7 @@ static void multiply_add(const Cell *cell, const void *a, const void *b, const v
 }
 
 Status rnn_step(OpCall *call, const Cell *cell, const TimeStep *step) {
-    TRY(cell_multiply(call, step->rows, step->h, &cell->recurrent, NULL, true, step->gates));
+    TRY(add_recurrence(call, cell, step));
     for (size_t row = 0; row < step->rows; row++)
         if (step_is_active(step, row))
             gate_apply(cell->functions[0], cell->clip, cell->dtype, row_at(cell, step->gates, row),
@@ -66,7 +85,7 @@ static void gru_finish(const Cell *cell, void *gates, const void *linear, void *
 }
 
 Status gru_step(OpCall *call, const Cell *cell, const TimeStep *step) {
-    TRY(cell_multiply(call, step->rows, step->h, &cell->recurrent, NULL, true, step->gates));
+    TRY(add_recurrence(call, cell, step));
     for (size_t row = 0; row < step->rows; row++) {
         void *gates = row_at(cell, step->gates, row);
         activate(cell, 0, gates, 2);
@@ -118,7 +137,7 @@ static void lstm_finish(const Cell *cell, void *gates, void *c, void *h) {
 }
 
 Status lstm_step(OpCall *call, const Cell *cell, const TimeStep *step) {
-    TRY(cell_multiply(call, step->rows, step->h, &cell->recurrent, NULL, true, step->gates));
+    TRY(add_recurrence(call, cell, step));
     for (size_t row = 0; row < step->rows; row++)
         if (step_is_active(step, row))
             lstm_finish(cell, row_at(cell, step->gates, row), row_at(cell, step->c, row),
