@@ -71,7 +71,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %.isa.c %.dot.c,$(call fi
 ENGINE_OBJECTS := $(call objects,engine kernels)
 SERVER_OBJECTS := $(call objects,server config)
 PROTO_HEADERS := $(patsubst %.proto,$(GENERATED)/%.pb-c.h,$(call find_files,engine server,*.proto))
-GENERATED_HEADERS := $(PROTO_HEADERS) $(GENERATED)/op_families.h
+GENERATED_HEADERS := $(PROTO_HEADERS) $(GENERATED)/op_families.h $(GENERATED)/service_descriptors.h
 
 .PHONY: all objects clean FORCE
 all: $(ONNXD)

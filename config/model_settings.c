@@ -71,6 +71,34 @@ static bool read_labels(const cJSON *value, ModelSettings *settings, Complaint *
     return true;
 }
 
+static bool read_default(const cJSON *value, ModelSettings *settings, Complaint *complaint) {
+    settings->rollout.has_default = true;
+    return read_whole(value, 0, &settings->rollout.default_version, complaint);
+}
+
+static bool read_shadow(const cJSON *value, ModelSettings *settings, Complaint *complaint) {
+    settings->rollout.has_shadow = true;
+    return read_whole(value, 0, &settings->rollout.shadow_version, complaint);
+}
+
+static bool read_traffic(const cJSON *value, ModelSettings *settings, Complaint *complaint) {
+    Rollout *rollout = &settings->rollout;
+    if (!cJSON_IsObject(value) || !value->child)
+        return complain(complaint, "expected percentages by version, such as {\"1\": 80, \"2\": 20}");
+    if (!(rollout->shares = calloc(cJSON_GetArraySize(value), sizeof *rollout->shares)))
+        return complain(complaint, "out of memory");
+    for (const cJSON *member = value->child; member; member = member->next) {
+        TrafficShare *share = &rollout->shares[rollout->share_count++];
+        cJSON key = {.type = cJSON_String, .valuestring = member->string};
+        share->percent = number_of(member);
+        if (!read_whole(&key, 0, &share->version, complaint))
+            return complain(complaint, "\"%s\" is not the number of a version", member->string);
+        if (!(share->percent >= 0 && share->percent <= 100))
+            return complain(complaint, "\"%s\": expected a number from 0 to 100", member->string);
+    }
+    return true;
+}
+
 static bool read_batching(const cJSON *value, ModelSettings *settings, Complaint *complaint) {
     const char *word = !cJSON_IsBool(value)  ? cJSON_GetStringValue(value)
                        : cJSON_IsTrue(value) ? "on"
@@ -91,22 +119,24 @@ static bool read_test_tolerance(const cJSON *value, ModelSettings *settings, Com
 static const struct {
     const char *key;
     bool (*read)(const cJSON *value, ModelSettings *settings, Complaint *complaint);
-} keys[] = {{"versions", read_versions},
-            {"labels", read_labels},
-            {"batching", read_batching},
-            {"max_batch", read_max_batch},
-            {"test_tolerance", read_test_tolerance}};
+} keys[] = {{"versions", read_versions},   {"labels", read_labels},
+            {"default", read_default},     {"traffic", read_traffic},
+            {"shadow", read_shadow},       {"batching", read_batching},
+            {"max_batch", read_max_batch}, {"test_tolerance", read_test_tolerance}};
+
+void model_settings_hash(ModelSettings *settings, uint64_t seed, const char *text) {
+    for (const char *c = text; *c; c++)
+        seed = (seed ^ (unsigned char)*c) * 0x100000001B3;
+    settings->own_hash += seed << 1; /* a fingerprint's lowest bit is taken */
+}
 
 static bool read_table_setting(const Setting *setting, const cJSON *value, ModelSettings *settings,
                                Complaint *complaint) {
     char *text = cJSON_PrintUnformatted(value);
     if (!text)
         return complain(complaint, "out of memory");
-    uint64_t hash = setting - settings_table + 1;
-    for (const char *c = text; *c; c++)
-        hash = (hash ^ (unsigned char)*c) * 0x100000001B3;
+    model_settings_hash(settings, setting - settings_table + 1, text);
     cJSON_free(text);
-    settings->own_hash += hash << 1; /* a fingerprint's lowest bit is taken */
     return setting_assign_json(setting, value, &settings->own, complaint) ||
            complain_about(complaint, "\"%s\"", value->string);
 }
@@ -137,7 +167,7 @@ static bool read_own_file(const char *path, ModelSettings *settings, Complaint *
     for (const cJSON *member = root ? root->child : NULL; good && member; member = member->next)
         good = read_member(member, settings, complaint);
     cJSON_Delete(root);
-    return good;
+    return good && rollout_complete(&settings->rollout, complaint);
 }
 
 static bool exists(const char *path) {
@@ -168,13 +198,20 @@ bool model_settings_allow(const ModelSettings *settings, int64_t number, int64_t
     for (size_t i = 0; i < settings->version_count; i++)
         if (settings->versions[i] == number)
             return true;
-    return !settings->version_count && (!settings->latest || higher_served < settings->latest);
+    return !settings->version_count && (!settings->latest || higher_served < settings->latest ||
+                                        rollout_names(&settings->rollout, number));
 }
 
 void model_settings_free(ModelSettings *settings) {
     for (size_t i = 0; i < settings->label_count; i++)
         free(settings->labels[i].name);
     free(settings->labels);
+    for (size_t i = 0; i < settings->label_file_count; i++) {
+        free(settings->label_files[i].output);
+        free(settings->label_files[i].path);
+    }
+    free(settings->label_files);
+    free(settings->rollout.shares);
     free(settings->versions);
     free(settings->file_name);
     settings_free(&settings->own);

@@ -3,7 +3,7 @@
 #ifndef CONFIG_MODEL_SETTINGS_H
 #define CONFIG_MODEL_SETTINGS_H
 
-#include "config/settings.h"
+#include "config/rollout.h"
 
 typedef enum { BATCHING_UNSET, BATCHING_AUTO, BATCHING_ON, BATCHING_OFF } Batching;
 
@@ -11,6 +11,11 @@ typedef struct {
     char *name;
     int64_t version;
 } Label;
+
+/* Triton's names for the classes of one output, one a line. */
+typedef struct {
+    char *output, *path;
+} LabelFile;
 
 enum {
     STATED_OWN_FILE = 1 << 0, /* there is an onnxd.json */
@@ -27,11 +32,14 @@ typedef struct {
     size_t version_count;
     Label *labels;
     size_t label_count;
+    Rollout rollout;
+    LabelFile *label_files;
+    size_t label_file_count;
     Batching batching;
     int64_t max_batch;
     double test_tolerance;
     Settings own;      /* the `per_model` rows of the settings table; zeros where the file says nothing */
-    uint64_t own_hash; /* of what it says of them */
+    uint64_t own_hash; /* of what it says of them, and of the label files' names */
 } ModelSettings;
 
 /* A text or number that is `per_model`, from what has both `settings` and `model_settings`. */
@@ -43,8 +51,11 @@ bool model_settings_read(const char *own_path, const char *triton_path, ModelSet
                          Complaint *complaint);
 /* Whether `next` lacks something that would also be missing from a file that is being written anew. */
 bool model_settings_omit(const ModelSettings *next, const ModelSettings *previous);
-/* Whether the policy serves a version, given how many higher ones are served. */
+/* Whether the policy serves a version, given how many higher ones count as the latest. What a roll-out names
+ * is served beside those. */
 bool model_settings_allow(const ModelSettings *settings, int64_t number, int64_t higher_served);
+/* For a setting that loading reads: makes a change to it load the model again. */
+void model_settings_hash(ModelSettings *settings, uint64_t seed, const char *text);
 void model_settings_free(ModelSettings *settings);
 /* BATCHING_UNSET unless the word is "auto", "on" or "off". */
 Batching batching_named(const char *word);

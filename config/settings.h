@@ -28,6 +28,19 @@ typedef struct {
 bool text_list_add(TextList *list, const char *text, size_t size);
 void text_list_free(TextList *list);
 
+/* What another server's command line asks that ours has no flag for (foreign_flags.c). */
+typedef struct {
+    const char *server;    /* whose command line it was; NULL for our own, and then the rest is clear */
+    const char *http_flag; /* its name for --port */
+    char *model_base_path, *model_config_file;
+    int64_t metrics_port; /* of a port that serves only /metrics, if `has_metrics_port` */
+    bool has_metrics_port, no_http;
+    bool loads_only_named; /* at the start; the others wait for a request to load them */
+    TextList named;
+    TextList addresses; /* that it asked to listen on */
+    TextList ignored;   /* names of flags */
+} Takeover;
+
 /* Text that was not set is NULL. */
 typedef struct {
     TextList arguments; /* what was not a flag */
@@ -59,6 +72,9 @@ typedef struct {
     char *api_keys_file, *admin_key, *admin_key_file, *tls_cert, *tls_key;
 
     char *log_format, *log_level;
+    int64_t slow_ms;
+
+    Takeover takeover;
 
     TextList columns;
     char *header, *decimal, *encoding, *rejects, *part;
@@ -82,6 +98,9 @@ typedef struct {
 /* Reads the defaults, the config file, the environment and the flags, each overriding the one before.
  * Call settings_free afterwards, also when it fails. */
 bool settings_read(CommandMask command, int argc, char **argv, Settings *settings, Complaint *complaint);
+/* For `serve`, also by the command line of another server, which `program` may name. */
+bool settings_read_for_serving(const char *program, int argc, char **argv, Settings *settings,
+                               Complaint *complaint);
 void settings_free(Settings *settings);
 void settings_print_help(CommandMask command, FILE *stream);
 

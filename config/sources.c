@@ -1,4 +1,5 @@
 /* Where settings come from. The sources are read strongest first, and each fills only what is still open. */
+#include "config/foreign_flags.h"
 #include "config/json_file.h"
 #include "config/spelling.h"
 #include "config/table.h"
@@ -126,14 +127,15 @@ static bool read_foreign_variable(const SettingsReader *reader, const char *vari
 }
 
 static bool read_environment(const SettingsReader *reader) {
-    /* TensorFlow Serving's base path comes before ONNXD_MODELS, which the image always sets. */
+    /* These come before ours: the image always sets ONNXD_MODELS, and SageMaker calls no other port. */
     if (!read_foreign_variable(reader, "MODEL_BASE_PATH", "models", FROM_FOREIGN_VARIABLE))
         return false;
+    if (!read_foreign_variable(reader, "SAGEMAKER_BIND_TO_PORT", "port", FROM_FOREIGN_VARIABLE))
+        return complain_about(reader->complaint, "SAGEMAKER_BIND_TO_PORT");
     for (char **entry = environ; *entry; entry++)
         if (strncmp(*entry, "ONNXD_", strlen("ONNXD_")) == 0 && !read_variable(reader, *entry))
             return false;
     static const char *const foreign[][2] = {{"MODEL_NAME", "model-name"},
-                                             {"SAGEMAKER_BIND_TO_PORT", "port"},
                                              {"AIP_HTTP_PORT", "port"},
                                              {"AIP_HEALTH_ROUTE", "health-route"},
                                              {"AIP_PREDICT_ROUTE", "predict-route"}};
@@ -186,4 +188,19 @@ bool settings_read(CommandMask command, int argc, char **argv, Settings *setting
     bool good = reader.sources ? read_sources(&reader, argc, argv) : complain(complaint, "out of memory");
     free(reader.sources);
     return good;
+}
+
+bool settings_read_for_serving(const char *program, int argc, char **argv, Settings *settings,
+                               Complaint *complaint) {
+    ForeignServer server = foreign_server_named(program) ?: foreign_server_of_flags(argc, argv);
+    if (!server)
+        return settings_read(FOR_SERVE, argc, argv, settings, complaint);
+    TextList ours = {0};
+    Takeover takeover = {0};
+    *settings = (Settings){0};
+    bool good = foreign_flags_translate(server, argc, argv, &ours, &takeover, complaint) &&
+                settings_read(FOR_SERVE, (int)ours.count, ours.items, settings, complaint);
+    settings->takeover = takeover;
+    text_list_free(&ours);
+    return good && (settings->help || foreign_flags_complete(server, settings, complaint));
 }

@@ -130,6 +130,8 @@ const Setting settings_table[] = {
      "Log"},
     {"log-level", CHOICE(log_level, "debug|info|warning|error", "info"), FOR_SERVE, false,
      "debug logs every request, info the failed ones"},
+    {"slow-ms", NUMBER(slow_ms, 2000, 0, DAY_MS), FOR_SERVE, false,
+     "log predictions that take longer, with their stages; 0: none"},
 
     {"threads", NUMBER(threads, 0, 0, 1024), ENGINE, false,
      "worker threads; 0: from the affinity mask and the cgroup quota", "Engine"},

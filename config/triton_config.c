@@ -1,11 +1,12 @@
 #include "config/triton_config.h"
 #include "config/spelling.h"
-#include "config/text_proto.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const char policy_key[] = "version_policy", file_key[] = "default_model_filename";
+static const char policy_key[] = "version_policy", file_key[] = "default_model_filename",
+                  labels_key[] = "label_filename";
 
 static bool read_latest(const TextField *latest, ModelSettings *settings, Complaint *complaint) {
     const TextField *count;
@@ -31,9 +32,10 @@ static bool read_specific(const TextField *specific, ModelSettings *settings, Co
     return true;
 }
 
-static bool read_policy(const TextField *fields, ModelSettings *settings, Complaint *complaint) {
+bool version_policy_read(const TextField *fields, const char *key, ModelSettings *settings,
+                         Complaint *complaint) {
     const TextField *policy;
-    if (!text_proto_single(fields, policy_key, TEXT_MESSAGE, &policy, complaint))
+    if (!text_proto_single(fields, key, TEXT_MESSAGE, &policy, complaint))
         return false;
     const TextField *choice = policy ? policy->fields : NULL;
     if (!choice)
@@ -46,7 +48,12 @@ static bool read_policy(const TextField *fields, ModelSettings *settings, Compla
         return read_specific(choice, settings, complaint);
     return strcmp(name, "all") == 0 ||
            complain(complaint, "line %d: %s takes one of latest {}, all {} and specific {}", choice->line,
-                    policy_key);
+                    key);
+}
+
+static bool stays_in_folder(const TextField *name) {
+    return name->text[0] != '/' && !strstr(name->text, "../") && strcmp(name->text, "..") != 0 &&
+           strlen(name->text) == name->size;
 }
 
 static bool read_file_name(const TextField *fields, ModelSettings *settings, Complaint *complaint) {
@@ -55,22 +62,53 @@ static bool read_file_name(const TextField *fields, ModelSettings *settings, Com
         return false;
     if (!name || !name->size)
         return true;
-    if (name->text[0] == '/' || strstr(name->text, "../") || strcmp(name->text, "..") == 0 ||
-        strlen(name->text) != name->size)
+    if (!stays_in_folder(name))
         return complain(complaint, "line %d: %s must name a file in the version's folder", name->line,
                         file_key);
     settings->stated |= STATED_FILE_NAME;
     return (settings->file_name = strdup(name->text)) || complain(complaint, "out of memory");
 }
 
-/* A file that mentions neither key is not parsed, so that a fault in what is ignored harms nothing. */
+static bool add_label_file(const char *config_path, const TextField *output, ModelSettings *settings) {
+    const TextField *name = text_proto_find(output->fields, "name");
+    const TextField *file = text_proto_find(output->fields, labels_key);
+    if (!name || !name->text || !file || !file->size || !stays_in_folder(file))
+        return true;
+    LabelFile *files = realloc(settings->label_files, (settings->label_file_count + 1) * sizeof *files);
+    if (!files)
+        return false;
+    settings->label_files = files;
+    LabelFile *added = &files[settings->label_file_count++];
+    *added = (LabelFile){strdup(name->text)};
+    if (asprintf(&added->path, "%.*s%s", (int)(basename(config_path) - config_path), config_path,
+                 file->text) < 0)
+        added->path = NULL;
+    model_settings_hash(settings, settings->own_hash, name->text);
+    model_settings_hash(settings, settings->own_hash, file->text);
+    return added->output && added->path;
+}
+
+static bool read_label_files(const char *path, const TextField *fields, ModelSettings *settings,
+                             Complaint *complaint) {
+    for (const TextField *output = fields; (output = text_proto_find(output, "output"));
+         output = output->next)
+        if (!add_label_file(path, output, settings))
+            return complain(complaint, "out of memory");
+    return true;
+}
+
+/* A fault in a file that says nothing of which model answers costs only its labels. */
 bool triton_config_read(const char *path, ModelSettings *settings, Complaint *complaint) {
     char *text = text_proto_load(path, complaint);
+    if (!text)
+        return false;
     TextField *fields = NULL;
-    bool good = text;
-    if (text && (strstr(text, policy_key) || strstr(text, file_key)))
-        good = text_proto_parse(text, &fields, complaint) && read_file_name(fields, settings, complaint) &&
-               (settings->stated & STATED_POLICY || read_policy(fields, settings, complaint));
+    bool decides = strstr(text, policy_key) || strstr(text, file_key), good = !decides;
+    if ((decides || strstr(text, labels_key)) && text_proto_parse(text, &fields, complaint))
+        good = read_file_name(fields, settings, complaint) &&
+               (settings->stated & STATED_POLICY ||
+                version_policy_read(fields, policy_key, settings, complaint)) &&
+               read_label_files(path, fields, settings, complaint);
     text_proto_free(fields);
     free(text);
     return good;

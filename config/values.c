@@ -1,4 +1,5 @@
 /* Text into the field of one setting. */
+#include "config/foreign_flags.h"
 #include "config/spelling.h"
 #include "config/table.h"
 
@@ -130,4 +131,5 @@ void settings_free(Settings *settings) {
     for (size_t i = 0; i < settings_count; i++)
         setting_clear(&settings_table[i], settings);
     text_list_free(&settings->arguments);
+    takeover_free(&settings->takeover);
 }

@@ -10,7 +10,7 @@ RUN make && docker/gather-root build/onnxd /image
 
 FROM scratch
 COPY --from=build /image /
-ENV ONNXD_HOST=0.0.0.0 ONNXD_GRPC_PORT=8500 ONNXD_MODELS=/models OPENBLAS_NUM_THREADS=1 PATH=/usr/bin
+ENV ONNXD_HOST=:: ONNXD_GRPC_PORT=8500 ONNXD_MODELS=/models OPENBLAS_NUM_THREADS=1 PATH=/usr/bin
 USER 65532:65532
 EXPOSE 8501 8500
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["/usr/bin/onnxd", "health"]

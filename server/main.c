@@ -1,4 +1,5 @@
 /* Picks the command and reads its settings. Exit status: 0 done, 1 failed, 2 wrong usage. */
+#include "config/foreign_flags.h"
 #include "config/json_memory.h"
 #include "config/spelling.h"
 #include "server/base/files.h"
@@ -53,12 +54,15 @@ static int execute(const Command *command, const Settings *settings) {
     return EXIT_FAILURE;
 }
 
-static int start(const Command *command, int argc, char **argv) {
+/* `program` is the name by which `serve` was called, or NULL. */
+static int start(const Command *command, const char *program, int argc, char **argv) {
     Settings settings;
     Complaint complaint;
     int status = EXIT_SUCCESS;
-    const char *misuse =
-        settings_read(command->mask, argc, argv, &settings, &complaint) ? NULL : complaint.text;
+    bool good = command->mask == FOR_SERVE
+                    ? settings_read_for_serving(program, argc, argv, &settings, &complaint)
+                    : settings_read(command->mask, argc, argv, &settings, &complaint);
+    const char *misuse = good ? NULL : complaint.text;
     if (!misuse && settings.help) {
         printf("%s.\n\nUsage: onnxd %s %s\n", command->summary, command->name, command->arguments);
         settings_print_help(command->mask, stdout);
@@ -74,7 +78,11 @@ static int start(const Command *command, int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    const Command *serve = commands;
     json_memory_watch();
+    for (int i = 0; i < argc && i < 2; i++) /* by a link of that name, or as a container's first argument */
+        if (foreign_server_named(argv[i]))
+            return start(serve, argv[i], argc - i - 1, argv + i + 1);
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_USAGE;
@@ -88,10 +96,13 @@ int main(int argc, char **argv) {
         puts("onnxd " ONNXD_VERSION);
         return EXIT_SUCCESS;
     }
+    const char *server = *argv[1] == '-' ? foreign_program_of_arguments(argc - 1, argv + 1) : NULL;
+    if (server)
+        return start(serve, server, argc - 1, argv + 1);
     Suggestion suggestion = {word, strlen(word)};
     for (const Command *command = commands; command < commands + COUNT_OF(commands); command++) {
         if (strcmp(argv[1], command->name) == 0)
-            return start(command, argc - 2, argv + 2);
+            return start(command, NULL, argc - 2, argv + 2);
         suggestion_consider(&suggestion, command->name);
     }
     fprintf(stderr, "onnxd: unknown command '%s'; did you mean `onnxd %s`?\n", argv[1],

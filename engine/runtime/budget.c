@@ -9,13 +9,28 @@ struct onnxd_budget {
     onnxd_budget *parent;
     const char *explanation; /* or NULL */
     _Atomic(MemoryReclaimer *) reclaim;
+    atomic_bool has_refused;
 };
+
+static _Thread_local onnxd_budget *default_payer;
+
+void memory_set_default_payer(onnxd_budget *payer) {
+    default_payer = payer;
+}
+
+onnxd_budget *memory_default_payer(void) {
+    return default_payer;
+}
+
+bool budget_has_refused(const onnxd_budget *budget) {
+    return budget->has_refused;
+}
 
 onnxd_error *onnxd_budget_new(size_t limit, onnxd_budget *parent, onnxd_budget **budget) {
     TRY(MEMORY_NEW(NULL, *budget, 1));
     (*budget)->references = 1;
     (*budget)->limit = limit;
-    (*budget)->parent = budget_retain(parent);
+    (*budget)->parent = budget_retain(parent ?: default_payer);
     return OK;
 }
 
@@ -85,8 +100,10 @@ onnxd_error *onnxd_budget_charge(onnxd_budget *budget, size_t bytes) {
     for (onnxd_budget *level = budget; level; level = level->parent) {
         if (try_charge(level, bytes) || charge_after_reclaiming(level, bytes))
             continue;
-        for (onnxd_budget *charged = budget; charged != level; charged = charged->parent)
+        for (onnxd_budget *charged = budget; charged != level; charged = charged->parent) {
             charged->used -= bytes;
+            charged->has_refused = true;
+        }
         return refusal(budget, level, bytes);
     }
     return OK;

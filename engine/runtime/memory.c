@@ -38,7 +38,8 @@
 typedef struct MemoryBlock {
     void *base;      /* what malloc or mmap gave */
     size_t capacity; /* of a pooled block; else 0 */
-    size_t size;
+    uint64_t size : 63;
+    uint64_t payer_is_unnamed : 1; /* `budget` is the default payer, or NULL */
     union {
         onnxd_budget *budget;
         struct MemoryBlock *next_idle;
@@ -203,6 +204,8 @@ onnxd_error *onnxd_alloc(onnxd_budget *budget, size_t bytes, void **memory) {
         return too_large("needs %zu bytes of memory in one piece", bytes);
     if (injected_failure && injected_failure(injected_failure_user))
         return out_of_memory();
+    const bool is_unnamed = !budget;
+    budget = budget ?: memory_default_payer();
     TRY(onnxd_budget_charge(budget, charge_for(bytes)));
     MemoryBlock *block = get_block(bytes);
     if (!block) {
@@ -210,6 +213,7 @@ onnxd_error *onnxd_alloc(onnxd_budget *budget, size_t bytes, void **memory) {
         return out_of_memory();
     }
     block->size = bytes;
+    block->payer_is_unnamed = is_unnamed;
     block->budget = budget_retain(budget);
     atomic_fetch_add_explicit(&live_bytes, bytes, memory_order_relaxed);
     *memory = block + 1;
@@ -241,7 +245,8 @@ size_t memory_size(const void *memory) {
 }
 
 onnxd_budget *memory_budget(const void *memory) {
-    return ((const MemoryBlock *)memory - 1)->budget;
+    const MemoryBlock *block = (const MemoryBlock *)memory - 1;
+    return block->payer_is_unnamed ? NULL : block->budget;
 }
 
 void memory_set_idle_limit(size_t bytes) {

@@ -15,7 +15,7 @@ static inline Status memory_bytes(size_t count, size_t size, size_t *bytes) {
 Status memory_new(onnxd_budget *budget, size_t count, size_t size, void *result);
 #define MEMORY_NEW(budget, pointer, count) memory_new(budget, count, sizeof(*(pointer)), (void *)&(pointer))
 
-/* The size that `memory` was allocated with, and the budget that pays for it. */
+/* The size and the budget that `memory` was allocated with. */
 size_t memory_size(const void *memory);
 onnxd_budget *memory_budget(const void *memory);
 
@@ -30,6 +30,12 @@ void budget_explain(onnxd_budget *budget, const char *explanation);
 typedef bool MemoryReclaimer(void);
 /* The budget and those above it call `reclaim` before they refuse a charge. */
 void budget_on_shortage(onnxd_budget *budget, MemoryReclaimer *reclaim);
+/* Whether a budget above it has ever refused a charge that came through it. */
+bool budget_has_refused(const onnxd_budget *budget);
+/* Makes `payer`, which may be NULL, pay for the memory and the budgets that this thread makes without naming
+ * a budget. */
+void memory_set_default_payer(onnxd_budget *payer);
+onnxd_budget *memory_default_payer(void);
 /* Leaves only its parents' limits. Call it while no other thread can charge the budget. */
 void budget_lift_limit(onnxd_budget *budget);
 

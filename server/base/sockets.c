@@ -26,6 +26,11 @@ static Status resolve(const char *host, int port, struct sockaddr_storage *addre
     return NULL;
 }
 
+static bool means_every_address(const struct sockaddr_storage *address) {
+    return address->ss_family == AF_INET6 &&
+           IN6_IS_ADDR_UNSPECIFIED(&((const struct sockaddr_in6 *)address)->sin6_addr);
+}
+
 static Status give_up(int *descriptor, const char *action, const char *host, int port, const char *flag) {
     bool taken = errno == EADDRINUSE;
     Status error = onnxd_error_new(ONNXD_IO, "cannot %s %s port %d: %m%s%s", action, host, port,
@@ -41,6 +46,10 @@ Status socket_listen(const char *host, int *port, const char *flag, int *listene
     socklen_t size;
     TRY(resolve(host, *port, &address, &size));
     *listener = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (*listener < 0 && errno == EAFNOSUPPORT && means_every_address(&address)) {
+        TRY(resolve("0.0.0.0", *port, &address, &size));
+        *listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    }
     if (*listener < 0 || setsockopt(*listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
         (address.ss_family == AF_INET6 &&
          setsockopt(*listener, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int)) != 0) ||
@@ -81,6 +90,8 @@ Status socket_connect(const char *host, int port, int timeout_seconds, int *conn
     struct timeval timeout = {timeout_seconds};
     socklen_t size;
     TRY(resolve(host, port, &address, &size));
+    if (means_every_address(&address)) /* many containers have no ::1 */
+        TRY(resolve("127.0.0.1", port, &address, &size));
     *connection = socket(address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (*connection < 0 || setsockopt(*connection, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0 ||
         setsockopt(*connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) != 0 ||

@@ -3,7 +3,8 @@
 
 #include "server/base/common.h"
 
-/* `*port` may be 0, and becomes the port that was bound. "::" takes IPv4 too. `flag` sets the port. */
+/* `*port` may be 0, and becomes the port that was bound. "::" takes IPv4 too, and only that on a system
+ * without IPv6. `flag` sets the port. */
 Status socket_listen(const char *host, int *port, const char *flag, int *listener);
 bool socket_is_on_loopback(int listener);
 /* Of a TCP connection, else 0: nanoseconds since its peer last sent data, and the bytes that it has

@@ -2,6 +2,7 @@
 #include "server/base/log.h"
 #include "server/commands/commands.h"
 #include "server/protocols/table.h"
+#include "server/serving/shadow.h"
 #include "server/tasks/table.h"
 #include "server/transport/grpc/grpc.h"
 #include "server/transport/http/http.h"
@@ -60,7 +61,13 @@ static void wait_for_signal(Service *service, int timeout_ms) {
         repository_rescan(service->repository);
 }
 
-static void drain(Service *service, Http *http, Grpc *grpc) {
+/* Each may be NULL. */
+typedef struct {
+    Http *http, *metrics;
+    Grpc *grpc;
+} Listeners;
+
+static void drain(Service *service, const Listeners *ports) {
     service->phase = SERVICE_LEAVING;
     int64_t grace_ms = interrupts ? 0 : service->settings->grace_ms, end = onnxd_now() + grace_ms * NS_PER_MS;
     if (grace_ms)
@@ -68,12 +75,15 @@ static void drain(Service *service, Http *http, Grpc *grpc) {
     for (int64_t left; !interrupts && (left = end - onnxd_now()) > 0;)
         wait_for_signal(service, (int)(left / NS_PER_MS) + 1);
     service->drain_end = onnxd_now() + service->settings->drain_ms * NS_PER_MS;
-    http_stop_listening(http);
+    http_stop_listening(ports->http);
+    http_stop_listening(ports->metrics);
     service->phase = SERVICE_DRAINING;
-    grpc_stop_listening(grpc);
+    grpc_stop_listening(ports->grpc);
     log_message(LOG_INFO, "finishing %zu accepted requests", (size_t)service->in_flight);
-    while (service->in_flight)
+    while (service->in_flight) {
+        shadow_give_way(service);
         wait_for_signal(service, DRAIN_CHECK_MS);
+    }
 }
 
 static void log_start(const Service *service) {
@@ -86,26 +96,60 @@ static void log_start(const Service *service) {
                 onnxd_system_memory() / MIB, service->total_limit / MIB, service->request_limit / MIB);
 }
 
+static void log_takeover(const Settings *settings) {
+    const Takeover *takeover = &settings->takeover;
+    if (!takeover->server)
+        return;
+    log_message(LOG_INFO, "read the command line as %s's; the address is still that of --host, %s",
+                takeover->server, settings->host);
+    Buffer names = {0};
+    for (size_t i = 0; i < takeover->ignored.count; i++)
+        buffer_format(&names, " --%s", takeover->ignored.items[i]);
+    buffer_char(&names, 0);
+    if (takeover->ignored.count && !names.error)
+        log_message(LOG_INFO, "ignoring flags that only tune %s:%s", takeover->server, names.data);
+    buffer_free(&names);
+}
+
+static Status open_ports(Service *service, Listeners *ports) {
+    const Settings *settings = service->settings;
+    const Takeover *takeover = &settings->takeover;
+    const char *flag = takeover->server ? takeover->http_flag : "--port";
+    TRY(tls_load(settings));
+    if (!takeover->no_http)
+        TRY(http_start(service, (HttpPort){settings->port, flag}, &ports->http));
+    if (takeover->has_metrics_port)
+        TRY(http_start(service, (HttpPort){takeover->metrics_port, "--metrics-port", "metrics"},
+                       &ports->metrics));
+    TRY(grpc_start(service, &ports->grpc));
+    if (ports->metrics)
+        log_message(LOG_INFO, "serving %s/metrics", http_address(ports->metrics));
+    if (ports->http)
+        log_message(LOG_INFO, "listening on %s", http_address(ports->http));
+    return OK;
+}
+
 static Status serve(Service *service) {
-    Http *http = NULL;
-    Grpc *grpc = NULL;
+    Listeners ports = {0};
     log_start(service);
-    Status error = tls_load(service->settings) ?: http_start(service, &http) ?: grpc_start(service, &grpc);
+    log_takeover(service->settings);
+    Status error = open_ports(service, &ports);
     if (!error) {
-        log_message(LOG_INFO, "listening on %s", http_address(http));
         error = repository_start(service->repository);
         while (!error && !stop_signals)
             wait_for_signal(service, SECRETS_CHECK_MS);
-        drain(service, http, grpc);
+        drain(service, &ports);
     }
-    grpc_free(grpc);
-    http_free(http);
+    grpc_free(ports.grpc);
+    http_free(ports.metrics);
+    http_free(ports.http);
     tls_free();
     return error;
 }
 
 const char *serve_misuse(const Settings *settings) {
-    if (!settings->arguments.count && !settings->models)
+    if (!settings->arguments.count && !settings->models && !settings->takeover.model_base_path &&
+        !settings->takeover.model_config_file)
         return "name model files, or a repository with --models";
     return !settings->tls_cert == !settings->tls_key ? NULL : "give --tls-cert and --tls-key together";
 }

@@ -1,3 +1,5 @@
+include server/protocols/reflection/reflection.mk
+
 # The files that sources embed (common/embed.h).
 $(foreach folder,$(wildcard server/protocols/*/),$(eval \
 	$(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(folder)*.c)): $(wildcard $(addprefix $(folder)*.,json html css js))))

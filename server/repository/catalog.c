@@ -1,4 +1,5 @@
 #include "server/repository/catalog.h"
+#include "config/model_list.h"
 #include "config/triton_config.h"
 #include "server/base/log.h"
 
@@ -51,6 +52,13 @@ static void remember_departed(Repository *repository, Model *model) {
     model->settings = (ModelSettings){0};
 }
 
+static bool is_loaded_at_start(const Takeover *takeover, const char *name) {
+    for (size_t i = 0; i < takeover->named.count; i++)
+        if (strcmp(takeover->named.items[i], name) == 0 || strcmp(takeover->named.items[i], "*") == 0)
+            return true;
+    return !takeover->loads_only_named;
+}
+
 /* These two are called under the lock, and return NULL without memory. */
 static Model *find_or_add_model(Repository *repository, const char *name) {
     bool found;
@@ -67,11 +75,13 @@ static Model *find_or_add_model(Repository *repository, const char *name) {
         return NULL;
     }
     model->settings_known = true;
+    model->unloaded = !is_loaded_at_start(&repository->settings->takeover, name);
     ModelSettings *former = departed_settings(repository, name);
     if (former) {
         model->settings = *former;
         model->omission_since = onnxd_now();
         *former = (ModelSettings){0};
+        repository->shadowed_models += model->settings.rollout.has_shadow;
     }
     memmove(models + position + 1, models + position,
             (repository->model_count++ - position) * sizeof *models);
@@ -119,18 +129,31 @@ static bool omission_may_pass(Model *model, const ModelSettings *settings, bool 
     return onnxd_now() - model->omission_since < OMISSION_GRACE_MS * NS_PER_MS;
 }
 
+/* The other servers serve only the latest version unless they are told otherwise. */
+static bool read_settings(const Repository *repository, const Found *found, ModelSettings *settings,
+                          Complaint *complaint) {
+    if (!model_settings_read(found->settings_path, found->triton_path, settings, complaint) ||
+        (found->entry && !model_list_apply(found->entry, settings, complaint)))
+        return false;
+    if (repository->settings->takeover.server && !(settings->stated & (STATED_POLICY | STATED_TRITON_POLICY)))
+        settings->latest = 1;
+    return true;
+}
+
 /* Broken settings leave the old ones in force. A model that is not yet served waits for good ones, since the
  * defaults might expose a version that they hold back. Refused ones are read again at each scan, because the
  * cause may pass, as a lack of memory or of permission does. */
 static void record_settings(Repository *repository, Model *model, const Found *found, bool patient) {
-    uint64_t fingerprint = file_fingerprint(found->settings_path) + file_fingerprint(found->triton_path);
+    uint64_t fingerprint = file_fingerprint(found->settings_path) + file_fingerprint(found->triton_path) +
+                           found->list_fingerprint;
+    fingerprint += repository->settings->takeover.server != NULL; /* it has a policy without any file */
     bool is_news = fingerprint != model->settings_fingerprint;
     if (!is_news && !model->settings_refused && !model->omission_since)
         return;
     model->settings_fingerprint = fingerprint;
     ModelSettings settings;
     Complaint complaint;
-    bool good = model_settings_read(found->settings_path, found->triton_path, &settings, &complaint);
+    bool good = read_settings(repository, found, &settings, &complaint);
     if (good && patient && omission_may_pass(model, &settings, is_news)) {
         model_settings_free(&settings);
         return;
@@ -249,10 +272,12 @@ void catalog_remove_model(Repository *repository, size_t position) {
     pthread_mutex_unlock(&repository->lock);
     while (model->versions)
         catalog_remove_version(repository, model->versions);
+    repository->shadowed_models -= model->settings.rollout.has_shadow;
     remember_departed(repository, model);
     model_settings_free(&model->settings);
     model_settings_free(&model->next_settings);
     free(model->settings_problem);
+    free(model->faults);
     free(model->name);
     free(model);
 }

@@ -1,5 +1,6 @@
-/* The inside of the repository, shared by its files: repository.c answers other threads, watcher.c is the
- * thread that follows the disk, catalog.c takes in what a scan found, and loader.c loads and unloads. */
+/* The inside of the repository, shared by its files: repository.c answers other threads, selection.c finds
+ * the version for a name, watcher.c is the thread that follows the disk, catalog.c takes in what a scan
+ * found, and loader.c loads and unloads. */
 #ifndef SERVER_REPOSITORY_CATALOG_H
 #define SERVER_REPOSITORY_CATALOG_H
 
@@ -19,6 +20,7 @@ struct Repository {
     onnxd_engine *engine;
     onnxd_budget *memory;
     size_t request_limit;
+    size_t system_memory; /* finding it out takes longer than loading a small model */
     TaskOpener *open_task;
     Batching batching;
     size_t resident_limit; /* of lazily loaded models */
@@ -31,6 +33,7 @@ struct Repository {
     uint64_t use_clock;
     bool rescan_wanted;
     atomic_bool started, stopping;
+    atomic_size_t shadowed_models;
     atomic_bool unreadable; /* the latest scan failed */
 
     pthread_t watcher;
@@ -64,6 +67,16 @@ bool loader_load(Repository *repository, Version *version);
 void loader_stand_by(Repository *repository, Version *version);
 /* Enters a state that has no instance. `problem` may be NULL. */
 void loader_unload(Repository *repository, Version *version, VersionState state, const char *problem);
+
+/* selection.c, under the lock or on the watcher's thread. Each may return NULL. */
+Version *model_find_version(const Model *model, int64_t number);
+Version *model_default_version(const Model *model);
+/* As model_select, but it splits the traffic. A share whose version does not serve goes to the default. */
+Version *model_route(Model *model, const ModelSpec *spec, Failure *failure);
+Version *model_shadow_of(const Model *model, const Version *answering);
+/* Whether it could answer for a model that states no default. */
+bool version_may_be_default(const Version *version);
+void model_list_faults(const Model *model, Buffer *faults);
 
 /* Under the lock: fills in the target's instance and batching, or says why there is none. */
 bool target_complete(Repository *repository, Target *target, Failure *failure);

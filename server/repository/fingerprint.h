@@ -14,6 +14,7 @@ typedef struct {
     uint64_t fingerprint; /* of each as it was when it was added */
     int64_t quiet_ns;     /* how long the version has been seen not to change */
     bool unfinished;      /* the last of them is still being written */
+    bool lacked_memory;   /* the load was refused by the daemon's budget */
 } WatchList;
 
 /* Call it before reading any file that a version depends on, also one that may not exist. An error must end

@@ -1,10 +1,9 @@
 #include "server/repository/instance.h"
 #include "engine/ir/format/read.h"
+#include "engine/runtime/memory.h"
 #include "server/repository/precision.h"
 #include "server/repository/sample.h"
 #include "server/repository/self_test.h"
-
-#include <malloc.h>
 
 enum { WARM_UP_MS = 2000 };
 
@@ -13,11 +12,13 @@ Instance *instance_retain(Instance *instance) {
     return instance;
 }
 
-static void return_idle_memory(void) {
+/* It takes time in proportion to the whole heap, so thousands of small models share one. */
+static void return_idle_memory(size_t freed) {
+    static atomic_size_t unreturned;
+    if ((unreturned += freed) < MIB)
+        return;
+    unreturned = 0;
     onnxd_memory_trim();
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
 }
 
 void instance_release(Instance *instance) {
@@ -26,23 +27,24 @@ void instance_release(Instance *instance) {
     if (instance->task_state)
         instance->close_task(instance->task_state);
     free(instance->task_problem);
+    size_t size = instance->model ? onnxd_budget_used(instance->memory) : MIB;
     arena_free(&instance->arena);
     onnxd_model_release(instance->model);
+    onnxd_budget_refund(instance->memory, instance->charged);
     onnxd_budget_release(instance->memory);
     free(instance);
-    return_idle_memory();
+    return_idle_memory(size);
 }
 
-/* Changes what the instance is charged to `bytes`. */
+/* Changes what the instance is charged, so that with what was allocated from its budget it makes `bytes`. */
 static Status charge(Instance *instance, size_t bytes) {
-    Status error = NULL;
-    if (bytes > instance->charged)
-        error = onnxd_budget_charge(instance->memory, bytes - instance->charged);
-    else
-        onnxd_budget_refund(instance->memory, instance->charged - bytes);
+    onnxd_budget_refund(instance->memory, instance->charged);
+    instance->charged = 0;
+    size_t more = bytes - smaller(bytes, onnxd_budget_used(instance->memory));
+    Status error = onnxd_budget_charge(instance->memory, more);
     if (!error) {
-        instance->charged = bytes;
-        return NULL;
+        instance->charged = more;
+        return OK;
     }
     onnxd_error_free(error);
     return onnxd_error_new(ONNXD_NO_MEMORY, "it needs %zu MiB, more than is free of the %zu MiB of memory",
@@ -83,7 +85,7 @@ static Status warm_up(Instance *instance, const LoadOptions *options) {
 static Status try_out(Instance *instance, const ModelSource *source, const LoadOptions *options) {
     SelfTest test = {instance->model, NULL, options->timeout, options->model_settings->test_tolerance,
                      options->stop};
-    TRY(onnxd_budget_new(onnxd_system_memory() / 4, options->memory, &test.budget));
+    TRY(onnxd_budget_new(options->test_limit, options->memory, &test.budget));
     size_t sets = 0;
     Status error = source->owns_folder ? self_test(&test, path_folder(source->path).text, &sets) : NULL;
     onnxd_budget_release(test.budget);
@@ -177,16 +179,37 @@ static Status open_task(const ModelSource *source, const LoadOptions *options, W
                                        opening.resident_bytes);
 }
 
-static Status load(const ModelSource *source, const LoadOptions *options, WatchList *files,
-                   Instance *instance) {
+static Status build(const ModelSource *source, const LoadOptions *options, WatchList *files,
+                    Instance *instance) {
     onnxd_graph *graph;
-    TRY(watch_list_add(files, source->path));
-    TRY(charge(instance, source_size(source)));
     TRY(graph_read_observed(source->path, (FileObserver){watch_file, files}, &graph));
     Status error = classes_find(graph, &instance->arena, &instance->classes);
     if (error)
         onnxd_graph_free(graph);
-    TRY(error ?: precision_compile(source, options, graph, &instance->model, &instance->precision));
+    return error ?: precision_compile(source, options, graph, &instance->model, &instance->precision);
+}
+
+/* A file's size says little of what its model takes, so each allocation is charged as it is made. */
+static Status build_within_budget(const ModelSource *source, const LoadOptions *options, WatchList *files,
+                                  Instance *instance) {
+    TRY(charge(instance, source_size(source)) ?: charge(instance, 0));
+    memory_set_default_payer(instance->memory);
+    Status error = build(source, options, files, instance);
+    memory_set_default_payer(NULL);
+    if (!error || !budget_has_refused(instance->memory))
+        return error;
+    onnxd_error_free(error);
+    return onnxd_error_new(ONNXD_NO_MEMORY, "it needs more than is free of the %zu MiB of memory",
+                           onnxd_system_memory() / MIB);
+}
+
+static Status load(const ModelSource *source, const LoadOptions *options, WatchList *files,
+                   Instance *instance) {
+    TRY(watch_list_add(files, source->path));
+    instance->arena.budget = instance->memory;
+    TRY(build_within_budget(source, options, files, instance));
+    TRY(label_files_read(options->model_settings, onnxd_model_signature(instance->model), files,
+                         &instance->arena, &instance->class_names));
     TRY(open_task(source, options, files, instance));
     instance->takes_any_row_count = takes_any_row_count(onnxd_model_signature(instance->model));
     instance->keeps_rows_apart = model_keeps_rows_apart(instance->model);
@@ -203,10 +226,12 @@ Status instance_load(const ModelSource *source, const LoadOptions *options, Watc
     Status error =
         onnxd_budget_new(SIZE_MAX, options->memory, &self->memory) ?: load(source, options, files, self);
     if (error) {
+        if (files && self->memory)
+            files->lacked_memory = budget_has_refused(self->memory);
         instance_release(self);
         return error;
     }
-    return_idle_memory();
+    return_idle_memory(self->task ? MIB : onnxd_budget_used(self->memory));
     *instance = self;
     return NULL;
 }

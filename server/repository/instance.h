@@ -4,7 +4,7 @@
 
 #include "config/model_settings.h"
 #include "server/repository/classes.h"
-#include "server/repository/fingerprint.h"
+#include "server/repository/label_files.h"
 
 #include <stdatomic.h>
 
@@ -22,7 +22,7 @@ typedef struct {
     bool keeps_rows_apart;    /* and that would change no answer */
     bool unproven;            /* it has no test data, and its warm-up failed */
     onnxd_budget *memory; /* its own, since a worker may drop the last reference after the service is gone */
-    size_t charged;
+    size_t charged;       /* to it, besides what was allocated from it */
 
     /* What the model's folder makes of it besides plain tensors, or NULL. */
     const struct Task *task;
@@ -32,6 +32,7 @@ typedef struct {
 
     const struct FeatureSet *features; /* the columns that it takes of a table */
     OutputClasses classes;
+    const ClassNames *class_names; /* per output, or NULL */
     PrecisionReport precision;
     Arena arena;
 } Instance;
@@ -48,6 +49,7 @@ typedef struct {
     const Settings *settings;
     const ModelSettings *model_settings;
     TaskOpener *open_task;
+    size_t test_limit; /* bytes for a set of test data */
     bool skips_trials; /* the test data and the warm-up */
 } LoadOptions;
 

@@ -69,7 +69,7 @@ static void record_failure(Repository *repository, Version *version, Status erro
                     waits ? "waiting for" : "cannot load", version->model->name, version->number,
                     version->instance ? ", so the previous file keeps serving" : "", problem);
     version->metrics.failed_loads += !waits;
-    if (waits || onnxd_error_code(error) == ONNXD_NO_MEMORY)
+    if (waits || (onnxd_error_code(error) == ONNXD_NO_MEMORY && !version->files.lacked_memory))
         version->tried = 0;
     publish(repository, version,
             version->instance ? VERSION_SERVING
@@ -159,6 +159,7 @@ static uint64_t begin_reading(Version *version) {
     int64_t quiet = quiet_time(version);
     watch_list_free(&version->files);
     version->files.quiet_ns = quiet;
+    version->refused_at = 0;
     return fingerprint_before_reading(version);
 }
 
@@ -195,12 +196,18 @@ bool loader_load(Repository *repository, Version *version) {
                            &repository->stopping,
                            repository->settings,
                            model_latest_settings(version->model),
-                           repository->open_task};
+                           repository->open_task,
+                           repository->system_memory / 4};
     int64_t start = onnxd_now();
     uint64_t fingerprint = begin_reading(version);
     Instance *instance = NULL;
     make_room(repository, version, source_size(&version->source));
+    size_t used = onnxd_budget_used(repository->memory);
     Status error = instance_load(&version->source, &options, &version->files, &instance);
+    if (version->files.lacked_memory) {
+        version->refused_at = onnxd_now();
+        version->used_at_refusal = larger(used, onnxd_budget_used(repository->memory));
+    }
     /* A damaged tokenizer must not take the texts out of service, any more than damaged weights would. */
     if (!error && instance->task_problem && version->instance && version->instance->task_state &&
         !version->instance->task_problem)

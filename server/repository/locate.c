@@ -8,10 +8,14 @@ static Path stated_file(Scan *scan, const char *name, const char *triton_path) {
 }
 
 static Status choose_version(const Scan *scan, const ModelSettings *settings, ModelSource *source) {
+    const Rollout *rollout = &settings->rollout;
     Found *best = NULL;
     for (size_t i = 0; i < scan_count(scan); i++) {
         Found *found = scan_item(scan, i);
-        if (model_settings_allow(settings, found->number, 0) && (!best || found->number > best->number))
+        bool is_default = rollout->has_default ? found->number == rollout->default_version
+                                               : !rollout_is_shadow(rollout, found->number);
+        if (is_default && model_settings_allow(settings, found->number, 0) &&
+            (!best || found->number > best->number))
             best = found;
     }
     if (best) {
@@ -19,6 +23,9 @@ static Status choose_version(const Scan *scan, const ModelSettings *settings, Mo
         best->source = (ModelSource){0};
         return NULL;
     }
+    if (scan_count(scan) && rollout->has_default)
+        return invalid_input("its default is version %" PRId64 ", which it does not serve",
+                             rollout->default_version);
     if (scan_count(scan))
         return invalid_input("its version policy leaves out every version that it has");
     return invalid_input("this is a directory, and no model's own: %s",

@@ -32,6 +32,7 @@ void target_release(Target *target) {
     instance_release(target->instance);
     version_release(target->version);
     version_release(target->passed_over);
+    version_release(target->shadow);
     *target = (Target){0};
 }
 
@@ -47,8 +48,9 @@ Status repository_new(const Settings *settings, onnxd_engine *engine, onnxd_budg
     self->memory = memory;
     self->request_limit = request_limit;
     self->batching = batching_named(settings->batching);
+    self->system_memory = onnxd_system_memory();
     self->resident_limit =
-        settings->model_memory_mb ? settings->model_memory_mb * MIB : onnxd_system_memory() / 3;
+        settings->model_memory_mb ? settings->model_memory_mb * MIB : self->system_memory / 3;
     pthread_mutex_init(&self->lock, NULL);
     condition_init(&self->wake);
     TRY(catalog_scan(self, false));
@@ -86,49 +88,19 @@ bool repository_has_started(Repository *repository) {
 bool repository_can_answer(Repository *repository) {
     bool found = false;
     pthread_mutex_lock(&repository->lock);
-    for (size_t i = 0; i < repository->model_count && !found; i++)
-        for (const Version *version = repository->models[i]->versions; version; version = version->next)
-            found |= version->instance || (version_is_usable(version) && !repository->unreadable);
+    for (size_t i = 0; i < repository->model_count && !found; i++) {
+        const Model *model = repository->models[i];
+        bool only_default = rollout_is_stated(&model->settings.rollout);
+        for (const Version *version = model->versions; version; version = version->next)
+            found |= (version->instance || (version_is_usable(version) && !repository->unreadable)) &&
+                     (!only_default || version == model_default_version(model));
+    }
     pthread_mutex_unlock(&repository->lock);
     return found;
 }
 
-bool model_is_usable(const Model *model) {
-    for (const Version *version = model->versions; version; version = version->next)
-        if (version_is_usable(version))
-            return true;
-    return false;
-}
-
-/* The highest that is usable; failing that, the one whose state best explains why there is none. */
-static Version *default_version(const Model *model) {
-    Version *fallback = model->versions;
-    for (Version *version = model->versions; version; version = version->next) {
-        if (version_is_usable(version))
-            return version;
-        if (version->state < fallback->state)
-            fallback = version;
-    }
-    return fallback;
-}
-
-Version *model_select(const Model *model, const ModelSpec *spec, Failure *failure) {
-    int64_t number = spec->version;
-    for (size_t i = 0; spec->label && i < model->settings.label_count; i++)
-        if (strcmp(model->settings.labels[i].name, spec->label) == 0)
-            number = model->settings.labels[i].version;
-    if (spec->label && number == ANY_VERSION) {
-        bool is_loading = model->versions && default_version(model)->state == VERSION_PENDING;
-        fail(failure, is_loading ? STATUS_UNAVAILABLE : STATUS_NOT_FOUND, "model '%s' has no label '%s'%s",
-             model->name, spec->label, is_loading ? " yet: it is loading" : "");
-        return NULL;
-    }
-    Version *version = number == ANY_VERSION ? default_version(model) : model->versions;
-    while (version && number != ANY_VERSION && version->number != number)
-        version = version->next;
-    if (!version)
-        fail(failure, STATUS_NOT_FOUND, "model '%s' has no version %" PRId64, model->name, number);
-    return version;
+bool repository_has_shadows(const Repository *repository) {
+    return repository->shadowed_models;
 }
 
 static int64_t batch_rows(const Repository *repository, const Version *version) {
@@ -142,7 +114,8 @@ static int64_t batch_rows(const Repository *repository, const Version *version) 
 bool target_complete(Repository *repository, Target *target, Failure *failure) {
     Version *version = target->version;
     if (version->model && version->model->unloaded && version->state == VERSION_EXCLUDED)
-        return fail(failure, STATUS_NOT_FOUND, "model '%s' has been unloaded", version->model->name);
+        return fail(failure, STATUS_NOT_FOUND, "model '%s' has been unloaded%s", version->model->name,
+                    repository->settings->takeover.loads_only_named ? ", or was never loaded" : "");
     if (!version->model || version->state == VERSION_EXCLUDED)
         return fail(failure, STATUS_NOT_FOUND, "version %" PRId64 " is not served: %s", version->number,
                     version->model ? "the model's version policy leaves it out" : "it has been removed");
@@ -166,9 +139,15 @@ bool repository_resolve(Repository *repository, const ModelSpec *spec, Target *t
     bool found;
     pthread_mutex_lock(&repository->lock);
     size_t position = catalog_position(repository, spec->name, &found);
-    Version *version = found ? model_select(repository->models[position], spec, failure) : NULL;
-    *target =
-        (Target){version ? version_retain(version) : NULL, .takes_any_version = !spec_picks_version(spec)};
+    Model *model = found ? repository->models[position] : NULL;
+    Version *version = model ? model_route(model, spec, failure) : NULL;
+    *target = (Target){0};
+    if (version) {
+        Version *shadow = spec->predicts ? model_shadow_of(model, version) : NULL;
+        target->version = version_retain(version);
+        target->shadow = shadow ? version_retain(shadow) : NULL;
+        target->takes_any_version = !spec_picks_version(spec) && !model->settings.rollout.has_default;
+    }
     bool usable = version && target_complete(repository, target, failure);
     pthread_mutex_unlock(&repository->lock);
     return found ? usable : fail_unknown_model(failure, spec->name);

@@ -32,6 +32,7 @@ typedef struct Version {
     Instance *instance; /* while it is serving */
     char *problem;      /* for clients: why the latest load failed or waits; an earlier one may be serving */
     uint64_t last_used;
+    atomic_bool held_back;   /* it came with a roll-out that is not in force yet, so it is no default */
     const struct Task *task; /* of the latest instance, also after that has left memory; or NULL */
 
     /* The watcher's own. */
@@ -40,8 +41,10 @@ typedef struct Version {
     uint64_t seen, tried; /* fingerprints: of the latest scan, and of the latest load or 0 */
     uint64_t unproven;    /* and of the files when they last failed their own warm-up */
     int64_t seen_since;
-    bool settled;  /* the last two scans agree */
-    bool eligible; /* on the disk, and allowed by the policy */
+    int64_t refused_at;     /* 0, or when it last did not fit */
+    size_t used_at_refusal; /* the memory that was then taken by all else */
+    bool settled;           /* the last two scans agree */
+    bool eligible;          /* on the disk, and allowed by the policy */
     int scans_missing;
 } Version;
 
@@ -50,6 +53,8 @@ typedef struct Model {
     Version *versions; /* highest first */
     ModelSettings settings;
     char *settings_problem;
+    char *faults;         /* which of its labels and roll-out keys point at nothing that serves; or NULL */
+    uint64_t draws;       /* for the shares */
     atomic_bool unloaded; /* by request; any thread may set it */
 
     /* The watcher's own. */
@@ -59,12 +64,16 @@ typedef struct Model {
     int64_t omission_since; /* 0, or since when the files lack something that the settings have */
 } Model;
 
-enum { ANY_VERSION = -1 };
+enum { ANY_VERSION = -1, LONGEST_ROUTING_KEY = 1024 /* more is ignored */ };
 
 typedef struct {
     const char *name;
     int64_t version;
     const char *label; /* or NULL */
+    /* For the shares of traffic: requests with one key get one version, and of the others only predictions
+     * are split. */
+    const char *routing_key;
+    bool predicts;
 } ModelSpec;
 
 static inline bool spec_picks_version(const ModelSpec *spec) {
@@ -79,12 +88,14 @@ typedef struct {
     bool never_merges;      /* because the settings say so, and not for want of a proof */
     bool takes_any_version; /* so repository_await may turn to a lower one, if this does not load */
     Version *passed_over;   /* then the first, in whose queue the request has its place */
+    Version *shadow;        /* or NULL: another that should run a prediction too */
 } Target;
 
 typedef struct Waiter {
     Target *target;                       /* to load; or NULL, to wait for a scan of the disk */
     Failure *failure;                     /* set if the target does not load */
     void (*ready)(struct Waiter *waiter); /* called once, on the watcher's thread */
+    const char *invited;                  /* or NULL: a model to let into service after that scan */
     struct Waiter *next;
 } Waiter;
 
@@ -102,6 +113,7 @@ void repository_free(Repository *repository);
 bool repository_has_started(Repository *repository);
 /* Whether any model takes requests. */
 bool repository_can_answer(Repository *repository);
+bool repository_has_shadows(const Repository *repository);
 /* Release the target afterwards, also when it fails: it then names the version if there is one. */
 bool repository_resolve(Repository *repository, const ModelSpec *spec, Target *target, Failure *failure);
 bool fail_unknown_model(Failure *failure, const char *name);
@@ -115,8 +127,12 @@ bool repository_set_unloaded(Repository *repository, const char *name, bool unlo
 size_t repository_visit(Repository *repository, const char *name,
                         void (*visit)(const Model *model, void *user), void *user);
 
-/* Within a visit: the version that a spec names. */
+/* Within a visit: the version that a spec names, or else the default. */
 Version *model_select(const Model *model, const ModelSpec *spec, Failure *failure);
+/* The same, but a model that lacks its default gives NULL without a failure. */
+Version *model_select_for_status(const Model *model, const ModelSpec *spec, Failure *failure);
+/* Within a visit: its part, from 0 to 1, of the predictions that name no version. */
+double version_share(const Version *version);
 
 static inline bool version_is_usable(const Version *version) {
     return version->state == VERSION_SERVING || version->state == VERSION_STANDBY;

@@ -1,6 +1,8 @@
 #include "server/repository/scan.h"
+#include "config/model_list.h"
 #include "engine/json/tree.h"
 #include "server/base/words.h"
+#include "server/repository/fingerprint.h"
 #include "server/repository/layout.h"
 
 #include <dirent.h>
@@ -293,7 +295,38 @@ static void scan_roots_as(Scan *scan, const Settings *settings, const char *name
         scan_notice(scan, "there is no model named '%s' (--model-name)", name);
 }
 
+static void scan_base_path(Scan *scan, const char *path, const char *name) {
+    size_t before = scan_count(scan);
+    scan_model_folder(scan, path, name);
+    if (scan_count(scan) == before)
+        scan_notice(scan, "%s has no version of the model '%s' yet", path, name);
+}
+
+static Status scan_model_list(Scan *scan, const char *path) {
+    Complaint complaint;
+    uint64_t fingerprint = file_fingerprint(path);
+    const TextField *entries;
+    if (!model_list_read(path, &scan->list, &entries, &complaint))
+        return invalid_input("%s: %s", path, complaint.text);
+    for (const TextField *entry = entries; entry; entry = entry->next) {
+        size_t first = scan_count(scan);
+        scan_base_path(scan, model_list_text(entry, "base_path"), model_list_text(entry, "name"));
+        for (size_t i = first; i < scan_count(scan); i++) {
+            scan_item(scan, i)->entry = entry;
+            scan_item(scan, i)->list_fingerprint = fingerprint;
+        }
+    }
+    return take_error(scan);
+}
+
 Status scan_disk(const Settings *settings, Scan *scan) {
+    const Takeover *takeover = &settings->takeover;
+    if (takeover->model_config_file)
+        return scan_model_list(scan, takeover->model_config_file);
+    if (takeover->model_base_path) {
+        scan_base_path(scan, takeover->model_base_path, settings->model_name ?: "default");
+        return take_error(scan);
+    }
     for (size_t i = 0; i < settings->arguments.count; i++) {
         char *path = settings->arguments.items[i];
         if (is_folder(path))
@@ -325,6 +358,7 @@ void scan_free(Scan *scan) {
         source_free(&found->source);
     }
     buffer_free(&scan->found);
+    text_proto_free(scan->list);
     text_list_free(&scan->notices);
 }
 

@@ -2,7 +2,7 @@
 #ifndef SERVER_REPOSITORY_SCAN_H
 #define SERVER_REPOSITORY_SCAN_H
 
-#include "config/settings.h"
+#include "config/text_proto.h"
 #include "server/repository/source.h"
 
 typedef struct {
@@ -10,6 +10,8 @@ typedef struct {
     char *settings_path, *triton_path; /* neither need exist, and a lone file has no second */
     int64_t number;
     ModelSource source;
+    const TextField *entry;    /* or NULL: the model's, in TensorFlow Serving's list */
+    uint64_t list_fingerprint; /* of that file */
 } Found;
 
 typedef struct Scan {
@@ -17,7 +19,8 @@ typedef struct Scan {
     Path (*stated_file)(struct Scan *scan, const char *name, const char *triton_path);
     void *user;
 
-    Buffer found; /* of Found; where two have the same name and number, the first counts */
+    Buffer found;    /* of Found; where two have the same name and number, the first counts */
+    TextField *list; /* which their entries are part of */
     TextList notices;
     Status error;
 } Scan;

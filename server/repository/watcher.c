@@ -1,9 +1,10 @@
 /* The thread that brings the served models in line with the disk: new versions are loaded first, and old
  * ones are retired last. */
 #include "server/base/clock.h"
+#include "server/base/log.h"
 #include "server/repository/catalog.h"
 
-enum { SETTLE_MS = 200 };
+enum { SETTLE_MS = 200, REFUSAL_KEPT_SECONDS = 60 };
 
 typedef struct {
     Repository *repository;
@@ -19,6 +20,12 @@ static bool can_stand_by(const Repository *repository, const Version *version) {
     return repository->settings->lazy_load;
 }
 
+/* Each try takes all free memory from the requests for a moment, so it is not made at every scan. */
+static bool may_fit_now(const Repository *repository, const Version *version) {
+    return version->refused_at && (onnxd_budget_used(repository->memory) + MIB <= version->used_at_refusal ||
+                                   onnxd_now() - version->refused_at > REFUSAL_KEPT_SECONDS * NS_PER_SECOND);
+}
+
 /* Returns false while the version's files are changing. */
 static bool refresh_version(const Pass *pass, Version *version) {
     Repository *repository = pass->repository;
@@ -28,7 +35,8 @@ static bool refresh_version(const Pass *pass, Version *version) {
         loader_unload(repository, version, VERSION_FAILED, model->settings_problem);
         return true;
     }
-    if (version->tried == version->seen && (pass->patient || !version->problem))
+    if (version->tried == version->seen && (pass->patient || !version->problem) &&
+        !may_fit_now(repository, version))
         return true;
     if (version->state == VERSION_STANDBY || can_stand_by(repository, version)) {
         loader_stand_by(repository, version);
@@ -41,11 +49,41 @@ static void adopt_settings(Repository *repository, Model *model) {
     if (!model->has_next_settings)
         return;
     pthread_mutex_lock(&repository->lock);
+    repository->shadowed_models +=
+        model->next_settings.rollout.has_shadow - model->settings.rollout.has_shadow;
     model_settings_free(&model->settings);
     model->settings = model->next_settings;
+    for (Version *version = model->versions; version; version = version->next)
+        version->held_back = false;
     pthread_mutex_unlock(&repository->lock);
     model->next_settings = (ModelSettings){0};
     model->has_next_settings = false;
+}
+
+/* A version that arrives together with the roll-out that holds it back must take no traffic meanwhile. */
+static void prepare_rollout(Repository *repository, Model *model) {
+    if (!model->has_next_settings || !rollout_is_stated(&model->next_settings.rollout))
+        return;
+    if (!model_is_usable(model))
+        adopt_settings(repository, model);
+    for (Version *version = model->versions; model->has_next_settings && version; version = version->next)
+        version->held_back = version->held_back || !version_is_usable(version);
+}
+
+static void report_faults(Repository *repository, Model *model) {
+    Buffer faults = {0};
+    if (!model->unloaded)
+        model_list_faults(model, &faults);
+    buffer_char(&faults, 0);
+    if (!faults.error && strcmp(faults.data, model->faults ?: "") != 0) {
+        if (*faults.data)
+            log_message(LOG_WARNING, "in the settings of '%s', %s", model->name, faults.data);
+        pthread_mutex_lock(&repository->lock);
+        free(model->faults);
+        model->faults = *faults.data ? strdup(faults.data) : NULL;
+        pthread_mutex_unlock(&repository->lock);
+    }
+    buffer_free(&faults);
 }
 
 static void retire_versions(Pass *pass, Model *model, bool keep_working) {
@@ -65,6 +103,7 @@ static void retire_versions(Pass *pass, Model *model, bool keep_working) {
 }
 
 static void update_model(Pass *pass, Model *model) {
+    prepare_rollout(pass->repository, model);
     const ModelSettings *settings = model_latest_settings(model);
     int64_t eligible = 0, usable = 0;
     bool settled = true, wanted = !model->unloaded;
@@ -75,8 +114,9 @@ static void update_model(Pass *pass, Model *model) {
             continue;
         settled &= refresh_version(pass, version);
         pass->unsettled |= version->files.unfinished && version->problem && model->settings_known;
-        eligible++;
-        usable += version_is_usable(version);
+        bool is_shadow = rollout_is_shadow(&settings->rollout, version->number);
+        eligible += !is_shadow;
+        usable += version_is_usable(version) && !is_shadow;
     }
     pass->unsettled |= !settled || model->omission_since;
     if (!settled)
@@ -84,6 +124,9 @@ static void update_model(Pass *pass, Model *model) {
     adopt_settings(pass->repository, model);
     /* Where every successor is broken, what works goes on serving. */
     retire_versions(pass, model, eligible && !usable);
+    if (model->versions &&
+        (model->faults || model->settings.label_count || rollout_is_stated(&model->settings.rollout)))
+        report_faults(pass->repository, model);
 }
 
 /* Returns whether to look again soon. */
@@ -119,7 +162,8 @@ static bool fall_back(Pass *pass, Target *target) {
         return false;
     update_model(pass, model); /* the policy may now allow a lower one */
     Version *lower = model->versions;
-    while (lower && (lower->number >= target->version->number || !version_is_usable(lower)))
+    while (lower && (lower->number >= target->version->number || !version_is_usable(lower) ||
+                     !version_may_be_default(lower)))
         lower = lower->next;
     if (!lower || !target->takes_any_version)
         return false;
@@ -129,6 +173,15 @@ static bool fall_back(Pass *pass, Target *target) {
         target->passed_over = target->version;
     target->version = version_retain(lower);
     return true;
+}
+
+/* A model that only the scan has found could not be let in when it was asked for. */
+static void invite(Pass *pass, const char *name) {
+    Repository *repository = pass->repository;
+    bool found;
+    size_t position = catalog_position(repository, name, &found);
+    if (found && atomic_exchange(&repository->models[position]->unloaded, false))
+        update_model(&(Pass){repository}, repository->models[position]);
 }
 
 static void serve_waiter(Pass *pass, Waiter *waiter) {
@@ -142,8 +195,46 @@ static void serve_waiter(Pass *pass, Waiter *waiter) {
         if (target_complete(repository, target, waiter->failure) && !target->instance)
             fail(waiter->failure, STATUS_UNAVAILABLE, "the model's files are changing; try again");
         pthread_mutex_unlock(&repository->lock);
+    } else if (waiter->invited) {
+        invite(pass, waiter->invited);
     }
     waiter->ready(waiter);
+}
+
+/* Takes out those of a list that wait for a version, and adds them to `taken` in the opposite order. */
+static void take_waiters_for(const Version *version, Waiter **list, Waiter **taken) {
+    for (Waiter *waiter; (waiter = *list);) {
+        if (waiter->target && waiter->target->version == version) {
+            *list = waiter->next;
+            waiter->next = *taken;
+            *taken = waiter;
+        } else {
+            list = &waiter->next;
+        }
+    }
+}
+
+/* One load serves all that wait for its version, also those that came meanwhile. The next may evict it. */
+static void serve_waiters(Pass *pass, Waiter *waiters) {
+    Repository *repository = pass->repository;
+    for (Waiter *first; (first = waiters);) {
+        Version *version = first->target ? version_retain(first->target->version) : NULL;
+        Waiter *others = NULL, *newest_first = NULL;
+        waiters = first->next;
+        serve_waiter(pass, first);
+        if (version && version->instance) {
+            pthread_mutex_lock(&repository->lock);
+            take_waiters_for(version, &repository->waiters, &others);
+            pthread_mutex_unlock(&repository->lock);
+            take_waiters_for(version, &waiters, &newest_first);
+            take_waiters_for(version, &newest_first, &others);
+        }
+        for (Waiter *next; others; others = next) {
+            next = others->next;
+            serve_waiter(pass, others);
+        }
+        version_release(version);
+    }
 }
 
 /* Sleeps until there is work, and returns the waiters, oldest first. */
@@ -179,10 +270,7 @@ void *watcher_main(void *user) {
         if (!repository->stopping && (rescan || (next_scan && onnxd_now() >= next_scan)))
             next_scan = next_scan_time(repository, scan_and_update(repository, !rescan));
         Pass pass = {repository, true};
-        for (Waiter *next; waiter; waiter = next) {
-            next = waiter->next;
-            serve_waiter(&pass, waiter);
-        }
+        serve_waiters(&pass, waiter);
         int64_t soon = next_scan_time(repository, true);
         if (pass.unsettled && (!next_scan || soon < next_scan))
             next_scan = soon;

@@ -73,11 +73,13 @@ static bool grow_body(Job *job, size_t needed) {
     return job_succeeds(job, buffer_check(&job->body));
 }
 
-/* A command's job comes with its target. */
+/* A command's job comes with its target, and so does a shadow. */
 static bool find_target(Job *job) {
     const Route *route = job->route;
-    if (route->choose && !job->target.version && !route->choose(job))
+    if (route->choose && (!job->target.version || job->is_shadow) && !route->choose(job))
         return false;
+    job->spec.routing_key = job_header(job, ROUTING_KEY_HEADER);
+    job->spec.predicts = route_runs_model(route);
     if (route->need == NEEDS_MODEL && !job->target.version &&
         !repository_resolve(job->service->repository, &job->spec, &job->target, &job->failure))
         return false;

@@ -2,6 +2,7 @@
 #include "engine/runtime/memory.h"
 #include "engine/runtime/pool.h"
 #include "server/serving/request_log.h"
+#include "server/serving/shadow.h"
 #include "server/serving/stages.h"
 
 #include <stdio.h>
@@ -118,11 +119,12 @@ static void count(const Job *job) {
 
 static void settle(Job *job) {
     job->stage_times[STAGE_TOTAL] = job->stage_begun - job->begun;
-    if (route_runs_model(job->route))
+    if (route_runs_model(job->route) && !job->is_shadow)
         count(job);
     if (!job->failure.error)
         admission_note_answer(job);
-    log_request(job);
+    if (!job->is_shadow)
+        log_request(job);
     if (job->task)
         job->task->release(job);
     job_release_slot(job);
@@ -147,10 +149,16 @@ static void drop_reference(Job *job) {
 }
 
 void job_finish(Job *job) {
-    bool whole = reply_close(job);
+    bool whole = job->is_shadow || reply_close(job);
+    Version *shadow_version = job->target.shadow;
+    job->target.shadow = NULL;
+    if (job->is_shadow)
+        shadow_end(job);
     settle(job);
+    job->service->predicting -= job->is_predicting;
     job->stage = JOB_ENDED;
     sink_end(&job->sink, !whole);
+    shadow_follow(job, shadow_version);
     drop_reference(job);
 }
 

@@ -13,6 +13,7 @@
 #include "engine/runtime/arena.h"
 #include "server/base/compression.h"
 #include "server/base/header_list.h"
+#include "server/base/words.h"
 #include "server/serving/service.h"
 #include "server/serving/sink.h"
 #include "server/serving/task.h"
@@ -31,6 +32,9 @@ typedef enum {
 } JobStage;
 
 enum { UNKNOWN_SIZE = -1, LONGEST_ID = 128 };
+
+#define ROUTING_KEY_HEADER "X-Routing-Key"
+#define TRACE_HEADER "traceparent"
 
 typedef struct Job {
     Service *service;
@@ -74,6 +78,12 @@ typedef struct Job {
     Buffer reply;
     Deflater *deflater; /* or NULL */
     Sink sink;
+    Digits answering_version; /* part of the sink's head; empty if none was chosen */
+
+    /* For shadow.h. */
+    bool is_shadow;
+    bool is_predicting; /* it counts in service->predicting */
+    struct ShadowMaterial *shadowing;
 
     /* The scheduler's. */
     onnxd_budget *payer;

@@ -68,7 +68,8 @@ static Batch *begin_batch(Job *job) {
 
 static Joining try_joining(Batch **batch, Job *job) {
     const Job *first = *batch ? (*batch)->first : NULL;
-    if (first && (job->alone || job->task != first->task || job->target.instance != first->target.instance))
+    if (first && (job->alone || job->is_shadow || first->is_shadow || job->task != first->task ||
+                  job->target.instance != first->target.instance))
         return JOIN_PASSED;
     Batch *joined = *batch ?: begin_batch(job);
     Joining joining = job->task->join(joined, job);
@@ -145,7 +146,7 @@ static Job *disband(Version *version, Batch *batch, const onnxd_error *error) {
     }
     if (again)
         requeue_singly(&version->queue, first);
-    else
+    else if (!first->is_shadow)
         metrics_observe_batch(&version->metrics, batch->size);
     pthread_mutex_unlock(&version->queue.lock);
     return again ? NULL : first;

@@ -72,7 +72,13 @@ void reply_may_compress(Job *job) {
         job->reply.error = deflater_new(gzip >= zlib, &job->deflater);
 }
 
+static void name_version(Job *job) {
+    if (job->target.version && !job->sink.is_streamed)
+        job->answering_version = digits_of(job->target.version->number);
+}
+
 Status reply_flush(Job *job) {
+    name_version(job);
     TRY(pass_on(job, false));
     if (job->sink.is_streamed || !job->sink.size) /* until it has begun, a failure still gets its status */
         return OK;
@@ -110,6 +116,7 @@ static bool write_failure(Job *job) {
 }
 
 bool reply_close(Job *job) {
+    name_version(job);
     if (!job->failure.error) {
         Status error = pass_on(job, true) ?: job->sink.is_streamed ? OK : buffer_check(&job->sink.headers);
         job_succeeds(job, onnxd_error_wrap(error, "the reply"));

@@ -23,8 +23,9 @@ typedef struct {
 
 typedef enum {
     NEEDS_NOTHING,
-    NEEDS_MODEL,  /* a loaded version, in job->target */
-    NEEDS_RESCAN, /* a fresh look at the disk */
+    NEEDS_MODEL,   /* a loaded version, in job->target */
+    NEEDS_RESCAN,  /* a fresh look at the disk */
+    NEEDS_LOADING, /* that, and the named model let into service */
 } Need;
 
 #define METHOD_GRPC "gRPC"

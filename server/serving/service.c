@@ -23,8 +23,8 @@ static Status make_budgets(Service *service) {
     service->total_limit = total ? total : larger(memory / 2, each);
     service->request_limit = each ? smaller(each, service->total_limit) : service->total_limit / 2;
     TRY(onnxd_budget_new(larger(memory - memory / 8, service->total_limit), NULL, &service->machine_memory));
-    TRY(onnxd_budget_new(larger(service->total_limit / 4, LEAST_ANSWER_MB * MIB), service->machine_memory,
-                         &service->answer_memory));
+    service->answer_limit = larger(service->total_limit / 4, LEAST_ANSWER_MB * MIB);
+    TRY(onnxd_budget_new(service->answer_limit, service->machine_memory, &service->answer_memory));
     return onnxd_budget_new(service->total_limit, service->machine_memory, &service->request_memory);
 }
 
@@ -32,6 +32,8 @@ static Status make_budgets(Service *service) {
 static void allow_connections(Service *service) {
     size_t wanted = service->settings->max_connections,
            others = OTHER_FILES + 5 * service_io_threads(service);
+    if (service->settings->takeover.has_metrics_port)
+        others += MOST_SPARE_CONNECTIONS;
     size_t needed = wanted + 2 * MOST_SPARE_CONNECTIONS + others;
     struct rlimit limit = {needed, needed};
     getrlimit(RLIMIT_NOFILE, &limit);

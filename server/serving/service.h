@@ -32,11 +32,13 @@ typedef struct {
     onnxd_budget *machine_memory; /* models and requests together */
     onnxd_budget *request_memory; /* all that run a model */
     onnxd_budget *answer_memory;  /* and the others, which those must not starve */
-    size_t total_limit, request_limit;
+    size_t total_limit, request_limit, answer_limit;
 
     _Atomic ServicePhase phase;
-    _Atomic int64_t drain_end; /* 0, or when jobs that are still generating fail */
-    atomic_size_t in_flight;   /* jobs, from their headers until their reply has left */
+    _Atomic int64_t drain_end;  /* 0, or when jobs that are still generating fail */
+    atomic_size_t in_flight;    /* jobs, from their headers until their reply has left */
+    atomic_int predicting;      /* those of them that are started, run a model, and have no answer yet */
+    struct Job *_Atomic shadow; /* shadow.c's */
     atomic_size_t connections;
     size_t connection_limit, spare_connections; /* each port keeps that many more, for probes */
     _Atomic int64_t last_shortage;              /* when a request last found the memory full */

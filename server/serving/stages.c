@@ -1,6 +1,7 @@
 /* The way of a job from stage to stage. Each function either returns true, having set the next stage or a
  * failure, or has given the job to someone who will call job_advance. */
 #include "server/serving/stages.h"
+#include "server/serving/shadow.h"
 
 /* What an I/O thread writes itself, and a worker that has other jobs of its batch to answer. */
 enum { SMALL_EVENT = 2048 };
@@ -26,11 +27,13 @@ static void stop_awaiting(Waiter *waiter) {
 static bool read_request(Job *job) {
     Need need = job->route->need;
     job->stage = JOB_DECODING;
+    shadow_keep_body(job);
     if (!job_read(job) || need == NEEDS_NOTHING || job->target.instance)
         return true;
     job->stage = JOB_AWAITING;
     job->deadline = job->client_deadline;
-    job->waiter = (Waiter){need == NEEDS_MODEL ? &job->target : NULL, &job->failure, stop_awaiting};
+    job->waiter = (Waiter){need == NEEDS_MODEL ? &job->target : NULL, &job->failure, stop_awaiting,
+                           need == NEEDS_LOADING ? job->model : NULL};
     repository_await(job->service->repository, &job->waiter);
     return false;
 }
@@ -91,7 +94,10 @@ static bool outlasts_drain(Job *job) {
 static bool encode(Job *job) {
     if (outlasts_drain(job))
         return true;
-    Status error = job->has_more && !job->streams ? OK : job->protocol->event(job);
+    shadow_keep_results(job);
+    Status error = job->has_more && !job->streams ? OK
+                   : job->is_shadow               ? shadow_compare(job)
+                                                  : job->protocol->event(job);
     if (!error && job->has_more && job->streams)
         error = reply_flush(job);
     job_end_stage(job, STAGE_ENCODE, onnxd_now());
@@ -143,7 +149,10 @@ void job_start(Job *job) {
     job->begun = job->failure.error ? 0 : job->stage_begun;
     job_renew_deadline(job);
     reply_open(job);
+    job->is_predicting = !job->failure.error && route_runs_model(job->route) && !job->is_shadow;
+    job->service->predicting += job->is_predicting;
+    shadow_give_way(job->service);
     if (!job->failure.error && job->target.version && route_runs_model(job->route))
         job_take_slot(job);
-    job_advance(job, false);
+    job_advance(job, job->is_shadow);
 }

@@ -11,6 +11,7 @@
 #include "server/repository/instance.h"
 
 struct Job;
+struct TaskResults; /* comparison.h */
 
 /* The jobs that share one run. They have the same task and the same instance. */
 typedef struct Batch {
@@ -58,6 +59,9 @@ typedef struct Task {
 
     /* Or NULL, if always few: about how many numbers the next event writes. */
     size_t (*event_size)(const struct Job *job);
+    /* Or NULL, and then its jobs get no shadow. It is called before the last event. The caller frees the
+     * values, also after an error. */
+    Status (*results)(struct Job *job, struct TaskResults *results);
     /* Frees what the work holds outside the job's arena, in whatever state the job ended. */
     void (*release)(struct Job *job);
 } Task;

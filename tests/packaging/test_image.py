@@ -58,7 +58,7 @@ def serving(root, config, **options):
 
 
 def test_is_small_and_holds_one_program(root):
-    files = [path for path in root.rglob("*") if path.is_file()]
+    files = [path for path in root.rglob("*") if path.is_file() and not path.is_symlink()]
     size = sum(path.stat().st_size for path in files)
     print(f"unpacked: {size / 2**20:.1f} MiB")
     assert size <= 64 * 2**20
@@ -71,7 +71,8 @@ def test_serves_on_every_address_without_privileges_and_stops_as_pid_1(root, con
     assert subprocess.run(health).returncode == 1
     with serving(root, config) as process:
         listening = subprocess.check_output(["ss", "-ltnH"], text=True).split()
-        assert {f"0.0.0.0:{PORT}", "0.0.0.0:8500"} <= set(listening)
+        every = "*" if Path("/proc/net/if_inet6").exists() else "0.0.0.0"
+        assert {f"{every}:{PORT}", f"{every}:8500"} <= set(listening)
         assert_reads_a_seven(PORT)
         assert subprocess.run(health).returncode == 0
 

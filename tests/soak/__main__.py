@@ -1,4 +1,4 @@
-"""Mixed models, protocols, bad requests, disconnects and reloads against one daemon on loopback.
+"""Mixed models, protocols, bad requests, disconnects, reloads, overload and roll-outs, on loopback.
 
 It fails on a wrong or missing answer, a descriptor left open, growing memory or a sanitizer's report."""
 
@@ -7,6 +7,7 @@ import sys
 import time
 from statistics import median
 
+from soak.pressure import press
 from soak.questions import Questions
 from soak.rounds import soaking
 
@@ -44,6 +45,7 @@ def main():
         start = time.monotonic()
         for _ in range(rounds):
             soak.run_round(options.seconds / rounds, options.cores)
+            press(soak)
             time.sleep(TRIM_SECONDS)
             resident.append(soak.daemon.memory_mb())
             progress = f"{time.monotonic() - start:5.0f} s: {soak.counts['answers checked']} answers"

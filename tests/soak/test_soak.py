@@ -2,6 +2,7 @@
 
 import pytest
 
+from soak.pressure import press
 from soak.questions import Questions
 from soak.rounds import soaking
 
@@ -11,3 +12,4 @@ def test_a_short_soak():
     with soaking(Questions(transformers=False)) as soak:
         while soak.counts["answers checked"] < 1000:
             soak.run_round(seconds=1, cores=8)
+        press(soak)

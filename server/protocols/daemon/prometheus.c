@@ -13,27 +13,43 @@ typedef struct Family {
     void (*write)(const struct Family *family, Version *version, const char *labels, Buffer *out);
     Stage stage;
     const Task *task; /* or NULL; only versions that have it have the metric */
+    bool of_shadows;  /* only versions that are or were a shadow have it */
+    bool no_buckets;
 } Family;
 
-static void write_counts(const char *name, Metrics *metrics, const char *labels, Buffer *out) {
+/* Histograms are nine tenths of the text. With more versions than this, only those that have had a request
+ * have them; and if those are more too, only with a sum and a count. */
+enum { MOST_DETAILED_VERSIONS = 1000, DETAILED_VERSION_BYTES = 32 << 10 };
+
+/* Other refusals come before a version is chosen. */
+static bool can_befall_version(StatusCode status) {
+    return status != STATUS_UNAUTHORIZED && status != STATUS_FORBIDDEN && status != STATUS_WRONG_METHOD;
+}
+
+static void write_counts(const char *name, Metrics *metrics, bool of_version, const char *labels,
+                         Buffer *out) {
     for (size_t i = 0; i < COUNTED_STATUSES; i++) {
         uint64_t count = metrics->requests[i];
-        if (count || counted_statuses[i] == STATUS_OK)
+        if (count || !of_version || can_befall_version(counted_statuses[i]))
             buffer_format(out, "%s{%s,status=\"%d\"} %" PRIu64 "\n", name, labels, counted_statuses[i],
                           count);
     }
 }
 
 static void write_requests(const Family *family, Version *version, const char *labels, Buffer *out) {
-    write_counts(family->name, &version->metrics, labels, out);
+    write_counts(family->name, &version->metrics, true, labels, out);
 }
 
-static void write_histogram(const char *name, const char *labels, Histogram *histogram, const int64_t *bounds,
-                            size_t bound_count, double unit, Buffer *out) {
+static void write_histogram(const Family *family, const char *labels, Histogram *histogram,
+                            const int64_t *bounds, size_t bound_count, double unit, Buffer *out) {
+    const char *name = family->name;
     uint64_t count = 0;
-    for (size_t i = 0; i < bound_count; i++)
-        buffer_format(out, "%s_bucket{%s,le=\"%g\"} %" PRIu64 "\n", name, labels, (double)bounds[i] / unit,
-                      count += histogram->buckets[i]);
+    for (size_t i = 0; i < bound_count; i++) {
+        count += histogram->buckets[i];
+        if (!family->no_buckets)
+            buffer_format(out, "%s_bucket{%s,le=\"%g\"} %" PRIu64 "\n", name, labels,
+                          (double)bounds[i] / unit, count);
+    }
     count += histogram->buckets[bound_count];
     buffer_format(out, "%s_bucket{%s,le=\"+Inf\"} %" PRIu64 "\n", name, labels, count);
     buffer_format(out, "%s_sum{%s} %.15g\n", name, labels, (double)histogram->sum / unit);
@@ -41,22 +57,38 @@ static void write_histogram(const char *name, const char *labels, Histogram *his
 }
 
 static void write_stage(const Family *family, Version *version, const char *labels, Buffer *out) {
-    write_histogram(family->name, labels, &version->metrics.stages[family->stage], time_bounds, TIME_BOUNDS,
+    write_histogram(family, labels, &version->metrics.stages[family->stage], time_bounds, TIME_BOUNDS,
                     NS_PER_SECOND, out);
 }
 
 static void write_batch_sizes(const Family *family, Version *version, const char *labels, Buffer *out) {
-    write_histogram(family->name, labels, &version->metrics.batch_sizes, size_bounds, SIZE_BOUNDS, 1, out);
+    write_histogram(family, labels, &version->metrics.batch_sizes, size_bounds, SIZE_BOUNDS, 1, out);
 }
 
 static void write_first_token(const Family *family, Version *version, const char *labels, Buffer *out) {
-    write_histogram(family->name, labels, &version->metrics.first_token, time_bounds, TIME_BOUNDS,
-                    NS_PER_SECOND, out);
+    write_histogram(family, labels, &version->metrics.first_token, time_bounds, TIME_BOUNDS, NS_PER_SECOND,
+                    out);
 }
 
 static void write_next_token(const Family *family, Version *version, const char *labels, Buffer *out) {
-    write_histogram(family->name, labels, &version->metrics.next_token, time_bounds, TIME_BOUNDS,
-                    NS_PER_SECOND, out);
+    write_histogram(family, labels, &version->metrics.next_token, time_bounds, TIME_BOUNDS, NS_PER_SECOND,
+                    out);
+}
+
+static void write_differences(const Family *family, Version *version, const char *labels, Buffer *out) {
+    write_histogram(family, labels, &version->metrics.differences, difference_bounds, DIFFERENCE_BOUNDS,
+                    DIFFERENCE_UNIT, out);
+}
+
+static void write_shadows(const Family *family, Version *version, const char *labels, Buffer *out) {
+    static const char *const outcomes[SHADOW_OUTCOMES] = {"compared", "incomparable", "failed", "skipped"};
+    for (size_t i = 0; i < SHADOW_OUTCOMES; i++)
+        buffer_format(out, "%s{%s,outcome=\"%s\"} %" PRIu64 "\n", family->name, labels, outcomes[i],
+                      (uint64_t)version->metrics.shadows[i]);
+}
+
+static void write_share(const Family *family, Version *version, const char *labels, Buffer *out) {
+    buffer_format(out, "%s{%s} %g\n", family->name, labels, version_share(version));
 }
 
 #define SAMPLE_WRITER(function, value)                                                              \
@@ -70,6 +102,7 @@ SAMPLE_WRITER(write_ready, version_is_usable(version))
 SAMPLE_WRITER(write_memory, version->instance ? onnxd_model_memory(version->instance->model) : 0)
 SAMPLE_WRITER(write_loads, version->metrics.loads)
 SAMPLE_WRITER(write_failed_loads, version->metrics.failed_loads)
+SAMPLE_WRITER(write_other_classes, version->metrics.other_classes)
 SAMPLE_WRITER(write_prompt_tokens, version->metrics.prompt_tokens)
 SAMPLE_WRITER(write_cached_tokens, version->metrics.cached_tokens)
 SAMPLE_WRITER(write_generated_tokens, version->metrics.generated_tokens)
@@ -95,6 +128,13 @@ static const Family families[] = {
     {"onnxd_model_memory_bytes", "gauge", "Memory that the loaded version holds.", write_memory},
     {"onnxd_model_loads_total", "counter", "Loads that succeeded.", write_loads},
     {"onnxd_model_load_failures_total", "counter", "Loads that failed.", write_failed_loads},
+    {"onnxd_traffic_share", "gauge", "The version's part of the predictions that name none.", write_share},
+    {"onnxd_shadow_requests_total", "counter", "Requests that the version was to shadow, by outcome.",
+     write_shadows, .of_shadows = true},
+    {"onnxd_shadow_difference", "histogram", "Largest relative difference from the real answer.",
+     write_differences, .of_shadows = true},
+    {"onnxd_shadow_class_differences_total", "counter", "Compared requests with another top class or label.",
+     write_other_classes, .of_shadows = true},
     {"onnxd_time_to_first_token_seconds", "histogram", "From a complete body to its first token.",
      write_first_token, .task = &generation_task},
     {"onnxd_time_per_token_seconds", "histogram", "From one token of a request to its next.",
@@ -114,7 +154,34 @@ static const Family families[] = {
 typedef struct {
     const Family *family;
     Buffer *out;
+    bool only_asked;
 } Visit;
+
+typedef struct {
+    size_t versions, asked;
+} VersionCensus;
+
+static bool was_asked(const Version *version) {
+    return version->metrics.last_success;
+}
+
+static void count_versions(const Model *model, void *user) {
+    VersionCensus *census = user;
+    for (const Version *version = model->versions; version; version = version->next) {
+        census->versions += version->state != VERSION_EXCLUDED;
+        census->asked += version->state != VERSION_EXCLUDED && was_asked(version);
+    }
+}
+
+static bool has_metric(const Visit *visit, const Version *version) {
+    const Family *family = visit->family;
+    if (version->state == VERSION_EXCLUDED || (family->task && family->task != version->task))
+        return false;
+    if (family->of_shadows)
+        return rollout_is_shadow(&version->model->settings.rollout, version->number) ||
+               version->metrics.shadows[SHADOW_COMPARED];
+    return !visit->only_asked || was_asked(version);
+}
 
 static void write_label_value(Buffer *out, const char *text) {
     while (*text) {
@@ -130,13 +197,14 @@ static void write_label_value(Buffer *out, const char *text) {
 static void write_model(const Model *model, void *user) {
     const Visit *visit = user;
     for (Version *version = model->versions; version; version = version->next) {
+        if (!has_metric(visit, version))
+            continue;
         Buffer labels = {0};
         buffer_text(&labels, "model=\"");
         write_label_value(&labels, model->name);
         buffer_format(&labels, "\",version=\"%" PRId64 "\"", version->number);
         buffer_char(&labels, 0);
-        const Task *task = visit->family->task;
-        if (!labels.error && version->state != VERSION_EXCLUDED && (!task || task == version->task))
+        if (!labels.error)
             visit->family->write(visit->family, version, labels.data, visit->out);
         buffer_free(&labels);
     }
@@ -146,9 +214,12 @@ static void write_heading(Buffer *out, const char *name, const char *type, const
     buffer_format(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
-static void write_family(Service *service, const Family *family, Buffer *out) {
-    write_heading(out, family->name, family->type, family->help);
-    repository_visit(service->repository, NULL, write_model, &(Visit){family, out});
+static void write_family(Service *service, Family family, VersionCensus census, Buffer *out) {
+    size_t most = smaller(MOST_DETAILED_VERSIONS, service->answer_limit / DETAILED_VERSION_BYTES);
+    bool only_asked = census.versions > most && strcmp(family.type, "histogram") == 0;
+    family.no_buckets = census.asked > most;
+    write_heading(out, family.name, family.type, family.help);
+    repository_visit(service->repository, NULL, write_model, &(Visit){&family, out, only_asked});
 }
 
 static void write_single(Buffer *out, const char *name, const char *type, const char *help, double value) {
@@ -166,10 +237,12 @@ static double resident_bytes(void) {
 }
 
 void prometheus_write(Service *service, Buffer *out) {
-    write_family(service, &request_counts, out);
-    write_counts(request_counts.name, &service->unmatched, "model=\"\",version=\"\"", out);
+    VersionCensus census = {0};
+    repository_visit(service->repository, NULL, count_versions, &census);
+    write_family(service, request_counts, census, out);
+    write_counts(request_counts.name, &service->unmatched, false, "model=\"\",version=\"\"", out);
     for (size_t i = 0; i < COUNT_OF(families); i++)
-        write_family(service, &families[i], out);
+        write_family(service, families[i], census, out);
     write_single(out, "onnxd_request_memory_bytes", "gauge", "Memory of all requests in flight.",
                  (double)service_memory_in_use(service));
     write_single(out, "onnxd_request_memory_limit_bytes", "gauge", "Its limit.",

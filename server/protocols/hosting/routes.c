@@ -41,9 +41,12 @@ static bool choose_only_model(Job *job) {
                 count ? "; choose one with --model-name" : "");
 }
 
-/* The platforms that ask this deploy one model, so they need it also under --model-control. */
+/* The platforms that ask this deploy one model, so they need it also under --model-control. SageMaker calls
+ * nothing but /invocations, which cannot choose among several. */
 static void answer_ping(Job *job) {
-    answer_readiness(job, service_is_ready(job->service) && repository_can_answer(job->service->repository));
+    bool ready = service_is_ready(job->service) && repository_can_answer(job->service->repository);
+    if (!ready || !getenv("SAGEMAKER_BIND_TO_PORT") || choose_only_model(job))
+        answer_readiness(job, ready);
 }
 
 static void answer_version(Job *job) {
@@ -63,6 +66,7 @@ static const Route routes[] = {
     {"POST", "invocations", NULL, ACCESS_CLIENT, NEEDS_MODEL, &invocations, choose_only_model,
      .other_path = predict_route},
     {"GET", "ping", NULL, ACCESS_OPEN, .answer = answer_ping, .other_path = health_route},
+    {"POST", "ping", NULL, ACCESS_OPEN, .answer = answer_ping},
     {"GET", "health", NULL, ACCESS_OPEN, .answer = answer_ping},
     {"GET", "version", NULL, ACCESS_CLIENT, .answer = answer_version},
     {0},

@@ -1,3 +1,4 @@
+#include "engine/json/text.h"
 #include "server/protocols/oip/infer.h"
 
 #include <math.h>
@@ -29,6 +30,7 @@ static int compare_classes(const void *left, const void *right) {
 
 typedef struct {
     size_t rows, columns, kept;
+    ClassNames names;
     Class *classes; /* room for a row */
     Buffer text;    /* of all the results, each with its terminator */
 } Ranking;
@@ -39,8 +41,12 @@ static void rank_row(Ranking *ranking, const onnxd_value *scores, size_t row) {
         ranking->classes[i] = (Class){score_at(scores, row * ranking->columns + i), i};
     qsort(ranking->classes, ranking->columns, sizeof(Class), compare_classes);
     for (size_t i = 0; i < ranking->kept && !ranking->text.error; i++) {
-        buffer_format(&ranking->text, "%.*Lf:%zu", decimals, ranking->classes[i].score,
-                      ranking->classes[i].index);
+        size_t index = ranking->classes[i].index;
+        buffer_format(&ranking->text, "%.*Lf:%zu", decimals, ranking->classes[i].score, index);
+        if (index < ranking->names.count && ranking->names.names[index].size) {
+            buffer_char(&ranking->text, ':');
+            write_as_utf8(&ranking->text, ranking->names.names[index]);
+        }
         buffer_char(&ranking->text, 0);
     }
 }
@@ -60,9 +66,9 @@ static Status fill_result(Ranking *ranking, const onnxd_value *scores, onnxd_val
 }
 
 Status oip_classify(onnxd_budget *budget, const onnxd_value *scores, bool by_row, size_t classes,
-                    onnxd_value **result) {
+                    ClassNames names, onnxd_value **result) {
     by_row &= onnxd_tensor_rank(scores) > 0;
-    Ranking ranking = {.rows = by_row ? onnxd_tensor_dims(scores)[0] : 1, .text = {budget}};
+    Ranking ranking = {.rows = by_row ? onnxd_tensor_dims(scores)[0] : 1, .names = names, .text = {budget}};
     ranking.columns = onnxd_tensor_count(scores) / larger(ranking.rows, 1);
     ranking.kept = smaller(classes, ranking.columns);
     const int64_t dims[] = {(int64_t)ranking.rows, (int64_t)ranking.kept};

@@ -44,6 +44,6 @@ Status oip_prepare_outputs(Job *job);
 /* Triton's classification: the largest elements as "<value>:<index>", of each row if `by_row`, else of the
  * whole tensor. The caller releases `*result`, also after a failure. */
 Status oip_classify(onnxd_budget *budget, const onnxd_value *scores, bool by_row, size_t classes,
-                    onnxd_value **result);
+                    ClassNames names, onnxd_value **result);
 
 #endif

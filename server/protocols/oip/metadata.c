@@ -70,7 +70,7 @@ typedef struct {
 
 static void note_readiness(const Model *model, void *user) {
     Readiness *readiness = user;
-    const Version *version = model_select(model, readiness->spec, readiness->failure);
+    const Version *version = model_select_for_status(model, readiness->spec, readiness->failure);
     readiness->ready = version && version_is_usable(version);
 }
 

@@ -212,7 +212,7 @@ static const Route routes[] = {
     {"GET", "v2/models", "/config", ACCESS_CLIENT, NEEDS_MODEL, .answer = answer_oip_config},
     {"GET", "v2/models", "", ACCESS_CLIENT, NEEDS_MODEL, .answer = answer_oip_metadata},
     {"POST", "v2/repository/index", NULL, ACCESS_CLIENT, .answer = answer_oip_index, .reads_body = true},
-    {"POST", "v2/repository/models", "/load", ACCESS_ADMIN, NEEDS_RESCAN, .choose = prepare_oip_load,
+    {"POST", "v2/repository/models", "/load", ACCESS_ADMIN, NEEDS_LOADING, .choose = prepare_oip_load,
      .answer = answer_oip_load, .reads_body = true},
     {"POST", "v2/repository/models", "/unload", ACCESS_ADMIN, NEEDS_RESCAN, .choose = prepare_oip_unload,
      .answer = answer_oip_unload, .reads_body = true},

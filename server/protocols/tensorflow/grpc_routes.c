@@ -87,9 +87,9 @@ static void write_version(Job *job, const Version *version) {
 
 static void write_versions(const Model *model, void *user) {
     Job *job = user;
-    const Version *chosen = model_select(model, &job->spec, &job->failure);
+    const Version *chosen = model_select_for_status(model, &job->spec, &job->failure);
     bool wants_all = !spec_picks_version(&job->spec);
-    for (const Version *version = model->versions; chosen && version; version = version->next)
+    for (const Version *version = model->versions; version; version = version->next)
         if (wants_all || version == chosen)
             write_version(job, version);
 }

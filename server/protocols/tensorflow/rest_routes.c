@@ -28,6 +28,17 @@ static void add_version_status(cJSON *list, const Version *version) {
         cJSON_AddFalseToObject(entry, "resident");
 }
 
+static void add_rollout(cJSON *root, const Rollout *rollout) {
+    if (rollout->has_default)
+        add_number_as_text(root, "default", rollout->default_version);
+    cJSON *traffic = rollout->share_count ? cJSON_AddObjectToObject(root, "traffic") : NULL;
+    for (size_t i = 0; i < rollout->share_count; i++)
+        cJSON_AddNumberToObject(traffic, digits_of(rollout->shares[i].version).text,
+                                rollout->shares[i].percent);
+    if (rollout->has_shadow)
+        add_number_as_text(root, "shadow", rollout->shadow_version);
+}
+
 typedef struct {
     Job *job;
     cJSON *root;
@@ -36,13 +47,13 @@ typedef struct {
 static void add_model_status(const Model *model, void *user) {
     const StatusVisit *visit = user;
     const ModelSpec *spec = &visit->job->spec;
-    const Version *chosen = model_select(model, spec, &visit->job->failure);
-    if (!chosen)
+    const Version *chosen = model_select_for_status(model, spec, &visit->job->failure);
+    if (visit->job->failure.error)
         return;
     cJSON_AddStringToObject(visit->root, "name", model->name);
-    if (chosen->task)
+    if (chosen && chosen->task)
         add_openai_model_keys(visit->root, model->name);
-    cJSON_AddBoolToObject(visit->root, "ready", version_is_usable(chosen));
+    cJSON_AddBoolToObject(visit->root, "ready", chosen && version_is_usable(chosen));
     cJSON *list = cJSON_AddArrayToObject(visit->root, "model_version_status");
     for (const Version *version = model->versions; version; version = version->next)
         if (version == chosen || !spec_picks_version(spec))
@@ -50,6 +61,9 @@ static void add_model_status(const Model *model, void *user) {
     cJSON *labels = model->settings.label_count ? cJSON_AddObjectToObject(visit->root, "labels") : NULL;
     for (size_t i = 0; i < model->settings.label_count; i++)
         add_number_as_text(labels, model->settings.labels[i].name, model->settings.labels[i].version);
+    add_rollout(visit->root, &model->settings.rollout);
+    if (model->faults)
+        cJSON_AddStringToObject(visit->root, "settings_warning", model->faults);
     if (model->settings_problem)
         cJSON_AddStringToObject(visit->root, "settings_error", model->settings_problem);
 }

@@ -107,6 +107,7 @@ Joining pipeline_join(Batch *batch, Job *job);
 Status pipeline_begin_step(Batch *batch, onnxd_run **run);
 Status pipeline_end_step(Batch *batch, onnxd_run *run);
 size_t pipeline_event_size(const Job *job);
+Status pipeline_results(Job *job, struct TaskResults *results);
 void pipeline_release(Job *job);
 
 /* ---- runs.c ---- */

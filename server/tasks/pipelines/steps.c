@@ -3,6 +3,7 @@
  * changes only when all of a step has succeeded. */
 #include "engine/exec/engine.h"
 #include "engine/runtime/memory.h"
+#include "server/serving/comparison.h"
 #include "server/tasks/pipelines/pipeline.h"
 
 enum { MEMORY_PER_UNIT = 128 << 10, CYCLES_PER_BYTE = 50, USUAL_MOST_ROWS = 64 };
@@ -196,6 +197,24 @@ size_t pipeline_event_size(const Job *job) {
     for (size_t i = 0; !job->has_more && i < work->count; i++)
         size += work->answers[i].count + 1;
     return size;
+}
+
+/* All vectors or scores end to end, and each answer's first label. */
+Status pipeline_results(Job *job, TaskResults *results) {
+    const PipelineWork *work = pipeline_work(job);
+    int64_t count = (int64_t)work->count, total = (int64_t)pipeline_event_size(job) - count;
+    TRY(values_new(2, &results->values));
+    onnxd_value **values = results->values.items;
+    TRY(onnxd_tensor_new(job->budget, ONNXD_FLOAT, 1, &total, &values[0]));
+    TRY(onnxd_tensor_new(job->budget, ONNXD_STRING, 1, &count, &values[1]));
+    float *numbers = onnxd_tensor_data(values[0]);
+    String *labels = onnxd_tensor_data(values[1]);
+    for (const PipelineAnswer *answer = work->answers; answer < work->answers + count; answer++) {
+        *labels++ = answer->findings && answer->count ? answer->findings->label : string_of("");
+        for (size_t i = 0; i < answer->count; i++)
+            *numbers++ = answer->findings ? answer->findings[i].score : answer->vector[i];
+    }
+    return onnxd_tensor_seal(job->budget, values[1]);
 }
 
 void pipeline_release(Job *job) {

@@ -135,12 +135,12 @@ PipelineFacts pipeline_facts(const Instance *instance) {
     return ((const Pipeline *)instance->task_state)->facts;
 }
 
-#define PIPELINE_TASK(task_name)                                                                    \
-    {                                                                                               \
-        task_name, open_pipeline, .work_size = sizeof(PipelineWork), .prepare = pipeline_prepare,   \
-                                  .keeps_body = true, .join = pipeline_join,                        \
-                                  .begin_step = pipeline_begin_step, .end_step = pipeline_end_step, \
-                                  .event_size = pipeline_event_size, .release = pipeline_release    \
+#define PIPELINE_TASK(task_name)                                                                        \
+    {                                                                                                   \
+        task_name, open_pipeline,                                                                       \
+            .work_size = sizeof(PipelineWork), .prepare = pipeline_prepare, .keeps_body = true,         \
+            .join = pipeline_join, .begin_step = pipeline_begin_step, .end_step = pipeline_end_step,    \
+            .event_size = pipeline_event_size, .results = pipeline_results, .release = pipeline_release \
     }
 
 const Task embeddings_task = PIPELINE_TASK("embeddings");

@@ -1,5 +1,6 @@
 /* Running plain tensors. Jobs are joined along axis 0 and the answer is split; nothing is ever padded. */
 #include "server/base/json/value_writer.h"
+#include "server/serving/comparison.h"
 #include "server/tasks/tensors/tensors.h"
 
 enum { SMALL_RUN_NS = 50000, MEMORY_PER_ELEMENT = 64 };
@@ -190,13 +191,28 @@ static size_t event_size(const Job *job) {
     return elements;
 }
 
+static Status results(Job *job, TaskResults *kept) {
+    const Values *outputs = &tensors_of(job)->outputs;
+    TRY(values_new(outputs->count, &kept->values));
+    kept->ports = job->signature->outputs;
+    for (size_t i = 0; i < outputs->count; i++)
+        kept->values.items[i] = outputs->items[i] ? onnxd_value_retain(outputs->items[i]) : NULL;
+    return OK;
+}
+
 static void release(Job *job) {
     drop_own_run(tensors_of(job));
     values_free(&tensors_of(job)->inputs);
     values_free(&tensors_of(job)->outputs);
 }
 
-const Task tensors_task = {
-    "tensors",         .work_size = sizeof(Tensors), .prepare = prepare,   .step_here = step_here,
-    .join = join,      .begin_step = begin_step,     .end_step = end_step, .event_size = event_size,
-    .release = release};
+const Task tensors_task = {"tensors",
+                           .work_size = sizeof(Tensors),
+                           .prepare = prepare,
+                           .step_here = step_here,
+                           .join = join,
+                           .begin_step = begin_step,
+                           .end_step = end_step,
+                           .event_size = event_size,
+                           .results = results,
+                           .release = release};

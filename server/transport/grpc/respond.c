@@ -10,7 +10,7 @@ enum {
 }; /* of the 8 KiB of metadata that clients take, even when all is escaped */
 
 typedef struct {
-    nghttp2_nv items[6];
+    nghttp2_nv items[7];
     size_t count;
     char code[12];
 } Fields;
@@ -25,6 +25,8 @@ static void add_headers(Fields *fields, const Stream *stream) {
     add_field(fields, ":status", !stream->is_post ? "405" : !stream->is_grpc ? "415" : "200");
     add_field(fields, "content-type", "application/grpc");
     add_field(fields, "grpc-accept-encoding", "identity,deflate,gzip");
+    if (*stream->version.text)
+        add_field(fields, "x-model-version", stream->version.text);
 }
 
 static void add_status(Fields *fields, const Stream *stream) {
@@ -171,6 +173,8 @@ void stream_settle(Stream *stream, Rpc *rpc) {
     rpc->phase = RPC_DONE;
     pace(stream, rpc);
     rpc->transfer = transfer_begin(onnxd_now());
+    if (!stream->route->takes_many) /* there each reply names its own */
+        stream->version = job->answering_version;
     stream->lingers = stream->route->stays_open;
     stream->follows_readiness = job->is_provisional;
     if (job->sink.broken) { /* no reply tells of its failure */

@@ -13,6 +13,10 @@ static Job *open_job(const Stream *stream, onnxd_budget *payer) {
     snprintf(job->id, sizeof job->id, "%s", stream->request_id ?: "");
     if (stream->route)
         header_list_add(&job->headers, ":method", strchr(stream->route->path, '/') + 1);
+    if (stream->routing_key)
+        header_list_add(&job->headers, ROUTING_KEY_HEADER, stream->routing_key);
+    if (stream->trace)
+        header_list_add(&job->headers, TRACE_HEADER, stream->trace);
     if (stream->key) /* each message is checked, since it may have been revoked since the stream began */
         header_list_add(&job->headers, "X-API-Key", stream->key);
     if (stream->open && stream->route->access != ACCESS_OPEN && !connection_is_regular(stream->connection))

@@ -35,6 +35,8 @@ void stream_free(Stream *stream) {
     free(stream->key);
     free(stream->path);
     free(stream->request_id);
+    free(stream->routing_key);
+    free(stream->trace);
     buffer_free(&stream->explanation);
     buffer_free(&stream->backlog);
     onnxd_free(stream);
@@ -84,6 +86,10 @@ void stream_header(Stream *stream, String name, String value) {
         keep_text(&stream->key, bearer_key(value.data), value.size);
     } else if (string_is(name, "x-request-id")) {
         keep_text(&stream->request_id, value.data, LONGEST_ID);
+    } else if (string_is(name, "x-routing-key")) {
+        keep_text(&stream->routing_key, value.data, LONGEST_ROUTING_KEY);
+    } else if (string_is(name, TRACE_HEADER)) {
+        keep_text(&stream->trace, value.data, LONGEST_ID);
     }
 }
 

@@ -24,8 +24,8 @@ typedef struct Stream {
     /* From the headers. */
     size_t header_bytes;
     const Route *route;
-    char *key, *path, *request_id; /* or NULL */
-    int64_t deadline;              /* or 0 */
+    char *key, *path, *request_id, *routing_key, *trace; /* or NULL */
+    int64_t deadline;                                    /* or 0 */
     bool is_post, is_grpc, may_compress, unknown_encoding, bad_timeout;
 
     /* Requests. */
@@ -45,6 +45,7 @@ typedef struct Stream {
     bool responded, was_reset;
     bool follows_readiness, was_ready; /* its last reply was provisional, and the daemon then was */
     bool lingers;                      /* it has replied, and its route stays open */
+    Digits version;                    /* that answered its only request, or empty */
     GrpcCode code;
     Buffer explanation; /* percent-encoded */
 } Stream;

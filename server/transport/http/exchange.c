@@ -28,6 +28,9 @@ static bool find_route(Exchange *exchange) {
     Job *job = exchange->job;
     const char *method = strcmp(exchange->method, "HEAD") == 0 ? "GET" : exchange->method;
     const Route *route = route_find(job, method, exchange->url);
+    const char *only = exchange->http->only_path;
+    if (only && (!route || strcmp(route->path, only) != 0))
+        return fail(&job->failure, STATUS_NOT_FOUND, "this port serves only /%s", only);
     if (!route)
         return fail(&job->failure, STATUS_NOT_FOUND,
                     "no route is at %.200s; predictions are at /v1/models/<name>[/versions/<n>]:predict",

@@ -73,6 +73,7 @@ typedef struct HttpLoop {
 
 struct Http {
     Service *service;
+    const char *only_path; /* or NULL */
     int listener;
     bool is_on_loopback;
     atomic_bool started, closing, closed, stopping;

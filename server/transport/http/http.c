@@ -68,7 +68,7 @@ static Status start_daemon(HttpLoop *loop) {
 }
 
 static Status start_loops(Http *http) {
-    size_t count = service_io_threads(http->service);
+    size_t count = http->only_path ? 1 : service_io_threads(http->service);
     if (!(http->loops = calloc(count, sizeof *http->loops)))
         return out_of_memory();
     for (; http->loop_count < count; http->loop_count++) {
@@ -83,7 +83,7 @@ static Status start_loops(Http *http) {
     return OK;
 }
 
-Status http_start(Service *service, Http **http) {
+Status http_start(Service *service, HttpPort port, Http **http) {
     const Settings *settings = service->settings;
     Http *self = *http = calloc(1, sizeof *self);
     if (!self)
@@ -92,12 +92,13 @@ Status http_start(Service *service, Http **http) {
     choose_id_prefix(self);
     self->listener = -1;
     TAILQ_INIT(&self->spares);
-    int port = (int)settings->port;
-    TRY(socket_listen(settings->host, &port, "--port", &self->listener));
+    self->only_path = port.only_path;
+    int number = (int)port.number;
+    TRY(socket_listen(settings->host, &number, port.flag, &self->listener));
     self->is_on_loopback = socket_is_on_loopback(self->listener);
     bool needs_brackets = strchr(settings->host, ':') && *settings->host != '[';
     snprintf(self->address, sizeof self->address, needs_brackets ? "%s://[%s]:%d" : "%s://%s:%d",
-             settings->tls_cert ? "https" : "http", settings->host, port);
+             settings->tls_cert ? "https" : "http", settings->host, number);
     return start_loops(self);
 }
 
@@ -106,6 +107,8 @@ const char *http_address(const Http *http) {
 }
 
 void http_stop_listening(Http *http) {
+    if (!http)
+        return;
     http->closing = true;
     http_loop_wake(http->loops);
     for (size_t i = 0; i < http->loop_count; i++)

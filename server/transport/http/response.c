@@ -9,14 +9,16 @@ static void add_cors_headers(const Exchange *exchange, struct MHD_Response *resp
     if (!origin)
         return;
     MHD_add_response_header(response, "Access-Control-Allow-Origin", origin);
-    MHD_add_response_header(response, "Access-Control-Expose-Headers",
-                            "X-Request-Id, Retry-After, Inference-Header-Content-Length, X-Truncated-Inputs");
+    MHD_add_response_header(
+        response, "Access-Control-Expose-Headers",
+        "X-Request-Id, X-Model-Version, Retry-After, Inference-Header-Content-Length, X-Truncated-Inputs");
     if (status != STATUS_NO_CONTENT)
         return;
     MHD_add_response_header(response, "Access-Control-Allow-Methods", "GET, POST");
     MHD_add_response_header(response, "Access-Control-Allow-Headers",
                             "Content-Type, Content-Encoding, Authorization, X-API-Key, X-Request-Id, "
-                            "Inference-Header-Content-Length");
+                            "Inference-Header-Content-Length, " ROUTING_KEY_HEADER ", " TRACE_HEADER
+                            ", tracestate");
     MHD_add_response_header(response, "Access-Control-Max-Age", "3600");
 }
 
@@ -25,6 +27,8 @@ static void add_headers(const Exchange *exchange, struct MHD_Response *response,
     if (status != STATUS_NO_CONTENT)
         MHD_add_response_header(response, "Content-Type", job->sink.type ?: "application/json");
     MHD_add_response_header(response, "X-Request-Id", job->id);
+    if (*job->answering_version.text)
+        MHD_add_response_header(response, "X-Model-Version", job->answering_version.text);
     if (exchange->headers.client_request_id)
         MHD_add_response_header(response, "x-ms-client-request-id", exchange->headers.client_request_id);
     for (Header header = {0}; header_list_next(&job->sink.headers, &header);)

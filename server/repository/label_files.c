@@ -1,0 +1,52 @@
+#include "server/repository/label_files.h"
+#include "server/base/log.h"
+#include "server/base/values.h"
+
+static Status split_lines(const Buffer *file, Arena *arena, ClassNames *classes) {
+    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    const char *text;
+    String *names;
+    size_t lines = 1;
+    TRY(arena_text(arena, string_of(file->data), &text));
+    text += strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0 ? strlen(byte_order_mark) : 0;
+    for (const char *c = text; *c; c++)
+        lines += *c == '\n';
+    TRY(ARENA_NEW(arena, names, lines));
+    for (*classes = (ClassNames){names}; *text; text += *text == '\n') {
+        size_t size = strcspn(text, "\n");
+        names[classes->count++] = (String){text, size - (size && text[size - 1] == '\r')};
+        text += size;
+    }
+    return OK;
+}
+
+static Status read_one(const char *path, onnxd_budget *budget, Arena *arena, ClassNames *classes) {
+    if (!is_file(path)) {
+        log_message(LOG_WARNING, "there is no label file %s, so classes have only numbers", path);
+        return OK;
+    }
+    Buffer file = {budget};
+    Status error = file_read(path, &file) ?: split_lines(&file, arena, classes);
+    buffer_free(&file);
+    if (!error || onnxd_error_code(error) != ONNXD_IO)
+        return error;
+    log_message(LOG_WARNING, "%s, so classes have only numbers", onnxd_error_message(error));
+    onnxd_error_free(error);
+    return OK;
+}
+
+Status label_files_read(const ModelSettings *settings, const onnxd_signature *signature, WatchList *files,
+                        Arena *arena, const ClassNames **by_output) {
+    ClassNames *all = NULL;
+    if (settings->label_file_count)
+        TRY(ARENA_NEW(arena, all, signature->output_count));
+    *by_output = all;
+    for (size_t i = 0; i < settings->label_file_count; i++) {
+        const LabelFile *file = &settings->label_files[i];
+        size_t output = port_find(signature->outputs, signature->output_count, string_of(file->output));
+        if (output < signature->output_count)
+            TRY(watch_list_add(files, file->path)
+                    ?: read_one(file->path, arena->budget, arena, &all[output]));
+    }
+    return OK;
+}
