@@ -123,6 +123,8 @@ bool may_stay_quantized(const Node *node) {
     if (!node_is(node, OP_DequantizeLinear) || !is_8_bit(node->inputs[0]))
         return false;
     const Use *use = node->outputs[0]->uses;
+    if (use && node_is(use->node, OP_Transpose))
+        use = use->node->outputs[0]->uses;
     return use && use->position == 1 && multiplies(use->node) &&
            made_by(use->node->inputs[0], OP_DequantizeLinear);
 }
@@ -145,8 +147,8 @@ static const Node *quantized_weights(const Edge *edge, int axis) {
     return scale->count == 1 || along_axis ? node : NULL;
 }
 
-/* For weights that were kept in vain: the passes for floats want them constant. */
-static Status dequantize_now(Compiler *compiler, Node *node) {
+/* Also for weights that were kept in vain: the passes for floats want them constant. */
+static Status fold_now(Compiler *compiler, Node *node) {
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !node->inputs[i]->constant)
             return OK;
@@ -155,11 +157,46 @@ static Status dequantize_now(Compiler *compiler, Node *node) {
     TRY(fold_constants(compiler, node, &value, &folded));
     if (!folded)
         return OK;
-    Edge *bytes = node->inputs[0];
+    Edge *source = node->inputs[0];
     edge_make_constant(node->graph, node->outputs[0], value);
     node_remove(node);
-    edge_drop_if_unused(bytes);
+    edge_drop_if_unused(source);
     return OK;
+}
+
+/* Transposes the bytes in place of the floats. The node that multiplies by them folds that. */
+static void transpose_weights(Compiler *compiler, const Node *transpose) {
+    int axes[MAX_RANK], rank;
+    const Value *stored = node_constant(transpose->inputs[0]->producer, 0);
+    if (stored && !((const TransposeAttrs *)transpose->attrs)->perm.count) {
+        rank = stored->shape.rank;
+        for (int axis = 0; axis < rank; axis++)
+            axes[axis] = rank - 1 - axis;
+    } else if (!match_transpose(transpose, axes, &rank)) {
+        return;
+    }
+    for (int axis = 0; axis < rank; axis++) {
+        const Node *w = quantized_weights(transpose->inputs[0], axes[axis]);
+        if (!w || ((const DequantizeLinearAttrs *)w->attrs)->block_size)
+            continue;
+        Edge *bytes = emit_transpose(compiler, w->inputs[0], axes, rank);
+        Edge *y = emit(compiler, OP_DequantizeLinear, EDGES(bytes, w->inputs[1], node_input(w, 2)),
+                       ATTRS(INT_ATTR("axis", axis)));
+        if (y)
+            y->known = transpose->outputs[0]->known;
+        emit_output(compiler, 0, y);
+        return;
+    }
+}
+
+/* Folds whichever Transpose stands between a multiplication and its constant bytes. */
+static Status fold_transposed(Compiler *compiler, const Edge *weights) {
+    const Node *w = made_by(weights, OP_DequantizeLinear);
+    Node *transpose = made_by(w ? w->inputs[0] : weights, OP_Transpose);
+    Node *before = transpose ? made_by(transpose->inputs[0], OP_DequantizeLinear) : NULL;
+    if (before)
+        TRY(fold_now(compiler, before));
+    return transpose ? fold_now(compiler, transpose) : OK;
 }
 
 /* ---- Convolutions and products ---- */
@@ -227,12 +264,13 @@ static bool lower_product(Compiler *compiler, const Node *node, const Node *a) {
 }
 
 static Status lower_multiplication(Compiler *compiler, const Node *node) {
+    TRY(fold_transposed(compiler, node->inputs[1]));
     const Node *x = node->inputs[0]->producer;
     Node *w = made_by(node->inputs[1], OP_DequantizeLinear);
     ByteQuantization q;
     const bool lowered = w && match_quantization(x, OP_DequantizeLinear, &q) &&
                          (node_is(node, OP_Conv) ? lower_conv : lower_product)(compiler, node, x);
-    return w && !lowered ? dequantize_now(compiler, w) : OK;
+    return w && !lowered ? fold_now(compiler, w) : OK;
 }
 
 Status lower_to_integers(Node *node, Compiler *compiler) {
@@ -243,6 +281,8 @@ Status lower_to_integers(Node *node, Compiler *compiler) {
         make_quantize_plain(compiler, node);
     else if (node_is(node, OP_QLinearConv))
         lower_qlinear_conv(compiler, node);
+    else if (node_is(node, OP_Transpose) && made_by(x, OP_DequantizeLinear))
+        transpose_weights(compiler, node);
     else if (flipped_source(x) && x->type.dtype == ONNXD_INT8)
         read_through_flip(compiler, node);
     return OK;

@@ -14,6 +14,9 @@
 /* How many nodes one QuantizeLinear looks through, and one table stands for. */
 #define DEEPEST_LOOK 8
 #define MOST_TABULATED 32
+/* The most that vec_round takes, and the ratio of scales at which a step still has 1,024 of them. */
+#define FINE_STEPS (1 << 22)
+#define WIDEST_RESIDUAL 15
 
 static bool is_clipped(ByteQuantization q) {
     return q.low > 0 || q.high < UINT8_MAX;
@@ -158,11 +161,32 @@ static Edge *emit_with_residual(Compiler *compiler, const Node *conv, ByteBinary
     return y;
 }
 
+/* A convolution that the file does not round before it adds bytes to it. It is counted in steps so fine that
+ * FINE_STEPS of them reach just past where the sum saturates, whatever those bytes are. */
+static Edge *from_unrounded_sum(Compiler *compiler, Edge *real, const Edge *other, ByteQuantization q) {
+    ByteQuantization from;
+    Edge *residual = bytes_behind(other, &from);
+    const Node *conv = residual && edge_only_reader(real) ? real->producer : NULL;
+    IntegerConv *params = conv && conv->impl == &integer_conv_op ? conv->params : NULL;
+    if (!params || params->conv.weighted.activation.kind != ACTIVATION_NONE ||
+        conv_is_depthwise(&params->conv) || from.scale > WIDEST_RESIDUAL * q.scale)
+        return NULL;
+    const float reach = 256 * exp2f(ceilf(log2f(1 + from.scale / q.scale)));
+    const ByteQuantization fine = {q.scale * (reach / FINE_STEPS), 0, -FINE_STEPS, FINE_STEPS};
+    if (!isnormal(fine.scale))
+        return NULL;
+    params->output = fine;
+    return emit_with_residual(compiler, conv, (ByteBinary){fine, from, q}, residual);
+}
+
 static Edge *from_binary(Compiler *compiler, const Node *node, ByteQuantization q) {
     ByteQuantization from[2];
     Edge *bytes[] = {bytes_behind(node->inputs[0], &from[0]), bytes_behind(node->inputs[1], &from[1])};
+    const int unrounded = bytes[0] != NULL;
     if (!bytes[0] || !bytes[1])
-        return NULL;
+        return node_is(node, OP_Add)
+                   ? from_unrounded_sum(compiler, node->inputs[unrounded], node->inputs[!unrounded], q)
+                   : NULL;
     for (int side = 0; side < 2 && node_is(node, OP_Add); side++) {
         const Node *conv = open_conv(node->inputs[side], from[side]);
         if (conv)

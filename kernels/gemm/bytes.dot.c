@@ -1,4 +1,4 @@
-/* The tiles of WEIGHTS_BYTES. bytes_packing.dot.c says what quads, spills and coupling are. */
+/* The tiles of WEIGHTS_BYTES. bytes_packing.dot.c says what quads, spills, coupling and widening are. */
 #include "kernels/gemm/tile.h"
 #include "kernels/quant/requantize.h"
 
@@ -13,7 +13,7 @@ typedef struct {
     ByteAdder adder;
     const int32_t *column_sums;
     const int32_t *spills[VECTORS + 1]; /* where each vector's begin */
-    bool coupled;
+    bool coupled, widened;
     bool direct; /* the sums go from their registers to unsigned bytes */
 } BytePanel;
 
@@ -46,7 +46,10 @@ static void prepare(const GemmTile *tile, void *prepared) {
                                        tile->low, tile->high);
     if (terms->residual)
         panel->adder = byte_adder(terms->sum);
-    panel->coupled = *extras.coupled && (tile->pieces == 1 || tile->depth % 8 == 0);
+    if (terms->residual && terms->sum->a.high > UINT8_MAX) /* fine steps, which are never stored */
+        panel->rounding = byte_rounding(terms->sum->a);
+    panel->widened = *extras.method == QUADS_WIDENED;
+    panel->coupled = *extras.method == QUADS_COUPLED && (tile->pieces == 1 || tile->depth % 8 == 0);
     panel->direct =
         terms->result == RESULT_UINT8 && !has_row_terms(terms) && !terms->a_scales && tile->depth % 4 == 0;
 }
@@ -81,6 +84,40 @@ INLINE void add_couples(Sums sums, const char *const *a, size_t at, const VecI *
     }
 }
 
+#if DOT_SATURATES
+typedef int16_t SignedLanes16 __attribute__((vector_size(sizeof(VecI))));
+typedef uint16_t UnsignedLanes16 __attribute__((vector_size(sizeof(VecI))));
+
+/* The even or the odd bytes of quads, in 16 bits each. */
+INLINE VecI widen_signed(VecI quads, int odd) {
+    return (VecI)((SignedLanes16)(odd ? quads : (VecI)((VecU)quads << 8)) >> 8);
+}
+
+INLINE VecI widen_unsigned(VecI quads, int odd) {
+    return odd ? (VecI)((UnsignedLanes16)quads >> 8) : quads & 0x00ff00ff;
+}
+
+INLINE void add_widened(Sums sums, const char *const *a, size_t at, const VecI *b, int rows, int vectors) {
+    UNROLL
+    for (int odd = 0; odd < 2; odd++) {
+        VecI weights[VECTORS];
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            weights[v] = widen_signed(int_load(b + v), odd);
+        UNROLL
+        for (int r = 0; r < rows; r++) {
+            const VecI pair = widen_unsigned(ints_in_register(quad_at(a[r], at)), odd);
+            UNROLL
+            for (int v = 0; v < vectors; v++)
+                sums[r][v] = ints_accumulate(sums[r][v], vec_dot_pairs(pair, weights[v]));
+        }
+        __asm__ volatile("" ::: "memory"); /* loading again is cheaper than the registers to keep it all */
+    }
+}
+#else
+#define add_widened add_quads
+#endif
+
 /* Those of vector `v` in the piece that has `length` of k from `first` on. Returns the next. */
 INLINE const int32_t *add_spills(Sums sums, const char *const *a, const int32_t *spill, const int32_t *end,
                                  size_t first, size_t length, int rows, int v) {
@@ -106,7 +143,8 @@ INLINE void sum_tile(const GemmTile *tile, Sums sums, int rows, int vectors) {
     const VecI *b = tile->b;
     Prefetch ahead = tile->ahead[0];
     const size_t whole = tile->depth / 4 * 4,
-                 in_couples = DOT_SATURATES && panel->coupled ? whole / 8 * 8 : 0;
+                 in_couples = DOT_SATURATES && panel->coupled ? whole / 8 * 8 : 0,
+                 in_pairs = DOT_SATURATES && panel->widened ? whole : 0;
     for (size_t piece = 0; piece < tile->pieces; piece++) {
         const char *a[DOT_ROWS];
         UNROLL
@@ -117,6 +155,10 @@ INLINE void sum_tile(const GemmTile *tile, Sums sums, int rows, int vectors) {
             prefetch_step(&ahead);
             prefetch_step(&ahead);
             add_couples(sums, a, k, b, rows, vectors);
+        }
+        for (; k < in_pairs; k += 4, b += vectors) {
+            prefetch_step(&ahead);
+            add_widened(sums, a, k, b, rows, vectors);
         }
         for (; k < whole; k += 4, b += vectors) {
             prefetch_step(&ahead);
@@ -138,7 +180,10 @@ static void add_last_quad(const GemmTile *tile, Sums sums, size_t rows, int vect
             bytes[i % 4] = tile_row(tile, r, 0)[i];
         const VecI quad = quad_at(bytes, 0);
         for (int v = 0; v < vectors; v++) {
-            sums[r][v] = vec_dot_quads(sums[r][v], quad, ((const VecI *)tile->b)[last * vectors + v]);
+            const VecI weights = ((const VecI *)tile->b)[last * vectors + v];
+            /* One byte of each pair at a time cannot saturate. */
+            sums[r][v] = vec_dot_quads(vec_dot_quads(sums[r][v], quad, weights & 0x00ff00ff), quad,
+                                       weights & ~0x00ff00ff);
             for (const int32_t *end = DOT_SATURATES ? panel->spills[v + 1] : NULL;
                  DOT_SATURATES && end > panel->spills[v] && (size_t)end[-SPILL_WORDS] == last;
                  end -= SPILL_WORDS)

@@ -3,14 +3,19 @@
  * Where the dot product saturates, weights whose products share 16 bits are safe together if the positive
  * ones add up to at most 128 in size, and the negative ones too. Two trained weights nearly always are. A
  * weight that would break the bound moves into a *spill*: a vector of quads that is multiplied apart. So sums
- * are exact, at little more than the fast instruction's cost, and at most twice that.
+ * are exact, at little more than the fast instruction's cost.
  *
  * Most matrices are as safe four weights at a time. Their quads are *coupled*: each even one shares its 16
- * bits with the next, which saves a quarter of the multiplications. */
+ * bits with the next, which saves a quarter of the multiplications.
+ *
+ * Weights that fill their range would spill nearly everywhere. They have no spills, and are *widened* to 16
+ * bits as they are multiplied. */
 #include "kernels/gemm/tile.h"
 
 /* Coupling pays if it adds fewer spills than one for this many vectors. */
 #define VECTORS_PER_ADDED_SPILL 6
+/* Widening pays if more than this share of the vectors would spill. */
+#define MOST_SPILLED 0.6
 
 /* The quads of rows from `row` on and a vector of columns, with zeros beyond the matrix. */
 static VecI gather_quads(size_t k, size_t n, Strided b, bool is_unsigned, size_t row, size_t column) {
@@ -68,7 +73,7 @@ INLINE size_t take_spills(KeptSums *kept, VecI *quads, VecI spills[2]) {
 }
 
 typedef struct {
-    bool coupled;
+    QuadMethod method;
     size_t count;
 } SpillPlan;
 
@@ -76,7 +81,7 @@ typedef struct {
 static SpillPlan plan_spills(size_t k, size_t n, Strided b, bool is_unsigned) {
     const size_t vectors = CEIL_DIV(k, 4) * CEIL_DIV(n, LANES);
     if (!DOT_SATURATES || !b.data)
-        return (SpillPlan){false, DOT_SATURATES ? vectors : 0};
+        return (SpillPlan){QUADS_SINGLE, DOT_SATURATES ? vectors : 0};
     size_t single = 0, coupled = 0;
     for (size_t column = 0; column < n; column += LANES) {
         KeptSums kept = {0};
@@ -88,8 +93,10 @@ static SpillPlan plan_spills(size_t k, size_t n, Strided b, bool is_unsigned) {
             coupled += take_spills(&kept, &quads, spills);
         }
     }
-    const bool pays = coupled < MIN(single + vectors / VECTORS_PER_ADDED_SPILL, vectors);
-    return (SpillPlan){pays, pays ? coupled : single};
+    if ((double)single > MOST_SPILLED * (double)vectors)
+        return (SpillPlan){QUADS_WIDENED, 0};
+    return coupled < single + vectors / VECTORS_PER_ADDED_SPILL ? (SpillPlan){QUADS_COUPLED, coupled}
+                                                                : (SpillPlan){QUADS_SINGLE, single};
 }
 
 static size_t count_spills(size_t k, size_t n, Strided b, bool is_unsigned) {
@@ -98,8 +105,8 @@ static size_t count_spills(size_t k, size_t n, Strided b, bool is_unsigned) {
 
 static void pack(const PackedMatrix *packed, Strided b, bool is_unsigned) {
     const ByteExtras extras = byte_extras(packed);
-    const bool coupled = plan_spills(packed->k, packed->n, b, is_unsigned).coupled;
-    *extras.coupled = coupled;
+    const QuadMethod method = plan_spills(packed->k, packed->n, b, is_unsigned).method;
+    *extras.method = method;
     uint32_t total = extras.first_spills[0] = 0;
     for (size_t column = 0; column < packed->n; column += LANES) {
         const size_t panel = column / PANEL * PANEL, width = panel_width(packed, panel);
@@ -109,9 +116,10 @@ static void pack(const PackedMatrix *packed, Strided b, bool is_unsigned) {
         for (size_t row = 0; row < packed->k; row += 4, target += width) {
             VecI quads = gather_quads(packed->k, packed->n, b, is_unsigned, row, column), spills[2];
             sums = vec_dot_quads(sums, int_splat(0x01010101), quads);
-            if (!coupled || row % 8 == 0)
+            if (method != QUADS_COUPLED || row % 8 == 0)
                 kept = (KeptSums){0};
-            const size_t count = DOT_SATURATES ? take_spills(&kept, &quads, spills) : 0;
+            const size_t count =
+                DOT_SATURATES && method != QUADS_WIDENED ? take_spills(&kept, &quads, spills) : 0;
             int_store(target, quads);
             for (size_t i = 0; i < count; i++) {
                 int32_t *spill = extras.spills + (size_t)total++ * SPILL_WORDS;

@@ -19,11 +19,13 @@ typedef struct {
     size_t step;
 } Prefetch;
 
-/* After the panels of WEIGHTS_BYTES come each column's sum, whether quads are coupled, for each vector of
+typedef enum { QUADS_SINGLE, QUADS_COUPLED, QUADS_WIDENED } QuadMethod;
+
+/* After the panels of WEIGHTS_BYTES come each column's sum, the QuadMethod, for each vector of
  * columns the number of its first spill, and then the spills. bytes_packing.dot.c says what they are. */
 typedef struct {
     int32_t *sums;
-    uint32_t *coupled, *first_spills;
+    uint32_t *method, *first_spills;
     int32_t *spills; /* each is the number of a quad, and a vector */
 } ByteExtras;
 

@@ -88,6 +88,37 @@ def test_products(dtype):
     check_on_bytes(g, {"IntegerProduct": 3})
 
 
+@either_sign
+def test_weights_behind_a_transpose(dtype):
+    g = Graph()
+    filters = g.Transpose(weights(g, (3, 3, 8, 21), axis=3), perm=[3, 2, 0, 1])
+    products = [
+        g.MatMul(real_input(g, dtype, 2, 7, 33), g.Transpose(weights(g, (19, 33)))),
+        g.MatMul(real_input(g, dtype, 7, 12), g.Transpose(weights(g, (12, 12)))),
+        g.Conv(real_input(g, dtype, 1, 8, 5, 5, scale=1 / 64), filters),
+    ]
+    g.output(*(rounded(g, y, 1 / 8, dtype) for y in products))
+    check_on_bytes(g, {"IntegerProduct": 2, "IntegerConvChannelsLast": 1})
+
+
+def test_transposed_scales_along_the_sum_stay_float():
+    g = Graph()
+    g.output(g.MatMul(real_input(g, np.uint8, 7, 12), g.Transpose(weights(g, (12, 12), axis=1))))
+    g.check(tolerance=0)
+    assert "Dense" in g.operators()
+
+
+@either_sign
+@pytest.mark.parametrize(("own", "other"), [(5, 5), (5, 1), (1, 5)])
+def test_a_residual_after_a_convolution_that_is_not_rounded(own, other, dtype):
+    g = Graph()
+    x = real_input(g, dtype, 2, 8, own, own, scale=1 / 16)
+    skipped = quantized_conv(g, real_input(g, dtype, 2, 8, other, other, scale=1 / 64), (70, 8, 1, 1), dtype)
+    y = g.Conv(x, weights(g, (70, 8, 3, 3)), pads=[1] * 4)
+    g.output(rounded(g, g.Relu(g.Add(y, skipped) if own == 5 else g.Add(skipped, y)), 1 / 32, dtype))
+    check_on_bytes(g, {"IntegerConvChannelsLast": 2})
+
+
 def test_scales_along_the_sum_stay_float():
     g = Graph()
     g.output(

@@ -1,6 +1,7 @@
 #include "engine/ops/quant/integer_conv.h"
 
 #include "engine/op/analysis/channels_last.h"
+#include "engine/ops/data/copy.h"
 #include "engine/ops/quant/bytewise.h"
 #include "engine/ops/quant/operands.h"
 #include "kernels/quant/bytewise.h"
@@ -139,6 +140,7 @@ static Status convolve_into(OpCall *call, Value *y, const Value *residual) {
     const ByteQuantization q = params->output;
     IntegerTerms terms = params->terms;
     terms.a_zero = zero_point(x_zero, 0) + left_shift(x_zero->dtype);
+    terms.result = integer_result(y->dtype);
     terms.residual = residual ? residual->u8 : NULL;
     PackedGemm product = {
         .c = y->data,
@@ -155,12 +157,31 @@ static Status convolve_into(OpCall *call, Value *y, const Value *residual) {
     return params->depthwise.words ? run_depthwise(call, product) : run_products(call, product);
 }
 
+/* For a result in fine steps, which no bytes can hold, and a residual of another shape. */
+static Status add_in_float(OpCall *call, const Shape *product, const Value *residual) {
+    const ByteBinary *sum = &((const IntegerConv *)call->params)->sum;
+    Value *y = call->out[0], *steps, *spread, *bytes, *total;
+    TRY(op_temporary(call, ONNXD_FLOAT, product, &steps));
+    TRY(op_temporary(call, ONNXD_FLOAT, &y->shape, &spread));
+    TRY(op_temporary(call, ONNXD_UINT8, &y->shape, &bytes));
+    TRY(op_temporary(call, ONNXD_FLOAT, &y->shape, &total));
+    TRY(convolve_into(call, steps, NULL));
+    TRY(copy_broadcast(call, steps, spread));
+    TRY(copy_broadcast(call, residual, bytes));
+    quantize_kernels()->dequantize(sum->b, bytes->u8, total->f32, y->count);
+    vector_kernels()->accumulate(spread->f32, sum->a.scale, total->f32, y->count);
+    quantize_kernels()->quantize(sum->y, total->f32, y->u8, y->count);
+    return OK;
+}
+
 static Status integer_conv_run(OpCall *call) {
     const IntegerConv *params = call->params;
     const Shape *product = &((const ConvPlan *)call->state)->product;
     const Value *residual = call->in[INTEGER_CONV_RESIDUAL];
     if (!residual || shape_equal(&residual->shape, product))
         return convolve_into(call, call->out[0], residual);
+    if (params->output.high > UINT8_MAX)
+        return add_in_float(call, product, residual);
     Value *alone;
     TRY(op_temporary(call, ONNXD_UINT8, product, &alone));
     TRY(convolve_into(call, alone, NULL));

@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct {
     ConvParams conv;         /* with the activation, which uint8 does not have */
-    ByteQuantization output; /* for uint8 */
+    ByteQuantization output; /* for uint8; with a residual, its range may be wider than a byte's */
     ByteBinary sum;          /* of that and the residual, which broadcasts */
     bool planar;             /* X is channels-first after all */
     /* What `pack` works out, for each filter. */

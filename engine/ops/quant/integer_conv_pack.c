@@ -42,7 +42,6 @@ static Status read_terms(const Node *node, Compiler *compiler, IntegerConv *para
     params->terms = (IntegerTerms){.b_zeros = symmetric ? NULL : zeros,
                                    .addend = {addends, 0, 1},
                                    .c_zero = params->output.zero,
-                                   .result = integer_result(dtype),
                                    .sum = &params->sum};
     return OK;
 }

@@ -16,14 +16,23 @@ static uint8_t *extreme_bytes(size_t count, uint32_t seed) {
     return bytes;
 }
 
-/* As trained weights are: small, with a few large ones. Such quads are coupled, and have spills. */
-static void shrink_most(uint8_t *weights, size_t count) {
+/* As trained weights are: small, with a few large ones. They have spills. A quarter of the range is
+ * coupled, and half of it is not. */
+static void shrink_most(uint8_t *weights, size_t count, int divisor) {
     for (size_t i = 0; i < count; i++)
         if (i % 1499 >= 8 && i % 611)
-            weights[i] = (uint8_t)((int8_t)weights[i] / 4);
+            weights[i] = (uint8_t)((int8_t)weights[i] / divisor);
 }
 
-enum { SMALL_B = 16, UNSIGNED_B = 1, TRANSPOSED_B = 2, WITH_ROW_TERMS = 4, IN_PIECES = 8, MOST = 130 };
+enum {
+    SMALL_B = 16,
+    MIDDLING_B = 32,
+    UNSIGNED_B = 1,
+    TRANSPOSED_B = 2,
+    WITH_ROW_TERMS = 4,
+    IN_PIECES = 8,
+    MOST = 130
+};
 
 typedef struct {
     const uint8_t *a;
@@ -97,8 +106,8 @@ static void check_results(Case *c, PackedGemm product) {
 
 static void check_product(size_t m, size_t n, size_t k, int options) {
     uint8_t *a = extreme_bytes(m * k, 1), *b = extreme_bytes(k * n, 2);
-    if (options & SMALL_B)
-        shrink_most(b, k * n);
+    if (options & (SMALL_B | MIDDLING_B))
+        shrink_most(b, k * n, options & SMALL_B ? 4 : 2);
     int32_t zeros[MOST], sums[MOST];
     for (size_t i = 0; i < MOST; i++) {
         zeros[i] = (int32_t)(i * 29 % 256) - 128;
@@ -130,8 +139,10 @@ static void sums_are_exact(void **state) {
     for (size_t m = 1; m <= 13; m++)
         for (size_t i = 0; i < COUNT_OF(widths) * COUNT_OF(depths); i++)
             check_product(m, widths[i / COUNT_OF(depths)], depths[i % COUNT_OF(depths)], options++ % 17);
-    for (size_t k = 180; k <= 195; k++)
+    for (size_t k = 180; k <= 195; k++) {
         check_product(11, 70, k, SMALL_B | IN_PIECES | TRANSPOSED_B);
+        check_product(11, 70, k, MIDDLING_B | IN_PIECES | TRANSPOSED_B);
+    }
     check_product(19, 17, 3000, IN_PIECES);
     check_product(130, 17, 9001, UNSIGNED_B); /* several bands */
 }
