@@ -160,6 +160,14 @@ INLINE void sum_tile(const GemmTile *tile, Sums sums, int rows, int vectors) {
             prefetch_step(&ahead);
             add_widened(sums, a, k, b, rows, vectors);
         }
+        /* With one instruction a product, the loop's own ones show. */
+        for (; !DOT_SATURATES && k + 16 <= whole; k += 16, b += 4 * vectors) {
+            UNROLL
+            for (int i = 0; i < 4; i++) {
+                prefetch_step(&ahead);
+                add_quads(sums, a, k + 4 * i, b + i * vectors, rows, vectors);
+            }
+        }
         for (; k < whole; k += 4, b += vectors) {
             prefetch_step(&ahead);
             add_quads(sums, a, k, b, rows, vectors);
