@@ -9,7 +9,7 @@ from support.graphs import Graph
 from zoo.inputs import normal
 
 from bench.contenders import bench_onnxd, interleave, median_of, save_feeds
-from bench.report import figure, judged, table
+from bench.report import figure, table
 
 TOKENS, HEADS, SIZE = 1024, 12, 64
 LOWER = np.tril(np.ones((TOKENS, TOKENS), bool))
@@ -38,10 +38,10 @@ def boolean_mask(g, scores):
 
 
 FORMS = [
-    ("Causal, by `is_causal`", partial(operator, is_causal=1), operator, 0.7),
-    ("Causal, by an added mask", partial(written_out, mask=added_mask), written_out, 0.7),
-    ("Causal, by a boolean mask", partial(written_out, mask=boolean_mask), written_out, 0.7),
-    ("float16", partial(written_out, dtype=np.float16), written_out, 1.2),
+    ("Causal, by `is_causal`", partial(operator, is_causal=1), operator),
+    ("Causal, by an added mask", partial(written_out, mask=added_mask), written_out),
+    ("Causal, by a boolean mask", partial(written_out, mask=boolean_mask), written_out),
+    ("float16", partial(written_out, dtype=np.float16), written_out),
 ]
 
 
@@ -55,9 +55,9 @@ def timer(scratch, build):
 
 def forms(scratch, rounds):
     rows = []
-    for name, form, plain, target in FORMS:
+    for name, form, plain in FORMS:
         times = interleave({"form": timer(scratch, form), "plain": timer(scratch, plain)}, rounds).values()
         ratio = statistics.median(a["median_ms"] / b["median_ms"] for a, b in zip(*times, strict=True))
         medians = [figure(median_of(results, "median_ms")) for results in times]
-        rows.append([name, *medians, judged(f"{ratio:.2f}x", ratio <= target), f"{target:g}x"])
-    return table([f"Attention over {TOKENS:,} tokens", "ms", "Plain ms", "Time", "Target"], rows)
+        rows.append([name, *medians, f"{ratio:.2f}x"])
+    return table([f"Attention over {TOKENS:,} tokens", "ms", "Plain ms", "Time"], rows)

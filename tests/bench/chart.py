@@ -1,10 +1,10 @@
-"""A bar chart of speeds relative to ONNX Runtime, as SVG."""
+"""A bar chart of speeds relative to the faster peer, as SVG."""
 
 import math
 from html import escape
 
-WIDTH, LEFT, RIGHT, TOP, BAR, GAP = 820, 170, 50, 64, 11, 12
-COLOURS = ["#1f5fa8", "#74a9dc", "#a8a8a8"]
+WIDTH, LEFT, RIGHT, TOP, BAR, GAP = 860, 210, 50, 64, 11, 12
+COLOURS = ["#1f5fa8", "#74a9dc"]
 
 
 def text(x, y, words, anchor="start", size=12):
@@ -16,8 +16,8 @@ def box(x, y, width, height, colour):
 
 
 def draw(series, rows):
-    """`rows` holds (label, target, one ratio or None for each series). Bars grow from 1x on a log scale."""
-    values = [1, *(value for _, target, ratios in rows for value in (target, *ratios) if value)]
+    """`rows` holds (label, one ratio or None for each series). Bars grow from 1x on a log scale."""
+    values = [1, *(value for _, ratios in rows for value in ratios if value)]
     low, high = math.floor(math.log2(min(values) * 0.9)), math.ceil(math.log2(max(values)))
     pitch = BAR * len(series) + GAP
     height = TOP + pitch * len(rows) + 20
@@ -27,22 +27,21 @@ def draw(series, rows):
 
     parts = [
         box(0, 0, WIDTH, height, "white"),
-        text(10, 20, "Speed as a multiple of ONNX Runtime's", size=15),
+        text(10, 20, "Speed as a multiple of the faster of ONNX Runtime and OpenVINO", size=15),
     ]
-    for i, (name, colour) in enumerate(zip([*series, "target"], [*COLOURS, "#d1495b"], strict=True)):
+    for i, (name, colour) in enumerate(zip(series, COLOURS, strict=True)):
         parts += [box(LEFT + 160 * i, 34, 10, 10, colour), text(LEFT + 160 * i + 15, 43, name)]
     for power in range(low, high + 1):
         parts.append(box(x(2**power), TOP - 6, 1, pitch * len(rows), "#ddd" if power else "black"))
         parts.append(text(x(2**power), height - 10, f"{2**power:g}x", "middle"))
-    for number, (label, target, ratios) in enumerate(rows):
+    for number, (label, ratios) in enumerate(rows):
         top = TOP + number * pitch
         parts.append(text(LEFT - 10, top + pitch // 2, label, "end"))
-        parts.append(box(x(target) - 1, top - 2, 2, BAR * len(series) + 3, "#d1495b"))
         for i, ratio in enumerate(ratios):
             if ratio:
                 left, right = sorted((x(1), x(ratio)))
                 parts.append(box(left, top + i * BAR, right - left, BAR - 1, COLOURS[i]))
-                parts.append(text(max(right, x(target)) + 5, top + i * BAR + 9, f"{ratio:.2f}", size=10))
+                parts.append(text(right + 5, top + i * BAR + 9, f"{ratio:.2f}", size=10))
     size = f'width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}"'
     return "\n".join(
         [f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif">', *parts, "</svg>\n"]

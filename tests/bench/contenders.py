@@ -12,8 +12,7 @@ from pathlib import Path
 
 import onnx
 from onnx import numpy_helper
-from support.models import run_command
-from support.paths import ROOT
+from support.paths import BINARY, ROOT
 
 CORES = len(os.sched_getaffinity(0))
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "OPENBLAS_NUM_THREADS": "1"}
@@ -28,11 +27,10 @@ def save_feeds(parent, feeds):
     return folder
 
 
-def bench_onnxd(model, folders, runs, threads, *flags):
+def bench_onnxd(model, folders, runs, threads, *flags, binary=BINARY):
     inputs = [word for folder in folders for word in ("--inputs", folder)]
-    return json.loads(
-        run_command("bench", model, "--json", "--runs", runs, "--threads", threads, *inputs, *flags)
-    )
+    command = [binary, "bench", model, "--json", "--runs", runs, "--threads", threads, *inputs, *flags]
+    return json.loads(subprocess.check_output(list(map(str, command))))
 
 
 def interleave(measures, rounds):

@@ -4,6 +4,7 @@ import argparse
 import subprocess
 import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 from support.models import machine_isas
 from support.paths import BINARY, ROOT
@@ -29,7 +30,16 @@ def parse_options():
     parser.add_argument("--rounds", type=int, default=7, help="turns that each engine gets")
     parser.add_argument("--turn-ms", type=float, default=150, help="about how long a turn is timed for")
     parser.add_argument("--smoke", action="store_true", help="one run of each, to check the benchmark itself")
+    parser.add_argument("--brief", action="store_true", help="3 rounds of 100 ms; it still publishes")
+    parser.add_argument(
+        "--against", type=Path, metavar="BINARY", help="another build of onnxd to time too; only printed"
+    )
     options = parser.parse_args()
+    if options.against and not options.against.is_file():
+        parser.error(f"{options.against} is not a file")
+    options.against = options.against and options.against.resolve()
+    if options.brief:
+        options.rounds, options.turn_ms = 3, 100
     options.full = not (options.names or options.quick or options.threads or options.smoke)
     options.threads = options.threads or sorted({1, CORES})
     options.least_runs = 2
@@ -64,7 +74,8 @@ def speed_sections(results, options):
     isa = machine_isas()[-1].removesuffix("vnni")
     peak = float(subprocess.check_output([BINARY.with_name(f"peak-{isa}")]))
     machine = f"{report.setting('onnxruntime', 'openvino')} One core peaks at {peak:.0f} GFLOP/s ({isa})."
-    sections = {"machine": machine}
+    machine += f" Each engine had {options.rounds} turns of about {options.turn_ms:g} ms."
+    sections = {"summary": speed.summary(results, options.threads), "machine": machine}
     for threads in options.threads:
         headlines = speed.headline_table([r for r in results if r.case.headline], threads, peak)
         sections["one-thread" if threads == 1 else "all-cores"] = headlines
@@ -73,13 +84,10 @@ def speed_sections(results, options):
     }
 
 
-def write_headlines(results):
-    series = ["onnxd, 1 thread", f"onnxd, {CORES} threads", "OpenVINO, 1 thread"]
-    rows = [
-        (r.case.name, r.case.target, (r.ratio(1), r.ratio(CORES), r.ratio(1, "openvino"))) for r in results
-    ]
-    report.PAGE.with_suffix(".svg").write_text(chart.draw(series, rows))
-    report.rewrite(ROOT / "README.md", {"speed": speed.readme_table(results)})
+def write_headlines(results, summary):
+    rows = [(r.case.name, (r.ratio(1), r.ratio(CORES))) for r in results]
+    report.PAGE.with_suffix(".svg").write_text(chart.draw([speed.threads_text(n) for n in (1, CORES)], rows))
+    report.rewrite(ROOT / "README.md", {"speed": summary})
 
 
 def main():
@@ -91,9 +99,11 @@ def main():
             if chosen(name, options) and (options.names or not options.quick):
                 report.progress(name)
                 sections[name] = measure(scratch, options.rounds)
+    if options.against and results:
+        report.publish({"against": speed.short_table(results, options.threads, "against")}, write=False)
     report.publish(sections, options.full)
     if options.full:
-        write_headlines([result for result in results if result.case.headline])
+        write_headlines([result for result in results if result.case.headline], sections["summary"])
 
 
 if __name__ == "__main__":

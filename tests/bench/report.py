@@ -20,16 +20,13 @@ def figure(value):
     return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
 
 
-def judged(text, met):
-    return text if met else f"**{text}** (missed)"
+def judged(text, holds_its_own):
+    return text if holds_its_own else f"**{text}** (loss)"
 
 
-def speedup(ratio, target=None):
-    """A multiple of a peer's speed. Both a loss and a missed target stand out."""
-    if ratio is None:
-        return "–"
-    notes = [*(["loss"] if ratio < 1 else []), *(["missed"] if target and ratio < target else [])]
-    return f"**{ratio:.2f}x** ({', '.join(notes)})" if notes else f"{ratio:.2f}x"
+def speedup(ratio):
+    """A multiple of a peer's speed. A loss stands out."""
+    return "–" if ratio is None else judged(f"{ratio:.2f}x", ratio >= 1)
 
 
 def table(headings, rows):

@@ -24,11 +24,11 @@ from bench.load import fastapi_server, wrk
 from bench.report import figure, judged, speedup, table
 
 PEER_CASES = [
-    ("digits", DEMO / "digits/1/model.onnx", lambda: {"pixels": held_out()[0][:1]}, 8),
-    ("resnet18-1", model_path("resnet18"), partial(inputs.images, 1), 2),
-    ("minilm-1x16", model_path("minilm"), partial(inputs.sentences, 1, 16), 1.5),
+    ("digits", DEMO / "digits/1/model.onnx", lambda: {"pixels": held_out()[0][:1]}),
+    ("resnet18-1", model_path("resnet18"), partial(inputs.images, 1)),
+    ("minilm-1x16", model_path("minilm"), partial(inputs.sentences, 1, 16)),
 ]
-BATCHING_CASES = [("16 tokens", [16], 1.5), ("8 to 24 tokens, mixed", range(8, 25), None)]
+BATCHING_CASES = [("16 tokens", [16]), ("8 to 24 tokens, mixed", range(8, 25))]
 
 
 def save_body(scratch, feeds):
@@ -59,7 +59,7 @@ def compare(servers, bodies, options, script="json.lua"):
 
 def against_fastapi(scratch, options):
     rows, worker_counts = [], sorted({1, CORES})
-    for name, model, feeds, target in PEER_CASES:
+    for name, model, feeds in PEER_CASES:
         servers = [
             partial(Daemon, model),
             *(partial(fastapi_server, model, workers) for workers in worker_counts),
@@ -72,27 +72,23 @@ def against_fastapi(scratch, options):
                 figure(rate),
                 figure(peer_rate),
                 workers,
-                f"{target:g}x",
-                speedup(rate / peer_rate, target),
+                speedup(rate / peer_rate),
             ]
             + [judged(figure(p99), p99 < peer_p99), figure(peer_p99)]
         )
-    headings = ["Case", "onnxd req/s", "FastAPI req/s", "Its workers", "Target", "vs FastAPI"]
+    headings = ["Case", "onnxd req/s", "FastAPI req/s", "Its workers", "vs FastAPI"]
     results = table([*headings, "onnxd p99 ms", "FastAPI p99 ms"], rows)
     return f"{report.setting('fastapi', 'uvloop', 'orjson', 'onnxruntime')}\n\n{results}"
 
 
 def batching(scratch, options):
     rows = []
-    for name, lengths, target in BATCHING_CASES:
+    for name, lengths in BATCHING_CASES:
         bodies = [save_body(scratch, inputs.sentences(1, length)) for length in lengths]
         servers = [partial(Daemon, model_path("minilm"), "--batching", mode) for mode in ("on", "off")]
         (on, on_p99), (off, off_p99) = compare(servers, bodies, options)
-        goal = f"{target:g}x" if target else "–"
-        rows.append(
-            [name, figure(on), figure(off), goal, speedup(on / off, target), figure(on_p99), figure(off_p99)]
-        )
-    return table(["Lengths", "On req/s", "Off req/s", "Target", "On vs off", "On p99 ms", "Off p99 ms"], rows)
+        rows.append([name, figure(on), figure(off), speedup(on / off), figure(on_p99), figure(off_p99)])
+    return table(["Lengths", "On req/s", "Off req/s", "On vs off", "On p99 ms", "Off p99 ms"], rows)
 
 
 def cpu_ms(pid):
@@ -108,8 +104,8 @@ def idle_rows(seconds):
         time.sleep(seconds)
         share, memory = (cpu_ms(daemon.process.pid) - before) / seconds / 1e3, daemon.memory_mb()
     return [
-        ["Idle with the demo: resident MB", judged(figure(memory), memory < 20), "under 20"],
-        ["Idle with the demo: share of a CPU", judged(f"{share:.3%}", share < 0.001), "under 0.1%"],
+        ["Idle with the demo: resident MB", figure(memory)],
+        ["Idle with the demo: share of a CPU", f"{share:.3%}"],
     ]
 
 
@@ -131,13 +127,13 @@ def reload_row(scratch, count):
                 time.sleep(2)  # idle memory is returned after a quiet second
                 memory.append(daemon.memory_mb())
     early, late = memory
-    growth = judged(f"{figure(early)} to {figure(late)}", late <= 1.05 * early)
-    return [f"Resident MB from reload {count // 10:,} to reload {count:,} of the LSTM", growth, "within 5%"]
+    growth = f"{figure(early)} to {figure(late)}"
+    return [f"Resident MB from reload {count // 10:,} to reload {count:,} of the LSTM", growth]
 
 
 def upkeep(scratch, options):
     rows = [*idle_rows(options.seconds * 2), reload_row(scratch, 10 if options.smoke else 1000)]
-    return table(["Measure", "Result", "Target"], rows)
+    return table(["Measure", "Result"], rows)
 
 
 PARTS = {"http": against_fastapi, "batching": batching, "upkeep": upkeep}

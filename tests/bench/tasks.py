@@ -24,7 +24,7 @@ from zoo.catalog import model_path
 from bench import report
 from bench.contenders import CORES, interleave
 from bench.load import fastapi_server
-from bench.report import figure, judged, speedup, table
+from bench.report import figure, speedup, table
 from bench.serving import compare
 
 PER_REQUEST, MOST_TOKENS = 32, 256
@@ -114,16 +114,16 @@ def embeddings(options):
         tenfold = growth(ways["float"], options.rounds)
     padded, best = rates[PER_REQUEST], max(SORTED_BATCHES, key=rates.get)
     rows = [
-        [name, figure(rates[name]), speedup(rates[name] / padded, 3), speedup(rates[name] / rates[best], 1.2)]
+        [name, figure(rates[name]), speedup(rates[name] / padded), speedup(rates[name] / rates[best])]
         + [f"{(vectors[name] * vectors[1]).sum(1).min():.4f}"]
         for name in variants
     ]
-    headings = ["onnxd", "Texts/s", "vs padded (target 3x)", "vs sorted (target 1.2x)", "Least cosine"]
+    headings = ["onnxd", "Texts/s", "vs padded", "vs sorted", "Least cosine"]
     return (
         f"{report.setting('onnxruntime', 'tokenizers', 'openai')}\nThe peer does {figure(padded)} texts a "
         f"second padded, and {figure(rates[best])} sorted, at best in batches of {best}.\n\n"
         f"{table(headings, rows)}\n\n"
-        f"Ten times the texts take {judged(f'{tenfold:.1f}', tenfold <= 10)} times the time."
+        f"Ten times the texts take {tenfold:.1f} times the time."
     )
 
 
@@ -136,8 +136,8 @@ def photos(options):
         servers += [partial(fastapi_server, model_path("resnet50"), n, "photo_peer") for n in worker_counts]
         (rate, _), *peers = compare(servers, PHOTOS, options, "photo.lua")
     (peer_rate, _), workers = max(zip(peers, worker_counts, strict=True))
-    row = ["resnet50", figure(rate), figure(peer_rate), workers, speedup(rate / peer_rate, 1.5)]
-    headings = ["Case", "onnxd photos/s", "FastAPI photos/s", "Its workers", "vs FastAPI (target 1.5x)"]
+    row = ["resnet50", figure(rate), figure(peer_rate), workers, speedup(rate / peer_rate)]
+    headings = ["Case", "onnxd photos/s", "FastAPI photos/s", "Its workers", "vs FastAPI"]
     return f"{report.setting('fastapi', 'pillow', 'onnxruntime')}\n\n{table(headings, [row])}"
 
 

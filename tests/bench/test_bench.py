@@ -11,7 +11,7 @@ from support.paths import BINARY, DEMO
 from zoo.build import build
 
 from bench import chart, report, speed
-from bench.cases import HEADLINES
+from bench.cases import HEADLINES, Case
 from bench.contenders import ENVIRONMENT
 from bench.load import wrk
 
@@ -32,15 +32,16 @@ def test_refused_requests_are_not_counted_as_speed(tmp_path):
         wrk(daemon.port, [tmp_path / "body"], 1, connections=1)
 
 
-def test_quick_mode_times_both_engines():
+def test_quick_mode_times_a_peer_and_another_build():
     build("svm-regressor")
     command = [sys.executable, "-m", "bench.engines", "--quick", "--smoke", "--threads=1", "svm-regressor"]
-    row = subprocess.check_output(command, env=ENVIRONMENT, text=True).splitlines()[-1].split(" | ")
-    assert row[0] == "| svm-regressor-1000"
-    assert all(float(cell.replace(",", "")) > 0 for cell in row[2:4])
+    lines = subprocess.check_output([*command, "--against", BINARY], env=ENVIRONMENT, text=True).splitlines()
+    against, peer = (line.split(" | ") for line in lines if line.startswith("| svm-regressor-1000 "))
+    assert peer[2].endswith(" (ORT)")
+    assert all(float(cell.split()[0].replace(",", "")) > 0 for cell in against[1:3] + peer[1:3])
 
 
-def test_table_shows_losses_and_missed_targets():
+def test_table_shows_losses_to_the_faster_peer():
     times = {
         "onnxd": [10, 20, 10],
         "onnxruntime": [11, 22, 50],
@@ -49,9 +50,24 @@ def test_table_shows_losses_and_missed_targets():
     }
     result = speed.Result(HEADLINES[0], 0.5, {(name, 1): rounds for name, rounds in times.items()})
     assert speed.headline_table([result], 1, peak=100).splitlines()[-1] == (
-        "| resnet50-1 | 10.0 | 22.0 | 5.00 | 1.25x | **1.10x** (missed) | **0.50x** (loss) | 50% | – "
-        "| **0.50x** (loss), target 0.4x |"
+        "| resnet50-1 | 10.0 | 22.0 | 5.00 | **0.50x** (loss) | 50% | – | **0.23x** (loss) |"
     )
+
+
+def test_summary_counts_each_model_once_and_names_every_loss():
+    def result(model, size, ratio, **options):
+        return speed.Result(
+            Case(model, size, dict, **options), 1, {("onnxd", 1): [1], ("onnxruntime", 1): [ratio]}
+        )
+
+    results = [result("minilm", "a", 8), result("minilm", "b", 0.5), result("xgboost", "a", 18)]
+    assert speed.summary([*results, result("vit", "a", 100, precision="int8")], [1]).splitlines()[2:] == [
+        "| The whole zoo | 2 | 6.00x |",
+        "| Its neural networks | 1 | 2.00x |",
+        "| Its trees, SVMs and pipelines | 1 | 18.00x |",
+        "",
+        "Losses: minilm-b on 1 thread (0.50x).",
+    ]
 
 
 def test_rewriting_changes_only_the_marked_part(tmp_path):
@@ -66,5 +82,5 @@ def test_rewriting_changes_only_the_marked_part(tmp_path):
 
 
 def test_chart_labels_every_bar():
-    svg = ElementTree.fromstring(chart.draw(["a", "b", "c"], [("x < y", 1.25, (1.5, 0.7, None))]))
+    svg = ElementTree.fromstring(chart.draw(["a", "b"], [("x < y", (1.5, 0.7)), ("z", (None, 2))]))
     assert {"x < y", "1.50", "0.70"} <= set(svg.itertext())

@@ -39,6 +39,10 @@ def hub(repository, file, model_cases, **options):
     return Model("hub.download", model_cases, {"repository": repository, "file": file}, **options)
 
 
+def untrained(architecture, **options):
+    return Model("pytorch.untrained_classifier", IMAGES, {"architecture": architecture, **options})
+
+
 IMAGES = cases(inputs.images, "1", "3", "8")
 SENTENCES = cases(inputs.sentences, "3x37", "1x16", "1x128", padded=True)
 ROWS = cases(inputs.table, "1", "7", "1000")
@@ -60,13 +64,19 @@ MODELS = {
     "minilm-int8": hub(MINILM, "onnx/model_quantized.onnx", SENTENCES, tolerance=QUANTIZED),
     "resnet50": Model("pytorch.hub_classifier", IMAGES, RESNET50),
     "resnet18": Model("pytorch.resnet18", IMAGES),
-    "mobilenetv2": Model("pytorch.mobilenet_v2", IMAGES),
+    "mobilenetv2": untrained("mobilenet_v2"),
     "minilm-torchscript": Model("pytorch.minilm", SENTENCES),
     "minilm-dynamo": Model("pytorch.minilm", SENTENCES, DYNAMO),
-    "mobilenetv2-dynamo": Model("pytorch.mobilenet_v2", IMAGES, DYNAMO),
+    "mobilenetv2-dynamo": untrained("mobilenet_v2", **DYNAMO),
     "resnet18-dynamo": Model("pytorch.resnet18", IMAGES, DYNAMO),
     "resnet50-dynamo": Model("pytorch.hub_classifier", IMAGES, RESNET50 | DYNAMO),
     "vit": Model("pytorch.hub_classifier", cases(inputs.images, "1", "2"), VIT),
+    "efficientnet-b0": untrained("efficientnet_b0"),
+    "mobilenetv3": untrained("mobilenet_v3_large"),
+    "regnet-y": untrained("regnet_y_400mf"),
+    "resnext50": untrained("resnext50_32x4d"),
+    "shufflenetv2": untrained("shufflenet_v2_x1_0"),
+    "convnext-tiny": untrained("convnext_tiny"),
     "forest-200": Model("classical.forest", ROWS, {"classes": 2, "trees": 200, "depth": 10, "zipmap": False}),
     "forest-binary": Model("classical.forest", ROWS, {"classes": 2, "trees": 10}),
     "forest-multiclass": Model("classical.forest", ROWS, {"classes": 4, "trees": 10}),

@@ -60,9 +60,9 @@ def resnet18(path, dynamo=False):
     export_classifier(path, model, lambda m, x: m(x), dynamo)
 
 
-def mobilenet_v2(path, dynamo=False):
+def untrained_classifier(path, architecture, dynamo=False):
     """Untrained, with batch-norm statistics set from data: without them the output ignores the input."""
-    model = torchvision.models.mobilenet_v2().train()
+    model = torchvision.models.get_model(architecture).train()
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
