@@ -66,7 +66,7 @@ typedef struct {
     int64_t max_batch, batch_ms;
 
     int64_t max_body_mb, max_nesting, max_rank, timeout_ms, max_queue, request_memory_mb, total_memory_mb;
-    int64_t max_connections, client_timeout_ms, grace_ms, drain_ms;
+    int64_t max_connections, client_timeout_ms, grace_ms, drain_ms, prefix_cache_mb;
 
     TextList api_keys, cors_origins, allowed_hosts;
     char *api_keys_file, *admin_key, *admin_key_file, *tls_cert, *tls_key;

@@ -118,6 +118,8 @@ const Setting settings_table[] = {
      "memory of one request; 0: half of --total-memory-mb"},
     {"total-memory-mb", NUMBER(total_memory_mb, 0, 0, MAX_MB), FOR_SERVE, false,
      "memory of all requests in flight; 0: half of memory"},
+    {"prefix-cache-mb", NUMBER(prefix_cache_mb, 2048, 0, MAX_MB), FOR_SERVE, false,
+     "keys and values kept for later prompts; at most a quarter of --total-memory-mb"},
     {"max-connections", NUMBER(max_connections, 4096, 1, 1000000), FOR_SERVE, false, "open connections"},
     {"client-timeout-ms", NUMBER(client_timeout_ms, 75000, 1, DAY_MS), FOR_SERVE, false,
      "time for a client to send a request, and again to take the reply"},

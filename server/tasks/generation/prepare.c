@@ -187,9 +187,10 @@ static Status start_choices(Job *job, Generation *generation) {
     TRY(ARENA_NEW(&run->arena, generation->outputs, count));
     TRY(ARENA_NEW(&run->arena, run->choices, count));
     generation->output_count = count;
-    SequenceOptions options = {.cache = service->request_memory,
-                               .cache_limit = service->total_limit / CACHE_SHARE,
-                               .scope = string_of(job_key(job) ?: "")};
+    SequenceOptions options = {
+        .cache = service->request_memory,
+        .cache_limit = smaller(service->settings->prefix_cache_mb * MIB, service->total_limit / CACHE_SHARE),
+        .scope = string_of(job_key(job) ?: "")};
     for (size_t i = 0; i < count; i++) {
         Continuation *choice = &run->choices[i];
         *choice = (Continuation){&run->prompts[i / request->choices], &generation->outputs[i]};
