@@ -1,5 +1,6 @@
 # Benchmarks; docs/performance.md has the method. BENCH_FLAGS='--quick minilm' narrows `make bench`.
 .PHONY: bench-setup bench-programs bench bench-http bench-tables
+.PHONY: bench-setup bench-programs bench bench-generation bench-http llama-cpp
 bench-setup: zoo
 	@$(call pip_install,$(VENV),tests/bench/requirements.txt,--no-deps)
 	@$(MAKE) bench-programs
@@ -10,8 +11,16 @@ $(BUILD)/peak-%: tests/bench/peak.c
 	@mkdir -p $(@D)
 	@$(COMPILE) $(ISA_FLAGS_$*) -o $@ $<
 
-bench: bench-setup
+bench: bench-setup llama-cpp
 	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.engines $(BENCH_FLAGS)
+
+# A peer that takes minutes to build, once.
+llama-cpp: bench-setup
+	@$(INSTALL_PACKAGES) tests/bench/packages.txt
+	@$(PYTHON_MODULE) bench.llama
+
+bench-generation: llama-cpp
+	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.generation $(BENCH_FLAGS)
 
 bench-http: bench-setup
 	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.serving $(BENCH_FLAGS)

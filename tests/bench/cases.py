@@ -54,6 +54,7 @@ HEADLINES = [
     zoo_case("minilm-int8", "1x128"),
     zoo_case("minilm", "1x128", precision="int8"),
     zoo_case("vit", "1", precision="int8"),
+    zoo_case("minilm-int4", "1x128"),
     zoo_case("distilgpt2", "1x1x64"),
     zoo_case("lstm", "1x64"),
     zoo_case("forest-200", "1000"),

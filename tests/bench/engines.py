@@ -9,7 +9,7 @@ from pathlib import Path
 from support.models import machine_isas
 from support.paths import BINARY, ROOT
 
-from bench import attention, chart, report, resources, speed
+from bench import attention, chart, generation, report, resources, speed
 from bench.cases import CASES
 from bench.contenders import CORES, Peer
 
@@ -18,6 +18,7 @@ PARTS = {
     "new-lengths": resources.new_lengths,
     "scaling": resources.scaling,
     "attention": attention.forms,
+    "generation": lambda _, rounds: generation.rates(rounds),
 }
 
 

@@ -45,7 +45,8 @@ def load_openvino(openvino, model, feeds, threads):
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": threads > 1,
-        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+        # Activations are rounded to 8 bits only where the file allows that, as in the other engines.
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 32 if b"accuracy_level" in Path(model).read_bytes() else 0,
     }
     request = core.compile_model(network, "CPU", settings).create_infer_request()
     for name, array in feeds.items():

@@ -10,14 +10,15 @@ from pathlib import Path
 
 from support.paths import CACHE, ROOT
 
-from zoo.catalog import MODELS, ZOO, model_path
+from zoo.catalog import LANGUAGE_MODELS, MODELS, ZOO, model_path
 
 EXPORT_PYTHON = CACHE / "torch" / "bin" / "python"
+RECIPES = MODELS | LANGUAGE_MODELS
 
 
 def run_recipe(name):
     """The folder appears only when it is whole, so an interrupted run leaves nothing to be trusted later."""
-    model = MODELS[name]
+    model = RECIPES[name]
     module, function = model.recipe.split(".")
     recipe = getattr(importlib.import_module(f"zoo.recipes.{module}"), function)
     source = {"source": model_path(model.source)} if model.source else {}
@@ -32,7 +33,7 @@ def run_recipe(name):
 def build(name):
     if model_path(name).exists():
         return
-    model = MODELS[name]
+    model = RECIPES[name]
     if model.source:
         build(model.source)
     print(f"zoo: making {name}", flush=True)
@@ -49,10 +50,10 @@ def main():
     parser.add_argument("names", nargs="*", help="the default is every model")
     parser.add_argument("--light", action="store_true", help="only models that need no PyTorch")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(MODELS):
-        sys.exit(f"not in the zoo: {', '.join(sorted(unknown))}. It has: {', '.join(MODELS)}")
-    for name in arguments.names or MODELS:
-        if MODELS[name].light or not arguments.light:
+    if unknown := set(arguments.names) - set(RECIPES):
+        sys.exit(f"not in the zoo: {', '.join(sorted(unknown))}. It has: {', '.join(RECIPES)}")
+    for name in arguments.names or RECIPES:
+        if RECIPES[name].light or not arguments.light:
             build(name)
 
 

@@ -22,7 +22,7 @@ class Model:
 
     @property
     def needs_pytorch(self):
-        return self.recipe.startswith("pytorch.")
+        return self.recipe.startswith(("pytorch.", "decoders.", "four_bits."))
 
     @property
     def light(self):
@@ -92,6 +92,7 @@ MODELS = {
     "minilm-fused": Model("rewritten.transformer_optimizer", SENTENCES, source="minilm"),
     "minilm-optimized": Model("rewritten.session_optimizer", SENTENCES, source="minilm"),
     "minilm-float16": Model("rewritten.to_float16", SENTENCES, {"keep_io_types": False}, "minilm", HALF),
+    "minilm-int4": Model("four_bits.quantize", SENTENCES, source="minilm", tolerance=QUANTIZED),
     "resnet18-qdq": Model("rewritten.quantize_static", IMAGES, {"form": "QDQ"}, "resnet18", QUANTIZED),
     "resnet18-qoperator": Model(
         "rewritten.quantize_static", IMAGES, {"form": "QOperator"}, "resnet18", QUANTIZED
@@ -108,6 +109,15 @@ MODELS = {
     "whisper-encoder": Model("pytorch.whisper_encoder", cases(inputs.spectrograms, "1", "2")),
     "whisper-decoder": Model("pytorch.whisper_decoder", cases(inputs.transcripts, "1x8", "2x3")),
     "detr": Model("pytorch.detr", cases(inputs.images, "1x384x512", "2x224x300")),
+}
+
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Whole folders, which are tested by the text that they generate.
+LANGUAGE_MODELS = {
+    "smollm2-genai": Model("decoders.genai", {}, {"repository": SMOLLM, "precision": "fp32"}),
+    "smollm2-genai-int4": Model("decoders.genai", {}, {"repository": SMOLLM, "precision": "int4"}),
+    "smollm2-optimum": Model("decoders.optimum", {}, {"repository": SMOLLM}),
+    "distilgpt2-optimum": Model("decoders.optimum", {}, {"repository": "distilbert/distilgpt2"}),
 }
 
 

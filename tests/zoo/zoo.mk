@@ -22,6 +22,7 @@ export-environment: test-setup
 			python=3.11 pip pytorch-cpu=2.13.0 torchvision=0.28.0; \
 	else python3 -m venv $(EXPORT_ENVIRONMENT); fi
 	@$(call pip_install,$(EXPORT_ENVIRONMENT),tests/zoo/requirements.txt)
+	@$(call pip_install,$(EXPORT_ENVIRONMENT),tests/zoo/optimum-requirements.txt,--no-deps --upgrade --target .cache/optimum)
 
 # Retrains the committed demo model.
 demo: test-setup
