@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from support.decoders import Form, write_decoder
 from support.oip_models import add_one, all_models, put
 from support.task_folders import write_files
 
@@ -17,6 +18,7 @@ def write_repository(root):
     (root / "add" / "onnxd.json").write_text('{"labels": {"stable": 1, "gone": 9}}')
     for name, files in folders().items():
         write_files(root / name, files)
+    write_decoder(root / "decoder", Form("grouped", context=400))
     return root
 
 

@@ -88,7 +88,7 @@ static void note_rescan(Waiter *waiter) {
 }
 
 void daemon_settle(void) {
-    AWAIT(!service.connections && !service.in_flight && !onnxd_budget_used(service.request_memory));
+    AWAIT(!service.connections && !service.in_flight && !service_memory_in_use(&service));
     require_no_bug(&service.unmatched);
     bool changed = false;
     repository_visit(service.repository, NULL, restore_model, &changed);
