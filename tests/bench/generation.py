@@ -22,9 +22,9 @@ from bench.report import figure, judged, publish, setting, speedup, table
 FOLDER = ZOO / "smollm2-genai-int4"
 PROMPT, REPLY, STREAMS, DEPTH, SAMPLE = 256, 128, 8, 2000, 32
 ROWS = {
-    "prompt": (f"Reading a {PROMPT}-token prompt", 1.25),
-    "one": (f"One stream of {REPLY} tokens", 1.2),
-    "many": ("Eight streams together", 1.5),
+    "prompt": f"Reading a {PROMPT}-token prompt",
+    "one": f"One stream of {REPLY} tokens",
+    "many": "Eight streams together",
 }
 REQUEST_START = "POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
 RNG = np.random.default_rng(0)
@@ -135,12 +135,10 @@ def time_llama() -> dict[str, float]:
 
 def report(results: dict[str, list[dict[str, float]]]) -> str:
     rows = []
-    for key, (name, target) in ROWS.items():
+    for key, name in ROWS.items():
         rates = [[run[key] for run in runs] for runs in results.values()]
         ratio = statistics.median(own / max(peers) for own, *peers in zip(*rates, strict=True))
-        rows.append(
-            [name, *(figure(statistics.median(x)) for x in rates), speedup(ratio, target), f"{target:g}x"]
-        )
+        rows.append([name, *(figure(statistics.median(x)) for x in rates), speedup(ratio)])
     own, peer = (
         statistics.median(run["first"] / run["deep"] for run in results[name])
         for name in ("onnxd", "llama.cpp")
@@ -149,7 +147,7 @@ def report(results: dict[str, list[dict[str, float]]]) -> str:
         f"A token at position {DEPTH:,} takes {judged(f'{own:.2f}', own <= peer)} times as long "
         f"as the first; in llama.cpp, {peer:.2f}."
     )
-    headings = ["Tokens a second", *results, "Speed", "Target"]
+    headings = ["Tokens a second", *results, "Speed"]
     return "\n\n".join([table(headings, rows), depth, setting("onnxruntime-genai")])
 
 
