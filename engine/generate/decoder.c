@@ -17,12 +17,14 @@
 /* How many values as wide as the widest product a token may have alive at once. */
 #define LIVE_ROWS 6
 
-static Status read_pieces(DecoderSequence *sequence, size_t piece, size_t read, Value **logits) {
+static Status read_pieces(DecoderSequence *sequence, size_t piece, size_t read, onnxd_budget *budget,
+                          Value **logits) {
     static const int32_t tokens[TRIAL_LENGTH] = {3, 1, 4, 2, 0};
     for (size_t count = (TRIAL_LENGTH - 1) % piece + 1; sequence->length < TRIAL_LENGTH; count = piece) {
         StepPart part = {sequence, tokens + sequence->length, count,
                          sequence->length + count == TRIAL_LENGTH ? read : 0};
-        TRY(decoder_step(sequence->decoder, &part, 1, &(onnxd_run_options){0}));
+        TRY(decoder_step(sequence->decoder, &part, 1,
+                         &(onnxd_run_options){.budget = budget, .deadline = onnxd_now() + TRIAL_STEP_NS}));
         *logits = part.owner;
     }
     return OK;
@@ -33,7 +35,7 @@ static Status run_trial(Decoder *decoder, const DecoderOptions *options, size_t 
                         Arena *scratch, Value **logits) {
     DecoderSequence *sequence;
     TRY(decoder_sequence_new(decoder, &(SequenceOptions){TRIAL_LENGTH, options->held}, &sequence));
-    Status status = read_pieces(sequence, piece, read, logits);
+    Status status = read_pieces(sequence, piece, read, options->budget, logits);
     decoder_sequence_free(sequence);
     return status ?: value_keep(scratch, *logits);
 }

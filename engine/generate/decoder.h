@@ -21,6 +21,7 @@ typedef struct {
     int64_t head_size; /* for a file that leaves it open, or 0 */
     /* For the trials: by the model's inputs, a value for each that decoder_holds_input names. Or NULL. */
     Value *const *held;
+    onnxd_budget *budget; /* pays for the trials; may be NULL */
 } DecoderOptions;
 
 typedef struct {

@@ -17,7 +17,7 @@ static Status evaluate(MaskProbe *probe, size_t keys) {
         const DecoderInput *input = &probe->ports->inputs[i];
         if (input->role == INPUT_HELD)
             probe->inputs[i] = value_retain(probe->held[input->number]);
-        TRY(decoder_input_new(input, NULL, 1, keys - 1, NULL, &probe->inputs[i]));
+        TRY(decoder_input_new(input, NULL, 1, keys - 1, probe->context.budget, &probe->inputs[i]));
     }
     Plan *plan;
     TRY(plan_get(&probe->context, (PlanKey){graph, probe->inputs}, &plan));
@@ -84,7 +84,10 @@ static void release_values(Value **values, size_t count) {
 
 Status find_windows(Graph *graph, const DecoderPorts *ports, const DecoderOptions *options, GemmRoute route,
                     const CachedLayer *layers, size_t count, CachedLayer *results) {
-    MaskProbe probe = {graph, ports, options->held, {.route = route}};
+    MaskProbe probe = {graph,
+                       ports,
+                       options->held,
+                       {.route = route, .budget = options->budget, .deadline = onnxd_now() + TRIAL_STEP_NS}};
     TRY(graph_set_outputs(graph, NULL, 0));
     for (const CachedLayer *layer = layers; layer < layers + count; layer++)
         for (size_t i = 0; i < COUNT_OF(layer->hiders); i++)

@@ -28,6 +28,9 @@ Status variant_on_tensors(const onnxd_model *model, const DecoderPorts *ports, A
 Status variant_on_pages(const onnxd_model *model, const DecoderPorts *ports, const DecoderOptions *options,
                         Arena *arena, DecoderVariant *variant);
 
+/* For each run that is made while opening: a model file may ask for any amount of work. */
+#define TRIAL_STEP_NS INT64_C(60000000000)
+
 /* ---- Their parts ---- */
 
 /* copy.c. The copy has the extra inputs, and the original's outputs. Of an If on `has_past`, which may be

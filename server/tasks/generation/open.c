@@ -36,7 +36,7 @@ static Status names_language_model(ModelFolder *folder, const FolderConfigs *con
     return OK;
 }
 
-static Status open_decoder(LanguageModel *self, onnxd_model *model, const FolderConfigs *configs) {
+static Status open_decoder(LanguageModel *self, const TaskOpening *opening, const FolderConfigs *configs) {
     static const char *const keys[] = {"max_position_embeddings", "n_positions", "max_seq_len", "seq_length"};
     int64_t context = json_integer_or(json_get(configs->genai, "context_length"), 0);
     for (size_t i = 0; i < COUNT_OF(keys); i++)
@@ -46,9 +46,11 @@ static Status open_decoder(LanguageModel *self, onnxd_model *model, const Folder
                              "long its context is");
     const Json *head_size =
         json_get(json_get(configs->genai, "decoder"), "head_size") ?: json_get(configs->model, "head_dim");
-    TRY(decoder_open(model,
-                     (DecoderOptions){smaller(context, LONGEST_CONTEXT), json_integer_or(head_size, 0)},
-                     &self->decoder));
+    DecoderOptions options = {smaller(context, LONGEST_CONTEXT), json_integer_or(head_size, 0)};
+    TRY(onnxd_budget_new(onnxd_system_memory() / 4, opening->options->memory, &options.budget));
+    Status error = decoder_open(opening->model, options, &self->decoder);
+    onnxd_budget_release(options.budget);
+    TRY(error);
     self->traits = decoder_traits(self->decoder);
     return OK;
 }
@@ -144,13 +146,14 @@ static size_t step_bytes(const DecoderTraits *traits) {
 
 static Status load(LanguageModel *self, TaskOpening *opening, const FolderConfigs *configs) {
     TRY(folder_tokenizer(opening->folder, NULL, &self->tokenizer));
-    TRY(open_decoder(self, opening->model, configs));
+    TRY(open_decoder(self, opening, configs));
     TRY(read_ends(self, opening->folder, configs));
     read_defaults(self, configs->generation ?: configs->genai_search);
     TRY(read_templates(self, opening->folder));
     TRY(index_tokens(self, &opening->folder->arena));
+    self->step_bytes = step_bytes(self->traits);
     opening->resident_bytes = self->arena.bytes + tokenizer_resident_bytes(self->tokenizer) +
-                              self->traits->bytes + step_bytes(self->traits);
+                              self->traits->bytes + self->step_bytes;
     if (self->traits->obstacle)
         log_message(LOG_INFO, "%s %s: %s", opening->source->path,
                     self->traits->is_steady ? "reads prompts slowly" : "generates for one request at a time",

@@ -23,6 +23,7 @@ typedef struct {
     size_t end_count;
     SamplingOptions sampling;
     size_t max_tokens; /* for a request that names none */
+    size_t step_bytes; /* about the most that a step needs */
     FolderTemplates templates;
     const char *chat_problem, *tools_problem; /* or NULL */
     ToolFormat tool_format;

@@ -207,10 +207,15 @@ static Status begin_step(Batch *batch, onnxd_run **run) {
     GenerationStep step = {((const Generation *)batch->first->work)->run->model};
     gather_members(&step, batch->first);
     TRY(make_parts(&step));
-    TRY(decoder_step(step.model->decoder, step.parts, step.count,
-                     &(onnxd_run_options){.deadline = batch_deadline(batch)}));
-    share_out(&step);
-    return OK;
+    /* Shared with nothing, and reached only by a model that asks for far more than its layers suggest. */
+    onnxd_run_options options = {.deadline = batch_deadline(batch)};
+    TRY(onnxd_budget_new(step.model->step_bytes + batch->first->service->request_limit, NULL,
+                         &options.budget));
+    Status error = decoder_step(step.model->decoder, step.parts, step.count, &options);
+    onnxd_budget_release(options.budget);
+    if (!error)
+        share_out(&step);
+    return error;
 }
 
 static Status end_step(Batch *batch, onnxd_run *run) {
