@@ -11,6 +11,7 @@ from google.protobuf import descriptor_pool, json_format, message_factory
 from grpc_reflection.v1alpha import reflection_pb2
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 from support.grpc_port import GrpcDaemon, fails
+from support.launch import preloading
 from support.paths import ROOT
 from tritonclient.grpc import service_pb2
 from tritonclient.grpc.service_pb2_grpc import GRPCInferenceServiceStub
@@ -174,20 +175,35 @@ def test_grpcurl(daemon, tools):
         )
 
 
+# The library's allowance refills, so only a fast machine would use it up. This makes its default one frame.
+STRICT_DEFAULT = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdint.h>
+int nghttp2_option_new(void **option) {
+    int (*make)(void **) = dlsym(RTLD_NEXT, "nghttp2_option_new");
+    void (*limit)(void *, uint64_t, uint64_t) = dlsym(RTLD_NEXT, "nghttp2_option_set_glitch_rate_limit");
+    int result = make(option);
+    limit(*option, 1, 0);
+    return result;
+}"""
+
+
 @pytest.mark.slow
 def test_a_newer_nghttp2_keeps_stock_clients_whose_calls_end_early(root, tools, tmp_path):
     """A call that is refused or cancelled leaves frames on their way to a closed stream."""
     (tmp_path / "libnghttp2.so.14").symlink_to(tools / "lib/libnghttp2.so.14")
+    env = {"LD_LIBRARY_PATH": tmp_path} | preloading(STRICT_DEFAULT, tmp_path)
     good = json_format.ParseDict({"model_name": "plus", "inputs": [X]}, service_pb2.ModelInferRequest())
-    large = service_pb2.ModelInferRequest(model_name="plus", raw_input_contents=[bytes(100_000)])
+    large = service_pb2.ModelInferRequest(model_name="plus", raw_input_contents=[bytes(1_500_000)])
     key = [("x-api-key", "secret")]
     flags = "--models", root, "--api-keys", "secret"
-    with GrpcDaemon(*flags, env={"LD_LIBRARY_PATH": tmp_path}) as daemon, daemon.channel() as channel:
+    with GrpcDaemon(*flags, env=env) as daemon, daemon.channel() as channel:
         assert str(tools) in Path(f"/proc/{daemon.process.pid}/maps").read_text()
         stub = GRPCInferenceServiceStub(channel)
         witness = channel.unary_stream(f"/{HEALTH}/Watch")(b"")
         next(witness)
-        for _ in range(300):
+        for _ in range(3):
             refused = [stub.ModelInfer.future(large) for _ in range(100)]
             for call in [stub.ModelInfer.future(large, metadata=key) for _ in range(10)]:
                 call.cancel()

@@ -3,12 +3,12 @@
 import contextlib
 import os
 import signal
-import subprocess
 
 import numpy as np
 import onnx
 import pytest
 from support.daemon import Daemon
+from support.launch import preloading
 
 from server import samples
 
@@ -34,12 +34,8 @@ def put_with_hidden_weights(folder, amount, megabytes):
 
 
 def test_a_second_version_is_not_built_beyond_the_memory(tmp_path):
-    library, root = tmp_path / "small.so", tmp_path / "models"
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=SMALL_MACHINE.encode(), check=True
-    )
+    root, env = tmp_path / "models", preloading(SMALL_MACHINE, tmp_path)
     put_with_hidden_weights(root / "m/1", 1, 48)
-    env = {"LD_PRELOAD": library, "ASAN_OPTIONS": "verify_asan_link_order=0"}
     with Daemon("--models", root, "--poll-ms", 20, "--threads", 1, env=env) as daemon:
         client, peak = daemon.client, daemon.memory_mb("VmHWM")
         put_with_hidden_weights(root / "m/2", 2, 48)

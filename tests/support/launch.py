@@ -16,6 +16,13 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def preloading(source, folder):
+    """The variables that put the functions of this C text ahead of a library's."""
+    library = folder / "preloaded.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=source.encode(), check=True)
+    return {"LD_PRELOAD": library, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+
 def status_of(port, path):
     """None when nothing listens."""
     with suppress(ConnectionError), closing(Client(port)) as client:

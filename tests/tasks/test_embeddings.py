@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -141,6 +142,19 @@ def test_other_families_count_positions_from_the_padding(tmp_path, style):
 def test_each_pooling(daemon, root, name):
     expected = [POOLINGS[name][1](rows) for rows in outputs_of(root / "mean", SENTENCES)]
     assert_close(embed(daemon.client, f"by-{name}", SENTENCES), expected)
+
+
+def test_a_shadow_compares_the_vectors(tmp_path, root):
+    for version, model in enumerate(("mean", "normalized"), 1):
+        shutil.copytree(root / model, tmp_path / f"m/{version}")
+    (tmp_path / "m/onnxd.json").write_text('{"shadow": 2}')
+    means = np.array(means_of(root / "mean", SENTENCES))
+    expected = np.abs(means - unit(means)).max() / max(np.abs(means).max(), np.abs(unit(means)).max())
+    with Daemon("--models", tmp_path) as daemon:
+        assert_close(embed(daemon.client, "m", SENTENCES), means)
+        daemon.wait_until(lambda: daemon.client.metric("onnxd_shadow_requests_total"))
+        assert daemon.client.metric("onnxd_shadow_difference_sum") == pytest.approx(expected, abs=1e-3)
+        assert daemon.client.metric("onnxd_shadow_class_differences_total") == 0
 
 
 def test_what_follows_the_network_is_the_folder_s(daemon, root):

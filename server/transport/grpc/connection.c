@@ -1,6 +1,8 @@
 /* One HTTP/2 session: moves bytes between the link and nghttp2, and passes its events to the streams. */
 #include "server/transport/grpc/transport.h"
 
+#include <dlfcn.h>
+
 enum {
     MOST_STREAMS = 1024,
     LARGEST_FRAME = 1 << 20,
@@ -10,6 +12,8 @@ enum {
     /* The library's own limit on resets is low enough for honest cancellation to trip it. */
     RESET_BURST = 10000,
     RESETS_PER_SECOND = 2000,
+    LATE_FRAME_BURST = 10 * RESET_BURST,
+    LATE_FRAMES_PER_SECOND = 10 * RESETS_PER_SECOND,
 };
 
 #define GOODBYE_NS NS_PER_SECOND
@@ -86,6 +90,16 @@ static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t error
     return 0;
 }
 
+/* From 1.67 on, the library drops a connection after 1,000 odd frames, and counts among them those that an
+ * honest client had sent before it learnt of a refusal. It is looked up, since the library that runs may be
+ * newer than the one that was built with. */
+static void allow_late_frames(nghttp2_option *options) {
+    void (*set_limit)(nghttp2_option *, uint64_t burst, uint64_t rate) =
+        dlsym(RTLD_DEFAULT, "nghttp2_option_set_glitch_rate_limit");
+    if (set_limit)
+        set_limit(options, LATE_FRAME_BURST, LATE_FRAMES_PER_SECOND);
+}
+
 static bool start_session(Connection *connection) {
     static const nghttp2_settings_entry settings[] = {{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MOST_STREAMS},
                                                       {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, NARROW_WINDOW},
@@ -102,6 +116,7 @@ static bool start_session(Connection *connection) {
         nghttp2_option_set_no_auto_window_update(options, true);
         nghttp2_option_set_no_closed_streams(options, true);
         nghttp2_option_set_stream_reset_rate_limit(options, RESET_BURST, RESETS_PER_SECOND);
+        allow_late_frames(options);
         if (nghttp2_session_server_new2(&connection->session, callbacks, connection, options) != 0)
             connection->session = NULL;
     }
