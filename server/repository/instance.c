@@ -15,7 +15,7 @@ Instance *instance_retain(Instance *instance) {
 /* It takes time in proportion to the whole heap, so thousands of small models share one. */
 static void return_idle_memory(size_t freed) {
     static atomic_size_t unreturned;
-    if ((unreturned += freed) < MIB)
+    if (atomic_fetch_add(&unreturned, freed) + freed < MIB)
         return;
     unreturned = 0;
     onnxd_memory_trim();
