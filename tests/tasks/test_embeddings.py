@@ -341,3 +341,25 @@ def test_minilm_as_the_hub_has_it(variant, tolerance):
         assert_close(vectors, unit(means_of(folder, texts, limit=512, session=session)), tolerance)
         assert cat @ kitten > 0.6 > 0.2 > cat @ rates
         assert_close(daemon.client.request("POST", "/embed", {"inputs": texts[0]}).ok().json(), [cat], 1e-5)
+
+
+def test_minilm_at_int8_answers_a_text_alike_in_any_company():
+    names = (
+        "tokenizer.json",
+        "config.json",
+        "tokenizer_config.json",
+        "onnx/model.onnx",
+        "onnx/model_quantized.onnx",
+    )
+    folder = hub_folder("Xenova/all-MiniLM-L6-v2", *names)
+    texts = ["A cat sleeps on the sofa.", "Interest rates rose. " * 20, "Yes."]
+    sessions = [onnxruntime.InferenceSession((folder / name).resolve()) for name in names[-2:]]
+    exact, dynamic = (unit(means_of(folder, texts, limit=512, session=session)) for session in sessions)
+    with Daemon(folder, "--pooling", "mean", "--precision", "int8") as daemon:
+        together, *alone = (
+            np.array(daemon.client.request("POST", "/embed", {"inputs": inputs}).ok().json())
+            for inputs in [texts, *texts]
+        )
+        assert "int8 in 36 products" in daemon.log
+    assert 1e-3 < np.linalg.norm(together - exact) < np.linalg.norm(dynamic - exact)
+    assert_close(together, np.concatenate(alone), 1e-5)
