@@ -11,8 +11,11 @@ LIBRARIES := $(BUILD)/libonnxd.a $(BUILD)/libonnxd.so
 .PHONY: library install-library uninstall-library
 library: $(LIBRARIES)
 
+# No public function reads audio, and libsoxr would bring libgomp, which pins a program under OMP_PROC_BIND.
+AUDIO_OBJECTS := $(patsubst %,$(BUILD)/obj/engine/media/%.o,audio mp3 recording sndfile vorbis)
+
 # The engine's internal names have no prefix. Linked into one object, they can all be made local.
-$(BUILD)/obj/libonnxd.o: $(ENGINE_OBJECTS)
+$(BUILD)/obj/libonnxd.o: $(filter-out $(AUDIO_OBJECTS),$(ENGINE_OBJECTS))
 	@echo "LINK $@"
 	@$(LD) -r -o $@ $^
 	@$(OBJCOPY) --localize-hidden --wildcard --keep-global-symbol='onnxd_*' $@
