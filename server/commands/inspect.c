@@ -1,9 +1,7 @@
-/* onnxd inspect: what a model is, whether it runs here, and a request that it answers. */
-#include "server/base/json/value_writer.h"
-#include "server/base/words.h"
+/* onnxd inspect: what a model is, whether it runs here, and sample requests. */
 #include "server/commands/commands.h"
+#include "server/commands/curl_lines.h"
 #include "server/protocols/tensorflow/predict.h"
-#include "server/repository/layout.h"
 #include "server/repository/locate.h"
 #include "server/repository/precision.h"
 #include "server/repository/sample.h"
@@ -11,7 +9,7 @@
 
 #include <ctype.h>
 
-enum { MOST_ELEMENTS_SHOWN = 200, TRIAL_SECONDS = 30 };
+enum { TRIAL_SECONDS = 30 };
 
 static void describe_ports(Buffer *out, const char *heading, const onnxd_port *ports, size_t count) {
     buffer_format(out, "\n%s\n", heading);
@@ -52,63 +50,15 @@ static Status make_sample(onnxd_model *model, Values *inputs, Status *refusal) {
     return error;
 }
 
-static void write_json_request(Buffer *out, const onnxd_signature *signature, const Values *inputs) {
-    buffer_text(out, "{\"inputs\":");
-    columns_write(out, signature->inputs, inputs);
-    buffer_char(out, '}');
-}
-
-/* As one word for the shell. */
-static void write_shell_word(Buffer *out, String word) {
-    buffer_char(out, '\'');
-    for (size_t i = 0; i < word.size; i++)
-        buffer_append(out, word.data[i] == '\'' ? "'\\''" : word.data + i, word.data[i] == '\'' ? 4 : 1);
-    buffer_char(out, '\'');
-}
-
-static void describe_request(Buffer *out, const char *path, const onnxd_signature *signature,
-                             const Values *inputs) {
-    size_t elements = 0;
-    for (size_t i = 0; i < inputs->count; i++)
-        elements += value_element_count(inputs->items[i]);
-    buffer_text(out, "\nSample request, for `onnxd serve ");
-    write_shell_word(out, string_of(path));
-    Path folder_name = folder_model_name(path);
-    String name = is_folder(path) ? string_of(folder_name.text) : path_stem(path);
-    if (is_folder(path) && !folder_describes_model(path)) {
-        buffer_text(out, " --model-name ");
-        write_shell_word(out, name);
-    }
-    buffer_text(out, "`\n  ");
-    if (elements > MOST_ELEMENTS_SHOWN) {
-        buffer_text(out, "onnxd inspect ");
-        write_shell_word(out, string_of(path));
-        buffer_text(out, " --sample json | curl --data-binary @-");
-    } else {
-        Buffer body = {0};
-        write_json_request(&body, signature, inputs);
-        buffer_text(out, "curl -d ");
-        write_shell_word(out, (String){body.data, body.size});
-        buffer_free(&body);
-    }
-    buffer_text(out, " http://127.0.0.1:8501/v1/models/");
-    percent_encode(out, name, "-_.~");
-    buffer_text(out, ":predict\n");
-}
-
-static Status describe_model(Buffer *out, const Settings *settings, onnxd_model *model) {
-    const onnxd_signature *signature = onnxd_model_signature(model);
-    const char *obstacle = onnxd_model_batching_obstacle(model);
+static Status describe_requests(Buffer *out, const TaskOpening *opening) {
+    const char *form = opening->options->settings->sample;
+    const onnxd_signature *signature = onnxd_model_signature(opening->model);
     Values inputs = {0};
-    Status refusal = NULL, error = make_sample(model, &inputs, &refusal);
-    if (!settings->sample)
-        buffer_format(out, "Batching    %s%s\n",
-                      obstacle ? "off by default: " : "on: its rows do not affect each other",
-                      obstacle ?: "");
-    if (!error && !settings->sample)
-        describe_request(out, settings->arguments.items[0], signature, &inputs);
-    else if (!error && strcmp(settings->sample, "json") == 0)
-        write_json_request(out, signature, &inputs);
+    Status refusal = NULL, error = make_sample(opening->model, &inputs, &refusal);
+    if (!error && !form)
+        curl_lines_write(out, opening, &inputs);
+    else if (!error && strcmp(form, "json") == 0)
+        json_request_write(out, signature, &inputs);
     else if (!error)
         error = protobuf_write_request(out, signature, &inputs);
     if (!error && refusal)
@@ -120,25 +70,28 @@ static Status describe_model(Buffer *out, const Settings *settings, onnxd_model 
     return error;
 }
 
-static Status describe_task(Buffer *out, const ModelSource *source, const LoadOptions *options,
-                            onnxd_model *model) {
-    Arena arena = {0};
-    TaskOpening opening = {source, options, model, .arena = &arena};
-    Status error = tasks_open(&opening);
-    if (!error && opening.problem)
-        buffer_format(out, "\nTask        only tensors: %s\n", onnxd_error_message(opening.problem));
-    else if (!error && opening.task)
-        buffer_format(out, "\nTask        %s\n", opening.task->name);
-    else if (!error)
+static void describe_task(Buffer *out, const TaskOpening *opening) {
+    if (opening->problem)
+        buffer_format(out, "\nTask        only tensors: %s\n", onnxd_error_message(opening->problem));
+    else if (opening->task)
+        buffer_format(out, "\nTask        %s\n", opening->task->name);
+    else
         buffer_format(out, "\nTask        only tensors: %s\n",
-                      MODEL_SETTING(options, task) ? "--task says so"
-                      : source->owns_folder ? "neither its folder nor its metadata names another (--task)"
-                                            : "its metadata names no other; give its folder, or --task");
-    if (opening.state)
-        opening.close(opening.state);
-    arena_free(&arena);
-    onnxd_error_free(opening.problem);
-    return error;
+                      MODEL_SETTING(opening->options, task) ? "--task says so"
+                      : opening->source->owns_folder
+                          ? "neither its folder nor its metadata names another (--task)"
+                          : "its metadata names no other; give its folder, or --task");
+}
+
+static Status describe_model(Buffer *out, TaskOpening *opening, const PrecisionReport *precision) {
+    TRY(tasks_open(opening));
+    describe_task(out, opening);
+    if (*precision->text)
+        buffer_format(out, "Precision   %s\n", precision->text);
+    const char *obstacle = onnxd_model_batching_obstacle(opening->model);
+    buffer_format(out, "Batching    %s%s\n",
+                  obstacle ? "off by default: " : "on: its rows do not affect each other", obstacle ?: "");
+    return OK;
 }
 
 static Status inspect_source(Buffer *out, const ModelSource *source, const LoadOptions *options) {
@@ -150,10 +103,14 @@ static Status inspect_source(Buffer *out, const ModelSource *source, const LoadO
         onnxd_error_free(describe_graph(out, graph));
     PrecisionReport precision;
     TRY(precision_compile(source, options, graph, &model, &precision));
-    Status error = settings->sample ? OK : describe_task(out, source, options, model);
-    if (!settings->sample && *precision.text)
-        buffer_format(out, "Precision   %s\n", precision.text);
-    error = error ?: describe_model(out, settings, model);
+    Arena arena = {0};
+    TaskOpening opening = {source, options, model, .arena = &arena};
+    Status error = settings->sample ? OK : describe_model(out, &opening, &precision);
+    error = error ?: describe_requests(out, &opening);
+    if (opening.state)
+        opening.close(opening.state);
+    arena_free(&arena);
+    onnxd_error_free(opening.problem);
     onnxd_model_release(model);
     return error;
 }

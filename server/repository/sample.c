@@ -3,10 +3,27 @@
 typedef struct {
     int64_t free_size; /* of every free dimension but the first */
     int32_t integer;
+    int64_t
+        head_size; /* set for a decoder with one token in its cache; used where the cache leaves it free */
 } Guess;
 
 /* Integers are 1 first, as an attention mask of zeros hides everything; 0 suits an index into one row. */
-static const Guess guesses[SAMPLE_COUNT] = {{1, 1}, {1, 0}, {32, 1}, {224, 1}};
+static const Guess guesses[SAMPLE_COUNT] = {{1, 1}, {1, 0}, {1, 1, 64}, {1, 1, 128}, {32, 1}, {224, 1}};
+
+static int64_t free_size(const onnxd_port *port, int axis, Guess guess) {
+    enum { IMAGE_RANK = 4, COLOURS = 3 };
+    const char *name = port->dim_names && port->dim_names[axis] ? port->dim_names[axis] : "";
+    if (axis == 0 || strcasestr(name, "batch"))
+        return 1;
+    if (strcasestr(name, "channel") && port->rank == IMAGE_RANK && guess.free_size > 1)
+        return COLOURS;
+    if (!guess.head_size || axis < port->rank - 1)
+        return guess.free_size;
+    /* A decoder's own mask covers the cached tokens and the new ones. */
+    if (strstr(port->name, "mask") && !strstr(port->name, "encoder"))
+        return 2 * guess.free_size;
+    return strstr(port->name, "past") ? guess.head_size : guess.free_size;
+}
 
 static Status fill(onnxd_budget *budget, onnxd_value *tensor, Guess guess) {
     onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
@@ -25,22 +42,23 @@ static Status fill(onnxd_budget *budget, onnxd_value *tensor, Guess guess) {
     return onnxd_tensor_seal(budget, tensor);
 }
 
-static Status sample_tensor(onnxd_budget *budget, onnxd_dtype dtype, int rank, const int64_t *declared,
-                            Guess guess, onnxd_value **tensor) {
+static Status sample_tensor(onnxd_budget *budget, const onnxd_port *port, Guess guess, onnxd_value **tensor) {
     int64_t dims[ONNXD_MAX_RANK] = {1};
-    for (int axis = 0; axis < rank && axis < ONNXD_MAX_RANK; axis++)
-        dims[axis] = declared[axis] >= 0 ? declared[axis] : axis ? guess.free_size : 1;
-    TRY(onnxd_tensor_new(budget, dtype, rank < 0 ? 1 : rank, dims, tensor));
+    for (int axis = 0; axis < port->rank && axis < ONNXD_MAX_RANK; axis++)
+        dims[axis] = port->dims[axis] >= 0 ? port->dims[axis] : free_size(port, axis, guess);
+    TRY(onnxd_tensor_new(budget, port->type.dtype, port->rank < 0 ? 1 : port->rank, dims, tensor));
     return fill(budget, *tensor, guess);
 }
 
 static Status sample_item(onnxd_budget *budget, const onnxd_port *port, Guess guess, onnxd_value **item) {
     if (!port->type.key)
-        return sample_tensor(budget, port->type.dtype, port->rank, port->dims, guess, item);
+        return sample_tensor(budget, port, guess, item);
     onnxd_value *keys = NULL, *values = NULL;
-    Status error = sample_tensor(budget, port->type.key, -1, NULL, guess, &keys);
+    Status error =
+        sample_tensor(budget, &(onnxd_port){.type.dtype = port->type.key, .rank = -1}, guess, &keys);
     if (!error)
-        error = sample_tensor(budget, port->type.dtype, -1, NULL, guess, &values);
+        error =
+            sample_tensor(budget, &(onnxd_port){.type.dtype = port->type.dtype, .rank = -1}, guess, &values);
     if (!error)
         error = onnxd_map_new(budget, keys, values, item);
     onnxd_value_release(keys);
