@@ -2,38 +2,16 @@
 
 import os
 import re
-import subprocess
 
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support.checkout import SANITIZE
 from support.models import assert_same, random, run_onnxd, run_ort
 from support.opsets import newest_ort_opset
 from support.paths import ROOT
 
-SANITIZER = {"address": "-fsanitize=address,undefined", "thread": "-fsanitize=thread", "": ""}[SANITIZE]
-STRICT = "-Wall -Wextra -Wshadow -Werror -pedantic"
-
-
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prefix")
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS"))}
-    command = ["make", "-C", ROOT, "install-library", f"PREFIX={folder}", f"SANITIZE={SANITIZE}"]
-    subprocess.run(command, env=environment, check=True)
-    return folder
-
-
-def shell(prefix, command, cwd=None, status=0):
-    paths = {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig", "LD_LIBRARY_PATH": f"{prefix}/lib"}
-    command = re.sub(r"^(cc|c\+\+) ", rf"\1 {STRICT} {SANITIZER} ", command)
-    done = subprocess.run(
-        command, shell=True, cwd=cwd or prefix, env=os.environ | paths, capture_output=True, text=True
-    )
-    assert (done.returncode, done.stderr) == (status, ""), done.stdout
-    return done.stdout
+from library.installed import shell
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +31,11 @@ def test_the_documented_example(prefix, tmp_path, static):
     command = blocks["sh"].replace("onnxd)", archive) if static else blocks["sh"]
     assert shell(prefix, command, tmp_path) == blocks["text"]
     assert ("[libonnxd.so.0]" in shell(prefix, "readelf -d example", tmp_path)) != static
+
+
+def test_the_library_does_not_bring_openmp_into_a_program(prefix):
+    libraries = shell(prefix, "ldd -r lib/libonnxd.so")
+    assert "libopenblas" in libraries and "libgomp" not in libraries and "undefined" not in libraries
 
 
 @pytest.mark.parametrize("header", sorted(path.name for path in (ROOT / "engine/include").rglob("*.h")))
