@@ -20,7 +20,7 @@ lint-structure:
 lint-python:
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
-	$(VENV)/bin/mypy --strict --ignore-missing-imports engine/schema engine/text/tokenizer .ci/structure.py
+	$(VENV)/bin/mypy --strict --ignore-missing-imports engine/schema engine/text/tokenizer config/packaging .ci/structure.py
 	$(PYTHON) engine/schema/generate.py --check
 
 lint-tidy: $(addprefix tidy/,$(filter %.c,$(C_FILES)))

@@ -12,7 +12,7 @@ engine-needs:
 server-needs: | engine-needs
 	@config/setup/check-needs "$(CC)" $(SERVER_PACKAGES)
 
-.PHONY: run install uninstall
+.PHONY: run install install-program uninstall
 run:
 	@$(INSTALL_PACKAGES)
 	@$(MAKE) all
@@ -23,7 +23,8 @@ run:
 SHARE = $(DESTDIR)$(PREFIX)/share/onnxd
 UNIT = $(DESTDIR)$(PREFIX)/lib/systemd/system/onnxd.service
 
-install: $(ONNXD)
+install: install-program
+install-program: $(ONNXD)
 	install -D -m 755 $(ONNXD) "$(DESTDIR)$(PREFIX)/bin/onnxd"
 	install -D -m 644 -t "$(SHARE)" $(call find_files,server,predict.proto)
 	install -D -m 644 -t "$(SHARE)/demo" config/demo/seven.json
@@ -33,3 +34,5 @@ install: $(ONNXD)
 
 uninstall:
 	rm -rf "$(DESTDIR)$(PREFIX)/bin/onnxd" "$(SHARE)" "$(UNIT)"
+
+include config/packaging/packaging.mk

@@ -1,13 +1,16 @@
 """`make run`, `make install` and the systemd unit."""
 
+import contextlib
 import json
 import os
+import re
 import shlex
 import subprocess
 
 import pytest
+from support.daemon import Daemon
 from support.launch import assert_reads_a_seven, free_port, launched
-from support.paths import BINARY, ROOT
+from support.paths import BINARY, DEMO, ROOT
 
 # The program under test is taken as it is, whichever way it was built.
 MAKE = ["make", "-C", ROOT, f"ONNXD={BINARY}", f"--assume-old={BINARY}"]
@@ -20,6 +23,32 @@ def make(*arguments):
 
 def files_in(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+
+
+def documented_files():
+    """The rows of the table in deployment.md: a folder, and the files in it."""
+    table = (ROOT / "docs/deployment.md").read_text().partition("| Under `PREFIX` |")[2].partition("\n\n")[0]
+    rows = (
+        re.findall("`(.*?)`", line.replace("VERSION", newest_release())) for line in table.splitlines()[2:]
+    )
+    return {folder + name for folder, *names in rows for name in names}
+
+
+def newest_release():
+    return re.search(r"^## (\S+)", (ROOT / "docs/changelog.md").read_text(), re.M)[1]
+
+
+def test_the_version_is_the_changelogs():
+    assert subprocess.check_output([BINARY, "--version"], text=True) == f"onnxd {newest_release()}\n"
+
+
+@pytest.mark.parametrize("variable", ["OMP_PROC_BIND=true", "OMP_PLACES=cores", "GOMP_CPU_AFFINITY=0"])
+def test_openmp_variables_pin_no_thread(variable):
+    with Daemon("--models", DEMO, env=dict([variable.split("=")])) as daemon:
+        threads = os.listdir(f"/proc/{daemon.process.pid}/task")
+        with contextlib.suppress(ProcessLookupError):  # a loader's thread, listed after the daemon's own
+            for thread in sorted(map(int, threads)):
+                assert os.sched_getaffinity(thread) == os.sched_getaffinity(0)
 
 
 @pytest.fixture
@@ -42,7 +71,7 @@ def test_install_honours_destdir_and_prefix(tmp_path):
     places = f"DESTDIR={destination}", "PREFIX=/opt/x"
     make("install", *places)
     unit = "opt/x/lib/systemd/system/onnxd.service"
-    assert files_in(destination) >= {"opt/x/bin/onnxd", "opt/x/share/onnxd/predict.proto", unit}
+    assert files_in(destination) == {f"opt/x/{path}" for path in documented_files()}
     assert "ExecStart=/opt/x/bin/onnxd " in (destination / unit).read_text()
     make("uninstall", *places)
     assert not files_in(destination)
