@@ -158,7 +158,7 @@ zmodload zsh/zpty; zpty shell zsh -f
 zpty -w shell "fpath=($0 \\$fpath); autoload compinit; compinit -u -D"
 zpty -w shell "onnxd() { echo last-\\${@[-1]}-word; exit }"
 zpty -w shell "$1"$'\\t'
-zpty -r shell | sed -n 's/.*last-\\([-a-z]*\\)-word.*/\\1/p'
+while zpty -r shell line; do if [[ $line =~ 'last-([-a-z]+)-word' ]]; then echo $match; fi; done
 """
 SHELLS = {
     "bash": (BASH, "bash-completion/completions/onnxd"),
