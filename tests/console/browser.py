@@ -79,11 +79,16 @@ class Browser:
     def text(self, selector):
         return self.evaluate(f"document.querySelector({json.dumps(selector)}).textContent")
 
+    def each(self, selector, expression="it.textContent"):
+        return self.evaluate(
+            f"[...document.querySelectorAll({json.dumps(selector)})].map(it => {expression})"
+        )
+
     def wait_for_text(self, selector, text):
         wait_until(lambda: text in self.text(selector), f"{text} in {selector}")
 
     def wait_until_shown(self, selector):
-        self.wait(f"document.querySelector({json.dumps(selector)}).checkVisibility()")
+        self.wait(f"document.querySelector({json.dumps(selector)})?.checkVisibility()")
 
     def press(self, key, modifiers=0):
         event = {"key": key, "windowsVirtualKeyCode": KEY_CODES[key], "modifiers": modifiers}
@@ -102,6 +107,16 @@ class Browser:
         """Replaces the text of the field that has the focus."""
         self.evaluate("document.activeElement.select()")
         self.call("Input.insertText", text=text)
+
+    def drop(self, path):
+        data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+        for stage in ("dragEnter", "dragOver", "drop"):
+            self.call("Input.dispatchDragEvent", type=stage, x=100, y=100, data=data)
+
+    def pick(self, selector, path):
+        """As the dialog of a file input does."""
+        found = self.call("Runtime.evaluate", expression=f"document.querySelector({json.dumps(selector)})")
+        self.call("DOM.setFileInputFiles", files=[str(path)], objectId=found["result"]["objectId"])
 
     def prefer(self, scheme):
         self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])

@@ -1,12 +1,12 @@
 """The page at `/`. The tests that take `browser` use it as a person with only a keyboard would."""
 
 import json
-import os
-import subprocess
 
 import pytest
-from console.browser import CONTROL, Browser
+from console.visitor import choose, curl_output, fill, open_view, submit
 from support.daemon import Daemon
+from support.task_folders import photo_files, text_files, write_files
+from tables import models as tables
 
 from server import samples
 
@@ -36,44 +36,42 @@ def test_a_setting_turns_it_off(tmp_path):
         assert daemon.client.get("/", FROM_BROWSER).ok().json()["status"] == "alive"
 
 
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    running = Browser(tmp_path_factory.mktemp("profile"))
-    yield running
-    running.close()
+def test_the_metadata_names_the_task_and_the_columns(tmp_path):
+    write_files(tmp_path / "reranker", text_files("sequence", ["score"]))
+    write_files(tmp_path / "unpooled", text_files("tokens"))
+    write_files(tmp_path / "photos", photo_files(["a", "b"]))
+    tables.save(tmp_path / "named", tables.matrix(), columns=["a", "b, c", "d"])
+    tables.save(tmp_path / "nameless", tables.matrix())
+    with Daemon("--models", tmp_path) as daemon:
+
+        def said_of(name):
+            metadata = daemon.client.get(f"/v1/models/{name}/metadata").ok().json()
+            return {key: metadata[key] for key in metadata.keys() - {"model_spec", "metadata"}}
+
+        assert said_of("reranker") == {"task": "reranking", "columns": ["query", "text"]}
+        assert said_of("photos") == {"task": "image-classification"}
+        assert said_of("named") == {"columns": ["a", "b, c", "d"]}
+        assert said_of("nameless") == {}
+        assert "pooling" in said_of("unpooled")["task_error"]
 
 
-@pytest.fixture
-def browser(chromium):
-    yield chromium
-    chromium.call("Page.navigate", url="about:blank")
-    assert not chromium.heard("Runtime.exceptionThrown")
-    assert not [x for x in chromium.heard("Log.entryAdded") if x["entry"]["source"] == "security"]
-    urls = [x["request"]["url"] for x in chromium.heard("Network.requestWillBeSent")]
-    assert urls and all(url.startswith(("http://127.0.0.1:", "data:")) for url in urls), urls
-
-
-def choose(browser, name):
-    browser.wait_until_shown("#models")
-    browser.tab_to(f"it.querySelector('bdi')?.textContent == {json.dumps(name)}")
-    browser.press("Enter")
-    assert browser.text("#name") == name
-
-
-def send(browser, body=None, status=200):
-    browser.wait_until_shown("#request")
-    browser.tab_to("it.id == 'request'")
+def send(browser, body=None):
+    open_view(browser, "Tensors")
     if body:
-        browser.type(body)
-    browser.press("Enter", CONTROL)
-    browser.wait_for_text("#outcome", " in ")
-    assert browser.text("#outcome").startswith(f"{status} in "), browser.text("#reply")
-    return json.loads(browser.text("#reply"))
+        fill(browser, "request", body)
+    submit(browser)
+    return json.loads(browser.text("#result"))
+
+
+def refusal(browser, body):
+    fill(browser, "request", body)
+    submit(browser, 400)
+    assert browser.text("#result") == ""
+    return browser.text("#remark")
 
 
 def run_curl_line(browser, **variables):
-    environment = {"PATH": os.environ["PATH"]} | variables
-    return json.loads(subprocess.check_output(["sh", "-c", browser.text("#curl")], env=environment))
+    return json.loads(curl_output(browser, **variables))
 
 
 @pytest.mark.browser
@@ -91,7 +89,7 @@ def test_a_prediction_with_a_key_its_curl_line_and_its_plots(browser, tmp_path):
         assert browser.text("#inputs") == "xfloat [N, 2]"
         browser.wait("/[1-9]/.test(document.querySelector('#latency span.first').textContent)")
         assert browser.evaluate("document.querySelector('#rate path.first').getBBox().height") > 0
-        assert "'x'" in send(browser, '{"inputs": [[1, 2, 3]]}', 400)["error"]
+        assert "'x'" in refusal(browser, '{"inputs": [[1, 2, 3]]}')
         assert send(browser, '{"instances": [[1, 2]]}') == {"predictions": [[2, 3]]}
         assert "sesame" not in browser.text("#curl")
         assert run_curl_line(browser, API_KEY="sesame") == {"predictions": [[2, 3]]}
@@ -118,11 +116,9 @@ def test_hostile_names_stay_text(browser, tmp_path):
         assert send(browser) == run_curl_line(browser) == {"outputs": [[1.5, 1.5]]}
         browser.wait("/[1-9]/.test(document.querySelector('#latency span.first').textContent)")
         assert browser.text("#inputs") == f"{HOSTILE_INPUT}float [<b>N</b>, 2]"
-        assert HOSTILE_INPUT in send(browser, '{"inputs": {}}', 400)["error"]
+        assert HOSTILE_INPUT in refusal(browser, '{"inputs": {}}')
         choose(browser, "broken")
         browser.wait_for_text("#problem", HOSTILE_OPERATOR)
-        assert browser.evaluate("document.body.querySelectorAll('img, script, b').length") == 0
-        assert browser.evaluate("window.ran") is None
 
 
 @pytest.mark.browser

@@ -8,4 +8,7 @@
             "\"\n.byte 0\n.popsection");                                          \
     extern const char(name)[] __attribute__((visibility("hidden")))
 
+/* Between two paths, it makes one string of both files. */
+#define EMBED_NEXT "\"\n.incbin \""
+
 #endif

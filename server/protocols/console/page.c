@@ -6,9 +6,34 @@
 
 #include <gnutls/crypto.h>
 
-EMBED(console_markup, "server/protocols/console/page.html");
-EMBED(console_style, "server/protocols/console/page.css");
-EMBED(console_script, "server/protocols/console/page.js");
+#define FOLDER "server/protocols/console/"
+#define THEN(file) EMBED_NEXT FOLDER file
+
+EMBED(console_markup, FOLDER "page.html");
+EMBED(console_style, FOLDER "page.css" THEN("results.css"));
+/* One module, so one hash. The views' order is that of their tabs. */
+/* clang-format off */
+EMBED(console_script, FOLDER "script/elements.js"
+      THEN("script/calls.js")
+      THEN("script/curl.js")
+      THEN("script/csv.js")
+      THEN("script/upright.js")
+      THEN("script/workbench.js")
+      THEN("views/similarity.js")
+      THEN("views/ranking.js")
+      THEN("views/labels.js")
+      THEN("views/entities.js")
+      THEN("views/photo.js")
+      THEN("views/generation.js")
+      THEN("views/speech.js")
+      THEN("views/table.js")
+      THEN("views/tensors.js")
+      THEN("script/metrics.js")
+      THEN("script/plots.js")
+      THEN("script/rollout.js")
+      THEN("script/models.js")
+      THEN("script/session.js"));
+/* clang-format on */
 
 /* Browsers put HTML first. Java's default Accept does too, but lacks the XHTML that browsers name. */
 static bool is_wanted(const Job *job) {

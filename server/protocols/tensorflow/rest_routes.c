@@ -5,6 +5,8 @@
 #include "server/protocols/common/embed.h"
 #include "server/protocols/tensorflow/predict.h"
 #include "server/protocols/tensorflow/tensorflow_types.h"
+#include "server/tasks/pipelines/pipelines.h"
+#include "server/tasks/rows/features.h"
 
 EMBED(tensorflow_openapi, "server/protocols/tensorflow/openapi.json");
 
@@ -100,6 +102,20 @@ static void add_ports(cJSON *object, const onnxd_port *ports, size_t count) {
         add_port(object, &ports[i]);
 }
 
+/* What the model takes besides tensors. A photo's column names a file, which only `onnxd score` reads. */
+static void add_task_and_columns(cJSON *root, const Instance *instance) {
+    const FeatureSet *features = instance->features;
+    if (instance->task)
+        cJSON_AddStringToObject(root, "task", instance->task->name);
+    if (instance->task_problem)
+        cJSON_AddStringToObject(root, "task_error", instance->task_problem);
+    if (features->obstacle || !features->items || task_takes_photos(instance->task))
+        return;
+    cJSON *columns = cJSON_AddArrayToObject(root, "columns");
+    for (size_t i = 0; i < features->required; i++)
+        reply_append(columns, cJSON_CreateString(features->items[i].name.data));
+}
+
 static void answer_model_metadata(Job *job) {
     const Target *target = &job->target;
     const onnxd_signature *signature = job->signature;
@@ -114,6 +130,7 @@ static void answer_model_metadata(Job *job) {
     add_ports(cJSON_AddObjectToObject(entry, "outputs"), signature->outputs, signature->output_count);
     cJSON_AddStringToObject(entry, "method_name", "tensorflow/serving/predict");
     cJSON_AddObjectToObject(entry, "defaults");
+    add_task_and_columns(root, target->instance);
     reply_json(job, root);
 }
 
