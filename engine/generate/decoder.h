@@ -43,7 +43,7 @@ bool signature_is_of_decoder(const onnxd_signature *signature);
 bool decoder_holds_input(const onnxd_signature *signature, size_t input);
 
 /* Runs a few steps on the model's lane, so not from a worker. It retains the model. */
-Status decoder_open(onnxd_model *model, DecoderOptions options, Decoder **decoder);
+Status decoder_open(onnxd_model *model, DecoderOptions options, Decoder **result);
 void decoder_free(Decoder *decoder);
 const DecoderTraits *decoder_traits(const Decoder *decoder);
 
@@ -64,7 +64,7 @@ typedef struct {
 size_t decoder_sequence_bytes(const Decoder *decoder, size_t capacity);
 /* How much of that a fork saves, if it is made at this length. */
 size_t decoder_shared_bytes(const Decoder *decoder, size_t length);
-Status decoder_sequence_new(Decoder *decoder, const SequenceOptions *options, DecoderSequence **sequence);
+Status decoder_sequence_new(Decoder *decoder, const SequenceOptions *options, DecoderSequence **result);
 void decoder_sequence_free(DecoderSequence *sequence);
 size_t decoder_sequence_length(const DecoderSequence *sequence);
 /* For an empty sequence: takes on as many of `tokens` as kept pages hold. */

@@ -31,7 +31,7 @@ typedef struct {
 /* generation_request.c. Reads the parameters that both routes have, and refuses any others but `own_keys`,
  * which end with NULL. */
 Status completion_decode(Job *job, const CompletionStyle *style, const char *const *own_keys,
-                         GenerationRequest **request);
+                         GenerationRequest **result);
 
 /* generation_reply.c */
 Status completion_event(Job *job);

@@ -67,7 +67,7 @@ typedef struct {
 } Generation;
 
 /* Chooses the task, or says why the job's model cannot do it. The request gets the folder's defaults. */
-Status generation_begin(Job *job, Generation **generation);
+Status generation_begin(Job *job, Generation **result);
 /* Perhaps part of a character. */
 String generation_token_bytes(const Job *job, int32_t token);
 /* Zeros for an instance, which may be NULL, that does not generate. */
