@@ -187,7 +187,8 @@ Status precision_compile(const ModelSource *source, const LoadOptions *options, 
     FloatAnswers answers = {{.timeout = options->timeout ?: TRIAL_SECONDS * NS_PER_SECOND,
                              .tolerance = options->model_settings->test_tolerance,
                              .stop = options->stop ?: &never}};
-    Status error = onnxd_budget_new(options->test_limit, options->memory, &answers.test.budget);
+    Status error = onnxd_budget_new(options->test_limit ?: onnxd_system_memory() / 4, options->memory,
+                                    &answers.test.budget);
     *model = NULL;
     if (error)
         onnxd_graph_free(graph);
