@@ -31,7 +31,7 @@ def run_recipe(name):
 
 
 def build(name):
-    if model_path(name).exists():
+    if (ZOO / name).exists():
         return
     model = RECIPES[name]
     if model.source:

@@ -112,12 +112,15 @@ MODELS = {
 }
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+WHISPER = {"repository": "openai/whisper-tiny"}
 # Whole folders, which are tested by the text that they generate.
 LANGUAGE_MODELS = {
     "smollm2-genai": Model("decoders.genai", {}, {"repository": SMOLLM, "precision": "fp32"}),
     "smollm2-genai-int4": Model("decoders.genai", {}, {"repository": SMOLLM, "precision": "int4"}),
     "smollm2-optimum": Model("decoders.optimum", {}, {"repository": SMOLLM}),
     "distilgpt2-optimum": Model("decoders.optimum", {}, {"repository": "distilbert/distilgpt2"}),
+    "whisper-genai": Model("decoders.genai", {}, WHISPER | {"precision": "fp32"}),
+    "whisper-optimum": Model("decoders.optimum", {}, WHISPER | {"task": "automatic-speech-recognition"}),
 }
 
 

@@ -28,7 +28,7 @@ static String after_blanks(String text) {
 static String take_until(String *text, const char *stops) {
     *text = after_blanks(*text);
     String taken = {text->data};
-    while (taken.size < text->size && !memchr(stops, taken.data[taken.size], strlen(stops)))
+    while (taken.size < text->size && !(taken.data[taken.size] && strchr(stops, taken.data[taken.size])))
         taken.size++;
     *text = after(*text, taken.size);
     while (taken.size && (taken.data[taken.size - 1] == ' ' || taken.data[taken.size - 1] == '\t'))

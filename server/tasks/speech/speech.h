@@ -40,7 +40,7 @@ typedef struct {
 } Transcription;
 
 /* Fails if the job's model is not Whisper. */
-Status transcription_begin(Job *job, Transcription **transcription);
+Status transcription_begin(Job *job, Transcription **result);
 /* Without the white space at its ends. */
 String speech_trimmed(String text);
 

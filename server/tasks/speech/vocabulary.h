@@ -28,14 +28,14 @@ typedef struct {
 
 /* `config` is generation_config.json, or NULL. */
 Status speech_vocabulary_read(const Tokenizer *tokenizer, const Json *config, size_t size, Arena *arena,
-                              SpeechVocabulary *vocabulary);
+                              SpeechVocabulary *self);
 /* By a code such as "pt", "pt-BR" or "<|pt|>", or an English name, in any case. NULL if the model lacks it.
  */
-const SpokenLanguage *speech_find_language(const SpeechVocabulary *vocabulary, String text);
+const SpokenLanguage *speech_find_language(const SpeechVocabulary *self, String text);
 /* From the logits after the start token. */
-const SpokenLanguage *speech_detect_language(const SpeechVocabulary *vocabulary, const float *logits);
+const SpokenLanguage *speech_detect_language(const SpeechVocabulary *self, const float *logits);
 /* Makes -infinity the logits of what may not follow the tokens that were written for a window. */
-void speech_restrict_logits(const SpeechVocabulary *vocabulary, const int32_t *written, size_t count,
+void speech_restrict_logits(const SpeechVocabulary *self, const int32_t *written, size_t count,
                             float *logits);
 
 #endif

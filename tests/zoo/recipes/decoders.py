@@ -20,7 +20,7 @@ def genai(path: Path, repository: str, precision: str) -> None:
     subprocess.run([sys.executable, "-c", builder, *command, *options], check=True)
 
 
-def optimum(path: Path, repository: str) -> None:
-    command = ["--model", repository, "--task", "text-generation-with-past", "--cache_dir", HUB, path.parent]
+def optimum(path: Path, repository: str, task: str = "text-generation") -> None:
+    command = ["--model", repository, "--task", f"{task}-with-past", "--cache_dir", HUB, path.parent]
     environment = os.environ | {"PYTHONPATH": str(OPTIMUM)}
     subprocess.run([sys.executable, "-m", "optimum.exporters.onnx", *command], env=environment, check=True)
