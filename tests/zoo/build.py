@@ -10,10 +10,10 @@ from pathlib import Path
 
 from support.paths import CACHE, ROOT
 
-from zoo.catalog import LANGUAGE_MODELS, MODELS, ZOO, model_path
+from zoo.catalog import LANGUAGE_MODELS, MODELS, SPEECH_MODELS, ZOO, model_path
 
 EXPORT_PYTHON = CACHE / "torch" / "bin" / "python"
-RECIPES = MODELS | LANGUAGE_MODELS
+RECIPES = MODELS | LANGUAGE_MODELS | SPEECH_MODELS
 
 
 def run_recipe(name):

@@ -119,6 +119,8 @@ LANGUAGE_MODELS = {
     "smollm2-genai-int4": Model("decoders.genai", {}, {"repository": SMOLLM, "precision": "int4"}),
     "smollm2-optimum": Model("decoders.optimum", {}, {"repository": SMOLLM}),
     "distilgpt2-optimum": Model("decoders.optimum", {}, {"repository": "distilbert/distilgpt2"}),
+}
+SPEECH_MODELS = {
     "whisper-genai": Model("decoders.genai", {}, WHISPER | {"precision": "fp32"}),
     "whisper-optimum": Model("decoders.optimum", {}, WHISPER | {"task": "automatic-speech-recognition"}),
 }

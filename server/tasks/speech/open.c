@@ -31,7 +31,9 @@ static Status open_decoder(SpeechModel *self, const TaskOpening *opening, const 
     TRY(ARENA_NEW(&opening->folder->arena, slots, self->encoder.slot_count));
     Status error =
         hear_silence(&self->encoder, opening->options->memory, slots)
-            ?: decoder_open(opening->model, (DecoderOptions){context, .held = slots}, &self->decoder);
+            ?: decoder_open(opening->model,
+                            (DecoderOptions){context, .held = slots, .budget = opening->options->memory},
+                            &self->decoder);
     audio_encoder_empty(&self->encoder, slots);
     self->traits = error ? NULL : decoder_traits(self->decoder);
     return error;
