@@ -8,6 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 from support.daemon import Daemon
+from support.decoders import Form, write_decoder
 from support.paths import ROOT
 from support.task_folders import text_files, write_files
 
@@ -15,7 +16,7 @@ from server import samples
 
 ODD = 'odd "name"\\é{x}'
 KEY = {"X-API-Key": "admin"}
-TASK_TAGS = {"OpenAI", "Cohere", "Text Embeddings Inference", "Hugging Face"}
+TASK_TAGS = {"OpenAI", "Generation", "Cohere", "Text Embeddings Inference", "Hugging Face"}
 TENSOR = {"name": "x", "datatype": "FP32", "shape": [1, 2], "data": [1, 2]}
 GOOD_BODIES = {
     "plus": [
@@ -111,18 +112,21 @@ def test_it_has_the_routes_of_the_table_and_no_others(api):
 def test_every_task_s_route_answers_as_described(tmp_path):
     write_files(tmp_path / "embedder", text_files("tokens") | {"onnxd.json": {"pooling": "mean"}})
     write_files(tmp_path / "reranker", text_files("sequence", ["score"]))
+    write_decoder(tmp_path / "talker", Form())
     texts, query = ["a cat", "a dog " * 50], {"query": "a cat"}
     cases = [
         ("/v1/embeddings", "embedder", {"input": texts}),
         ("/v1/rerank", "reranker", query | {"documents": texts, "return_documents": True}),
         ("/v2/rerank", "reranker", query | {"documents": texts}),
         ("/models/{model}", "reranker", {"inputs": texts}),
+        ("/v1/chat/completions", "talker", {"messages": [{"role": "user", "content": "a"}], "max_tokens": 2}),
+        ("/v1/completions", "talker", {"prompt": "a", "max_tokens": 2}),
     ]
     for prefix in ("", "/models/{model}"):
         cases.append((f"{prefix}/embed", "embedder", {"inputs": texts}))
         cases.append((f"{prefix}/rerank", "reranker", query | {"texts": texts}))
         cases.append((f"{prefix}/info", "embedder", None))
-    for model in ("embedder", "reranker"):
+    for model in ("embedder", "reranker", "talker"):
         with Daemon(tmp_path / model, "--api-keys", "admin") as daemon:
             api = Api(daemon)
             for path, _, body in (case for case in cases if case[1] == model):
