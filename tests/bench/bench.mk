@@ -1,6 +1,5 @@
 # Benchmarks; docs/performance.md has the method. BENCH_FLAGS='--quick minilm' narrows `make bench`.
-.PHONY: bench-setup bench-programs bench bench-http bench-tables
-.PHONY: bench-setup bench-programs bench bench-generation bench-http llama-cpp
+.PHONY: bench-setup bench-programs llama-cpp bench bench-generation bench-http bench-tasks bench-tables bench-overload
 bench-setup: zoo
 	@$(call pip_install,$(VENV),tests/bench/requirements.txt,--no-deps)
 	@$(MAKE) bench-programs
@@ -29,9 +28,8 @@ bench-tables: test-setup $(ONNXD)
 	@$(call pip_install,$(VENV),tests/bench/requirements.txt,--no-deps)
 	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.tables $(BENCH_FLAGS)
 
-.PHONY: bench-overload
 bench-overload: bench-setup
 	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.overload $(BENCH_FLAGS)
-.PHONY: bench-tasks
+
 bench-tasks: bench-setup
 	@TEST_BINARY=$(ONNXD) $(PYTHON_MODULE) bench.tasks $(BENCH_FLAGS)

@@ -168,7 +168,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--isa", default="auto", help="onnxd's; the peers use all that the CPU has")
     options = parser.parse_args()
-    publish({"generation": rates(options.rounds, "--isa", options.isa)}, write=False)
+    publish({"generation": rates(options.rounds, "--isa", options.isa)}, write=options.isa == "auto")
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def compare(daemon: Daemon, peer: GenaiWhisper, path: Path, rounds: int) -> list
         f"A {path.stem}",
         words,
         *(figure(statistics.median(x)) for x in times.values()),
-        speedup(ratio, 1),
+        speedup(ratio),
     ]
 
 
@@ -78,7 +78,8 @@ def main() -> None:
             for name in ("sentence", "paragraph")
         ]
     headings = ["Whisper-tiny", "Words written", "onnxd, ms", "GenAI, ms", "Speed"]
-    publish({"speech": f"{table(headings, rows)}\n\n{setting('onnxruntime-genai')}"}, write=False)
+    section = f"{table(headings, rows)}\n\n{setting('onnxruntime-genai')}"
+    publish({"speech": section}, write=options.isa == "auto" and options.threads == CORES)
 
 
 if __name__ == "__main__":

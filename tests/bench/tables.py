@@ -14,6 +14,8 @@ import xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
 from support.paths import BINARY
 
+from bench.report import figure, publish, setting, speedup, table
+
 COLUMNS = [f"f{i}" for i in range(64)]
 TREES = 200
 PEER = """
@@ -52,9 +54,22 @@ def measure(command):
     return time.perf_counter() - start, *map(float, printed.split())
 
 
+def report(ours, theirs, options):
+    measures = "Seconds", "Seconds of CPU", "Peak MiB"
+    rows = [
+        [name, figure(own), figure(peer), speedup(peer / own)]
+        for name, own, peer in zip(measures, ours, theirs, strict=True)
+    ]
+    return (
+        f"{setting('polars', 'onnxruntime')}\n{options.rows:,} rows of {len(COLUMNS)} columns go through "
+        f"{TREES} trees; each figure is the best of {options.rounds} rounds.\n\n"
+        + table(["Measure", "`onnxd score`", "Polars + ONNX Runtime", "The peer takes"], rows)
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="only the default rewrites the docs")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -73,17 +88,8 @@ def main():
         np.testing.assert_allclose(
             *(pl.read_csv(path, columns=["id", "probabilities_1"]) for path in (ours, theirs)), atol=1e-5
         )
-    best = np.min(rounds, axis=0)
-    print(
-        f"{options.rows} rows of {len(COLUMNS)} columns, {TREES} trees; the best of {options.rounds} rounds"
-    )
-    for contender, (seconds, cpu_seconds, peak) in zip(commands, best, strict=True):
-        print(f"{contender:24}{seconds:7.2f} s{cpu_seconds:7.2f} s of CPU{peak:7.0f} MiB")
-    print(
-        "the peer takes {:.1f} times the time, {:.1f} times the CPU and {:.0f} times the memory".format(
-            *best[1] / best[0]
-        )
-    )
+    section = report(*np.min(rounds, axis=0), options)
+    publish({"tables": section}, write=options.rows == parser.get_default("rows"))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ from support.paths import ROOT
 from text.tokenizer_cases import HUB, WORDS
 from text.tokenizer_oracles import run_driver
 
+from bench.report import publish, setting, speedup, table
+
 ROUNDS = 3
 MEGABYTE = 10**6
 
@@ -59,14 +61,15 @@ def main():
     tokenizers.set_max_threads(1)
     work = workloads()
     batches = list(work.values())
-    print(f"Our milliseconds, and our speed as a multiple of tokenizers {tokenizers.__version__}'s\n")
-    print("| Tokenizer | loading |", " | ".join(work), "|\n|" + "---|" * (len(work) + 2))
+    rows = []
     for name in sys.argv[1:] or HUB:
         path = hub_file(HUB[name], "tokenizer.json")
         rounds = [(our_seconds(path, batches), library_seconds(path, batches)) for _ in range(ROUNDS)]
         ours, theirs = (map(min, *side) for side in zip(*rounds, strict=True))
-        cells = (f"{mine * 1000:.1f}, {peer / mine:.2f}x" for mine, peer in zip(ours, theirs, strict=True))
-        print(f"| {name} |", " | ".join(cells), "|")
+        cells = (f"{own * 1000:.1f}, {speedup(peer / own)}" for own, peer in zip(ours, theirs, strict=True))
+        rows.append([name, *cells])
+    results = table(["Tokenizer", "loading", *work], rows)
+    publish({"tokenizers": f"{setting('tokenizers')}\n\n{results}"}, write=not sys.argv[1:])
 
 
 if __name__ == "__main__":
