@@ -9,6 +9,7 @@ import subprocess
 import onnx
 import pytest
 from support.daemon import Daemon
+from support.decoders import TEMPLATE, Form, write_decoder
 from support.paths import BINARY
 from support.task_folders import file_of, photo, photo_files, text_files, write_files
 from tables.models import matrix, people
@@ -40,20 +41,31 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_the_printed_requests_are_answered(tmp_path, case):
-    files, flags, asked, answered = CASES[case]
-    folder = write_files(tmp_path / "Ada's model", files())
-    write_files(tmp_path, {"photo.jpg": file_of(photo())})
+def assert_requests_are_answered(folder, flags, asked, answered):
     done = subprocess.run([BINARY, "inspect", folder, *flags], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     serve, lines = re.search(r"for `onnxd serve (.*?)`\n(.*)", done.stdout, re.S).groups()
     environment = os.environ | {"PATH": f"{BINARY.parent}:{os.environ['PATH']}"}
     with Daemon(*shlex.split(serve)) as daemon:
         lines = [f"{line} --fail -sS" for line in lines.replace(":8501", f":{daemon.port}").splitlines()]
-        replies = [subprocess.check_output(x, shell=True, cwd=tmp_path, env=environment) for x in lines]
+        replies = [subprocess.check_output(x, shell=True, cwd=folder.parent, env=environment) for x in lines]
     assert asked in lines[0] and answered in replies[0].decode()
     assert "outputs" in json.loads(replies[-1])
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_printed_requests_are_answered(tmp_path, case):
+    files, *rest = CASES[case]
+    write_files(tmp_path, {"photo.jpg": file_of(photo())})
+    assert_requests_are_answered(write_files(tmp_path / "Ada's model", files()), *rest)
+
+
+@pytest.mark.parametrize(
+    ("template", "route"), [(TEMPLATE, "/v1/chat/completions"), (None, "/v1/completions")]
+)
+def test_a_decoder_gets_a_chat_if_it_has_a_template(tmp_path, template, route):
+    write_decoder(tmp_path / "decoder", Form(), template)
+    assert_requests_are_answered(tmp_path / "decoder", [], route, '"choices"')
 
 
 def test_a_sample_that_the_model_refuses_comes_with_a_warning(tmp_path):
