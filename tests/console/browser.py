@@ -21,7 +21,7 @@ FLAGS = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-KEY_CODES = {"Tab": 9, "Enter": 13}
+KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27}
 CONTROL = 2
 
 

@@ -84,3 +84,8 @@ def test_a_stream_shows_as_it_comes_and_can_be_stopped(browser, daemon):
     daemon.wait_until(lambda: daemon.client.metric("onnxd_request_memory_bytes") < 1 << 20)
     assert 0 < daemon.client.metric("onnxd_generated_tokens_total", model="endless") < 60000
     assert browser.text(".assistant") and browser.text("#remark") == ""
+
+    browser.press("Enter")
+    browser.wait_for_text("#outcome", "streaming")
+    browser.press("Escape")
+    assert browser.text("#outcome") == "stopped" and len(browser.each(".turn")) == 2
