@@ -60,15 +60,18 @@ def resnet18(path, dynamo=False):
     export_classifier(path, model, lambda m, x: m(x), dynamo)
 
 
-def untrained_classifier(path, architecture, dynamo=False):
-    """Untrained, with batch-norm statistics set from data: without them the output ignores the input."""
+def untrained_classifier(path, architecture, tint=0, dynamo=False):
+    """Untrained, with batch-norm statistics set from data: without them the output ignores the input.
+
+    `tint` spreads the colours of that data as photos' are. Without it, gated networks amplify rounding.
+    """
     model = torchvision.models.get_model(architecture).train()
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
     with torch.no_grad():
         coarse = torch.nn.functional.interpolate(torch.randn(8, 3, 14, 14), size=224, mode="bilinear")
-        model(coarse + 0.3 * torch.randn(8, 3, 224, 224))
+        model(coarse + 0.3 * torch.randn(8, 3, 224, 224) + tint * torch.randn(8, 3, 1, 1))
     export_classifier(path, model, lambda m, x: m(x), dynamo)
 
 
