@@ -1,4 +1,4 @@
-/* Grammars that constrain generated text to JSON under a schema (docs/structured-output.md).
+/* Grammars that constrain generated text to JSON under a schema (docs/generation.md).
  *
  * Whatever a matcher has accepted can be completed to a valid text, so generation never reaches a dead end.
  * Grammars and token tries never change and may be shared by threads; a matcher belongs to one sequence. */

@@ -1,5 +1,5 @@
 /* Chat templates: the part of Jinja that they use, rendered as transformers renders it
- * (docs/chat-templates.md). Templates and variables are both untrusted. A parsed template never changes, so
+ * (docs/generation.md). Templates and variables are both untrusted. A parsed template never changes, so
  * any number of threads may render it. */
 #ifndef ENGINE_TEXT_TEMPLATE_TEMPLATE_H
 #define ENGINE_TEXT_TEMPLATE_TEMPLATE_H

@@ -1,4 +1,4 @@
-/* A tokenizer.json, as the `tokenizers` library reads it. docs/tokenizers.md lists the stages and limits.
+/* A tokenizer.json, as the `tokenizers` library reads it. docs/texts.md lists the stages and limits.
  *
  * Files and texts are untrusted. What a Tokenizer answers never changes, and any number of threads may use
  * it at once. Every budget may be NULL. */
