@@ -14,6 +14,8 @@ DEFAULTS = {
     "--max-connections": 4096,
     "--client-timeout-ms": 75000,
     "--grace-ms": 0,
+    "--drain-ms": 10000,
+    "--prefix-cache-mb": 2048,
 }
 DERIVED = {"--request-memory-mb": "half of", "--total-memory-mb": "half of memory"}
 
