@@ -29,11 +29,11 @@ static Status open_decoder(SpeechModel *self, const TaskOpening *opening, const 
                              SHORTEST_CONTEXT, LONGEST_WINDOW_CONTEXT);
     Value **slots;
     TRY(ARENA_NEW(&opening->folder->arena, slots, self->encoder.slot_count));
-    Status error =
-        hear_silence(&self->encoder, opening->options->memory, slots)
-            ?: decoder_open(opening->model,
-                            (DecoderOptions){context, .held = slots, .budget = opening->options->memory},
-                            &self->decoder);
+    DecoderOptions options = {context, .held = slots};
+    TRY(onnxd_budget_new(onnxd_system_memory() / 4, opening->options->memory, &options.budget));
+    Status error = hear_silence(&self->encoder, options.budget, slots)
+                       ?: decoder_open(opening->model, options, &self->decoder);
+    onnxd_budget_release(options.budget);
     audio_encoder_empty(&self->encoder, slots);
     self->traits = error ? NULL : decoder_traits(self->decoder);
     return error;
@@ -58,10 +58,10 @@ static Status load(SpeechModel *self, TaskOpening *opening, const Json *context)
     TRY(open_decoder(self, opening, context));
     TRY(read_vocabulary(self, opening->folder));
     const DecoderTraits *traits = self->traits;
-    const size_t step_bytes = MOST_WINDOWS_IN_STEP * (traits->longest_piece * traits->token_bytes +
-                                                      traits->vocabulary * sizeof(float));
+    self->step_bytes = MOST_WINDOWS_IN_STEP *
+                       (traits->longest_piece * traits->token_bytes + traits->vocabulary * sizeof(float));
     opening->resident_bytes = self->arena.bytes + self->encoder.bytes +
-                              tokenizer_resident_bytes(self->tokenizer) + traits->bytes + step_bytes;
+                              tokenizer_resident_bytes(self->tokenizer) + traits->bytes + self->step_bytes;
     if (!traits->ignores_company)
         log_message(LOG_INFO, "%s transcribes for one request at a time: %s", opening->source->path,
                     traits->obstacle);

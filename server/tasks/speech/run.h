@@ -20,6 +20,7 @@ typedef struct {
     AudioEncoder encoder;
     Decoder *decoder;
     const DecoderTraits *traits;
+    size_t step_bytes;
     Tokenizer *tokenizer;
     SpeechVocabulary vocabulary;
     const SpokenLanguage *language; /* for a request that names none; NULL to detect it */

@@ -118,12 +118,11 @@ static Status end_encoding(Job *job, const onnxd_run *ended) {
 }
 
 /* A burst ends when any of its jobs has left it, and an error finds them all still in it. */
-static Status write_tokens(const Batch *batch, bool *all_go_on) {
+static Status write_tokens(const Batch *batch, const onnxd_run_options *options, bool *all_go_on) {
     StepPart parts[MOST_WINDOWS_IN_STEP], *part = parts;
     for (const Job *job = batch->first; job; job = job->next)
         *part++ = attempt_next_part(speech_run(job));
-    TRY(decoder_step(speech_run(batch->first)->model->decoder, parts, batch->size,
-                     &(onnxd_run_options){.deadline = batch_deadline(batch)}));
+    TRY(decoder_step(speech_run(batch->first)->model->decoder, parts, batch->size, options));
     part = parts;
     for (Job *job = batch->first; job; job = job->next, part++) {
         job_succeeds(job, checkpoint_pass(job_checkpoint(job)) ?: attempt_advance(job, part));
@@ -136,10 +135,15 @@ static Status write_tokens(const Batch *batch, bool *all_go_on) {
 static Status begin_step(Batch *batch, onnxd_run **run) {
     if (!is_writing(batch->first))
         return begin_encoding(batch->first, run);
+    onnxd_run_options options = {.deadline = batch_deadline(batch)};
+    TRY(onnxd_budget_new(speech_run(batch->first)->model->step_bytes + batch->first->service->request_limit,
+                         NULL, &options.budget));
+    Status error = OK;
     bool all_go_on = true;
-    for (size_t i = 0; i < TOKENS_IN_BURST && all_go_on; i++)
-        TRY(write_tokens(batch, &all_go_on));
-    return OK;
+    for (size_t i = 0; i < TOKENS_IN_BURST && all_go_on && !error; i++)
+        error = write_tokens(batch, &options, &all_go_on);
+    onnxd_budget_release(options.budget);
+    return error;
 }
 
 static Status end_step(Batch *batch, onnxd_run *ended) {
