@@ -20,7 +20,7 @@ TOYS = {
     "english": Toy(is_multilingual=False),
     "scripted": Toy(script=SCRIPT),
     "unsure": Toy(gain=0.1),
-    "endless": Toy("no-past", stutter=100, context=448),  # every window takes its longest
+    "endless": Toy("no-past", stutter=100, context=200),  # every window takes its longest
     "silent": Toy(gain=0.1, hush=50),
     "whispering": Toy(hush=50),
 }

@@ -171,11 +171,11 @@ def test_a_long_recording_gives_way_and_is_freed_when_its_client_leaves(toys):
     with Daemon("--models", toys, "--threads", 1, "--timeout-ms", 0) as daemon:
         client, leaver = daemon.client, daemon.connect()
         idle = client.metric("onnxd_request_memory_bytes")
-        leaver.send("POST", PATH, form_of(model="endless", file=minutes(10)), FORM)
+        leaver.send("POST", PATH, form_of(model="endless", file=minutes(20)), FORM)
         daemon.wait_until(lambda: client.metric("onnxd_batch_size_count", model="endless") > 3)
         post(client, model="merged", file=FILE).ok()
         post(client, model="endless", file=FILE, temperature=0.1).ok()
-        assert client.metric("onnxd_request_memory_bytes") > idle + 10 * 60 * 16000 * 4
+        assert client.metric("onnxd_request_memory_bytes") > idle + 20 * 60 * 16000 * 4
         leaver.close()
         daemon.wait_until(lambda: client.metric("onnxd_request_memory_bytes") <= idle + 65536)
         daemon.wait_for_log("status=499")
