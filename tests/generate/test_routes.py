@@ -178,6 +178,17 @@ def test_each_option_reaches_the_sampler(client):
         assert len(set(text(**{penalty: 2}))) > len(set(greedy))
 
 
+def test_equal_prompts_draw_alike_only_with_a_seed(client):
+    def texts(prompt, **options):
+        reply = client.completions.create(
+            model="tiny", prompt=prompt, max_tokens=30, temperature=2, logit_bias=ONLY_LETTERS, **options
+        )
+        return [choice.text for choice in reply.choices]
+
+    assert len(set(texts(["a"] * 3, seed=None))) == 3
+    assert texts(["a"] * 3, seed=1) == texts("a", seed=1) * 3
+
+
 def test_defaults_come_from_the_folder(client):
     def reply(**options):
         return (

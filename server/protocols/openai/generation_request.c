@@ -139,6 +139,7 @@ Status completion_decode(Job *job, const CompletionStyle *style, const char *con
     TRY(field_integer(body, "max_completion_tokens", 0, INT64_MAX, &request->max_tokens));
     TRY(field_bool(body, "ignore_eos", &request->ignores_end));
     TRY(read_sampling(job, body, &request->sampling));
+    request->is_seeded = json_get(body, "seed");
     TRY(read_stops(body, request));
     TRY(read_format(body, request));
     return read_streaming(job, body, style);

@@ -13,7 +13,7 @@ Status continuation_start(const Generation *generation, size_t index) {
     const LanguageModel *model = run->model;
     Continuation *choice = &run->choices[index];
     SamplingOptions sampling = request->sampling;
-    sampling.stream = index % request->choices;
+    sampling.stream = request->is_seeded ? index % request->choices : index;
     TRY(sampler_new(&sampling, model->traits->vocabulary, &run->arena, &choice->sampler));
     TRY(sampler_note_prompt(choice->sampler, choice->prompt->tokens, choice->prompt->count));
     TRY(stops_start(&choice->stops, request->stops, request->stop_count, &run->arena));

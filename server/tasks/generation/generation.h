@@ -30,6 +30,7 @@ typedef struct {
     size_t choices;     /* for each prompt */
     int64_t max_tokens; /* negative if it is not given */
     SamplingOptions sampling;
+    bool is_seeded; /* by the client: each prompt then draws as it would alone */
     String stops[MOST_STOPS];
     size_t stop_count;
     bool ignores_end;
