@@ -48,6 +48,7 @@ def daemon(tmp_path_factory):
     write_decoder(
         root / "sampled", Form("grouped"), do_sample=True, temperature=1.5, top_k=3, max_new_tokens=7
     )
+    write_decoder(root / "greedy", Form("grouped"), do_sample=False, top_k=1)
     (write_decoder(root / "no-tokenizer", Form()) / "tokenizer.json").unlink()
     put(root, "add", 1, add_one(1))
     with Daemon("--models", root, "--threads", 2) as started:
@@ -187,6 +188,13 @@ def test_equal_prompts_draw_alike_only_with_a_seed(client):
 
     assert len(set(texts(["a"] * 3, seed=None))) == 3
     assert texts(["a"] * 3, seed=1) == texts("a", seed=1) * 3
+
+
+def test_a_greedy_folder_s_top_k_does_not_void_a_temperature(client):
+    def text(**options):
+        return letters(client, model="greedy", extra_body=options).message.content
+
+    assert text() == text(temperature=0) != text(temperature=2, seed=1)
 
 
 def test_defaults_come_from_the_folder(client):

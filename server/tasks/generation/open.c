@@ -80,6 +80,9 @@ static void read_defaults(LanguageModel *self, const Json *file) {
     bool samples = json_bool_or(json_get(file, "do_sample"), false);
     int64_t top_k = json_integer_or(json_get(file, "top_k"), 0),
             length = json_integer_or(json_get(file, "max_new_tokens"), 0);
+    /* Older GenAI builders write this for greedy, and it would void the temperature that a request names. */
+    if (!samples && top_k == 1)
+        top_k = 0;
     self->sampling = (SamplingOptions){
         .temperature = samples ? (float)json_number_or(json_get(file, "temperature"), 1) : 0,
         .top_k = MAX(top_k, 0),
