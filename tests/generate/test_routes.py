@@ -370,6 +370,17 @@ def test_a_refusal_names_its_cause(daemon, path, change, words):
     assert words in reply.json()["error"]["message"]
 
 
+def test_the_biases_of_each_choice_count_against_the_limit(tmp_path):
+    def status(biases):
+        entries = ",".join(['"97":0'] * biases)
+        body = f'{{"prompt":"a","max_tokens":1,"n":128,"logit_bias":{{{entries}}}}}'
+        return daemon.client.request("POST", COMPLETIONS, body.encode()).status
+
+    write_decoder(tmp_path / "tiny", Form())
+    with Daemon("--models", tmp_path, "--request-memory-mb", 32) as daemon:
+        assert (status(1), status(50_000)) == (200, 413)
+
+
 def test_other_methods_and_unknown_models(daemon, client):
     assert [daemon.client.request(method, CHAT).status for method in ("GET", "HEAD")] == [405, 405]
     with pytest.raises(openai.NotFoundError):

@@ -8,6 +8,7 @@ enum {
     BYTES_PER_LOGIT = 16,     /* for a sampler */
     TEXT_BYTES = 64,          /* of a token in the output and the reply */
     ODDS_BYTES = 160,         /* of a token or an alternative with its log probability */
+    TEXT_COPIES = 4,          /* of a stop string with its table, or of a prompt that is echoed */
     EVENT_BYTES = 1 << 10,    /* of a token that waits in the sink */
     STREAM_BYTES = 512 << 10, /* more than the sink holds before the job waits */
 };
@@ -138,6 +139,14 @@ static size_t capacity_of(const Prompt *prompt) {
     return prompt->count + prompt->max_tokens - (prompt->max_tokens > 0);
 }
 
+/* What each choice takes a copy of. */
+static size_t copied_bytes(const GenerationRequest *request, const Prompt *prompt) {
+    size_t text = prompt->text.size;
+    for (size_t i = 0; i < request->stop_count; i++)
+        text += request->stops[i].size;
+    return text * TEXT_COPIES + request->sampling.bias_count * sizeof(TokenScore);
+}
+
 static size_t prompt_bytes(const Job *job, const Prompt *prompt) {
     const Generation *generation = job->work;
     const GenerationRequest *request = &generation->request;
@@ -148,7 +157,8 @@ static size_t prompt_bytes(const Job *job, const Prompt *prompt) {
     size_t output =
         tokens * (TEXT_BYTES + odds) + (job->streams ? smaller(tokens * EVENT_BYTES, STREAM_BYTES) : 0);
     size_t sequence = decoder_sequence_bytes(model->decoder, capacity_of(prompt));
-    size_t choice = CHOICE_BYTES + model->traits->vocabulary * BYTES_PER_LOGIT + output + sequence;
+    size_t choice = CHOICE_BYTES + model->traits->vocabulary * BYTES_PER_LOGIT +
+                    copied_bytes(request, prompt) + output + sequence;
     return request->choices * choice -
            (request->choices - 1) * decoder_shared_bytes(model->decoder, prompt->count);
 }
