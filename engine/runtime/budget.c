@@ -79,10 +79,12 @@ static bool try_charge(onnxd_budget *budget, size_t bytes) {
 
 static bool charge_after_reclaiming(onnxd_budget *budget, size_t bytes) {
     MemoryReclaimer *reclaim = budget->reclaim;
-    while (reclaim && bytes <= budget->limit && reclaim())
+    if (!reclaim || bytes > budget->limit)
+        return false;
+    while (reclaim())
         if (try_charge(budget, bytes))
             return true;
-    return false;
+    return try_charge(budget, bytes); /* another thread may have reclaimed the last of it */
 }
 
 static Status refusal(const onnxd_budget *charged, const onnxd_budget *full, size_t bytes) {
