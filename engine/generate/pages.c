@@ -155,8 +155,10 @@ static PageKey scoped(PageKey key) {
 PageMatch pages_find(PageStore *store, PageKey key) {
     PageMatch match = {0};
     pthread_mutex_lock(&lock);
-    const KeptPage *closest = find_closest(store, scoped(key), &match.shared);
+    KeptPage *closest = find_closest(store, scoped(key), &match.shared);
     if (closest) {
+        leave_ring(closest);
+        join_ring(closest);
         match.page = page_retain(closest->page);
         match.entry = closest->entry;
     }
@@ -165,10 +167,11 @@ PageMatch pages_find(PageStore *store, PageKey key) {
 }
 
 uint64_t pages_keep(PageStore *store, PageKey key, float *page, onnxd_budget *budget, size_t limit) {
-    key = scoped(key);
-    const size_t bytes = page_bytes(store) + sizeof(KeptPage) + key.scope.size;
-    if (bytes > limit)
+    const size_t entry_bytes = page_bytes(store) + sizeof(KeptPage);
+    if ((key.pages_before + 1) * entry_bytes + key.scope.size > limit)
         return 0;
+    key = scoped(key);
+    const size_t bytes = entry_bytes + key.scope.size;
     budget_on_shortage(budget, drop_oldest);
     KeptPage *kept = NULL;
     Status shortage = memory_new(NULL, 1, sizeof *kept + key.scope.size, (void *)&kept)

@@ -29,6 +29,7 @@ typedef struct {
     String scope;
     const int32_t *tokens;
     size_t count; /* at most a page's */
+    size_t pages_before;
 } PageKey;
 
 typedef struct {
@@ -37,9 +38,10 @@ typedef struct {
     uint64_t entry;
 } PageMatch;
 
-/* The kept page that shares the most of the key's first tokens. */
+/* The kept page that shares the most of the key's first tokens. It becomes the last to be dropped. */
 PageMatch pages_find(PageStore *store, PageKey key);
-/* Returns the entry that now stands for the key, or 0 if there is no room. */
+/* Returns the entry that now stands for the key, or 0 if there is no room for it beside the pages before it,
+ * without which it is of no use. */
 uint64_t pages_keep(PageStore *store, PageKey key, float *page, onnxd_budget *budget, size_t limit);
 /* Makes an entry the last to be dropped. */
 void pages_touch(PageStore *store, uint64_t previous, uint64_t entry);

@@ -85,7 +85,7 @@ Status sequence_make_room(DecoderSequence *sequence, size_t length) {
 static PageKey next_key(const DecoderSequence *sequence, const int32_t *tokens, size_t count) {
     const size_t first = sequence->kept * PAGE;
     return (PageKey){sequence->entries[sequence->kept], sequence->options.scope, tokens + first,
-                     MIN(count - first, PAGE)};
+                     MIN(count - first, PAGE), sequence->kept};
 }
 
 static void keep_up_to(DecoderSequence *sequence, size_t length) {

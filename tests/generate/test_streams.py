@@ -138,6 +138,20 @@ def test_kept_pages_give_way_to_a_request(folder):
         assert daemon.client.metric("onnxd_kv_cache_kept_bytes") < 1 << 20
 
 
+def test_a_text_longer_than_the_cache_keeps_its_beginning(folder):
+    with Daemon("--models", folder, "--prefix-cache-mb", 1) as daemon:
+        hits = [cached_tokens(complete(daemon.client, "long", "a" * 2500, 1)) for _ in range(3)]
+    assert hits[0] == 0
+    assert hits[1] == hits[2] > 0.9 * 2**20 / TOKEN_BYTES
+
+
+def test_a_full_cache_drops_others_pages_before_those_being_reused(folder):
+    with Daemon("--models", folder, "--prefix-cache-mb", 1) as daemon:
+        prompts = ["a" * 900, "b" * 900, "a" * 1500, "a" * 1500]
+        hits = [cached_tokens(complete(daemon.client, "long", prompt, 1)) for prompt in prompts]
+    assert hits == [0, 0, 900, 1499]
+
+
 def test_the_cache_can_be_turned_off(folder):
     with Daemon(folder, "--prefix-cache-mb", 0) as daemon:
         assert [cached_tokens(complete(daemon.client, "long", [1] * 200, 1)) for _ in range(2)] == [0, 0]
