@@ -26,11 +26,16 @@ static bool may_fit_now(const Repository *repository, const Version *version) {
                                    onnxd_now() - version->refused_at > REFUSAL_KEPT_SECONDS * NS_PER_SECOND);
 }
 
+/* Such a version waits while its model's settings are refused, since they may be meant to hold it back. */
+static bool is_untried(const Version *version) {
+    return !version->tried && (version->state == VERSION_PENDING || version->state == VERSION_FAILED);
+}
+
 /* Returns false while the version's files are changing. */
 static bool refresh_version(const Pass *pass, Version *version) {
     Repository *repository = pass->repository;
     const Model *model = version->model;
-    if (!model->settings_known) {
+    if (!model->settings_known || (model->settings_refused && is_untried(version))) {
         version->tried = 0;
         loader_unload(repository, version, VERSION_FAILED, model->settings_problem);
         return true;

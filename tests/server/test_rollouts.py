@@ -64,6 +64,18 @@ def test_a_new_version_can_be_tried_before_it_takes_traffic(tmp_path):
         assert answering(client) == 3
 
 
+def test_a_version_that_comes_with_a_mistyped_default_waits(tmp_path):
+    deploy(tmp_path, [1])
+    with serving(tmp_path) as daemon:
+        deploy(tmp_path, [2], defualt=1)
+        reload(daemon)
+        assert answering(daemon.client) == 1
+        assert daemon.client.post("m/versions/2", ZEROS).status == 503
+        deploy(tmp_path, [], default=1)
+        reload(daemon)
+        assert (answering(daemon.client), answering(daemon.client, "m/versions/2")) == (1, 2)
+
+
 def test_commands_take_the_default_too(tmp_path):
     deploy(tmp_path, [1, 2], default=1)
     (tmp_path / "body").write_text(json.dumps(ZEROS))

@@ -34,6 +34,7 @@ typedef struct {
     size_t count, max_tokens;
     String text; /* only if it is echoed */
     bool has_begun;
+    size_t missed_steps; /* that had no room for it */
 } Prompt;
 
 /* The first choice of a prompt reads it, and the others then fork from that one. */

@@ -82,9 +82,16 @@ static size_t unread_tokens(const Continuation *choice) {
     return choice->generated ? 0 : choice->prompt->count - decoder_sequence_length(choice->sequence);
 }
 
-static int by_unread_tokens(const void *a, const void *b) {
+/* Lowest first. A prompt counts as half as long for every few steps that it has missed, so that none starves.
+ */
+static size_t place_in_step(const Continuation *choice) {
+    return choice->generated ? 0
+                             : 1 + (unread_tokens(choice) >> smaller(choice->prompt->missed_steps / 8, 32));
+}
+
+static int by_place(const void *a, const void *b) {
     const StepMember *first = a, *second = b;
-    size_t x = unread_tokens(first->choice), y = unread_tokens(second->choice);
+    size_t x = place_in_step(first->choice), y = place_in_step(second->choice);
     return x != y ? (x > y) - (x < y) : (first->choice > second->choice) - (first->choice < second->choice);
 }
 
@@ -117,7 +124,7 @@ static StepPart prompt_piece(StepMember member, size_t most) {
 /* The prompts that are nearest their end go first, and those that find no room leave the step. */
 static Status make_parts(GenerationStep *step) {
     const DecoderTraits *traits = step->model->traits;
-    qsort(step->members, step->count, sizeof *step->members, by_unread_tokens);
+    qsort(step->members, step->count, sizeof *step->members, by_place);
     size_t room = step->members[0].choice->generated ? PIECE_BESIDE_STREAMS
                                                      : larger(traits->longest_piece, PIECE_BESIDE_STREAMS),
            count = 0;
@@ -131,6 +138,8 @@ static Status make_parts(GenerationStep *step) {
         step->parts[count] = prompt_piece(member, smaller(room, traits->longest_piece));
         room -= step->parts[count].count;
     }
+    for (size_t i = count; i < step->count; i++)
+        step->members[i].choice->prompt->missed_steps++;
     step->count = count;
     return OK;
 }
