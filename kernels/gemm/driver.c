@@ -87,12 +87,38 @@ static GemmTile describe_tiles(const Driver *driver, GemmBlock block, const Run 
     };
 }
 
-/* All the rows of `block` against one panel, over one run. `next` is the weights that come after. */
-static void multiply_panel(const Driver *driver, GemmBlock block, const Run *run, const char *next) {
+/* How a band's rows are cut and what each tile prefetches. Its divisions would show if each panel made them.
+ */
+typedef struct {
+    size_t tiles, short_rows, tall_tiles;
+    size_t steps, step, row_step;
+} Tiling;
+
+static Tiling cut_into_tiles(const Driver *driver, GemmBlock block, const Run *run) {
     const PackedGemm *product = driver->product;
     const TileMethod *method = driver->method;
-    const size_t width = panel_width(product->b, block.column), tiles = CEIL_DIV(block.rows, method->rows);
-    TileKernel *const *kernels = method->kernels + (width / float_tiles()->lanes - 1) * method->rows;
+    const size_t tiles = CEIL_DIV(block.rows, method->rows);
+    const size_t steps = MAX(run->length / method->step, (size_t)1);
+    const size_t step = MIN(
+        CEIL_DIV(float_tiles()->panel * column_size(product->b, run->length), tiles * steps), 2 * CACHE_LINE);
+    /* Where the weights need only one stream, the other fetches the next tile's rows. */
+    const bool fetches_rows =
+        step <= CACHE_LINE && !product->a_pieces && product->a_stride <= 2 * run->length;
+    const size_t row_step = fetches_rows ? CEIL_DIV(method->rows * driver->row_bytes, steps) : 0;
+    /* Tiles of nearly equal height: a last one of one or two rows would be bound by latency. */
+    const size_t short_rows = block.rows / tiles, tall_tiles = block.rows % tiles;
+    return (Tiling){tiles, short_rows, tall_tiles, steps, step, row_step};
+}
+
+/* All the rows of `block` against one panel, over one run. `next` is the weights that come after. */
+static void multiply_panel(const Driver *driver, GemmBlock block, const Run *run, const Tiling *tiling,
+                           const char *next) {
+    const PackedGemm *product = driver->product;
+    const TileMethod *method = driver->method;
+    const size_t width = panel_width(product->b, block.column), step = tiling->step,
+                 row_step = tiling->row_step;
+    TileKernel *const *kernels =
+        method->kernels + ((width >> __builtin_ctzl(float_tiles()->lanes)) - 1) * method->rows;
     const float *addend = run->first == 0 ? product->epilogue.residual : product->c;
     const bool activates =
         run->first + run->length == product->b->k && product->epilogue.activation.kind > ACTIVATION_CLIP;
@@ -106,19 +132,11 @@ static void multiply_panel(const Driver *driver, GemmBlock block, const Run *run
         method->prepare(&tile, prepared);
         tile.prepared = prepared;
     }
-    const size_t steps = MAX(run->length / method->step, (size_t)1);
-    const size_t step = MIN(
-        CEIL_DIV(float_tiles()->panel * column_size(product->b, run->length), tiles * steps), 2 * CACHE_LINE);
-    /* Where the weights need only one stream, the other fetches the next tile's rows. */
-    const bool fetches_rows =
-        step <= CACHE_LINE && !product->a_pieces && product->a_stride <= 2 * run->length;
-    const size_t row_step = fetches_rows ? CEIL_DIV(method->rows * driver->row_bytes, steps) : 0;
-    /* Tiles of nearly equal height: a last one of one or two rows would be bound by latency. */
-    const size_t short_rows = block.rows / tiles, tall_tiles = block.rows % tiles;
     const void *dense_rows[MOST_TILE_ROWS];
     tile.row = block.row;
-    for (size_t i = 0; i < tiles; i++, next += step * steps) {
-        const size_t rows = short_rows + (i < tall_tiles), at = tile.row * product->c_stride + block.column;
+    for (size_t i = 0; i < tiling->tiles; i++, next += step * tiling->steps) {
+        const size_t rows = tiling->short_rows + (i < tiling->tall_tiles),
+                     at = tile.row * product->c_stride + block.column;
         tile.a = product->a_pieces ? product->a_pieces + tile.row * product->pieces + run->first_piece
                                    : dense_rows;
         for (size_t r = 0; r < rows && !product->a_pieces; r++)
@@ -143,13 +161,14 @@ static void multiply_band(const Driver *driver, GemmBlock band) {
     size_t first = 0;
     do {
         const Run run = run_at(driver, first);
+        const Tiling tiling = cut_into_tiles(driver, band, &run);
         first += run.length;
         for (size_t column = band.column; column < end; column += panel) {
             const char *next = column + panel < end ? panel_at(b, column + panel, run.first)
                                : first < b->k       ? panel_at(b, band.column, first)
                                                     : panel_at(b, column, b->k);
             multiply_panel(driver, (GemmBlock){band.row, band.rows, column, MIN(panel, end - column)}, &run,
-                           next);
+                           &tiling, next);
         }
     } while (first < b->k);
 }
