@@ -40,7 +40,7 @@ def test_is_smaller_and_runs_just_its_operators(tmp_path, monkeypatch):
     make(folder, "small", f"MODELS=indirect.onnx {DIGITS}", "INCLUDE=ai.onnx:Cos*", "EXCLUDE=Cosh")
     small = folder / BUILD / "small/onnxd"
     assert BINARY.stat().st_size - small.stat().st_size > 400_000
-    assert b"libjpeg.so" in BINARY.read_bytes() and b"libjpeg.so" not in small.read_bytes()
+    assert b"libpcre2" in BINARY.read_bytes() and b"libpcre2" not in small.read_bytes()
 
     named = {node.op_type for node in [*model.graph.node, *onnx.load(DIGITS).graph.node]} - {"F"}
     implemented = {entry["name"] for entry in catalogue(program=small) if entry["implemented"]}
