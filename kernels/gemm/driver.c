@@ -31,6 +31,8 @@ static const TileMethod *choose_method(const PackedGemm *product, size_t rows) {
     const PackedMatrix *b = product->b;
     if (b->format == WEIGHTS_BYTES)
         return byte_tiles();
+    if (b->format == WEIGHTS_HALF && rows <= float_tiles()->few_rows_by_halves.rows)
+        return &float_tiles()->few_rows_by_halves;
     if (!product->rounded_rows)
         return &float_tiles()->by_format[b->format];
     const BlockTiles *tiles = block_tiles();

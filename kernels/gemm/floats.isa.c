@@ -1,5 +1,5 @@
 /* Tiles for rows of floats. Halves and blocks are expanded to floats, a run of a panel at a time: for many
- * rows that is a small part of the work, and for few the weights' way from memory takes longer. */
+ * rows that is a small part of the work. One or two rows widen halves in registers, while they stream in. */
 #include "kernels/gemm/tile.h"
 
 #define ROWS MOST_TILE_ROWS
@@ -8,11 +8,13 @@
 #define STRIDE 4
 
 INLINE void multiply_step(Vec sums[][VECTORS], int rows, int vectors, const float *const *a, size_t k,
-                          const float *b) {
+                          const float *b, bool halves) {
     Vec weights[VECTORS];
     UNROLL
     for (int v = 0; v < vectors; v++)
-        weights[v] = rows > 1 ? vec_in_register(vec_load(b + v * LANES)) : vec_load(b + v * LANES);
+        weights[v] = halves     ? vec_load_halves((const uint16_t *)b + v * LANES)
+                     : rows > 1 ? vec_in_register(vec_load(b + v * LANES))
+                                : vec_load(b + v * LANES);
     UNROLL
     for (int r = 0; r < rows; r++) {
         const Vec x = vec_splat(a[r][k]);
@@ -57,7 +59,7 @@ INLINE size_t multiply_in_parts(Vec sums[ROWS][VECTORS], int rows, int vectors, 
         UNROLL
         for (int part = 0; part < parts; part++) {
             const size_t k = part * length + step;
-            multiply_step(sums + part * rows, rows, vectors, a, k, b + k * vectors * LANES);
+            multiply_step(sums + part * rows, rows, vectors, a, k, b + k * vectors * LANES, false);
         }
     }
     UNROLL
@@ -77,12 +79,12 @@ INLINE size_t multiply_in_strides(Vec sums[ROWS][VECTORS], int rows, int vectors
         stream->at += STRIDE * stream->step;
         UNROLL
         for (int i = 0; i < STRIDE; i++)
-            multiply_step(sums, rows, vectors, a, k + i, b + (k + i) * vectors * LANES);
+            multiply_step(sums, rows, vectors, a, k + i, b + (k + i) * vectors * LANES, false);
     }
     return k;
 }
 
-INLINE void multiply_tile(const GemmTile *tile, int rows, int vectors) {
+INLINE void multiply_tile(const GemmTile *tile, int rows, int vectors, bool halves) {
     Vec sums[ROWS][VECTORS];
     UNROLL
     for (int v = 0; v < vectors; v++) {
@@ -100,15 +102,15 @@ INLINE void multiply_tile(const GemmTile *tile, int rows, int vectors) {
         UNROLL
         for (int r = 0; r < rows; r++)
             a[r] = (const float *)tile_row(tile, r, piece);
-        size_t k = VECTORS > 2 ? 0
+        size_t k = VECTORS > 2 || halves ? 0
                    : rows <= 2 && !tile->product->steady
                        ? multiply_in_parts(sums, rows, vectors, a, depth, b)
                        : multiply_in_strides(sums, rows, vectors, a, depth, b, &first);
-        for (b += k * vectors * LANES; k < depth; k++, b += vectors * LANES) {
+        for (b += k * vectors * LANES; k < depth; k++, b += vectors * LANES / (1 + halves)) {
             prefetch_step(&first);
             if (vectors > 2)
                 prefetch_step(&second);
-            multiply_step(sums, rows, vectors, a, k, b);
+            multiply_step(sums, rows, vectors, a, k, b, halves);
         }
     }
     if (tile->scale)
@@ -121,11 +123,20 @@ INLINE void multiply_tile(const GemmTile *tile, int rows, int vectors) {
 
 #define DEFINE_TILE(rows, vectors)                              \
     static void tile_##rows##x##vectors(const GemmTile *tile) { \
-        multiply_tile(tile, rows, vectors);                     \
+        multiply_tile(tile, rows, vectors, false);              \
     }
 #define TILE_NAME(rows, vectors) tile_##rows##x##vectors,
 EACH_TILE(UP_TO_6_ROWS, DEFINE_TILE)
 static TileKernel *const kernels[] = {EACH_TILE(UP_TO_6_ROWS, TILE_NAME)};
+
+#define DEFINE_HALF_TILE(rows, vectors)                              \
+    static void half_tile_##rows##x##vectors(const GemmTile *tile) { \
+        multiply_tile(tile, rows, vectors, true);                    \
+    }
+#define HALF_TILE_NAME(rows, vectors) half_tile_##rows##x##vectors,
+#define UP_TO_2_ROWS(X, vectors) X(1, vectors) X(2, vectors)
+EACH_TILE(UP_TO_2_ROWS, DEFINE_HALF_TILE)
+static TileKernel *const half_kernels[] = {EACH_TILE(UP_TO_2_ROWS, HALF_TILE_NAME)};
 
 /* ---- Expanding ---- */
 
@@ -191,4 +202,5 @@ const FloatTiles ISA_NAME(float_tiles) = {
         [WEIGHTS_HALF] = {kernels, ROWS, 1, EXPANDED_RUN, expand_halves},
         [WEIGHTS_BFLOAT] = {kernels, ROWS, 1, EXPANDED_RUN, expand_bfloats},
         [WEIGHTS_BLOCKS] = {kernels, ROWS, 1, EXPANDED_RUN, expand_blocks},
-    }};
+    },
+    {half_kernels, 2, 1, EXPANDED_RUN, NULL}};

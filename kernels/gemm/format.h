@@ -63,6 +63,7 @@ typedef struct {
 typedef struct {
     size_t lanes, panel;
     TileMethod by_format[WEIGHTS_BYTES]; /* for rows of floats */
+    TileMethod few_rows_by_halves;       /* cuts k where by_format does, so it sums in the same order */
 } FloatTiles;
 
 typedef struct {
