@@ -263,7 +263,12 @@ void onnxd_memory_trim(void) {
             for (MemoryBlock *block; (block = take_idle(&shards[shard], class));)
                 destroy_block(block);
 #ifdef __GLIBC__
+    /* Where malloc is replaced, as by a sanitizer, the first call sets up glibc's own, which is not
+     * thread-safe. */
+    static pthread_mutex_t trimming = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&trimming);
     malloc_trim(0);
+    pthread_mutex_unlock(&trimming);
 #endif
 }
 

@@ -138,8 +138,8 @@ def test_float16_runs_the_operators_of_its_source():
         build(name)
         return profiled_operators(model_path(name), inputs.sentences(2, 13, padded=True))
 
-    # One widens the rows of the embedding table, which stays at 16 bits, and one rounds the output.
-    assert operators("minilm-float16") == operators("minilm") + Counter(Cast=2)
+    # Two widen rows of the tables of words and positions, which stay at 16 bits. One rounds the output.
+    assert operators("minilm-float16") == operators("minilm") + Counter(Cast=3)
 
 
 @pytest.mark.parametrize("isa", machine_isas())

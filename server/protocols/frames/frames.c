@@ -219,7 +219,7 @@ static const Protocol frames_protocol = {.event = encode, .fail = frames_fail};
 /* JSON that was saved as UTF-16, compressed or given a comment. Its own reader says so better than CSV's. */
 static bool is_damaged_json(const Job *job, const char *type) {
     const char *body = job->body.data, *wide = body + 2 * ((unsigned char)*body >= 0xFE);
-    bool has_encoding = job->target.instance->features->encoding || strcasestr(type, "charset=utf-16");
+    bool has_encoding = job->target.instance->features->encoding || strcasestr(type, "utf-16");
     return (!has_encoding && (memcmp(wide, "{\0", 2) == 0 || memcmp(wide, "\0{", 2) == 0)) ||
            memcmp(body, "\x1F\x8B", 2) == 0 || memcmp(body, "//", 2) == 0;
 }
@@ -229,7 +229,7 @@ bool frames_take_over(Job *job, Status *error) {
         return false;
     JsonForm form = json_form_of(job);
     const char *type = job_header(job, "Content-Type") ?: "";
-    bool is_json = strcasestr(type, "json") && !strcasestr(type, "charset=utf-16");
+    bool is_json = strcasestr(type, "json") && !strcasestr(type, "utf-16");
     if (form == JSON_FOR_TENSORS ||
         (form == JSON_NOT_AT_ALL && !declares_csv(job) &&
          (is_json || is_damaged_json(job, type) || job->target.instance->features->obstacle)))
