@@ -92,6 +92,7 @@ Status decoder_step(Decoder *decoder, StepPart *parts, size_t count, const onnxd
     const onnxd_engine *engine = decoder->model->engine;
     Context context = {engine->pool, engine->route,    options->budget,      options->deadline,
                        false,        options->profile, options->profile_user};
+    context.ignores_load = !decoder->traits.is_steady;
     for (size_t i = 0; i < count; i++)
         parts[i].owner = NULL;
     NodeCall call;

@@ -124,6 +124,8 @@ Status op_parallel_scratch(OpCall *call, size_t count, double cycles, size_t scr
 
 int op_threads(const OpCall *call) {
     const Context *context = call->context;
+    if (context->pool && context->ignores_load)
+        return pool_places(context->pool);
     const int available = context->pool ? pool_available(context->pool) : 1;
     return context->branched ? MAX(available, 2) : available;
 }

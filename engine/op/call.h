@@ -15,6 +15,8 @@ typedef struct Context {
     void (*profile)(void *user, const onnxd_profile_event *event);
     void *profile_user;
     atomic_bool branched; /* other workers have taken branches, and may come free at any time */
+    bool ignores_load;    /* work is cut as for an idle pool, since the cut can change the order of OpenBLAS's
+                             sums */
 } Context;
 
 /* A tensor of which only the type and shape are known: its `data` is NULL. */

@@ -298,6 +298,10 @@ void pool_free(Pool *pool) {
     onnxd_free(pool);
 }
 
+int pool_places(const Pool *pool) {
+    return pool->places;
+}
+
 int pool_available(const Pool *pool) {
     const int64_t idle = pool->places - pool->busy - (int64_t)pool->waiting_tasks;
     return (int)CLAMP(idle + 1, 1, pool->places);

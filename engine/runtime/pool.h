@@ -14,6 +14,7 @@ void pool_free(Pool *pool);
 Status pool_new_lane(Pool *pool, onnxd_lane **lane);
 onnxd_lane *pool_retain_lane(onnxd_lane *lane);
 
+int pool_places(const Pool *pool);
 /* 1 plus the number of workers with nothing to do. */
 int pool_available(const Pool *pool);
 

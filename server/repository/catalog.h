@@ -34,7 +34,8 @@ struct Repository {
     bool rescan_wanted;
     atomic_bool started, stopping;
     atomic_size_t shadowed_models;
-    atomic_bool unreadable; /* the latest scan failed */
+    atomic_bool is_loading_on_demand; /* so a version that has just failed may have a lower one in a moment */
+    atomic_bool unreadable;           /* the latest scan failed */
 
     pthread_t watcher;
     bool watching;

@@ -148,7 +148,9 @@ bool repository_resolve(Repository *repository, const ModelSpec *spec, Target *t
         target->shadow = shadow ? version_retain(shadow) : NULL;
         target->takes_any_version = !spec_picks_version(spec) && !model->settings.rollout.has_default;
     }
-    bool usable = version && target_complete(repository, target, failure);
+    bool may_fall_back = version && version->state == VERSION_FAILED && target->takes_any_version &&
+                         repository->is_loading_on_demand;
+    bool usable = may_fall_back || (version && target_complete(repository, target, failure));
     pthread_mutex_unlock(&repository->lock);
     return found ? usable : fail_unknown_model(failure, spec->name);
 }

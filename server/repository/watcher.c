@@ -193,9 +193,11 @@ static void serve_waiter(Pass *pass, Waiter *waiter) {
     Repository *repository = pass->repository;
     Target *target = waiter->target;
     if (target) {
+        repository->is_loading_on_demand = true;
         do
             load_from_standby(repository, target->version);
         while (fall_back(pass, target));
+        repository->is_loading_on_demand = false;
         pthread_mutex_lock(&repository->lock);
         if (target_complete(repository, target, waiter->failure) && !target->instance)
             fail(waiter->failure, STATUS_UNAVAILABLE, "the model's files are changing; try again");
