@@ -236,12 +236,29 @@ static KeyRange gather_rows(HeadWork *work, size_t first, size_t count, QueryRow
     return (KeyRange){MIN(all.begin, all.end), all.end};
 }
 
+/* A head's rows lie far apart, where the processor does not look ahead by itself. */
+static void fetch_rows(const HeadWork *work, const Heads *heads, size_t width, size_t first, size_t count) {
+    const size_t group = work->a->heads / work->a->kv_heads;
+    for (size_t i = 0, query = first / group, member = first % group; i < count; i++) {
+        const float *row =
+            heads_row(heads, work->batch, work->kv_head * group + member, work->sequence.first_query + query);
+        for (size_t at = 0; at < width; at += ATTENTION_LINE)
+            __builtin_prefetch(row + at, 0, 2);
+        __asm__ volatile(""); /* or GCC drops the function, as one without effects */
+        if (++member == group) {
+            member = 0;
+            query++;
+        }
+    }
+}
+
 static void compute_block(HeadWork *work, size_t first, size_t count) {
     const Attention *a = work->a;
     const AttentionLoops *loops = attention_loops();
     QueryRow rows[MOST_BLOCK_ROWS];
     float factors[MOST_BLOCK_ROWS];
     const KeyRange seen = gather_rows(work, first, count, rows), computed = a->scores ? work->keys : seen;
+    fetch_rows(work, &a->out, a->value_size, first, count);
     if (computed.begin < computed.end)
         compute_scores(work, count, computed);
     for (size_t i = 0; i < count; i++)
@@ -286,6 +303,7 @@ void attention_compute(const AttentionPlan *plan, size_t item, float *scratch) {
                                        window_of(a, &work.sequence, (end - 1) / group).end};
     work.scores = work.queries + plan->block_rows * query_stride(a);
     work.sums = work.scores + plan->block_rows * plan->score_stride;
+    fetch_rows(&work, &a->q, a->head_size, begin, MIN(2 * plan->block_rows, end - begin));
     if (packs(plan, &work.sequence)) {
         work.packed = work.sums + plan->block_rows * page_value_stride(a);
         pack_keys(&work);
