@@ -69,11 +69,16 @@ def measure_speeds(scratch, options):
     return results
 
 
-def speed_sections(results, options):
+def core_peak():
+    """One core's GFLOP/s just now, and the instruction set that reaches them."""
+    isa = machine_isas()[-1].removesuffix("vnni")
+    return float(subprocess.check_output([BINARY.with_name(f"peak-{isa}")])), isa
+
+
+def speed_sections(results, options, earlier_peak):
     if options.quick:
         return {"speed": speed.short_table(results, options.threads)}
-    isa = machine_isas()[-1].removesuffix("vnni")
-    peak = float(subprocess.check_output([BINARY.with_name(f"peak-{isa}")]))
+    peak, isa = max(earlier_peak, core_peak())  # a shared machine is often below its best
     machine = f"{report.setting('onnxruntime', 'openvino')} One core peaks at {peak:.0f} GFLOP/s ({isa})."
     machine += f" Each engine had {options.rounds} turns of about {options.turn_ms:g} ms."
     sections = {"summary": speed.summary(results, options.threads), "machine": machine}
@@ -94,8 +99,9 @@ def write_headlines(results, summary):
 def main():
     options = parse_options()
     with tempfile.TemporaryDirectory() as scratch:
+        peak = None if options.quick else core_peak()
         results = measure_speeds(scratch, options)
-        sections = speed_sections(results, options) if results else {}
+        sections = speed_sections(results, options, peak) if results else {}
         for name, measure in PARTS.items():
             if chosen(name, options) and (options.names or not options.quick):
                 report.progress(name)
