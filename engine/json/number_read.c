@@ -40,6 +40,10 @@ static inline size_t scan_word_of_digits(const char *text, uint64_t *digits) {
 
 /* Appends a run of digits. Two words hold a float's fraction. */
 static inline const char *scan_long_digits(const char *text, uint64_t *digits) {
+    if (is_digit(text[0]) && !is_digit(text[1])) { /* as in 13.0, which comes in whole arrays */
+        *digits = *digits * 10 + (text[0] - '0');
+        return text + 1;
+    }
     text += scan_word_of_digits(text, digits);
     for (size_t count = 8; count == 8; text += count)
         count = scan_word_of_digits(text, digits);

@@ -31,7 +31,7 @@ static inline bool header_list_next(const Buffer *list, Header *header) {
 static inline const char *header_list_find(const Buffer *list, const char *name) {
     const char *found = NULL;
     for (Header header = {0}; header_list_next(list, &header);)
-        if (strcasecmp(header.name, name) == 0)
+        if ((*header.name | 0x20) == (*name | 0x20) && strcasecmp(header.name, name) == 0)
             found = header.value;
     return found;
 }

@@ -1,11 +1,14 @@
 #include "server/base/words.h"
+#include "engine/json/number.h"
 
 #include <ctype.h>
 #include <stdio.h>
 
 Digits digits_of(int64_t number) {
     Digits digits;
-    snprintf(digits.text, sizeof digits.text, "%" PRId64, number);
+    char text[NUMBER_ROOM] = "";
+    *signed_write(text, number) = 0;
+    memcpy(digits.text, text, sizeof digits.text);
     return digits;
 }
 

@@ -129,7 +129,9 @@ static bool take_stage(Job *job, bool may_take_long) {
 }
 
 void job_advance(Job *job, bool may_take_long) {
-    while (job->stage != JOB_ENDED && job_is_live(job)) {
+    /* Light stages are over too soon to be worth a look at the clock between them. */
+    for (bool looks = true; job->stage != JOB_ENDED && (looks ? job_is_live(job) : !job->failure.error);
+         looks = may_take_long) {
         if (!may_take_long && is_heavy(job)) {
             hand_to_pool(job);
             return;
