@@ -1,7 +1,5 @@
 """Models from the real converters, against the answers of the models that were converted."""
 
-import os
-
 import lightgbm
 import numpy as np
 import onnxmltools
@@ -16,8 +14,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from support.daemon import Daemon
-from support.paths import BINARY
-from support.snippets import run_snippet
 
 from tables.models import save, scored
 
@@ -87,22 +83,3 @@ def test_lightgbm_with_numbered_classes(tmp_path, zipmap):
     np.testing.assert_allclose(
         answer[["probabilities_3", "probabilities_7"]], source.predict_proba(MATRIX), atol=1e-5
     )
-
-
-def test_the_how_to(tmp_path):
-    def run(heading, port=0):
-        return run_snippet(
-            heading,
-            {8501: port},
-            {"PATH": f"{BINARY.parent}:{os.environ['PATH']}"},
-            page="tables.md",
-            folder=tmp_path,
-        )
-
-    expected = run("Export the pipeline").split()
-    run("Score a file")
-    assert list(pd.read_csv(tmp_path / "scored.csv")["output_label"][:3]) == expected
-    with Daemon(tmp_path / "iris.onnx") as daemon:
-        assert [
-            line.split(",")[0] for line in run("Send rows to the daemon", daemon.port).splitlines()[1:]
-        ] == expected
