@@ -1,8 +1,6 @@
 #include "engine/media/recording.h"
 #include "engine/media/signature.h"
 
-#include <math.h>
-
 /* An allowance for what a decoder and the resampler allocate themselves. */
 #define LIBRARY_BYTES ((size_t)4 << 20)
 
@@ -52,49 +50,38 @@ static String without_tags(const uint8_t *file, size_t size) {
 }
 
 /* NULL if there is none. MP3 and AAC have only a frame's first bits, and differ in its layer. */
-static const AudioFormat *format_of(String contents) {
-    const uint8_t *file = (const uint8_t *)contents.data;
+static const AudioFormat *format_of(String *contents) {
+    const uint8_t *file = (const uint8_t *)contents->data;
     for (const AudioFormat *format = formats; format < formats + COUNT_OF(formats); format++)
-        if (has_signature(file, contents.size, format->signature))
+        if (has_signature(file, contents->size, format->signature))
             return format;
-    if (contents.size < 2 || file[0] != 0xff || file[1] < 0xe0)
+    if (mp3_find_start(contents))
+        return &mp3;
+    if (contents->size < 2 || file[0] != 0xff || file[1] < 0xe0)
         return NULL;
     return file[1] & 0x06 ? &mp3 : &aac;
 }
 
-/* Takes over the buffer's memory, unless it fails first. */
-static Status as_tensor(Buffer *samples, Value **tensor) {
-    const int64_t count = (int64_t)(samples->size / sizeof(float));
-    if (!count)
-        return tensor_new(samples->budget, ONNXD_FLOAT, SHAPE(0), tensor);
-    float *numbers = (float *)samples->data;
-    for (int64_t i = 0; i < count; i++)
-        if (!isfinite(numbers[i]))
-            return invalid_input("the recording has samples that are not finite numbers");
-    samples->data = NULL;
-    return onnxd_tensor_adopt(numbers, ONNXD_FLOAT, 1, &count, tensor);
+static Status decode(Recording *recording, const AudioFormat *format) {
+    TRY(onnxd_alloc(recording->sound->arena.budget, 2 * RECORDING_BLOCK * sizeof(float),
+                    (void *)&recording->block));
+    recording->resampled = recording->block + RECORDING_BLOCK;
+    return format->read(recording) ?: recording_flush(recording);
 }
 
-static Status decode(Recording *recording, const AudioFormat *format, Value **samples) {
-    TRY(onnxd_alloc(recording->samples.budget, RECORDING_BLOCK * sizeof(float), (void *)&recording->block));
-    TRY(format->read(recording));
-    TRY(recording_flush(recording));
-    return as_tensor(&recording->samples, samples);
-}
-
-Status audio_decode(const uint8_t *file, size_t size, onnxd_budget *budget, Checkpoint checkpoint,
-                    Value **samples) {
-    const String contents = without_tags(file, size);
-    const AudioFormat *format = format_of(contents);
-    *samples = NULL;
+Status audio_decode(const uint8_t *file, size_t size, Checkpoint checkpoint, Sound *sound) {
+    String contents = without_tags(file, size);
+    const AudioFormat *format = format_of(&contents);
     if (!format)
         return invalid_input("the file is not a recording in a known format: " HOW_TO_CONVERT);
     if (!format->read)
         return invalid_input("%s recordings are not supported: " HOW_TO_CONVERT, format->name);
-    TRY(onnxd_budget_charge(budget, LIBRARY_BYTES));
-    Recording recording = {format->name, contents, .checkpoint = checkpoint, .samples = {budget}};
-    Status status = decode(&recording, format, samples);
+    TRY(onnxd_budget_charge(sound->arena.budget, LIBRARY_BYTES));
+    Recording recording = {format->name, contents, .checkpoint = checkpoint, .sound = sound};
+    Status status = decode(&recording, format);
     recording_free(&recording);
-    onnxd_budget_refund(budget, LIBRARY_BYTES);
+    onnxd_budget_refund(sound->arena.budget, LIBRARY_BYTES);
+    if (status)
+        sound_free(sound);
     return status;
 }

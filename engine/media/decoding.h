@@ -11,13 +11,14 @@ typedef struct {
     ImageLimits limits;
     onnxd_budget *budget;
     Checkpoint checkpoint;
-    Value *rgb; /* [height, width, 3] */
+    uint32_t orientation; /* EXIF's, from 2 to 8, while the pixels are still to be turned; else 0 */
+    Value *rgb;           /* [height, width, 3] */
     size_t width, height;
     bool is_complete;
 } Image;
 
-/* Allocates `rgb`, within the limits and the budget. A decoder calls it before it does any work for the
- * pixels. */
+/* Allocates `rgb`, within the limits and the budget, which must hold a turned copy too. A decoder calls it
+ * before it does any work for the pixels. */
 Status image_allocate(Image *image, int64_t width, int64_t height);
 
 static inline Status image_refusal(const char *format) {

@@ -48,14 +48,18 @@ Status image_allocate(Image *image, int64_t width, int64_t height) {
     Status status = check_limits(image->limits, (double)width, (double)height);
     if (status == OK)
         status = tensor_new(image->budget, ONNXD_UINT8, SHAPE(height, width, RGB_CHANNELS), &image->rgb);
+    if (status == OK && image->orientation &&
+        !(status = onnxd_budget_charge(image->budget, image->rgb->count)))
+        onnxd_budget_refund(image->budget, image->rgb->count);
     return onnxd_error_wrap(status, "an image of %lld x %lld pixels", (long long)width, (long long)height);
 }
 
 static Status decode(Image *image, const Format *format) {
     if (!format->decode)
         return image_refusal(format->name);
+    image->orientation = format->find_exif ? exif_orientation(format->find_exif(image)) : 0;
     TRY(format->decode(image));
-    return image->is_complete && format->find_exif ? image_turn_upright(image, format->find_exif(image)) : OK;
+    return image->is_complete && image->orientation ? image_turn_upright(image) : OK;
 }
 
 /* NULL if there is none. */

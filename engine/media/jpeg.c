@@ -10,6 +10,8 @@
 #include <jpeglib.h>
 
 #define CMYK_CHANNELS 4
+/* Encoders write about ten. Each may cost a pass over all pixels, however few its bytes. */
+#define MOST_SCANS 100
 /* What the library keeps for each sample of a row, at most: a few rows of blocks. */
 #define ROW_BUFFER_BYTES 64
 
@@ -37,10 +39,11 @@ static void on_message(j_common_ptr jpeg, int level) {
         on_error(jpeg);
 }
 
-/* A small file can hold thousands of scans over a large image. */
 static void on_progress(j_common_ptr jpeg) {
     JpegDecoder *decoder = (JpegDecoder *)jpeg;
-    decoder->status = image_checkpoint(decoder->image);
+    decoder->status = decoder->jpeg.input_scan_number > MOST_SCANS
+                          ? too_large("a JPEG may have %d scans", MOST_SCANS)
+                          : image_checkpoint(decoder->image);
     if (decoder->status)
         longjmp(decoder->escape, 1);
 }

@@ -1,6 +1,5 @@
 #include "engine/media/mel.h"
 
-#include "engine/media/audio.h"
 #include "engine/runtime/memory.h"
 #include "kernels/elementwise/elementwise.h"
 #include "kernels/fft/fft.h"
@@ -33,6 +32,7 @@ typedef struct {
     double hann[FRAME_SAMPLES];
     MelTriangle triangles[MEL_MOST_BINS];
     double weights[2 * FREQUENCIES]; /* a frequency is under two triangles at most */
+    float samples[MEL_WINDOW_SAMPLES];
 } MelAnalyser;
 
 /* The triangles' corners are evenly spaced in mels, up to half the sample rate. */
@@ -70,9 +70,10 @@ static double sample_at(const float *samples, size_t count, ptrdiff_t position) 
 }
 
 /* Two frames go through one transform, as its real and imaginary parts. */
-static void load_frames(MelAnalyser *analyser, const float *samples, size_t count, size_t frame) {
+static void load_frames(MelAnalyser *analyser, size_t count, size_t frame) {
     const ptrdiff_t start = (ptrdiff_t)frame * MEL_HOP - FRAME_SAMPLES / 2;
     const double *hann = analyser->hann;
+    const float *samples = analyser->samples;
     if (start >= 0 && (size_t)start + MEL_HOP + FRAME_SAMPLES <= count)
         for (ptrdiff_t i = 0; i < FRAME_SAMPLES; i++)
             analyser->buffer[i] =
@@ -111,29 +112,25 @@ static void take_logarithms(float *powers, size_t count) {
     vector_kernels()->affine(powers, (float)(M_LOG10E / 4), 1, powers, count);
 }
 
-static void analyse(MelAnalyser *analyser, const float *samples, size_t count, size_t bins,
-                    const Value *features) {
+static void analyse(MelAnalyser *analyser, size_t count, size_t bins, const Value *features) {
     set_up(analyser, bins);
     memset(features->f32, 0, features->count * sizeof(float));
     for (size_t frame = 0; frame < MEL_FRAMES && frame * MEL_HOP < count + FRAME_SAMPLES / 2; frame += 2) {
-        load_frames(analyser, samples, count, frame);
+        load_frames(analyser, count, frame);
         store_powers(analyser, fft_forward(&analyser->fft, analyser->buffer), bins, features->f32 + frame);
     }
     take_logarithms(features->f32, features->count);
 }
 
-Status mel_features(const float *samples, size_t count, size_t offset, size_t bins, onnxd_budget *budget,
-                    Value **features) {
+Status mel_features(const Sound *sound, size_t offset, size_t bins, onnxd_budget *budget, Value **features) {
     *features = NULL;
     if (bins < 1 || bins > MEL_MOST_BINS)
         return unsupported("a spectrogram of %zu mel bins: there may be 1 to %d", bins, MEL_MOST_BINS);
     MelAnalyser *analyser;
     TRY(MEMORY_NEW(budget, analyser, 1));
     Status status = tensor_new(budget, ONNXD_FLOAT, SHAPE(1, bins, MEL_FRAMES), features);
-    offset = MIN(offset, count);
     if (status == OK)
-        analyse(analyser, offset ? samples + offset : samples, MIN(count - offset, MEL_WINDOW_SAMPLES), bins,
-                *features);
+        analyse(analyser, sound_read(sound, offset, MEL_WINDOW_SAMPLES, analyser->samples), bins, *features);
     onnxd_free(analyser);
     return status;
 }

@@ -2,6 +2,7 @@
 #ifndef ENGINE_MEDIA_MEL_H
 #define ENGINE_MEDIA_MEL_H
 
+#include "engine/media/sound.h"
 #include "engine/runtime/value.h"
 
 #define MEL_HOP 160 /* samples from one frame to the next */
@@ -10,10 +11,9 @@
 #define MEL_MOST_BINS 128
 
 /* Makes a float tensor [1, bins, MEL_FRAMES], which the caller owns, of the window that begins at sample
- * `offset`, with silence after the last of `count`. It is what transformers' WhisperFeatureExtractor gives
+ * `offset`, with silence after the sound's end. It is what transformers' WhisperFeatureExtractor gives
  * for those samples alone. Models have 80 or 128 bins. It takes a few milliseconds, so it has no checkpoint.
  */
-Status mel_features(const float *samples, size_t count, size_t offset, size_t bins, onnxd_budget *budget,
-                    Value **features);
+Status mel_features(const Sound *sound, size_t offset, size_t bins, onnxd_budget *budget, Value **features);
 
 #endif

@@ -127,12 +127,15 @@ static Status copy_turned(const Image *stored, ImageTurn turn, const Image *upri
     return OK;
 }
 
-Status image_turn_upright(Image *image, String exif) {
+uint32_t exif_orientation(String exif) {
     const uint32_t orientation = read_orientation(exif);
-    if (orientation < 2 || orientation >= COUNT_OF(turns))
-        return OK;
-    const ImageTurn turn = turns[orientation];
+    return orientation >= 2 && orientation < COUNT_OF(turns) ? orientation : 0;
+}
+
+Status image_turn_upright(Image *image) {
+    const ImageTurn turn = turns[image->orientation];
     const Image stored = *image;
+    image->orientation = 0;
     image->rgb = NULL;
     Status status = turn.swaps_axes ? image_allocate(image, stored.height, stored.width)
                                     : image_allocate(image, stored.width, stored.height);

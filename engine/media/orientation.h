@@ -9,7 +9,9 @@ String exif_in_jpeg(const Image *image);
 String exif_in_png(const Image *image);
 String exif_in_webp(const Image *image);
 
-/* Replaces the pixels of a complete image by upright ones. EXIF data that makes no sense changes nothing. */
-Status image_turn_upright(Image *image, String exif);
+/* For Image.orientation. EXIF data that makes no sense turns nothing. */
+uint32_t exif_orientation(String exif);
+/* Replaces the pixels of a complete image by upright ones. */
+Status image_turn_upright(Image *image);
 
 #endif

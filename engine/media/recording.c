@@ -1,5 +1,6 @@
 #include "engine/media/recording.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <soxr.h>
 #include <stdio.h>
@@ -26,24 +27,30 @@ static Status too_long(void) {
                      AUDIO_MOST_SECONDS / 60);
 }
 
-static Status check_samples(Buffer *samples) {
-    TRY(buffer_check(samples));
-    return samples->size / sizeof(float) > (size_t)AUDIO_MOST_SECONDS * AUDIO_SAMPLE_RATE ? too_long() : OK;
+static Status with_length(Status error, size_t samples) {
+    return onnxd_error_wrap(error, "%zu s of the recording", samples / AUDIO_SAMPLE_RATE);
+}
+
+static Status keep(Sound *sound, const float *samples, size_t count) {
+    const size_t total = sound->count + count;
+    if (total > (size_t)AUDIO_MOST_SECONDS * AUDIO_SAMPLE_RATE)
+        return too_long();
+    for (size_t i = 0; i < count; i++)
+        if (!isfinite(samples[i]))
+            return invalid_input("the recording has samples that are not finite numbers");
+    return with_length(sound_append(sound, samples, count), total);
 }
 
 /* With no `mono`, the input has ended. */
 static Status resample(Recording *recording, const float *mono, size_t count) {
-    Buffer *samples = &recording->samples;
     for (size_t made = RECORDING_BLOCK, taken; count || made == RECORDING_BLOCK; count -= taken) {
-        char *room = buffer_reserve(samples, RECORDING_BLOCK * sizeof(float));
-        if (!room)
-            break;
-        if (soxr_process(recording->resampler, mono, count, &taken, room, RECORDING_BLOCK, &made))
+        if (soxr_process(recording->resampler, mono, count, &taken, recording->resampled, RECORDING_BLOCK,
+                         &made))
             return out_of_memory();
-        samples->size += made * sizeof(float);
+        TRY(keep(recording->sound, recording->resampled, made));
         mono = mono ? mono + taken : NULL;
     }
-    return check_samples(samples);
+    return OK;
 }
 
 Status recording_flush(Recording *recording) {
@@ -79,10 +86,11 @@ Status recording_set_rate(Recording *recording, int64_t rate) {
 Status recording_expect(Recording *recording, int64_t frames) {
     if (frames > AUDIO_MOST_SECONDS * recording->rate)
         return too_long();
-    buffer_resize(&recording->samples,
-                  (frames * AUDIO_SAMPLE_RATE / recording->rate + 2 * RECORDING_BLOCK) * sizeof(float));
-    return onnxd_error_wrap(buffer_check(&recording->samples), "a recording of %lld s",
-                            (long long)(frames / recording->rate));
+    onnxd_budget *budget = recording->sound->arena.budget;
+    const size_t samples = frames * AUDIO_SAMPLE_RATE / recording->rate;
+    TRY(with_length(onnxd_budget_charge(budget, samples * sizeof(float)), samples));
+    onnxd_budget_refund(budget, samples * sizeof(float));
+    return OK;
 }
 
 static void average_channels(float *block, size_t frames, int channels) {
@@ -101,12 +109,10 @@ Status recording_add_block(Recording *recording, size_t frames, int channels) {
     average_channels(recording->block, frames, channels);
     if (recording->resampler)
         return resample(recording, recording->block, frames);
-    buffer_append(&recording->samples, recording->block, frames * sizeof(float));
-    return check_samples(&recording->samples);
+    return keep(recording->sound, recording->block, frames);
 }
 
 void recording_free(Recording *recording) {
     soxr_delete(recording->resampler);
     onnxd_free(recording->block);
-    buffer_free(&recording->samples);
 }

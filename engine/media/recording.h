@@ -4,7 +4,6 @@
 #define ENGINE_MEDIA_RECORDING_H
 
 #include "engine/media/audio.h"
-#include "engine/runtime/buffer.h"
 
 #define HOW_TO_CONVERT \
     "send WAV, FLAC, Ogg or MP3, for example from `ffmpeg -i FILE -ar 16000 -ac 1 out.flac`"
@@ -19,7 +18,8 @@ typedef struct {
     float *block; /* RECORDING_BLOCK samples, for the reader to fill */
     int64_t rate;
     struct soxr *resampler; /* NULL if the rate is right */
-    Buffer samples;
+    float *resampled;       /* room for a block of its output */
+    Sound *sound;
 } Recording;
 
 /* As read and lseek do. */
@@ -28,7 +28,7 @@ int64_t recording_seek(Recording *recording, int64_t offset, int whence);
 
 /* Before the first block, and wherever the rate changes. */
 Status recording_set_rate(Recording *recording, int64_t rate);
-/* Makes room for a length that the file declares. */
+/* Refuses at once a length that the file declares, if it will not fit. */
 Status recording_expect(Recording *recording, int64_t frames);
 Status recording_add_block(Recording *recording, size_t frames, int channels);
 /* Takes what the resampler still holds. */
@@ -43,5 +43,7 @@ static inline Status recording_damaged(const Recording *recording) {
 Status read_sndfile(Recording *recording);
 Status read_vorbis(Recording *recording);
 Status read_mp3(Recording *recording);
+/* Drops what comes before the first whole frame, as in a piece of a stream. False if none is near. */
+bool mp3_find_start(String *contents);
 
 #endif

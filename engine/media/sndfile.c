@@ -4,6 +4,7 @@
 #include <sndfile.h>
 
 #define SIZE_BYTES 4
+#define CHUNK_HEAD 8
 
 typedef struct {
     Recording *recording;
@@ -37,15 +38,40 @@ static size_t size_at(String file, size_t at) {
     return bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (size_t)bytes[3] << 24;
 }
 
-/* A recorder that streams, or was stopped, leaves the sizes in a WAV file as they were before any sample. */
-static int64_t find_unwritten_size(String file) {
-    const size_t first_chunk = 12, head = 8;
+/* Where the contents of a WAV file's chunk begin, or 0. Its size comes just before. */
+static size_t find_chunk(String file, const char *name) {
+    const size_t first_chunk = 12;
     if (file.size < first_chunk || memcmp(file.data, "RIFF", 4) != 0)
         return 0;
-    for (size_t at = first_chunk; at + head <= file.size; at += head + ROUND_UP(size_at(file, at + 4), 2))
-        if (memcmp(file.data + at, "data", 4) == 0)
-            return size_at(file, at + 4) == 0 && size_at(file, 4) + head != file.size ? (int64_t)at + 4 : 0;
+    for (size_t at = first_chunk; at + CHUNK_HEAD <= file.size;
+         at += CHUNK_HEAD + ROUND_UP(size_at(file, at + 4), 2))
+        if (memcmp(file.data + at, name, 4) == 0)
+            return at + CHUNK_HEAD;
     return 0;
+}
+
+/* A recorder that streams, or was stopped, leaves the sizes in a WAV file as they were before any sample. */
+static int64_t find_unwritten_size(String file) {
+    const size_t data = find_chunk(file, "data");
+    return data && size_at(file, data - SIZE_BYTES) == 0 && size_at(file, 4) + CHUNK_HEAD != file.size
+               ? (int64_t)data - SIZE_BYTES
+               : 0;
+}
+
+/* The frames of an MP3 in a WAV file, for the reasons in mp3.c. NULL data for any other file. */
+static String wrapped_mp3(String file) {
+    const size_t format = find_chunk(file, "fmt "), data = find_chunk(file, "data");
+    const bool is_mp3 = format && data > format && memcmp(file.data + format, "\x55\0", 2) == 0;
+    return is_mp3 ? (String){file.data + data, file.size - data} : (String){0};
+}
+
+/* Some programs put MP3's oldest tag after a FLAC's last frame, where the library takes it for damage. */
+static String without_last_tag(String file) {
+    const size_t tag_size = 128;
+    if (file.size > tag_size && memcmp(file.data, "fLaC", 4) == 0 &&
+        memcmp(file.data + file.size - tag_size, "TAG", 3) == 0)
+        file.size -= tag_size;
+    return file;
 }
 
 /* Whether a second Ogg stream follows the first, after which libsndfile would silently stop. */
@@ -94,6 +120,10 @@ Status read_sndfile(Recording *recording) {
         return recording_damaged(recording);
     if (is_chained(recording->file))
         return invalid_input("chained Opus recordings are not supported: " HOW_TO_CONVERT);
+    const String frames = wrapped_mp3(recording->file);
+    recording->file = frames.data ? frames : without_last_tag(recording->file);
+    if (frames.data)
+        return read_mp3(recording);
     SF_VIRTUAL_IO io = {source_length, source_seek, source_read, NULL, source_tell};
     SoundSource source = {recording, find_unwritten_size(recording->file)};
     SF_INFO info = {0};

@@ -45,14 +45,29 @@ static Status parse_folder(char **texts, Arena *arena, PhotoRecipe *recipe) {
     return recipe_from_folder(preprocessor->kind == JSON_NULL ? NULL : preprocessor, config, recipe);
 }
 
+static Status decode_samples(const MediaCall *call, Checkpoint checkpoint, Sound *sound, Value **result) {
+    TRY(audio_decode(call->file, call->size, checkpoint, sound));
+    TRY(tensor_new(NULL, ONNXD_FLOAT, SHAPE(sound->count), result));
+    sound_read(sound, 0, sound->count, (*result)->f32);
+    return OK;
+}
+
+static Status make_features(const MediaCall *call, Sound *sound, Value **result) {
+    TRY(sound_append(sound, (const float *)call->file, call->size / sizeof(float)));
+    return mel_features(sound, number_of(call->words[2], 0), number_of(call->words[1], 0), call->budget,
+                        result);
+}
+
 static Status perform(MediaCall *call, Value **result) {
     const Checkpoint checkpoint = {count_down, call};
     char **words = call->words;
-    if (strcmp(words[0], "audio") == 0)
-        return audio_decode(call->file, call->size, call->budget, checkpoint, result);
-    if (strcmp(words[0], "mel") == 0)
-        return mel_features((const float *)call->file, call->size / sizeof(float), number_of(words[2], 0),
-                            number_of(words[1], 0), call->budget, result);
+    if (strcmp(words[0], "audio") == 0 || strcmp(words[0], "mel") == 0) {
+        Sound sound = {{call->budget}};
+        Status status = strcmp(words[0], "audio") == 0 ? decode_samples(call, checkpoint, &sound, result)
+                                                       : make_features(call, &sound, result);
+        sound_free(&sound);
+        return status;
+    }
     Arena arena = {0};
     PhotoRecipe recipe;
     Status status =

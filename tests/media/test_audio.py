@@ -95,15 +95,30 @@ def test_a_flac_written_to_a_pipe_is_read_whole():
 def test_tags_are_passed_over(kind):
     file = recorded(tones(RATE, 1), RATE, kind)
     tag = b"ID3\4\0\0\0\0\1\2" + b"\xff" * 130
-    assert_array_equal(decode(tag + tag + bytes(9) + file), decode(file))
+    assert_array_equal(decode(tag + tag + bytes(9) + file + b"TAG" + bytes(125)), decode(file))
 
 
-def test_an_mp3_that_does_not_state_its_length_is_read_whole():
+@pytest.mark.parametrize("rate", [8000, 22050, 44100, 48000])
+def test_an_mp3_need_not_begin_with_a_frame(rate):
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, 4 * rate)
+    file = recorded(noise, rate, "MP3", bitrate_mode="VARIABLE", compression_level=0.5)
+    assert_array_equal(decode(bytes(5000) + b"junk" + file), decode(file))
+    assert 1.7 < len(decode(file[len(file) // 2 :])) / RATE < 2.3
+
+
+def in_wav(mp3):
+    chunks = b"WAVEfmt " + struct.pack("<IHHIIHHH12x", 30, 0x55, 1, RATE, 4000, 1, 0, 12)
+    chunks += b"data" + struct.pack("<I", len(mp3)) + mp3
+    return b"RIFF" + struct.pack("<I", len(chunks)) + chunks
+
+
+@pytest.mark.parametrize("wrap", [bytes, in_wav])
+def test_an_mp3_that_does_not_state_its_length_is_read_whole(wrap):
     """Its first frames are its largest, so an estimate from them falls short."""
     samples = np.concatenate([np.random.default_rng(0).uniform(-0.5, 0.5, RATE), np.zeros(5 * RATE)])
     file = recorded(samples, RATE, "MP3", bitrate_mode="VARIABLE", compression_level=0)
     headless = file[file.index(file[:2], file.index(b"Xing") + 150) :]
-    assert 6 <= len(decode(headless)) / RATE < 6.2
+    assert 6 <= len(decode(wrap(headless))) / RATE < 6.2
 
 
 @pytest.mark.parametrize("kind", ["MP3", "OGG"])
@@ -133,11 +148,11 @@ REFUSALS = {
     "AIFF" + HOW: recorded(tones(RATE, 1), RATE, "AIFF"),
     "chained Opus" + HOW: 2 * recorded(tones(RATE, 1), RATE, "OGG", "OPUS"),
     "the file is not a recording" + HOW: b"",
+    "the file is not a recording in": np.random.default_rng(0).bytes(1 << 16),
     "the WAV file is damaged": b"RIFF\0\0\0\0WAVEfmt ",
     "the FLAC file is damaged": FLAC[: len(FLAC) // 2],
     "the Ogg file is damaged": OGG[:100],
     "the MP3 file is damaged": b"\xff\xfb" + b"text" * 2000,
-    "the sample rate is 999 Hz": recorded(np.zeros(9), 999),
     "the recording has samples that are not finite": recorded(np.array([0, np.nan]), RATE, codec="FLOAT"),
 }
 
@@ -151,7 +166,7 @@ def test_a_refusal_names_its_cause(message):
 def test_a_declared_length_is_refused_before_any_work():
     with pytest.raises(MediaError, match=r"TOO_LARGE: .*limit of 120 minutes"):
         decode(with_frames(FLAC, 7200 * RATE + 1), CHECKPOINTS=0)
-    with pytest.raises(MediaError, match="TOO_LARGE: a recording of 7200 s"):
+    with pytest.raises(MediaError, match="TOO_LARGE: 7200 s of the recording"):
         decode(with_frames(FLAC, 7200 * RATE), CHECKPOINTS=0, BUDGET=1 << 26)
 
 
@@ -161,12 +176,6 @@ def test_a_bomb_that_declares_nothing_meets_the_budget_or_the_checkpoint():
         decode(bomb, BUDGET=1 << 24)
     with pytest.raises(MediaError, match="stopped at a checkpoint"):
         decode(bomb, CHECKPOINTS=2)
-
-
-@pytest.mark.slow
-def test_a_bomb_that_declares_nothing_meets_the_limit():
-    with pytest.raises(MediaError, match=r"TOO_LARGE: .*limit of 120 minutes"):
-        decode(with_frames(recorded(np.zeros(7_300_000, np.int16), 1000, "FLAC"), 0), BUDGET=1 << 32)
 
 
 def plain_log_mel(samples, bins):

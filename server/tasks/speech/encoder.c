@@ -197,12 +197,12 @@ void audio_encoder_empty(const AudioEncoder *encoder, Value **slots) {
     }
 }
 
-Status audio_encoder_feed(const AudioEncoder *encoder, const Value *samples, size_t frame,
-                          onnxd_budget *budget, Value **slots) {
+Status audio_encoder_feed(const AudioEncoder *encoder, const Sound *sound, size_t frame, onnxd_budget *budget,
+                          Value **slots) {
     const DType dtype = encoder->passes->model->signature.inputs->type.dtype;
     Value *features, **input = &slots[encoder->slot_count - 1];
     audio_encoder_empty(encoder, slots);
-    TRY(mel_features(samples->f32, samples->count, frame * MEL_HOP, encoder->bins, budget, &features));
+    TRY(mel_features(sound, frame * MEL_HOP, encoder->bins, budget, &features));
     Status error = tensor_new(budget, dtype, &features->shape, input);
     if (!error)
         onnxd_convert(ONNXD_FLOAT, features->data, dtype, (*input)->data, features->count);

@@ -4,6 +4,7 @@
 #ifndef SERVER_TASKS_SPEECH_ENCODER_H
 #define SERVER_TASKS_SPEECH_ENCODER_H
 
+#include "engine/media/sound.h"
 #include "engine/runtime/value.h"
 #include "server/tasks/common/folder.h"
 
@@ -26,9 +27,9 @@ typedef struct {
 /* For the decoder that is opening->model. All that it holds goes with the arena. */
 Status audio_encoder_open(const TaskOpening *opening, Arena *arena, AudioEncoder *encoder);
 
-/* Empties the slots, and puts there the window that begins at a frame of `samples`. */
-Status audio_encoder_feed(const AudioEncoder *encoder, const Value *samples, size_t frame,
-                          onnxd_budget *budget, Value **slots);
+/* Empties the slots, and puts there the window that begins at a frame of the sound. */
+Status audio_encoder_feed(const AudioEncoder *encoder, const Sound *sound, size_t frame, onnxd_budget *budget,
+                          Value **slots);
 /* Of `options` it uses the budget and the deadline. */
 Status audio_encoder_run(const AudioEncoder *encoder, size_t pass, Value *const *slots,
                          onnxd_run_options options, onnxd_run **run);

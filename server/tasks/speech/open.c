@@ -9,7 +9,7 @@ enum { USUAL_CONTEXT = 448, SHORTEST_CONTEXT = 16, LONGEST_WINDOW_CONTEXT = 1 <<
 
 /* The decoder's trials need something to attend to. */
 static Status hear_silence(const AudioEncoder *encoder, onnxd_budget *budget, Value **slots) {
-    TRY(audio_encoder_feed(encoder, &(Value){0}, 0, budget, slots));
+    TRY(audio_encoder_feed(encoder, &(Sound){0}, 0, budget, slots));
     for (size_t pass = 0; pass < encoder->pass_count; pass++) {
         onnxd_run *run;
         TRY(audio_encoder_run(encoder, pass, slots, (onnxd_run_options){.budget = budget}, &run));

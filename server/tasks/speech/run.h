@@ -40,7 +40,7 @@ typedef struct {
 
 typedef struct SpeechRun {
     const SpeechModel *model;
-    Value *samples;
+    Sound sound;
     size_t frame, frame_count; /* where the window begins, and the recording ends */
     const SpokenLanguage *language;
     int32_t *history; /* the end of the text so far, in less than half a context */

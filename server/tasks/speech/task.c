@@ -18,7 +18,7 @@ Status transcription_begin(Job *job, Transcription **result) {
     TRY(job_choose_task(job, &speech_task));
     Transcription *transcription = *result = job->work;
     TRY(ARENA_NEW(&job->arena, transcription->run, 1));
-    *transcription->run = (SpeechRun){instance->task_state, .text = {job->budget}};
+    *transcription->run = (SpeechRun){instance->task_state, .sound = {{job->budget}}, .text = {job->budget}};
     return OK;
 }
 
@@ -79,10 +79,10 @@ static Status prepare(Job *job) {
     TRY(choose_language(job, request, run));
     TRY(make_room(job, run));
     TRY(read_prompt(job, speech_trimmed(request->prompt), run));
-    TRY(audio_decode((const uint8_t *)request->file.data, request->file.size, job->budget,
-                     job_checkpoint(job), &run->samples));
-    run->frame_count = run->samples->count / MEL_HOP;
-    transcription->seconds = (double)run->samples->count / AUDIO_SAMPLE_RATE;
+    TRY(audio_decode((const uint8_t *)request->file.data, request->file.size, job_checkpoint(job),
+                     &run->sound));
+    run->frame_count = run->sound.count / MEL_HOP;
+    transcription->seconds = (double)run->sound.count / AUDIO_SAMPLE_RATE;
     job->rows = 1;
     return run->frame_count ? OK : invalid_input("the recording is shorter than a hundredth of a second");
 }
@@ -105,7 +105,7 @@ static Status begin_encoding(Job *job, onnxd_run **result) {
     const SpeechRun *run = speech_run(job);
     const AudioEncoder *encoder = &run->model->encoder;
     if (!run->pass)
-        TRY(audio_encoder_feed(encoder, run->samples, run->frame, job->budget, run->slots));
+        TRY(audio_encoder_feed(encoder, &run->sound, run->frame, job->budget, run->slots));
     return audio_encoder_run(encoder, run->pass, run->slots,
                              (onnxd_run_options){.budget = job->budget, .deadline = job->deadline}, result);
 }
@@ -170,7 +170,7 @@ static void release(Job *job) {
     attempt_free(&run->attempt);
     if (run->slots)
         audio_encoder_empty(&run->model->encoder, run->slots);
-    value_release(run->samples);
+    sound_free(&run->sound);
     buffer_free(&run->text);
     onnxd_budget_refund(job->budget, run->reserved);
 }
