@@ -1,36 +1,13 @@
 #include "engine/json/text.h"
-
-#include <utf8proc.h>
-
-/* The length of the start of `text` that is valid UTF-8. */
-static size_t valid_prefix(String text) {
-    const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)text.data;
-    size_t at = 0;
-    while (at < text.size) {
-        uint64_t word = ~UINT64_C(0);
-        if (text.size - at >= sizeof word)
-            memcpy(&word, bytes + at, sizeof word);
-        if (!(word & 0x8080808080808080)) {
-            at += sizeof word;
-            continue;
-        }
-        utf8proc_int32_t character;
-        utf8proc_ssize_t size =
-            bytes[at] < 0x80 ? 1 : utf8proc_iterate(bytes + at, text.size - at, &character);
-        if (size <= 0)
-            break;
-        at += size;
-    }
-    return at;
-}
+#include "engine/runtime/utf8.h"
 
 bool is_utf8(String text) {
-    return valid_prefix(text) == text.size;
+    return utf8_valid_prefix(text) == text.size;
 }
 
 void write_as_utf8(Buffer *out, String text) {
     while (text.size) {
-        size_t valid = valid_prefix(text);
+        size_t valid = utf8_valid_prefix(text);
         buffer_append(out, text.data, valid);
         if (valid == text.size)
             return;

@@ -87,7 +87,13 @@ static Status parse_in_place(char *text, size_t size, Arena *arena, const Json *
     Scanner scanner = json_scanner(&(Buffer){.data = text, .size = size}, DEEPEST_NESTING);
     Json *root;
     TRY(ARENA_NEW(arena, root, 1));
-    TRY(json_read_tree(&scanner, arena, root));
+    Status error = json_read_tree(&scanner, arena, root);
+    if (scanner.depth > DEEPEST_NESTING) { /* the scanner's message names a setting, which cannot help here */
+        onnxd_error_free(error);
+        return invalid_input("JSON nested deeper than %d levels at byte %zu", DEEPEST_NESTING,
+                             json_offset(&scanner) - 1);
+    }
+    TRY(error);
     json_peek(&scanner);
     if (scanner.at != scanner.end)
         return json_expected(&scanner, "nothing after the JSON value");

@@ -1,8 +1,8 @@
 /* onnxd tokenize: what a tokenizer.json makes of texts. */
 #include "engine/json/text.h"
 #include "engine/json/tree.h"
+#include "engine/runtime/utf8.h"
 #include "engine/text/tokenizer/tokenizer.h"
-#include "engine/text/utf8.h"
 #include "server/base/files.h"
 #include "server/commands/commands.h"
 

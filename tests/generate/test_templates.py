@@ -149,6 +149,10 @@ n | map('string') | list ;; people | selectattr('tags') | list
 people | rejectattr('age', 'equalto', 2) | list ;; n | select('gt', 1) | list ;; n | reject('in', [1]) | list
 people | join('/', attribute='name') ;; ['a', 'A', 'b'] | unique | list ;; 'y' if [] | select else 'n'
 n | select | length ;; range(3) | list ;; range(5, 0, -2) | list ;; range(1, 3) | length ;; dict(a=1)
+['1.', '.5', '-007', '+1e3', 'inf', 'NaN', '0x10', '', ' ', '1 2', '1e'] | map('float') | list
+['-007', '9007199254740993', '1e3', 'nan', '0x10', '- 1'] | map('int') | list ;; 1e17 | int ;; 1e22 ;; 1e-7
+'-inf' | float ;; ['-inf', 'nan'] | map('float') | list | tojson
+n | select('>', 1) | select('<=', 2) | list
 raise_exception('no') ;; 1 < 2 < 3 ;; 1 < 3 < 2 ;; '<' + (s | safe) + odd + '&' ;; '<' ~ (s | safe)
 """
 STATEMENTS = [

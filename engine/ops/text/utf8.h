@@ -3,7 +3,7 @@
 #define ENGINE_OPS_TEXT_UTF8_H
 
 #include "engine/ops/op.h"
-#include "engine/text/utf8.h"
+#include "engine/runtime/utf8.h"
 
 static inline Status utf8_check(const Value *tensor, size_t index) {
     const size_t valid = utf8_valid_prefix(tensor->strings[index]);

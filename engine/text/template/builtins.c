@@ -1,8 +1,9 @@
 /* The tests, and the builtins that work on numbers, lists and mappings. */
 #include "engine/text/template/builtins.h"
-#include "engine/json/number.h"
 
+#include <errno.h>
 #include <math.h>
+#include <stdlib.h>
 
 enum { LONGEST_RANGE = 100000 }; /* as in Jinja's sandbox */
 enum { WITH_KEYS = 1, WITH_VALUES = 2 };
@@ -48,17 +49,19 @@ static PyValue or_default(TemplateWork *work, const BuiltinCall *call) {
 }
 
 static PyValue read_number(TemplateWork *work, MarkedText text) {
-    char *copy = work_alloc(work, text.size + BUFFER_PADDING);
+    char *copy = work_alloc(work, text.size + 1);
     if (!copy)
         return PY_NOTHING;
     memcpy(copy, text.data, text.size);
-    const char *start = copy + strspn(copy, " \t\r\n");
-    start += *start == '+';
-    while (start[0] == '0' && start[1] >= '0' && start[1] <= '9')
-        start++;
-    double value;
-    const char *end = double_read(start, &value);
-    return end && end + strspn(end, " \t\r\n") == copy + text.size ? py_float(value) : PY_NOTHING;
+    char *end;
+    const double real = strtod(copy, &end);
+    /* Python reads neither hexadecimal nor a NaN's payload. */
+    if (end == copy || end + strspn(end, " \t\r\n") != copy + text.size || strpbrk(copy, "xX("))
+        return PY_NOTHING;
+    const char *stop = end;
+    errno = 0;
+    const int64_t whole = strtoll(copy, &end, 10);
+    return end == stop && !errno ? py_int(whole) : py_float(real);
 }
 
 static PyValue to_number(TemplateWork *work, const BuiltinCall *call) {
@@ -67,12 +70,12 @@ static PyValue to_number(TemplateWork *work, const BuiltinCall *call) {
         return py_refuse(work, call->builtin->name, call->subject);
     const PyValue number =
         call->subject.kind == PY_STR ? read_number(work, call->subject.text) : call->subject;
-    if (!py_is_number(number))
+    if (!py_is_number(number) || (is_whole && isnan(py_real(number))))
         return call->given ? call->arguments[0] : is_whole ? py_int(0) : py_float(0);
     if (!is_whole || py_is_int(number))
         return is_whole ? py_int(number.integer) : py_float(py_real(number));
-    return fabs(number.real) < 0x1p53 ? py_int((int64_t)number.real)
-                                      : work_fail(work, "int takes numbers below 2^53");
+    return fabs(number.real) < 0x1p63 ? py_int((int64_t)number.real)
+                                      : work_fail(work, "an integer exceeds 64 bits");
 }
 
 static PyValue to_list(TemplateWork *work, const BuiltinCall *call) {
@@ -95,13 +98,6 @@ static PyValue end_item(TemplateWork *work, const BuiltinCall *call) {
     return all.count ? all.items[call->builtin->variant ? all.count - 1 : 0] : PY_NOTHING;
 }
 
-static PyValue pair_of(TemplateWork *work, PyValue first, PyValue second) {
-    const PyValue pair = py_list(work, PY_TUPLE);
-    py_push(work, pair, first);
-    py_push(work, pair, second);
-    return pair;
-}
-
 static PyValue members_of(TemplateWork *work, const BuiltinCall *call, PyKind kind, int parts) {
     if (call->subject.kind != PY_DICT)
         return py_refuse(work, call->builtin->name, call->subject);
@@ -111,7 +107,7 @@ static PyValue members_of(TemplateWork *work, const BuiltinCall *call, PyKind ki
         py_push(work, result,
                 parts == WITH_KEYS     ? member->key
                 : parts == WITH_VALUES ? member->value
-                                       : pair_of(work, member->key, member->value));
+                                       : py_pair(work, member->key, member->value));
     }
     return result;
 }
@@ -168,7 +164,7 @@ static PyValue sorted(TemplateWork *work, PyValue list, PyValue path, PyValue ca
     const PyValue result = py_list(work, PY_LIST);
     for (size_t i = 0; i < all.count; i++)
         py_push(work, result,
-                pair_of(work, sorting_key(work, all.items[i], path, case_sensitive), all.items[i]));
+                py_pair(work, sorting_key(work, all.items[i], path, case_sensitive), all.items[i]));
     if (work->error)
         return PY_NOTHING;
     py_sort_pairs(work, *result.list, py_truth(descending));
@@ -295,9 +291,13 @@ static const TemplateBuiltin BUILTINS[] = {
     {"ne", AS_TEST, compares, PY_UNEQUAL, {"other"}},
     {"!=", AS_TEST, compares, PY_UNEQUAL, {"other"}},
     {"lt", AS_TEST, compares, PY_LESS, {"other"}},
+    {"<", AS_TEST, compares, PY_LESS, {"other"}},
     {"le", AS_TEST, compares, PY_AT_MOST, {"other"}},
+    {"<=", AS_TEST, compares, PY_AT_MOST, {"other"}},
     {"gt", AS_TEST, compares, PY_GREATER, {"other"}},
+    {">", AS_TEST, compares, PY_GREATER, {"other"}},
     {"ge", AS_TEST, compares, PY_AT_LEAST, {"other"}},
+    {">=", AS_TEST, compares, PY_AT_LEAST, {"other"}},
     {"in", AS_TEST, compares, PY_IN, {"seq"}},
     {"even", AS_TEST, has_remainder, 0},
     {"odd", AS_TEST, has_remainder, 1},

@@ -7,44 +7,15 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
-/* The shortest digits of a positive number, which is d.ddd times ten to the result. */
-static int shortest_digits(double value, char digits[NUMBER_ROOM]) {
+/* Python differs from double_write in its names, and in that an exponent has a sign and two digits. */
+static void write_float(TemplateWork *work, MarkedText *out, double value, bool is_json) {
     char text[NUMBER_ROOM + 1];
     *double_write(text, value) = '\0';
-    const char *mark = text + strcspn(text, "eE");
-    int exponent = (int)strcspn(text, ".eE") - 1 + (*mark ? (int)strtol(mark + 1, NULL, 10) : 0), count = 0;
-    for (const char *c = text; c < mark; c++) {
-        if (*c == '0' && !count)
-            exponent--;
-        else if (*c != '.')
-            digits[count++] = *c;
-    }
-    while (count > 1 && digits[count - 1] == '0')
-        count--;
-    digits[count] = '\0';
-    return exponent;
-}
-
-static void write_float(TemplateWork *work, MarkedText *out, double value, bool is_json) {
-    static const char zeros[] = "0000000000000000";
-    if (signbit(value) && !isnan(value))
-        marked_append_own(work, out, "-");
-    if (value == 0 || !isfinite(value)) {
-        const char *infinity = is_json ? "Infinity" : "inf", *nan = is_json ? "NaN" : "nan";
-        marked_append_own(work, out, value == 0 ? "0.0" : isinf(value) ? infinity : nan);
-        return;
-    }
-    char digits[NUMBER_ROOM], text[3 * NUMBER_ROOM];
-    const int exponent = shortest_digits(fabs(value), digits), count = (int)strlen(digits);
-    if (exponent < -4 || exponent >= 16)
-        snprintf(text, sizeof text, "%c%s%se%+03d", digits[0], count > 1 ? "." : "", digits + 1, exponent);
-    else if (exponent < 0)
-        snprintf(text, sizeof text, "0.%.*s%s", -exponent - 1, zeros, digits);
-    else if (count <= exponent + 1)
-        snprintf(text, sizeof text, "%s%.*s.0", digits, exponent + 1 - count, zeros);
-    else
-        snprintf(text, sizeof text, "%.*s.%s", exponent + 1, digits, digits + exponent + 1);
-    marked_append_own(work, out, text);
+    char *exponent = strchr(text, 'e');
+    if (exponent)
+        snprintf(exponent, sizeof "e+308", "e%+03d", (int)strtol(exponent + 1, NULL, 10));
+    const char *name = isnan(value) ? "nan" : value < 0 ? "-inf" : "inf";
+    marked_append_own(work, out, is_json || isfinite(value) ? text : name);
 }
 
 static bool is_printable(int32_t code) {
@@ -118,12 +89,8 @@ static void write_member(TemplateWork *work, MarkedText *out, PyMember member, c
 
 static PyValue sorted_by_key(TemplateWork *work, const PyDict *dict) {
     const PyValue pairs = py_list(work, PY_LIST), sorted = py_dict(work, PY_DICT);
-    for (size_t i = 0; i < dict->count; i++) {
-        const PyValue pair = py_list(work, PY_TUPLE);
-        py_push(work, pair, dict->members[i]->key);
-        py_push(work, pair, dict->members[i]->value);
-        py_push(work, pairs, pair);
-    }
+    for (size_t i = 0; i < dict->count; i++)
+        py_push(work, pairs, py_pair(work, dict->members[i]->key, dict->members[i]->value));
     const PyList all = py_iterate(work, pairs);
     py_sort_pairs(work, all, false);
     for (size_t i = 0; i < all.count; i++)

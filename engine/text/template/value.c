@@ -40,6 +40,13 @@ void py_push(TemplateWork *work, PyValue list, PyValue item) {
     }
 }
 
+PyValue py_pair(TemplateWork *work, PyValue first, PyValue second) {
+    const PyValue pair = py_list(work, PY_TUPLE);
+    py_push(work, pair, first);
+    py_push(work, pair, second);
+    return pair;
+}
+
 PyValue py_dict(TemplateWork *work, PyKind kind) {
     PyDict *dict = work_alloc(work, sizeof *dict);
     return dict ? (PyValue){kind, .dict = dict} : PY_NOTHING;

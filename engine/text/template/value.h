@@ -6,8 +6,8 @@
 #define ENGINE_TEXT_TEMPLATE_VALUE_H
 
 #include "engine/runtime/table.h"
+#include "engine/runtime/utf8.h"
 #include "engine/text/template/template.h"
-#include "engine/text/utf8.h"
 
 typedef struct {
     Arena arena;
@@ -161,6 +161,7 @@ const char *py_kind_name(PyValue value);
 PyValue py_refuse(TemplateWork *work, const char *what, PyValue value);
 PyValue py_list(TemplateWork *work, PyKind kind);
 void py_push(TemplateWork *work, PyValue list, PyValue item);
+PyValue py_pair(TemplateWork *work, PyValue first, PyValue second);
 PyValue py_dict(TemplateWork *work, PyKind kind);
 PyMember *py_find(TemplateWork *work, const PyDict *dict, PyValue key);
 void py_put(TemplateWork *work, PyValue target, PyValue key, PyValue value);

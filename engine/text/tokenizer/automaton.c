@@ -43,20 +43,20 @@ typedef struct {
     uint16_t stack[2 * MOST_INSTRUCTIONS + 1];
 } AutomatonBuilder;
 
-static Status too_complex(void) {
-    return too_large("it is too complex");
+static Status too_complex(int limit, const char *what) {
+    return too_large("it is too complex: it needs more than %d %s", limit, what);
 }
 
 static Status count_steps(AutomatonBuilder *builder, size_t steps) {
     builder->steps += steps;
-    return builder->steps > MOST_BUILD_STEPS ? too_complex() : OK;
+    return builder->steps > MOST_BUILD_STEPS ? too_complex(MOST_BUILD_STEPS, "steps to compile") : OK;
 }
 
 /* ---- The program, written from its end. *entry is what comes after, and becomes what was added. ---- */
 
 static Status emit(AutomatonBuilder *builder, RegexInstruction instruction, uint16_t *entry) {
     if (builder->program_size == MOST_INSTRUCTIONS)
-        return too_complex();
+        return too_complex(MOST_INSTRUCTIONS - 1, "parts once its repeats are written out");
     builder->automaton->looks_behind |= instruction.action == DO_LOOK_BEHIND;
     builder->program[builder->program_size] = instruction;
     *entry = builder->program_size++;
@@ -156,7 +156,7 @@ static Status split_classes(AutomatonBuilder *builder, const CharacterSet *set) 
         uint8_t *half = &halves[run->class][character_set_has(set, run->first)];
         if (!*half) {
             if (builder->class_count == MOST_CLASSES)
-                return too_complex();
+                return too_complex(MOST_CLASSES - 1, "kinds of character");
             builder->examples[builder->class_count] = run->first;
             *half = builder->class_count++;
         }
@@ -214,7 +214,7 @@ static Status find_state(AutomatonBuilder *builder, size_t class_before, uint32_
     String *entry = table_get(&builder->known, key);
     if (!entry) {
         if (builder->state_count == MOST_STATES)
-            return too_complex();
+            return too_complex(MOST_STATES, "states");
         entry = &builder->states[builder->state_count++];
         entry->size = key.size;
         TRY(ARENA_COPY(&builder->scratch, entry->data, key.data, key.size));

@@ -3,7 +3,7 @@
 #define ENGINE_TEXT_TOKENIZER_EXCERPT_H
 
 #include "engine/runtime/buffer.h"
-#include "engine/text/utf8.h"
+#include "engine/runtime/utf8.h"
 
 /* Of a text, and of what any stage makes of it. Positions fit in 32 bits. */
 #define LONGEST_TEXT ((size_t)1 << 30)

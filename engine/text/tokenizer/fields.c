@@ -1,6 +1,6 @@
 #include "engine/text/tokenizer/fields.h"
 
-#include "engine/text/utf8.h"
+#include "engine/runtime/utf8.h"
 
 Status read_stages(const Json *stage, const char *list, StageReader *read, void *user) {
     if (!stage)

@@ -3,7 +3,7 @@
 #ifndef ENGINE_TEXT_TOKENIZER_UNICODE_H
 #define ENGINE_TEXT_TOKENIZER_UNICODE_H
 
-#include "engine/text/utf8.h"
+#include "engine/runtime/utf8.h"
 
 #define CHARACTER_END 0x110000
 
@@ -75,7 +75,6 @@ size_t unicode_skip_space(String text, size_t at);
 size_t unicode_skip_space_back(String text, size_t at);
 
 /* GPT-2's alphabet, which has a printable character for each byte. The second gives -1 outside it. */
-#define ALPHABET_END 0x144
 static inline int32_t alphabet_character(uint8_t byte) {
     return byte <= ' '                    ? 0x100 + byte
            : byte >= 0x7f && byte <= 0xa0 ? 0xa2 + byte

@@ -1,6 +1,6 @@
 /* Characters in UTF-8. */
-#ifndef ENGINE_TEXT_UTF8_H
-#define ENGINE_TEXT_UTF8_H
+#ifndef ENGINE_RUNTIME_UTF8_H
+#define ENGINE_RUNTIME_UTF8_H
 
 #include "engine/runtime/util.h"
 
