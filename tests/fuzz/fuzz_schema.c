@@ -60,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const Json *schema;
     const Grammar *grammar;
     onnxd_error_free(json_parse((String){(const char *)data, size}, &arena, &schema)
-                         ?: grammar_from_schema(schema, size % 2 ? KEYS_AS_LISTED : KEYS_AS_ALLOWED, &arena, &grammar)
+                         ?: grammar_from_schema(schema, &arena, &grammar)
                          ?: grammar_start(grammar, NULL, &matcher) ?: walk(&matcher, size, &arena));
     grammar_matcher_free(&matcher);
     arena_free(&arena);

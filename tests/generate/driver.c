@@ -104,14 +104,13 @@ static Status describe_format(DriverJob *job) {
 }
 
 static Status grammar_of(DriverJob *job, const Grammar **grammar) {
-    const GrammarKeys keys = field(job, "listed") ? KEYS_AS_LISTED : KEYS_AS_ALLOWED;
     if (field(job, "schema"))
-        return grammar_from_schema(field(job, "schema"), keys, &job->arena, grammar);
+        return grammar_from_schema(field(job, "schema"), &job->arena, grammar);
     if (!field(job, "tools"))
         return grammar_for_any_object(&job->arena, grammar);
     ToolFormat format;
     TRY(format_of(job, &format));
-    return grammar_for_tool_call(&format, field(job, "tools"), json_text_or(field(job, "name"), NULL), keys,
+    return grammar_for_tool_call(&format, field(job, "tools"), json_text_or(field(job, "name"), NULL),
                                  &job->arena, grammar);
 }
 
@@ -125,24 +124,30 @@ static Status new_matcher(DriverJob *job, const Grammar *grammar, GrammarMatcher
     return grammar_start(grammar, job->arena.budget, *matcher);
 }
 
-/* 1 for each text that is accepted whole. The second half goes to a copy of the matcher. */
+/* 1 for each text that is accepted whole. It is given in two halves. */
 static Status match(DriverJob *job) {
     const Grammar *grammar;
     TRY(grammar_of(job, &grammar));
     FOR_EACH_ITEM (item, field(job, "texts")) {
         const String text = bytes_of(item);
         const size_t half = text.size / 2;
-        GrammarMatcher *matcher, copy;
-        bool first, second = false;
+        GrammarMatcher *matcher;
+        bool first, second;
         TRY(new_matcher(job, grammar, &matcher));
         TRY(grammar_advance(matcher, (String){text.data, half}, &first));
-        Status error = grammar_copy(matcher, &copy)
-                           ?: grammar_advance(&copy, (String){text.data + half, text.size - half}, &second);
-        buffer_format(&job->out, "%d,", !error && first && second && grammar_may_end(&copy));
-        grammar_matcher_free(&copy);
-        TRY(error);
+        TRY(grammar_advance(matcher, (String){text.data + half, text.size - half}, &second));
+        buffer_format(&job->out, "%d,", first && second && grammar_may_end(matcher));
     }
     return OK;
+}
+
+static Status would_accept(const GrammarMatcher *matcher, String bytes, bool *accepted) {
+    GrammarMatcher copy = {0};
+    buffer_append(&copy.readings, matcher->readings.data, matcher->readings.size);
+    buffer_append(&copy.past, matcher->past.data, matcher->past.size);
+    Status error = grammar_advance(&copy, bytes, accepted);
+    grammar_matcher_free(&copy);
+    return error;
 }
 
 static Status check_mask(const SamplingStep *step, uint64_t *mask) {
@@ -150,7 +155,7 @@ static Status check_mask(const SamplingStep *step, uint64_t *mask) {
     for (size_t id = 0; id < token_trie_count(step->trie); id++) {
         const String bytes = token_trie_bytes(step->trie, id);
         bool accepted;
-        TRY(grammar_accepts(step->matcher, bytes, &accepted));
+        TRY(would_accept(step->matcher, bytes, &accepted));
         if ((accepted && bytes.size) != (mask[id / 64] >> id % 64 & 1))
             return internal_error("the mask is wrong on token %zu", id);
     }

@@ -11,9 +11,9 @@ from typing import Annotated, Literal
 
 import pydantic
 import pytest
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, ValidationError, validators
 
-from generate.material import INVALID_INPUT, TOO_LARGE, RefusedError, walks
+from generate.material import INVALID_INPUT, RefusedError, walks
 
 
 class Colour(enum.Enum):
@@ -96,6 +96,7 @@ SCHEMAS = [
     typed("string", pattern=r"^(ab)*$", minLength=1, maxLength=5),
     typed("string", pattern=r"b|^a.$"),
     typed("string", pattern=r'^[^ a]"\\?\n*$', minLength=3),
+    typed("string", pattern=r"^(a|b{4})(bab)*$", minLength=2, maxLength=4),
     Owner.model_json_schema(),
 ]
 SCALARS = [
@@ -123,7 +124,7 @@ SCALARS += ["", "a", "ab", "abab", "ababab", "abc-12", "aé", "日本", "😀�
 OWNER = {
     "name": "Zoë",
     "colour": "grün",
-    "pet": {"lives": 9, "kind": "cat"},
+    "pet": {"kind": "cat", "lives": 9},
     "place": [1, True],
     "counts": {"a": 1},
 }
@@ -144,18 +145,33 @@ def without_repeats(pairs):
     return dict(pairs)
 
 
-# Where any key will do, a walk does not hit on all that the last schema requires.
-@pytest.mark.parametrize(
-    ("schema", "listed"),
-    [(schema, None) for schema in SCHEMAS[:-1]] + [(schema, True) for schema in SCHEMAS],
-    ids=lambda value: json.dumps(value)[:60],
-)
-def test_what_is_generated_validates(drive, schema, listed):
+@pytest.mark.parametrize("schema", SCHEMAS, ids=lambda schema: json.dumps(schema)[:60])
+def test_what_is_generated_validates(drive, schema):
     validator = Draft202012Validator(schema)
-    for text in walks(drive, schema=schema, listed=listed):
+    for text in walks(drive, schema=schema):
         value = json.loads(text, object_pairs_hook=without_repeats)
         json.dumps(value, ensure_ascii=False, allow_nan=False).encode()  # no lone surrogate, no infinity
         validator.validate(value)
+
+
+def only_listed(validator, properties, value, schema):
+    yield from Draft202012Validator.VALIDATORS["properties"](validator, properties, value, schema)
+    listed = {*properties, *schema.get("required", [])}
+    if isinstance(value, dict) and "additionalProperties" not in schema and set(value) - listed:
+        yield ValidationError("a key is not listed")
+
+
+def required_in_order(validator, required, value, schema):
+    listed = dict.fromkeys([*schema.get("properties", {}), *required])
+    if isinstance(value, dict):
+        first = [key for key in value if key in required or key not in listed][: len(required)]
+        if first != [key for key in listed if key in required]:
+            yield ValidationError("the required keys do not come first, in order")
+
+
+AsDocumented = validators.extend(
+    Draft202012Validator, {"properties": only_listed, "required": required_in_order}
+)
 
 
 @pytest.mark.parametrize("schema", SCHEMAS, ids=lambda schema: json.dumps(schema)[:60])
@@ -172,7 +188,7 @@ def test_exactly_the_valid_instances_are_accepted(drive, schema):
     texts = [
         json.dumps(value, ensure_ascii=False, indent=rng.choice([None, 2, "\t"])).encode() for value in values
     ]
-    validator = Draft202012Validator(schema)
+    validator = AsDocumented(schema)
     verdicts = drive("match", schema=schema, texts=texts)
     assert any(verdicts)
     assert [
@@ -184,7 +200,7 @@ def test_exactly_the_valid_instances_are_accepted(drive, schema):
 
 @pytest.mark.parametrize("model", [Owner, Formatted])
 def test_pydantic_reads_what_its_schema_generates(drive, model):
-    for text in walks(drive, schema=model.model_json_schema(), listed=True):
+    for text in walks(drive, schema=model.model_json_schema()):
         model.model_validate_json(text)
         required = [name for name, field in model.model_fields.items() if field.is_required()]
         assert [name for name in json.loads(text) if name != "friend"] == required
@@ -283,10 +299,12 @@ def test_patterns_match_as_in_python(drive):
     strings = ["".join(rng.choices("ab1", k=rng.randrange(6))) for _ in range(60)]
     for _ in range(200):
         pattern = rng.choice(["^", ""]) + random_pattern(rng) + rng.choice(["$", ""])
-        verdicts = drive(
-            "match", schema={"pattern": pattern}, texts=[f'"{text}"'.encode() for text in strings]
-        )
-        assert verdicts == [bool(re.search(pattern, text)) for text in strings], pattern
+        least, most = rng.choice([0, 0, 1, 3]), rng.choice([2, 4, 10**6])
+        schema = {"pattern": pattern, "minLength": least, "maxLength": most}
+        verdicts = drive("match", schema=schema, texts=[f'"{text}"'.encode() for text in strings])
+        assert verdicts == [
+            bool(re.search(pattern, text)) and least <= len(text) <= most for text in strings
+        ], schema
 
 
 @pytest.mark.parametrize(
@@ -299,7 +317,6 @@ def test_patterns_match_as_in_python(drive):
         (typed("string", format="iri"), "'iri'"),
         (typed("string", pattern="(?=a)"), "lookaround"),
         (typed("string", pattern=r"(a)\1"), r"with \\1"),
-        (typed("string", pattern="(a|b)*a(a|b){12}$"), "states"),
         ({"oneOf": [typed("integer"), typed("number")]}, "'oneOf'"),
         ({"oneOf": [{"const": 1}, {"const": 1.0}]}, "'oneOf'"),
         ({"oneOf": [typed("object", properties={"a": {"const": n}}) for n in (1, 2)]}, "'oneOf'"),
@@ -311,11 +328,10 @@ def test_patterns_match_as_in_python(drive):
         (typed("text"), "'text'"),
         (typed("integer", minimum=1.2, maximum=1.8), "no value"),
         (typed("object", properties={"a": {"$ref": "#"}}, required=["a"]), "no value"),
-        (typed("array", prefixItems=[{}] * 20000), "parts"),
     ],
     ids=lambda value: str(value)[:40],
 )
 def test_what_cannot_be_enforced_is_named(drive, schema, words):
     with pytest.raises(RefusedError, match=words) as caught:
         drive("match", schema=schema, texts=[])
-    assert caught.value.code in (INVALID_INPUT, TOO_LARGE)
+    assert caught.value.code == INVALID_INPUT

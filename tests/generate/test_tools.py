@@ -26,6 +26,7 @@ FORMATS = {
     "gemma3": [*TAGGED, False, False],
     "phi3_5": [*TAGGED, False, False],
     "llama3_2": ["", "parameters", "", True, True],
+    "mistral_v2": [*TAGGED, False, False],
     "mistral_nemo": ["[TOOL_CALLS][", "arguments", "]", True, True],
     "mistral_7b_v0_3": ["[TOOL_CALLS] [", "arguments", "]", True, True],
 }
@@ -57,7 +58,7 @@ def test_calls_that_are_not_json_are_refused(drive):
 def test_a_forced_call_is_found_and_validates(drive, name, wanted):
     schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in TOOLS}
     called = set()
-    for text in walks(drive, name=wanted, listed=True, **model(name)):
+    for text in walks(drive, name=wanted, **model(name)):
         content, (tool, arguments) = drive("split", pieces=list(text), **model(name))
         assert not any(content)
         jsonschema.Draft202012Validator(schemas[tool]).validate(json.loads(arguments))

@@ -9,16 +9,12 @@
 
 typedef struct Grammar Grammar;
 
-typedef enum {
-    KEYS_AS_ALLOWED, /* whatever the schema allows, in any order */
-    /* What callers of OpenAI's API expect: required keys in the order of `properties`. Unlisted keys
-     * come after them, and beside `properties` only if additionalProperties is given. */
-    KEYS_AS_LISTED,
-} GrammarKeys;
-
 /* A grammar lives in `arena`, and keeps nothing of the schema. A keyword that cannot be enforced is named in
- * an ONNXD_INVALID_INPUT. */
-Status grammar_from_schema(const Json *schema, GrammarKeys keys, Arena *arena, const Grammar **grammar);
+ * an ONNXD_INVALID_INPUT.
+ *
+ * Keys are as callers of OpenAI's API expect them: the required ones in the order of `properties`. Unlisted
+ * keys come after those, and beside `properties` only if additionalProperties is given. */
+Status grammar_from_schema(const Json *schema, Arena *arena, const Grammar **grammar);
 Status grammar_for_any_object(Arena *arena, const Grammar **grammar);
 
 typedef struct TokenTrie TokenTrie;
@@ -36,14 +32,11 @@ typedef struct {
     Buffer past;     /* what they refer to: the values around them and the keys seen */
 } GrammarMatcher;
 
-/* Free the matcher even if these fail. */
+/* Free the matcher even if this fails. */
 Status grammar_start(const Grammar *grammar, onnxd_budget *budget, GrammarMatcher *matcher);
-Status grammar_copy(const GrammarMatcher *source, GrammarMatcher *copy);
 void grammar_matcher_free(GrammarMatcher *matcher);
 
-/* Whether the bytes may come next. The matcher stays where it is. */
-Status grammar_accepts(GrammarMatcher *matcher, String bytes, bool *accepted);
-/* Moves past the bytes, if they are accepted. */
+/* Moves past the bytes, if they are accepted. Otherwise the matcher stays where it is. */
 Status grammar_advance(GrammarMatcher *matcher, String bytes, bool *accepted);
 bool grammar_may_end(const GrammarMatcher *matcher);
 /* Bit id % 64 of mask[id / 64] says whether that token is accepted. Writes every word that has a token. */

@@ -93,7 +93,7 @@ ByteVerdict string_take(GrammarReading *reading, uint8_t byte) {
         const StringPattern *pattern = pattern_of(reading);
         const bool is_complete =
             reading->place == IN_FREE_KEY ||
-            (reading->count >= reading->rule->min_length && (!pattern || pattern->is_final[reading->first]));
+            (reading->count >= reading->rule->min_length && (!pattern || !pattern->distance[reading->first]));
         return is_complete ? BYTE_CLOSES : BYTE_REFUSED;
     }
     if (reading->place == IN_FREE_KEY)

@@ -143,8 +143,7 @@ static bool allows_listed_key(const GrammarMatcher *matcher, const GrammarReadin
     const char *seen = object->listed_seen ? matcher->past.data + object->listed_seen : NULL;
     for (uint32_t i = first; i < last; i++) {
         const GrammarWord *word = &object->rule->words[i];
-        const bool waits =
-            object->rule->is_ordered && word->is_required && word->turn != object->required_seen;
+        const bool waits = word->is_required && word->turn != object->required_seen;
         if (word->value->live && !waits && !(seen && (seen[i / 8] >> i % 8 & 1)))
             return true;
     }
@@ -153,7 +152,7 @@ static bool allows_listed_key(const GrammarMatcher *matcher, const GrammarReadin
 
 static bool allows_free_key(const GrammarReading *object) {
     const GrammarRule *rule = object->rule;
-    const bool waits = rule->is_ordered && object->required_seen < rule->required_count;
+    const bool waits = object->required_seen < rule->required_count;
     return rule->other_properties && rule->other_properties->live && !waits;
 }
 
@@ -308,19 +307,12 @@ Status grammar_start(const Grammar *grammar, onnxd_budget *budget, GrammarMatche
     return matcher_check(matcher);
 }
 
-Status grammar_copy(const GrammarMatcher *source, GrammarMatcher *copy) {
-    *copy = (GrammarMatcher){{source->readings.budget}, {source->past.budget}};
-    buffer_append(&copy->readings, source->readings.data, source->readings.size);
-    buffer_append(&copy->past, source->past.data, source->past.size);
-    return matcher_check(copy);
-}
-
 void grammar_matcher_free(GrammarMatcher *matcher) {
     buffer_free(&matcher->readings);
     buffer_free(&matcher->past);
 }
 
-static Status try_bytes(GrammarMatcher *matcher, String bytes, bool stays, bool *accepted) {
+Status grammar_advance(GrammarMatcher *matcher, String bytes, bool *accepted) {
     const size_t size = sizeof(GrammarReading), own = reading_count(matcher), past = matcher->past.size;
     size_t count = own;
     for (size_t i = 0; i < bytes.size && count; i++) {
@@ -330,7 +322,7 @@ static Status try_bytes(GrammarMatcher *matcher, String bytes, bool stays, bool 
         matcher->readings.size = (own + count) * size;
     }
     *accepted = count;
-    if (count && !stays) {
+    if (count) {
         memmove(matcher->readings.data, matcher->readings.data + matcher->readings.size - count * size,
                 count * size);
         matcher->readings.size = count * size;
@@ -339,14 +331,6 @@ static Status try_bytes(GrammarMatcher *matcher, String bytes, bool stays, bool 
         matcher->past.size = past;
     }
     return matcher_check(matcher);
-}
-
-Status grammar_accepts(GrammarMatcher *matcher, String bytes, bool *accepted) {
-    return try_bytes(matcher, bytes, true, accepted);
-}
-
-Status grammar_advance(GrammarMatcher *matcher, String bytes, bool *accepted) {
-    return try_bytes(matcher, bytes, false, accepted);
 }
 
 bool grammar_may_end(const GrammarMatcher *matcher) {

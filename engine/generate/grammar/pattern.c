@@ -131,6 +131,7 @@ static Status read_class(PatternReader *reader, SymbolClass *class) {
         return refuse("an empty class");
     while (!take(reader, ']')) {
         int low, high;
+        TRY(builder_spend(reader->builder, PATTERN_SYMBOLS));
         TRY(read_character(reader, &listed, &low));
         high = low;
         if (*reader->at == '-' && reader->at[1] != ']') {
@@ -323,43 +324,44 @@ static Status determinize(PatternReader *reader, const PositionSet *final, Arena
     TRY(state_of(&states, &(PositionSet){{1}}, &number));
     for (const PatternState *state = head.next; state; state = state->next) {
         TRY(ARENA_GROW(scratch, pattern->next, state->number));
-        TRY(ARENA_GROW(scratch, pattern->is_final, state->number));
+        TRY(ARENA_GROW(scratch, pattern->distance, state->number));
         TRY(find_moves(reader, &states, &state->positions, pattern->next[state->number]));
+        bool is_final = false;
         for (int i = 0; i < SET_WORDS; i++)
-            pattern->is_final[state->number] |= (state->positions.words[i] & final->words[i]) != 0;
+            is_final |= (state->positions.words[i] & final->words[i]) != 0;
+        pattern->distance[state->number] = is_final ? 0 : NO_DISTANCE;
     }
     TRY(ARENA_COPY(reader->builder->arena, pattern->next, pattern->next, pattern->states));
-    return ARENA_COPY(reader->builder->arena, pattern->is_final, pattern->is_final, pattern->states);
+    return ARENA_COPY(reader->builder->arena, pattern->distance, pattern->distance, pattern->states);
 }
 
-/* Marks in `row` the states that move to one marked in `later`, and says whether any is new. */
-static bool mark_earlier(const StringPattern *pattern, const bool *later, bool *row) {
-    bool changed = false;
-    for (size_t state = pattern->states; state--;)
-        for (int c = 0; c < PATTERN_SYMBOLS && !row[state]; c++)
-            changed |= row[state] = later[pattern->next[state][c]];
-    return changed;
-}
-
-/* With a most length, the last row is the one past it, and empty. Without, it holds for all longer strings.
- */
-static Status find_viable(GrammarBuilder *builder, uint32_t min_length, uint32_t max_length,
-                          StringPattern *pattern) {
-    const size_t states = pattern->states, row_cost = states * PATTERN_SYMBOLS / 2;
-    pattern->last_length = max_length == NO_LIMIT ? min_length : (size_t)max_length + 1;
-    TRY(builder_spend(builder, pattern->last_length * row_cost));
-    TRY(ARENA_NEW(builder->arena, pattern->viable, (pattern->last_length + 1) * states));
-    bool *row = pattern->viable + pattern->last_length * states;
-    if (max_length == NO_LIMIT) {
-        memcpy(row, pattern->is_final, states);
-        while (mark_earlier(pattern, row, row))
-            TRY(builder_spend(builder, row_cost));
+/* States are numbered from the start outwards, so a few passes from the last one settle them. */
+static Status find_distances(GrammarBuilder *builder, StringPattern *pattern) {
+    uint16_t *distance = pattern->distance;
+    for (bool changed = true; changed;) {
+        TRY(builder_spend(builder, pattern->states * PATTERN_SYMBOLS / 2));
+        changed = false;
+        for (size_t state = pattern->states; state--;) {
+            int least = distance[state];
+            for (int c = 0; c < PATTERN_SYMBOLS; c++)
+                least = MIN(least, distance[pattern->next[state][c]] + 1);
+            changed |= least != distance[state];
+            distance[state] = least;
+        }
     }
-    for (size_t length = pattern->last_length; length--;) {
-        row -= states;
-        if (length >= min_length)
-            memcpy(row, pattern->is_final, states);
-        mark_earlier(pattern, row + states, row);
+    return OK;
+}
+
+/* A string that is still too short cannot take the nearest match, so each such length has a row. */
+static Status find_viable(GrammarBuilder *builder, StringPattern *pattern) {
+    const size_t states = pattern->states;
+    TRY(builder_spend(builder, pattern->min_length * states * PATTERN_SYMBOLS / 2));
+    TRY(ARENA_NEW(builder->arena, pattern->viable, pattern->min_length * states));
+    for (size_t length = pattern->min_length; length--;) {
+        bool *row = pattern->viable + length * states;
+        for (size_t state = 0; state < states; state++)
+            for (int c = 0; c < PATTERN_SYMBOLS && !row[state]; c++)
+                row[state] = pattern_is_viable(pattern, length + 1, pattern->next[state][c]);
     }
     return OK;
 }
@@ -386,9 +388,10 @@ Status pattern_compile(GrammarBuilder *builder, String source, uint32_t min_leng
                        const StringPattern **result) {
     StringPattern *pattern;
     TRY(ARENA_NEW(builder->arena, pattern, 1));
+    *pattern = (StringPattern){.min_length = min_length, .max_length = max_length};
     *result = pattern;
     Arena scratch = {builder->arena->budget};
     Status error = compile(builder, source, &scratch, pattern);
     arena_free(&scratch);
-    return error ?: find_viable(builder, min_length, max_length, pattern);
+    return error ?: find_distances(builder, pattern) ?: find_viable(builder, pattern);
 }

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_RULES = 16384, MOST_WORK = 50000000, DEEPEST_CHOICE = 128, DEEPEST_PROOF = 4 };
+enum { MOST_WORK = 50000000, DEEPEST_CHOICE = 128, DEEPEST_PROOF = 4 };
 
 Status builder_spend(GrammarBuilder *builder, size_t work) {
     builder->work += work;
@@ -12,8 +12,6 @@ Status builder_spend(GrammarBuilder *builder, size_t work) {
 }
 
 Status builder_rule(GrammarBuilder *builder, int kind, GrammarRule **rule) {
-    if (builder->rule_count == MOST_RULES)
-        return too_large("the schema has more than %d parts", MOST_RULES);
     TRY(ARENA_NEW(builder->arena, *rule, 1));
     **rule = (GrammarRule){kind, ALLOWS_ALL, .max_items = NO_LIMIT, .max_length = NO_LIMIT};
     TRY(ARENA_GROW(&builder->scratch, builder->rules, builder->rule_count));
@@ -77,8 +75,8 @@ static Status flatten(GrammarBuilder *builder, GrammarRule *rule, int depth) {
         return OK;
     if (rule->visit == VISITING)
         return invalid_input("a '$ref' leads to itself with no object or array between");
-    if (depth == DEEPEST_CHOICE)
-        return too_large("the schema has more than %d references in a row", DEEPEST_CHOICE);
+    if (depth > DEEPEST_CHOICE)
+        return too_large("the schema has more than %d references or choices in a row", DEEPEST_CHOICE);
     rule->visit = VISITING;
     if (rule->kind != RULE_CHOICE)
         TRY(add_leaf(builder, rule, rule));

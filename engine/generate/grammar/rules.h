@@ -26,12 +26,12 @@ typedef __int128 FixedPoint;
 enum { FIXED_PLACES = 18 };
 
 /* An automaton over characters. Every character beyond ASCII is the one symbol BEYOND_ASCII. */
-enum { BEYOND_ASCII = 128, PATTERN_SYMBOLS = 129 };
+enum { BEYOND_ASCII = 128, PATTERN_SYMBOLS = 129, NO_DISTANCE = UINT16_MAX };
 typedef struct {
     uint16_t (*next)[PATTERN_SYMBOLS]; /* state 0 is dead, and 1 is the start */
-    bool *is_final;
-    size_t states, last_length;
-    bool *viable; /* [MIN(length, last_length)][state]: whether the string can be completed */
+    uint16_t *distance;                /* the fewest characters to a match, or NO_DISTANCE */
+    size_t states, min_length, max_length;
+    bool *viable; /* [length][state], below `min_length`: whether the string can be completed */
 } StringPattern;
 
 typedef struct GrammarRule GrammarRule;
@@ -57,7 +57,7 @@ struct GrammarRule {
 
     GrammarRule *other_items, *other_properties;
     uint32_t min_items, max_items, min_length, max_length;
-    bool is_ordered, is_bounded;
+    bool is_bounded;
     FixedPoint low, high;
     const StringPattern *pattern;
 
@@ -75,9 +75,8 @@ struct Grammar {
 typedef struct {
     Arena *arena;
     Arena scratch;
-    GrammarKeys keys;
     GrammarRule **rules, *anything;
-    size_t rule_count, work;
+    size_t rule_count, schema_count, work;
 } GrammarBuilder;
 
 /* rules.c */
@@ -102,7 +101,10 @@ Status pattern_compile(GrammarBuilder *builder, String source, uint32_t min_leng
                        const StringPattern **result);
 
 static inline bool pattern_is_viable(const StringPattern *pattern, size_t length, size_t state) {
-    return pattern->viable[MIN(length, pattern->last_length) * pattern->states + state];
+    if (length < pattern->min_length)
+        return pattern->viable[length * pattern->states + state];
+    return pattern->distance[state] != NO_DISTANCE &&
+           length + pattern->distance[state] <= pattern->max_length;
 }
 
 /* FNV-1a, since keys are hashed a byte at a time. A collision can only refuse a key. */

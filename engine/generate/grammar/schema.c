@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+enum { MOST_SUBSCHEMAS = 16384 };
+
 typedef struct {
     const Json *schema;
     GrammarRule *rule;
@@ -79,6 +81,8 @@ static Status rule_for(SchemaReader *reader, const Json *schema, GrammarRule **r
                    : builder->anything;
     if (*rule)
         return OK;
+    if (schema && ++builder->schema_count > MOST_SUBSCHEMAS)
+        return too_large("the schema has more than %d subschemas", MOST_SUBSCHEMAS);
     TRY(builder_rule(builder, RULE_VALUE, rule));
     builder->anything = schema ? builder->anything : *rule;
     (*rule)->other_items = (*rule)->other_properties = builder->anything;
@@ -147,7 +151,7 @@ static Status read_reference(SchemaReader *reader, const Json *reference, Gramma
     while (target && *at == '/') {
         read_step(&at, &reader->text);
         TRY(buffer_terminate(&reader->text));
-        TRY(builder_spend(reader->builder, json_count(target)));
+        TRY(builder_spend(reader->builder, json_count(target) * (1 + reader->text.size / 32)));
         Integer index;
         if (target->kind != JSON_ARRAY)
             target = member_named(target, (String){reader->text.data, reader->text.size});
@@ -265,8 +269,7 @@ static Status read_object_keywords(SchemaReader *reader, const Json *schema, Gra
         rule->required_count += rule->words[i].is_required;
     }
     sort_words(rule);
-    rule->is_ordered = reader->builder->keys == KEYS_AS_LISTED;
-    if (rule->is_ordered && properties && !others)
+    if (properties && !others)
         rule->other_properties = NULL;
     return OK;
 }
@@ -299,27 +302,24 @@ static Status read_leading(SchemaReader *reader, const Json *keyword, GrammarRul
 }
 
 /* Older pydantic writes a constant both ways. */
-static bool repeats_constant(const Json *schema, const Json *keyword) {
-    const Json *constant = json_get(schema, "const");
+static bool repeats_constant(const Json *constant, const Json *keyword) {
     return string_is(keyword->key, "enum") && json_is(keyword, JSON_ARRAY) && keyword->count == 1 &&
            json_is(constant, JSON_STRING) && json_is(keyword->items, JSON_STRING) &&
            string_equal(constant->string, keyword->items->string);
 }
 
 static Status check_keywords(const SchemaReader *reader, const Json *schema, const Json **leading) {
-    const Json *other = NULL;
+    const Json *other = NULL, *constant = json_get(schema, "const");
     for (const Json *keyword = schema->items; keyword != schema->items + schema->count; keyword++) {
         if (is_listed(keyword->key, REFUSED) ||
             (string_is(keyword->key, "uniqueItems") && json_bool_or(keyword, true)))
             return invalid_input("the schema keyword '%.*s' is not supported", STRING_ARGS(keyword->key));
         if (string_is(keyword->key, "$id") && schema != reader->root && *json_text_or(keyword, "") != '#')
             return invalid_input("the schema keyword '$id' is supported only at the top");
-        const bool leads =
-            is_listed(keyword->key, LEADING) && (*leading || !repeats_constant(schema, keyword));
+        const bool leads = is_listed(keyword->key, LEADING) && !repeats_constant(constant, keyword);
         if (leads && !*leading)
             *leading = keyword;
-        else if (is_listed(keyword->key, OF_VALUES) ||
-                 (leads && !other && !repeats_constant(schema, keyword)))
+        else if (leads || is_listed(keyword->key, OF_VALUES))
             other = keyword;
     }
     if (*leading && other)
@@ -357,8 +357,8 @@ Status builder_schema(GrammarBuilder *builder, const Json *schema, GrammarRule *
     return error;
 }
 
-Status grammar_from_schema(const Json *schema, GrammarKeys keys, Arena *arena, const Grammar **grammar) {
-    GrammarBuilder builder = {arena, {arena->budget}, keys};
+Status grammar_from_schema(const Json *schema, Arena *arena, const Grammar **grammar) {
+    GrammarBuilder builder = {arena, {arena->budget}};
     GrammarRule *root = NULL;
     Status error = builder_schema(&builder, schema, &root);
     return builder_finish(&builder, error, root, grammar);
@@ -366,6 +366,5 @@ Status grammar_from_schema(const Json *schema, GrammarKeys keys, Arena *arena, c
 
 Status grammar_for_any_object(Arena *arena, const Grammar **grammar) {
     const Json type = {JSON_STRING, string_of("type"), .string = string_of("object")};
-    return grammar_from_schema(&(Json){JSON_OBJECT, .items = &type, .count = 1}, KEYS_AS_ALLOWED, arena,
-                               grammar);
+    return grammar_from_schema(&(Json){JSON_OBJECT, .items = &type, .count = 1}, arena, grammar);
 }

@@ -13,10 +13,13 @@
     "\"description\": \"d\"}}, \"required\": [\"zq_key\"]}}}], "                                   \
     "\"messages\": [{\"role\": \"user\", \"content\": \"u\"}, {\"role\": \"assistant\", " reply "}]}"
 
+#define PROBE_CALLS                         \
+    "\"tool_calls\": [{\"id\": \"" PROBE_ID \
+    "\", \"type\": \"function\", \"function\": " PROBE_CALL("arguments") "}}]"
+
 static const char WITH_TEXT[] = PROBE("\"content\": \"Zq\"");
-static const char WITH_CALL[] =
-    PROBE("\"content\": \"\", \"tool_calls\": [{\"id\": \"" PROBE_ID
-          "\", \"type\": \"function\", \"function\": " PROBE_CALL("arguments") "}}]");
+static const char WITH_CALL[] = PROBE("\"content\": \"\", " PROBE_CALLS);
+static const char WITH_BOTH[] = PROBE("\"content\": \"Zq\", " PROBE_CALLS);
 
 static Status render_probe(const ChatTemplate *chat, const Json *special_tokens, const char *variables,
                            Arena *arena, String *text) {
@@ -65,7 +68,12 @@ static Status discover(const ChatTemplate *chat, const Json *special_tokens, Are
                        ToolFormat *format) {
     String text, with_call;
     TRY(render_probe(chat, special_tokens, WITH_TEXT, scratch, &text));
-    TRY(render_probe(chat, special_tokens, WITH_CALL, scratch, &with_call));
+    Status error = render_probe(chat, special_tokens, WITH_CALL, scratch, &with_call);
+    if (error && onnxd_error_code(error) == ONNXD_INVALID_INPUT) { /* it may ignore calls, and want a text */
+        onnxd_error_free(error);
+        error = render_probe(chat, special_tokens, WITH_BOTH, scratch, &with_call);
+    }
+    TRY(error);
     const char *call;
     TRY(arena_text(arena, difference(text, with_call), &call));
     format->shows_tools = strstr(text.data, PROBE_NAME);
@@ -167,9 +175,13 @@ static Status build_calls(GrammarBuilder *builder, const ToolFormat *format, con
         const Json *function = json_get(&tools->items[i], "function"), *name = json_get(function, "name");
         if (!json_is(name, JSON_STRING))
             return invalid_input("tool %zu has no function.name", i);
-        if (!wanted || string_is(name->string, wanted))
-            TRY(build_call(builder, format, name->string, json_get(function, "parameters"),
-                           &choice->parts[choice->part_count++]));
+        if (wanted && !string_is(name->string, wanted))
+            continue;
+        if (choice->part_count == MOST_READINGS)
+            return too_large("a call that must follow its schema has more than %d tools to choose from",
+                             MOST_READINGS);
+        TRY(build_call(builder, format, name->string, json_get(function, "parameters"),
+                       &choice->parts[choice->part_count++]));
     }
     if (choice->part_count)
         return OK;
@@ -177,9 +189,9 @@ static Status build_calls(GrammarBuilder *builder, const ToolFormat *format, con
                   : invalid_input("there is no tool to call");
 }
 
-Status grammar_for_tool_call(const ToolFormat *format, const Json *tools, const char *name, GrammarKeys keys,
-                             Arena *arena, const Grammar **grammar) {
-    GrammarBuilder builder = {arena, {arena->budget}, keys};
+Status grammar_for_tool_call(const ToolFormat *format, const Json *tools, const char *name, Arena *arena,
+                             const Grammar **grammar) {
+    GrammarBuilder builder = {arena, {arena->budget}};
     GrammarRule *root = NULL;
     Status error = build_calls(&builder, format, tools, name, &root);
     return builder_finish(&builder, error, root, grammar);

@@ -27,8 +27,8 @@ Status tool_write_instructions(const ToolFormat *format, const Json *tools, Buff
 void tool_write_call(const ToolFormat *format, String name, String arguments, Buffer *out);
 
 /* Exactly one call, of the tool `name` or, if that is NULL, of any. */
-Status grammar_for_tool_call(const ToolFormat *format, const Json *tools, const char *name, GrammarKeys keys,
-                             Arena *arena, const Grammar **grammar);
+Status grammar_for_tool_call(const ToolFormat *format, const Json *tools, const char *name, Arena *arena,
+                             const Grammar **grammar);
 
 typedef struct {
     String name, arguments; /* terminated; the arguments are a JSON object, as the model wrote it */

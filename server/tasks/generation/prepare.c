@@ -124,11 +124,10 @@ static Status make_grammar(Job *job, const GenerationRequest *request, Generatio
     run->constrains_calls = request->call_policy == CALLS_ALLOWED && has_strict_tool(request->tools);
     if (request->call_policy == CALL_REQUIRED || run->constrains_calls)
         return grammar_for_tool_call(&run->model->tool_format, request->tools, request->required_tool,
-                                     KEYS_AS_LISTED, &job->arena, &run->grammar);
+                                     &job->arena, &run->grammar);
     if (request->schema)
-        return onnxd_error_wrap(
-            grammar_from_schema(request->schema, KEYS_AS_LISTED, &job->arena, &run->grammar),
-            "the schema of \"response_format\"");
+        return onnxd_error_wrap(grammar_from_schema(request->schema, &job->arena, &run->grammar),
+                                "the schema of \"response_format\"");
     return request->is_json ? grammar_for_any_object(&job->arena, &run->grammar) : OK;
 }
 
