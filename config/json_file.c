@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { LARGEST_FILE = 64 << 10 };
 
@@ -22,7 +23,8 @@ static bool keys_are_distinct(const cJSON *object, Complaint *complaint) {
 /* cJSON stops a little after a fault, which may be the end of the line, so the whole line is shown;
  * but not from a file that may hold keys, since the complaint ends up in a log. */
 static void complain_of_syntax(const char *text, const char *stop, Complaint *complaint) {
-    enum { MOST_SHOWN_BEFORE = 60 };
+    enum { MOST_SHOWN_BEFORE = 60, MOST_SHOWN = 120 };
+    static const char advice[] = "look for a comment, a last comma, a lone backslash or missing quotes";
     const char *shown = text;
     int line = 1;
     for (const char *c = text; c < stop; c++) {
@@ -33,13 +35,13 @@ static void complain_of_syntax(const char *text, const char *stop, Complaint *co
     }
     if (stop - shown > MOST_SHOWN_BEFORE)
         shown = stop - MOST_SHOWN_BEFORE;
+    int shown_size = (int)MIN(strcspn(shown, "\r\n"), MOST_SHOWN);
     if (!*text)
         complain(complaint, "the file is empty");
     else if (strcasestr(text, "key"))
-        complain(complaint, "invalid JSON on line %d: look for a comment, a last comma or missing quotes",
-                 line);
+        complain(complaint, "invalid JSON on line %d: %s", line, advice);
     else
-        complain(complaint, "invalid JSON on line %d, near '%.*s'", line, (int)strcspn(shown, "\r\n"), shown);
+        complain(complaint, "invalid JSON on line %d, near '%.*s': %s", line, shown_size, shown, advice);
 }
 
 static cJSON *parse_object(const char *text, size_t size, Complaint *complaint) {

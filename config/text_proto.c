@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 typedef struct {
     const char *at;
@@ -69,15 +70,6 @@ static int64_t take_digits(Reader *reader, int base, int least, int most) {
     return count < least ? -1 : number;
 }
 
-static char *put_utf8(char *out, int64_t code) {
-    static const unsigned char leads[] = {0, 0xC0, 0xE0, 0xF0};
-    int rest = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = (char)(leads[rest] | code >> 6 * rest);
-    while (rest--)
-        *out++ = (char)(0x80 | (code >> 6 * rest & 0x3F));
-    return out;
-}
-
 /* Begins after the backslash. Returns the new end of the output, or NULL. */
 static char *read_escape(Reader *reader, char *out) {
     static const char letters[] = "abfnrtv?\\'\"", meanings[] = "\a\b\f\n\r\t\v?\\'\"";
@@ -88,7 +80,7 @@ static char *read_escape(Reader *reader, char *out) {
     if (is_unicode) {
         int count = kind == 'u' ? 4 : 8;
         int64_t code = take_digits(reader, 16, count, count);
-        return code < 0 || code > 0x10FFFF ? NULL : put_utf8(out, code);
+        return code < 0 || code > 0x10FFFF ? NULL : out + utf8proc_encode_char((int32_t)code, (uint8_t *)out);
     }
     int64_t byte = letter   ? meanings[letter - letters]
                    : is_hex ? take_digits(reader, 16, 1, 2)

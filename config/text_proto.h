@@ -1,6 +1,7 @@
 /* Reads protobuf's text form without a schema, as Triton's and TensorFlow Serving's config files use it.
  *
- * A list is the same as its field repeated. Time and memory grow in proportion to the text. */
+ * A list is the same as its field repeated. Time and memory grow in proportion to the text. protobuf-c
+ * reads only the binary form. */
 #ifndef CONFIG_TEXT_PROTO_H
 #define CONFIG_TEXT_PROTO_H
 

@@ -1,27 +1,21 @@
-/* cJSON accepts NULL for any item, so a failed allocation is noted where it happens and reported at the end.
- */
+/* cJSON accepts NULL for any item, so a failed allocation is reported only at the end. */
 #include "server/commands/ops_json.h"
+#include "config/json_memory.h"
 
 #include <cJSON.h>
 #include <stdio.h>
 
 typedef onnxd_schema_parameter ParameterGetter(const onnxd_schema *schema, size_t index);
 
-typedef struct {
-    cJSON *item;
-    bool *failed;
-} JsonPrinter;
-
 /* Adds `item` to an object, or to an array if `key` is NULL. */
-static JsonPrinter add(JsonPrinter parent, const char *key, cJSON *item) {
-    if (key ? cJSON_AddItemToObject(parent.item, key, item) : cJSON_AddItemToArray(parent.item, item))
-        return (JsonPrinter){item, parent.failed};
+static cJSON *add(cJSON *parent, const char *key, cJSON *item) {
+    if (key ? cJSON_AddItemToObject(parent, key, item) : cJSON_AddItemToArray(parent, item))
+        return item;
     cJSON_Delete(item);
-    *parent.failed = true;
-    return (JsonPrinter){NULL, parent.failed};
+    return NULL;
 }
 
-static void add_text(JsonPrinter parent, const char *key, const char *text) {
+static void add_text(cJSON *parent, const char *key, const char *text) {
     add(parent, key, cJSON_CreateString(text));
 }
 
@@ -44,36 +38,36 @@ static cJSON *default_element(const onnxd_schema_attribute_info *attribute, size
     return cJSON_CreateRaw(number);
 }
 
-static void add_attribute(JsonPrinter list, const onnxd_schema_attribute_info *attribute) {
-    const JsonPrinter entry = add(list, NULL, cJSON_CreateObject());
+static void add_attribute(cJSON *list, const onnxd_schema_attribute_info *attribute) {
+    cJSON *entry = add(list, NULL, cJSON_CreateObject());
     add_text(entry, "name", attribute->name);
     add_text(entry, "type", attribute->type);
     add(entry, "required", cJSON_CreateBool(attribute->required));
     if (!attribute->has_default)
         return;
-    const JsonPrinter parent = attribute->is_list ? add(entry, "default", cJSON_CreateArray()) : entry;
+    cJSON *parent = attribute->is_list ? add(entry, "default", cJSON_CreateArray()) : entry;
     for (size_t i = 0; i < attribute->count; i++)
         add(parent, attribute->is_list ? NULL : "default", default_element(attribute, i));
 }
 
-static void add_attributes(JsonPrinter entry, const onnxd_schema *schema, size_t count) {
+static void add_attributes(cJSON *entry, const onnxd_schema *schema, size_t count) {
     if (!count)
         return;
-    const JsonPrinter list = add(entry, "attributes", cJSON_CreateArray());
+    cJSON *list = add(entry, "attributes", cJSON_CreateArray());
     for (size_t i = 0; i < count; i++) {
         const onnxd_schema_attribute_info attribute = onnxd_schema_attribute(schema, i);
         add_attribute(list, &attribute);
     }
 }
 
-static void add_parameters(JsonPrinter entry, const char *key, const onnxd_schema *schema,
-                           ParameterGetter *get, size_t count) {
+static void add_parameters(cJSON *entry, const char *key, const onnxd_schema *schema, ParameterGetter *get,
+                           size_t count) {
     if (!count)
         return;
-    const JsonPrinter list = add(entry, key, cJSON_CreateArray());
+    cJSON *list = add(entry, key, cJSON_CreateArray());
     for (size_t i = 0; i < count; i++) {
         const onnxd_schema_parameter parameter = get(schema, i);
-        const JsonPrinter item = add(list, NULL, cJSON_CreateObject());
+        cJSON *item = add(list, NULL, cJSON_CreateObject());
         add_text(item, "name", parameter.name);
         add_text(item, "type", parameter_type(parameter).text);
         if (parameter.optional)
@@ -83,7 +77,7 @@ static void add_parameters(JsonPrinter entry, const char *key, const onnxd_schem
     }
 }
 
-static void add_range(JsonPrinter entry, const char *key, int32_t least, int32_t most) {
+static void add_range(cJSON *entry, const char *key, int32_t least, int32_t most) {
     char text[32];
     if (most == ONNXD_UNBOUNDED)
         snprintf(text, sizeof text, "%d - ∞", least);
@@ -93,23 +87,23 @@ static void add_range(JsonPrinter entry, const char *key, int32_t least, int32_t
         add_text(entry, key, text);
 }
 
-static void add_constraints(JsonPrinter entry, const onnxd_schema *schema, size_t count) {
+static void add_constraints(cJSON *entry, const onnxd_schema *schema, size_t count) {
     if (!count)
         return;
-    const JsonPrinter list = add(entry, "type_constraints", cJSON_CreateArray());
+    cJSON *list = add(entry, "type_constraints", cJSON_CreateArray());
     for (size_t variable = 0; variable < count; variable++) {
-        const JsonPrinter item = add(list, NULL, cJSON_CreateObject());
+        cJSON *item = add(list, NULL, cJSON_CreateObject());
         add_text(item, "type_param_str", onnxd_schema_variable(schema, variable));
-        const JsonPrinter allowed = add(item, "allowed_type_strs", cJSON_CreateArray());
+        cJSON *allowed = add(item, "allowed_type_strs", cJSON_CreateArray());
         onnxd_type type;
         for (size_t i = 0; (type = onnxd_schema_allowed_type(schema, variable, i)).dtype; i++)
             add_text(allowed, NULL, onnxd_type_text(type).text);
     }
 }
 
-static void add_schema(JsonPrinter list, const onnxd_schema *schema) {
+static void add_schema(cJSON *list, const onnxd_schema *schema) {
     const onnxd_schema_info info = onnxd_schema_describe(schema);
-    const JsonPrinter entry = add(list, NULL, cJSON_CreateObject());
+    cJSON *entry = add(list, NULL, cJSON_CreateObject());
     add_text(entry, "name", info.name);
     add_text(entry, "module", info.domain);
     add(entry, "version", cJSON_CreateNumber(info.version));
@@ -129,12 +123,11 @@ static void add_schema(JsonPrinter list, const onnxd_schema *schema) {
 }
 
 Status print_schemas_as_json(const onnxd_schema *const *schemas, size_t count) {
-    bool failed = false;
-    const JsonPrinter list = {cJSON_CreateArray(), &failed};
+    cJSON *list = cJSON_CreateArray();
     for (size_t i = 0; i < count; i++)
         add_schema(list, schemas[i]);
-    char *text = failed ? NULL : cJSON_Print(list.item);
-    cJSON_Delete(list.item);
+    char *text = json_memory_ran_out() ? NULL : cJSON_Print(list);
+    cJSON_Delete(list);
     if (!text)
         return out_of_memory();
     puts(text);
