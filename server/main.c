@@ -49,7 +49,7 @@ static int execute(const Command *command, const Settings *settings) {
         error = file_error("write", "the standard output");
     if (!error)
         return EXIT_SUCCESS;
-    fprintf(stderr, "onnxd: %s\n", onnxd_error_message(error));
+    print_message("onnxd: ", onnxd_error_message(error));
     onnxd_error_free(error);
     return EXIT_FAILURE;
 }
@@ -67,8 +67,10 @@ static int start(const Command *command, const char *program, int argc, char **a
         printf("%s.\n\nUsage: onnxd %s %s\n", command->summary, command->name, command->arguments);
         settings_print_help(command->mask, stdout);
     } else if (misuse || (command->misuse && (misuse = command->misuse(&settings)))) {
-        fprintf(stderr, "onnxd %s: %s\nUsage: onnxd %s %s\n`onnxd %s --help` lists the options.\n",
-                command->name, misuse, command->name, command->arguments, command->name);
+        fprintf(stderr, "onnxd %s", command->name);
+        print_message(": ", misuse);
+        fprintf(stderr, "Usage: onnxd %s %s\n`onnxd %s --help` lists the options.\n", command->name,
+                command->arguments, command->name);
         status = EXIT_USAGE;
     } else {
         status = execute(command, &settings);

@@ -2,8 +2,32 @@
 #include "server/repository/locate.h"
 #include "server/repository/precision.h"
 
+#include <ctype.h>
+
 const char *one_model_misuse(const Settings *settings) {
     return settings->arguments.count == 1 ? NULL : "name one model file or folder";
+}
+
+void print_visibly(FILE *stream, String text) {
+    const unsigned char *bytes = (const unsigned char *)text.data;
+    size_t plain = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        bool is_wide = bytes[i] == 0xC2 && i + 1 < text.size && (bytes[i + 1] & 0xE0) == 0x80;
+        if (!is_wide && (!iscntrl(bytes[i]) || bytes[i] == '\n'))
+            continue;
+        fwrite(bytes + plain, 1, i - plain, stream);
+        i += is_wide;
+        fprintf(stream, "\\u%04x", bytes[i]);
+        plain = i + 1;
+    }
+    if (plain < text.size)
+        fwrite(bytes + plain, 1, text.size - plain, stream);
+}
+
+void print_message(const char *prefix, const char *message) {
+    fputs(prefix, stderr);
+    print_visibly(stderr, string_of(message));
+    fputc('\n', stderr);
 }
 
 Status engine_from_settings(const Settings *settings, onnxd_engine **engine) {

@@ -25,6 +25,11 @@ Status ops_command(const Settings *settings);
 Status tokenize_command(const Settings *settings);
 Status bench_command(const Settings *settings);
 
+/* Text from files must not steer the terminal: control characters but the line end are escaped as in JSON. */
+void print_visibly(FILE *stream, String text);
+/* On stderr, with a line end. */
+void print_message(const char *prefix, const char *message);
+
 Status engine_from_settings(const Settings *settings, onnxd_engine **engine);
 /* These take a model's file or its folder. */
 Status read_model_argument(const char *path, const char *model_file, onnxd_graph **graph);

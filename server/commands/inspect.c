@@ -7,8 +7,6 @@
 #include "server/repository/sample.h"
 #include "server/tasks/table.h"
 
-#include <ctype.h>
-
 enum { TRIAL_SECONDS = 30 };
 
 static void describe_ports(Buffer *out, const char *heading, const onnxd_port *ports, size_t count) {
@@ -62,9 +60,8 @@ static Status describe_requests(Buffer *out, const TaskOpening *opening) {
     else if (!error)
         error = protobuf_write_request(out, signature, &inputs);
     if (!error && refusal)
-        fprintf(stderr,
-                "onnxd: the sample has the right form, but the model needs other sizes or values: %s\n",
-                onnxd_error_message(refusal));
+        print_message("onnxd: the sample has the right form, but the model needs other sizes or values: ",
+                      onnxd_error_message(refusal));
     onnxd_error_free(refusal);
     values_free(&inputs);
     return error;
@@ -127,21 +124,14 @@ static Status inspect(Buffer *out, const Settings *settings, onnxd_engine *engin
     return error;
 }
 
-/* Names from the model must not steer the terminal. */
-static void hide_control_characters(Buffer *text) {
-    for (size_t i = 0; i < text->size; i++)
-        if (iscntrl((unsigned char)text->data[i]) && text->data[i] != '\n')
-            text->data[i] = '?';
-}
-
 Status inspect_command(const Settings *settings) {
     onnxd_engine *engine;
     Buffer out = {0};
     TRY(engine_from_settings(settings, &engine));
     Status error = inspect(&out, settings, engine) ?: buffer_check(&out);
     if (!settings->sample)
-        hide_control_characters(&out);
-    if (out.size)
+        print_visibly(stdout, (String){out.data, out.size});
+    else if (out.size)
         fwrite(out.data, 1, out.size, stdout);
     fflush(stdout);
     buffer_free(&out);

@@ -1,6 +1,7 @@
 #include "server/commands/profile.h"
 #include "config/json_memory.h"
 #include "server/base/files.h"
+#include "server/commands/commands.h"
 
 #include <stdio.h>
 
@@ -105,7 +106,9 @@ static void print_table(const cJSON *report, const char *key, const char *last_h
     cJSON_ArrayForEach (row, cJSON_GetObjectItemCaseSensitive(report, key)) {
         printf("%10.4f %6.1f ", number_of(row, "ms"), number_of(row, "percent"));
         printf(number_of(row, "gflops") > 0 ? "%8.1f" : "       -", number_of(row, "gflops"));
-        printf(" %6.0f  %-24s %s\n", number_of(row, "calls"), text_of(row, "op"), text_of(row, "node"));
+        printf(" %6.0f  %-24s ", number_of(row, "calls"), text_of(row, "op"));
+        print_visibly(stdout, string_of(text_of(row, "node")));
+        putchar('\n');
     }
 }
 

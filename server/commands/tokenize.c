@@ -1,5 +1,4 @@
 /* onnxd tokenize: what a tokenizer.json makes of texts. */
-#include "engine/json/text.h"
 #include "engine/json/tree.h"
 #include "engine/runtime/utf8.h"
 #include "engine/text/tokenizer/tokenizer.h"
@@ -99,26 +98,11 @@ static Status gather_texts(const Settings *settings, Buffer *input, Arena *arena
                           : OK;
 }
 
-/* A message about a file may quote it. */
-static Status made_visible(Status error) {
-    if (!error)
-        return OK;
-    Buffer text = {0}, visible = {0};
-    write_as_utf8(&text, string_of(onnxd_error_message(error)));
-    write_visibly(&visible, (String){text.data, text.size});
-    Status result = error_join(buffer_check(&text), buffer_terminate(&visible));
-    result = result ?: onnxd_error_new(onnxd_error_code(error), "%s", visible.data);
-    onnxd_error_free(error);
-    buffer_free(&text);
-    buffer_free(&visible);
-    return result;
-}
-
 Status tokenize_command(const Settings *settings) {
     const char *argument = settings->arguments.items[0];
     const Path path = path_format(is_folder(argument) ? "%s/tokenizer.json" : "%s", argument);
     Tokenizer *tokenizer;
-    TRY(made_visible(tokenizer_read(path.text, NULL, &tokenizer)));
+    TRY(tokenizer_read(path.text, NULL, &tokenizer));
     if (!tokenizer)
         return onnxd_error_new(ONNXD_IO, "there is no %s", path.text);
     Arena arena = {0};

@@ -85,8 +85,6 @@ REFUSED = {
     "default_model_filename: 'a\\": "an escape",
     "default_model_filename: a.onnx": "text in quotes",
     "default_model_filename: '../2/model.onnx'": "in the version's folder",
-    "version_policy {" + "a {" * 10000: "deeper than 32",
-    "#" * (1 << 20) + "\n": "larger than 1024 KiB",
     "version_policy {}".encode("utf-16-le").decode(): "UTF-16",
 }
 

@@ -51,6 +51,7 @@ def write_repository(root):
         "OneHotEncoder", ["colour"], ["hot"], domain="ai.onnx.ml", cats_strings=["red", "blue"], zeros=0
     )
     save(root / "people", people())
+    save(root / "latin", people(), encoding="windows-1252")
     save(root / "nameless", matrix())
     save(root / "open", matrix(None), columns="in-order")
     save(root / "named", matrix(), columns=["a", "b, c", "d e"])

@@ -56,6 +56,13 @@ GOOD = [
     ("optional", "x,bonus,id\n1,2,3\n", [[1, 2]]),
     ("abc", "a,b,c\n", []),
     ("in_order", "[m],[kg],[s]\n1,2,3\n4,5,6\n", ROWS),
+    ("abc", "a,b,c\n1,2,3\n,,\n4,5,6\n", ROWS),
+    ("abc", "a,b,c\n1,,3\n\nNA,,\n,,\n,,\n", [[1, NAN, 3], [NAN] * 3]),
+    ("abc", "id,a,b,c\nx,1,,3\n,,,\ny,,,\n", [[1, NAN, 3], [NAN] * 3]),
+    ("colours", "Paints, March\n\nid,colour\n1,red\n", [[1, 0]]),
+    ("latin", "\ufeffcity,age,income\nKöln,30,1200.5\nNA,41,-0.25\n", PEOPLE),
+    ("latin", "city,age,income\nKöln,30,1200.5\nNA,41,-0.25\n".encode("cp1252"), PEOPLE),
+    ("latin", '{"age":30,"income":1200.5,"city":"Köln"}\n' * 2, PEOPLE[:1] * 2),
     ("abc", "firm,a,b,c\nTotal,1,2,3\nShell,4,5,6\n", ROWS),
 ]
 
@@ -114,6 +121,11 @@ BAD = [
     ("in_order", "1,oops,3\n4,5,6\n", ["line 1", "column 2", "'oops'"]),
     ("optional", "x,bonsu\n1,2\n", ["'bonus'", "'bonsu'"]),
     ("colours", "shade\nred\n", ["--header", "--columns"]),
+    ("colours", "kind,value\nsize,red\ncolour,blue\nsize,red\n", ["line 1 may be the header", "--columns"]),
+    ("abc", "a,b,c\n1,2,3\n,,\n4,,6\n", ["line 3", "values are all missing", "write NA"]),
+    ("nameless", ",,\n4,,6\n", ["line 1", "values are all missing"]),
+    ("nameless", "1,2,3,\n4,5,6,\n", ["4 values", "separator at their end"]),
+    ("abc", b"PK\3\4\24\0\6\0", ["workbook", "saved as CSV"]),
 ]
 
 
@@ -140,7 +152,7 @@ def test_is_scored(repository, tmp_path, model, text, rows):
     done = score(repository / model, "-", tmp_path / "out.jsonl", stdin=as_bytes(text))
     assert done.returncode == 0, done.stderr
     records = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
-    assert [[v for k, v in record.items() if k.startswith("out_")] for record in records] == list(
+    assert [[v for k, v in record.items() if k.startswith(("out_", "hot_"))] for record in records] == list(
         map(flat, rows)
     )
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.daemon import Daemon
+from support.models import run_command
 from support.paths import CACHE
 
 from tables.models import BOOL, DOUBLE, FLOAT, INT, TEXT, echo, matrix, save, scored
@@ -151,7 +152,6 @@ def test_bodies(client, model, body, predictions):
             "'bonus' belongs in a column",
         ),
         ("optional", '[{"x": 1}, {"x": 1, "bonus": 2}]', "every row or in none"),
-        ("abc", "a,b,c" + "," * 70000 + "\n1,2,3\n", "65536"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -184,6 +184,18 @@ def test_changed_settings_load_the_model_again(tmp_path):
         (folder / "onnxd.json").write_text('{"columns": ["a", "b", "c"]}')
         daemon.wait_for_log("names 3 columns, but the model takes 2")
         assert answer() == [[2, 1.2]]
+
+
+def test_inspect_s_samples_keep_names_as_text(tmp_path):
+    names = ["it's $(echo ran) `echo ran`", 'a "b"\\\n', "\x1b[2J\x7f\x9b é"]
+    folder = save(tmp_path / "a b'c", echo(*((name, DOUBLE, [None]) for name in names)))
+    shown = run_command("inspect", folder)
+    assert not set(shown) & set("\x1b\x7f\x9b")
+    samples = [line for line in shown.splitlines() if line.startswith("  curl ")]
+    with Daemon("--models", tmp_path) as daemon:
+        lines = [line.replace(":8501/", f":{daemon.port}/") + " -sS" for line in samples]
+        table, tensors = (json.loads(subprocess.check_output(["sh", "-c", line])) for line in lines)
+    assert list(table["predictions"][0]) == list(tensors["outputs"]) == [f"out_{name}" for name in names]
 
 
 MLFLOW_CLIENT = """

@@ -1,6 +1,7 @@
 """What `onnxd score` does with files: their columns, bad rows, parts and interruptions."""
 
 import csv
+import json
 import os
 import pty
 import signal
@@ -10,7 +11,7 @@ import pytest
 from support.daemon import wait_until
 from support.paths import BINARY
 
-from tables.models import score, scored
+from tables.models import matrix, save, score, scored
 
 HEADER = "id,age,income,city\n"
 
@@ -101,6 +102,65 @@ def test_records_keep_their_other_keys(repository, tmp_path):
     assert (tmp_path / "out.csv").read_text() == 'x,id,out_x\n1,"[1,""a""]",1.0\n2,,2.0\n'
 
 
+def test_a_later_key_takes_no_other_s_place(repository, tmp_path):
+    for model, text, output, kept in [
+        ("single", b'{"x":1}\n{"x":2,"X":9}\n', "out.csv", 2),
+        ("abc", b'{"a":1,"b":2,"c":3}\n{"a":1,"b":2,"c":3,"out_X_0":7}\n', "out.jsonl", 1),
+    ]:
+        done = score(repository / model, "-", tmp_path / output, "--rejects", tmp_path / "bad", stdin=text)
+        assert "set aside line 2" in done.stderr and "is not in the first record" in done.stderr
+        assert len((tmp_path / output).read_text().splitlines()) == kept
+        assert (tmp_path / "bad").read_bytes() == text.splitlines(keepends=True)[1]
+
+
+def test_a_long_whole_number_keeps_its_digits_among_decimal_commas(repository, tmp_path):
+    score(
+        repository / "people", "-", tmp_path / "out.jsonl", stdin=b"age;income;city\n9007199254740993;1,5;x"
+    )
+    record = json.loads((tmp_path / "out.jsonl").read_text())
+    assert (record["age"], record["income"]) == (9007199254740993, 1.5)
+
+
+def test_mended_rejects_are_scored_with_the_same_settings(repository, tmp_path):
+    text, bad = "age,income,city\n1,2,Bern\n?,2,Köln\n".encode("cp1252"), tmp_path / "bad.csv"
+    score(repository / "latin", "-", "-", "--rejects", bad, stdin=text)
+    done = score(repository / "latin", "-", "-", stdin=bad.read_bytes().replace(b"?", b"3"))
+    assert done.stdout.decode().splitlines()[1] == "3,2,Köln,3,2.0,Köln"
+
+
+def test_names_in_a_windows_code_page_are_refused(tmp_path):
+    (save(tmp_path, matrix(2)) / "onnxd.json").write_bytes('{"columns": ["größe", "b"]}'.encode("cp1252"))
+    assert '"columns" is not UTF-8' in score(tmp_path, "-", "-", stdin="größe,b\n1,2\n".encode()).stderr
+
+
+@pytest.mark.parametrize("blanks", [1, 5000, 900000])
+def test_the_last_row_is_known_wherever_the_chunks_end(repository, blanks):
+    text = b"id,a,b,c\n" + b"x,1,2,3\n" * 2047 + b"Total,1,2,3\n" + b",,,\n" * blanks
+    assert "line 2049: 'Total'" in score(repository / "abc", "-", "-", stdin=text).stderr
+    done = score(repository / "abc", "-", "-", stdin=b"a,b,c\n1,,3\n" + b",,\n" * blanks)
+    assert (done.stdout.splitlines()[1:], done.stderr) == ([b"1,,3,1.0,,3.0"], "")
+
+
+def test_empty_rows_among_the_others_are_counted(repository):
+    done = score(repository / "abc", "-", "-", stdin=b"a,b,c\n1,2,3\n,,\n\n,,\n4,5,6\n,,\n")
+    assert len(done.stdout.splitlines()) == 3 and "passed over 2 rows" in done.stderr
+
+
+def test_an_output_that_fails_leaves_the_old_rejects(repository, tmp_path):
+    (tmp_path / "bad").write_text("old")
+    done = score(repository / "abc", "-", "/dev/full", "--rejects", tmp_path / "bad", stdin=b"1,2,3\n")
+    assert "No space" in done.stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_reader_that_leaves_early_leaves_no_draft(repository, tmp_path):
+    long_file(tmp_path / "in.csv")
+    command = [BINARY, "score", repository / "people", "in.csv", "--output", "-", "--rejects", "bad"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=tmp_path) as process:
+        process.stdout.readline()
+    assert process.returncode and [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
 def test_a_model_of_one_row_at_a_time(repository):
     done = score(repository / "one_row", "-", "-", stdin=b"1,2,3\n4,5,6\n")
     assert done.stdout == b"1,2,3,1.0,2.0,3.0\n4,5,6,4.0,5.0,6.0\n"
@@ -119,7 +179,9 @@ def test_refusals(repository, tmp_path):
         ((source, "/dev/full"), None, "No space"),
         (("-", "-"), b"", "empty"),
         (("-", "-"), b'[{"a": 1}]', "lines=True"),
-        (("-", "-"), b'a,b,c\n1,2,3\n1,2,"' + b"x" * (20 << 20), "line 3: the row is longer than 16 MiB"),
+        ((source, "-", "--rejects", "/dev/stdout"), None, "different files"),
+        ((source, tmp_path / "o.parquet"), None, "plain .csv"),
+        (("-", "-"), b"a,b,c\n1,2,\x1b[2J\xc2\x9b\n", r"'\u001b[2J\u009b' is not a number"),
     ]:
         done = score(model, *arguments, stdin=stdin)
         assert done.returncode and words in done.stderr, done.stderr

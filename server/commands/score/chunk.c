@@ -1,7 +1,6 @@
 #include "server/commands/score/chunk.h"
 #include "engine/json/number.h"
 #include "engine/json/text.h"
-#include "server/base/values.h"
 #include "server/commands/score/photos.h"
 #include "server/tasks/pipelines/pipelines.h"
 
@@ -29,6 +28,7 @@ static Status describe_columns(const FrameHead *head, Arena *arena, OutputForm *
         TRY(table_put(&form->by_name, arena, names[i], &names[i]));
     }
     form->names = names;
+    form->columns = columns;
     return OK;
 }
 
@@ -65,7 +65,8 @@ static ScoreChunk *chunk_of(FrameIntake *intake) {
 static Status check_record(FrameIntake *intake, const FrameRow *row) {
     ScoreChunk *chunk = chunk_of(intake);
     const OutputForm *form = chunk->form;
-    const onnxd_signature *signature = intake->rows.job->signature;
+    const FeatureSet *features = form->head->features;
+    Arena *arena = &intake->rows.job->arena;
     size_t width = form->head->width;
     TableCell *cells = (TableCell *)buffer_reserve(&chunk->cells, width * sizeof *cells);
     if (!cells)
@@ -76,9 +77,9 @@ static Status check_record(FrameIntake *intake, const FrameRow *row) {
         String key = row->names[i];
         const String *name =
             i < width && string_equal(key, form->names[i]) ? &form->names[i] : table_get(&form->by_name, key);
-        const Feature *feature = name ? NULL : features_find(form->head->features, key);
-        for (size_t j = 0; feature && !name && j < width; j++)
-            name = features_find(form->head->features, form->names[j]) == feature ? &form->names[j] : NULL;
+        const Feature *feature = name ? NULL : features_find(features, key);
+        if (feature && intake->rows.columns[feature - features->items] == i)
+            name = &form->names[form->columns[feature - features->items]];
         if (name)
             cells[name - form->names] = row->cells[i];
         else if (form->writes_csv)
@@ -86,9 +87,8 @@ static Status check_record(FrameIntake *intake, const FrameRow *row) {
                 "'%.*s' is not in the first record, which gave the output its columns; write JSON "
                 "Lines (--output FILE.jsonl) to keep it",
                 STRING_ARGS(key));
-        else if (port_find(signature->outputs, signature->output_count, key) < signature->output_count)
-            return invalid_input("'%.*s' is not in the first record, so a result has taken that name",
-                                 STRING_ARGS(key));
+        else if (!table_get(&chunk->other_keys, key))
+            TRY(arena_text(arena, key, &key.data) ?: table_put(&chunk->other_keys, arena, key, key.data));
     }
     return OK;
 }
@@ -129,8 +129,8 @@ static void write_cell_as_json(Buffer *out, const TableCell *cell, ColumnUse use
     const char *end = cell->text.data + cell->text.size;
     char digits[NUMBER_ROOM];
     double value = NAN;
-    if (use != COLUMN_TEXT && mark != MARK_COMMA && double_read(cell->text.data, &value) == end &&
-        isfinite(value)) {
+    if (use != COLUMN_TEXT && double_read(cell->text.data, &value) == end && isfinite(value) &&
+        (mark != MARK_COMMA || !memchr(cell->text.data, '.', cell->text.size))) {
         buffer_append(out, cell->text.data, cell->text.size);
     } else if (use == COLUMN_NUMBER) {
         onnxd_error_free(cell_read(cell, mark, ONNXD_DOUBLE, &value)); /* it has been read before */
@@ -205,14 +205,17 @@ static Status decode(Job *job) {
 }
 
 /* The input keeps its names. It may well have a `label`: the true one. */
-static Status name_results(const OutputForm *form, const Results *results, Arena *arena, String **names) {
+static Status name_results(const ScoreChunk *chunk, const Results *results, Arena *arena, String **names) {
     TRY(results_names(results, arena, names));
     for (String *name = *names; name < *names + results->width; name++) {
-        while (table_get(&form->by_name, *name)) {
+        while (table_get(&chunk->form->by_name, *name)) {
             const char *longer;
             TRY(arena_format(arena, &longer, "predicted_%s", name->data));
             *name = string_of(longer);
         }
+        if (table_get(&chunk->other_keys, *name))
+            return invalid_input("'%s' is not in the first record, so a result has taken that name",
+                                 name->data);
     }
     return OK;
 }
@@ -224,7 +227,7 @@ static Status encode(Job *job) {
     Results results;
     String *names;
     TRY(rows_results(job, chunk->intake.rows.count, &results)
-            ?: name_results(form, &results, &job->arena, &names));
+            ?: name_results(chunk, &results, &job->arena, &names));
     if (results.rows)
         TRY(output_form_write_header(form, names, results.width, &chunk->header));
     reply_expect(job, chunk->kept.size + results.rows * results.width);
@@ -249,6 +252,7 @@ Status chunk_fill(ScoreChunk *chunk, const OutputForm *form, const RowSlice *sli
     chunk->rows = slice->rows;
     chunk->is_last = slice->is_last;
     chunk->was_read = false;
+    chunk->other_keys = (Table){0};
     chunk->text.size = chunk->kept.size = chunk->ends.size = chunk->header.size = 0;
     chunk->rejected.size = chunk->reasons.size = 0;
     buffer_append(&chunk->text, slice->text.data, slice->text.size);

@@ -12,6 +12,7 @@ typedef struct {
     const FrameHead *head;
     bool writes_csv, sets_aside;
     CsvStyle style;
+    size_t *columns;     /* by feature */
     ColumnUse *uses;     /* by column */
     const String *names; /* by column: its number, if it has no name */
     Table by_name;       /* of const String *, into `names` */
@@ -26,13 +27,14 @@ typedef struct {
     Job *job;
 
     FrameIntake intake;
-    bool was_read;   /* so a failure is the model's, and names no row */
-    Buffer kept;     /* the rows that are scored, as the output has them */
-    Buffer ends;     /* of size_t: where each ends in `kept` */
-    Buffer cells;    /* of TableCell: a record's, in the order of the columns */
-    Buffer header;   /* of the output, once a row has been scored */
-    Buffer rejected; /* rows as the input has them */
-    Buffer reasons;  /* terminated texts, one for each */
+    bool was_read;    /* so a failure is the model's, and names no row */
+    Buffer kept;      /* the rows that are scored, as the output has them */
+    Buffer ends;      /* of size_t: where each ends in `kept` */
+    Buffer cells;     /* of TableCell: a record's, in the order of the columns */
+    Table other_keys; /* that records have beyond the first's, in the job's arena */
+    Buffer header;    /* of the output, once a row has been scored */
+    Buffer rejected;  /* rows as the input has them */
+    Buffer reasons;   /* terminated texts, one for each */
 } ScoreChunk;
 
 /* Its job has the chunk in `notes`. */

@@ -1,4 +1,5 @@
 #include "server/commands/score/input.h"
+#include "engine/text/utf8.h"
 #include "server/base/files.h"
 #include "server/commands/score/photos.h"
 
@@ -7,6 +8,8 @@
 /* A slice, its tensors and its reply fit a core's cache together. */
 #define SLICE_BYTES (MIB / 4)
 #define LONGEST_ROW (16 * MIB)
+/* So many bytes of blank rows are taken for the end of the table. */
+#define LONG_TAIL MIB
 
 bool has_extension(const char *path, const char *extension) {
     const char *dot = strrchr(path, '.');
@@ -52,7 +55,39 @@ static Status read_more(TableInput *input, size_t size) {
         TRY(transcoder_convert(&input->transcoder, &rest, input->has_ended, &input->text));
         drop_front(&input->raw, input->raw.size - rest.size);
     }
+    input->tail = blank_tail_size((String){input->text.data, input->text.size});
     return buffer_terminate(&input->text);
+}
+
+static Status row_too_long(size_t line) {
+    return invalid_input("line %zu: the row is longer than %zu MiB; is a quote never closed?", line,
+                         LONGEST_ROW / MIB);
+}
+
+/* A model's `encoding` is for its CSV files, and not for those that show themselves to be UTF-8. */
+static bool shows_utf8(TableInput *input) {
+    String text = {input->text.data, input->text.size};
+    Scanner json = json_scanner(&input->text, 1);
+    size_t cut_off = input->has_ended ? 0 : 3;
+    return byte_order_mark_size(text) ||
+           (json_take(&json, '{') && *json.at && utf8_valid_prefix(text) + cut_off >= text.size);
+}
+
+/* Reads to the end of the lines that begin in the sample. */
+static Status read_sample(TableInput *input, const char *encoding) {
+    Buffer *text = &input->text;
+    TRY(read_more(input, 2 * HEAD_SAMPLE));
+    TRY(transcoder_open(&input->transcoder, shows_utf8(input) ? NULL : encoding));
+    if (input->transcoder.converter) {
+        input->raw = *text;
+        *text = (Buffer){0};
+        TRY(read_more(input, 0));
+    }
+    while (!input->has_ended && text->size <= HEAD_SAMPLE + LONGEST_ROW &&
+           (text->size < 2 * HEAD_SAMPLE ||
+            HEAD_SAMPLE + strcspn(text->data + HEAD_SAMPLE, "\r\n") + 1 >= text->size))
+        TRY(read_more(input, HEAD_SAMPLE));
+    return strcspn(text->data, "\r\n") < LONGEST_ROW ? OK : row_too_long(1);
 }
 
 Status input_read_head(TableInput *input, const FeatureSet *model, int max_nesting) {
@@ -63,9 +98,7 @@ Status input_read_head(TableInput *input, const FeatureSet *model, int max_nesti
         TRY(features_make(own, NULL, 0, &input->arena));
         model = own;
     }
-    TRY(transcoder_open(&input->transcoder, model->encoding));
-    while (!input->has_ended && input->text.size < 2 * HEAD_SAMPLE)
-        TRY(read_more(input, 2 * HEAD_SAMPLE));
+    TRY(read_sample(input, model->encoding));
     String text = {input->text.data, input->text.size};
     Scanner json = json_scanner(&input->text, 1);
     bool may_be_json = !has_extension(input->name, "csv") && !has_extension(input->name, "tsv");
@@ -79,6 +112,8 @@ Status input_read_head(TableInput *input, const FeatureSet *model, int max_nesti
     input->used = input->offset = input->head.start;
     input->line = input->head.first_line;
     input->to = SIZE_MAX;
+    if (input->transcoder.converter && !byte_order_mark_size(text))
+        buffer_text(&input->preamble, "\uFEFF");
     buffer_append(&input->preamble, text.data, input->head.start);
     return buffer_check(&input->preamble);
 }
@@ -92,15 +127,17 @@ Status input_take_part(TableInput *input, size_t part, size_t parts) {
     return OK;
 }
 
-/* Of the rows that are known to be complete, those that begin before `limit`. */
+/* Of the rows that are known to be complete, and to be the table's last or not, those that begin before
+ * `limit`. */
 static RowSlice cut_slice(TableInput *input, size_t most_rows, size_t limit) {
     String rest = {input->text.data + input->used, input->text.size - input->used};
     RowSlice slice = {{rest.data, 0}, input->line};
     while (rest.size && slice.rows < most_rows && slice.text.size < SLICE_BYTES &&
            input->offset + slice.text.size < limit) {
-        size_t line = input->line;
+        size_t line = input->line, before = rest.size;
         frame_skip_row(&input->head, &rest, &line);
-        if (!rest.size && !input->has_ended)
+        bool is_known = input->has_ended || rest.size > (input->tail < LONG_TAIL ? input->tail : 0);
+        if (!is_known || before - rest.size > LONGEST_ROW)
             break;
         slice.text.size = rest.data - slice.text.data;
         slice.rows++;
@@ -108,7 +145,7 @@ static RowSlice cut_slice(TableInput *input, size_t most_rows, size_t limit) {
     }
     input->used += slice.text.size;
     input->offset += slice.text.size;
-    slice.is_last = input->has_ended && input->used == input->text.size;
+    slice.is_last = input->text.size - input->used <= input->tail;
     return slice;
 }
 
@@ -118,12 +155,11 @@ Status input_next(TableInput *input, size_t most_rows, RowSlice *slice) {
         *slice = is_wanted ? cut_slice(input, most_rows, input->to) : cut_slice(input, SIZE_MAX, input->from);
         if (slice->rows && !is_wanted)
             continue;
-        if (slice->rows || input->has_ended || input->offset >= input->to)
-            return OK;
         size_t unread = input->text.size - input->used;
-        if (unread > LONGEST_ROW)
-            return invalid_input("line %zu: the row is longer than %zu MiB; is a quote never closed?",
-                                 input->line, LONGEST_ROW / MIB);
+        if (slice->rows || (input->has_ended && !unread) || input->offset >= input->to)
+            return OK;
+        if (input->has_ended || unread > LONGEST_ROW + LONG_TAIL)
+            return row_too_long(input->line);
         TRY(read_more(input, larger(SLICE_BYTES, smaller(unread, MIB))));
     }
 }

@@ -10,7 +10,7 @@
 typedef struct {
     String text;
     size_t line, rows; /* blank rows count too */
-    bool is_last;
+    bool is_last;      /* only blank rows follow */
 } RowSlice;
 
 typedef struct {
@@ -21,12 +21,13 @@ typedef struct {
     Buffer listing; /* what the stream reads, for a folder */
     Buffer raw;     /* read, but not yet converted */
     Buffer text;    /* terminated */
+    size_t tail;    /* its bytes at the end that could be those of blank rows */
     bool has_ended;
     size_t used, offset, line; /* where the next row begins: in `text`, in all the text, and by line */
     size_t from, to;           /* the offsets at which the rows that are wanted begin */
 
     FrameHead head;
-    Buffer preamble; /* the text before the first row */
+    Buffer preamble; /* the text before the first row, after a byte order mark if it was converted */
     Arena arena;
 } TableInput;
 

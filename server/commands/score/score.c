@@ -31,7 +31,7 @@ typedef struct {
     OutputForm form;
     WholeFile output, rejects;
     Buffer header; /* that was written */
-    size_t scored, rejected;
+    size_t scored, rejected, empty_rows;
 
     ScoreChunk *chunks; /* a ring */
     size_t chunk_count, started, finished;
@@ -56,10 +56,24 @@ static bool is_same_file(const char *a, const char *b) {
     if (!a || !b)
         return false;
     if (stat(a, &first) == 0 && stat(b, &second) == 0)
-        return S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+        return (S_ISREG(first.st_mode) || S_ISFIFO(first.st_mode)) && first.st_dev == second.st_dev &&
+               first.st_ino == second.st_ino;
     return strcmp(basename(a), basename(b)) == 0 && stat(path_folder(a).text, &first) == 0 &&
            stat(path_folder(b).text, &second) == 0 && first.st_dev == second.st_dev &&
            first.st_ino == second.st_ino;
+}
+
+static bool names_other_format(const char *path) {
+    static const char *const extensions[] = {"xlsx",  "xls", "ods", "parquet", "feather",
+                                             "arrow", "gz",  "zip", "zst",     "onnx"};
+    for (size_t i = 0; i < COUNT_OF(extensions); i++)
+        if (has_extension(path, extensions[i]))
+            return true;
+    return false;
+}
+
+static const char *or_standard(const char *path, const char *standard) {
+    return path && strcmp(path, "-") == 0 ? standard : path;
 }
 
 const char *score_misuse(const Settings *settings) {
@@ -67,12 +81,15 @@ const char *score_misuse(const Settings *settings) {
         return "name a model, an input (- for stdin) and --output (- for stdout)";
     if (settings->part && !read_part(settings->part, &(size_t){0}, &(size_t){0}))
         return "--part is K/N, where K counts from 0 to N - 1";
-    const char *input =
-        strcmp(settings->arguments.items[1], "-") == 0 ? "/dev/stdin" : settings->arguments.items[1];
-    if (is_same_file(input, settings->output) || is_same_file(input, settings->rejects) ||
-        is_same_file(settings->arguments.items[0], settings->output) ||
-        is_same_file(settings->output, settings->rejects))
-        return "the model, the input, --output and --rejects must be different files";
+    if (names_other_format(settings->output))
+        return "--output is written as plain .csv, .tsv or .jsonl";
+    const char *files[] = {
+        settings->arguments.items[0], or_standard(settings->arguments.items[1], "/dev/stdin"),
+        or_standard(settings->output, "/dev/stdout"), or_standard(settings->rejects, "/dev/stdout")};
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        for (size_t j = 0; j < i; j++)
+            if (is_same_file(files[i], files[j]))
+                return "the model, the input, --output and --rejects must be different files";
     return NULL;
 }
 
@@ -116,7 +133,7 @@ static Status write_rejects(Scoring *scoring, const ScoreChunk *chunk) {
         if (scoring->rejected++ >= MOST_REASONS_SHOWN)
             continue;
         clear_progress(scoring);
-        fprintf(stderr, "onnxd: set aside %s\n", chunk->reasons.data + at);
+        print_message("onnxd: set aside ", chunk->reasons.data + at);
     }
     return whole_file_write(&scoring->rejects, &chunk->rejected);
 }
@@ -141,6 +158,7 @@ static Status score_in_halves(Scoring *scoring, const ScoreChunk *whole) {
     for (; first.rows < second.rows; first.rows++, second.rows--)
         frame_skip_row(&scoring->input.head, &second.text, &second.line);
     first.text.size -= second.text.size;
+    first.is_last = second.is_last && blank_tail_size(second.text) == second.text.size;
     ScoreChunk half = {0};
     Status error = start_chunk(scoring, &half, &first) ?: finish_chunk(scoring, &half)
                    ?: start_chunk(scoring, &half, &second) ?: finish_chunk(scoring, &half);
@@ -177,6 +195,7 @@ static Status finish_chunk(Scoring *scoring, ScoreChunk *chunk) {
     if (error)
         return has_failed ? blame_rows(scoring, chunk, error) : error;
     scoring->scored += chunk->intake.rows.count;
+    scoring->empty_rows += chunk->intake.empty_rows;
     return write_rejects(scoring, chunk);
 }
 
@@ -227,6 +246,7 @@ static Status read_head(Scoring *scoring, const FeatureSet *model) {
 /* The rejected rows appear first, so that no output is ever without them. */
 static Status commit(Scoring *scoring) {
     const char *rejects = scoring->settings->rejects;
+    TRY(whole_file_flush(&scoring->output));
     if (rejects)
         TRY(whole_file_commit(&scoring->rejects));
     if (scoring->rejected && !scoring->scored)
@@ -235,6 +255,9 @@ static Status commit(Scoring *scoring) {
         TRY(output_form_write_header(&scoring->form, NULL, 0, &scoring->header)
                 ?: whole_file_write(&scoring->output, &scoring->header));
     TRY(whole_file_commit(&scoring->output));
+    if (scoring->empty_rows)
+        fprintf(stderr, "onnxd: passed over %zu row%s of only empty cells\n", scoring->empty_rows,
+                scoring->empty_rows == 1 ? "" : "s");
     if (rejects)
         fprintf(stderr, "onnxd: scored %zu rows, and set aside %zu in %s\n", scoring->scored,
                 scoring->rejected, rejects);

@@ -14,7 +14,7 @@ static void remove_drafts(int number) {
 }
 
 static void watch_draft(WholeFile *file) {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ};
     file->next = drafts;
     drafts = file;
     for (size_t i = 0; i < COUNT_OF(signals); i++)
@@ -63,9 +63,15 @@ void whole_file_hasten(WholeFile *file) {
         sync_file_range(fileno(file->stream), 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
+Status whole_file_flush(WholeFile *file) {
+    bool has_failed =
+        fflush(file->stream) != 0 || (*file->draft.text && fdatasync(fileno(file->stream)) != 0);
+    return has_failed ? file_error("write", file->path.text) : OK;
+}
+
 Status whole_file_commit(WholeFile *file) {
-    if (fflush(file->stream) != 0 || (*file->draft.text && (fdatasync(fileno(file->stream)) != 0 ||
-                                                            rename(file->draft.text, file->path.text) != 0)))
+    TRY(whole_file_flush(file));
+    if (*file->draft.text && rename(file->draft.text, file->path.text) != 0)
         return file_error("write", file->path.text);
     *file->draft.text = 0;
     return OK;

@@ -18,8 +18,10 @@ Status whole_file_open(WholeFile *file, const char *path);
 Status whole_file_write(WholeFile *file, const Buffer *bytes);
 /* Starts to put what was written on the disk, so that little is left for the end to wait for. */
 void whole_file_hasten(WholeFile *file);
+/* After this, only its renaming can fail. */
+Status whole_file_flush(WholeFile *file);
 Status whole_file_commit(WholeFile *file);
-/* Removes the draft of a file that was not committed, as SIGINT, SIGTERM and SIGHUP do too. */
+/* Removes the draft of a file that was not committed, as the signals that commonly end us do too. */
 void whole_file_close(WholeFile *file);
 
 #endif

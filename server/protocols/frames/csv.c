@@ -118,36 +118,63 @@ bool csv_row_is_blank(const FrameRow *row) {
     return row->count > 1 || *row->text.data != '"';
 }
 
+size_t blank_tail_size(String text) {
+    size_t size = text.size;
+    while (size && text.data[size - 1] && strchr(" \t\r\n,;|\"", text.data[size - 1]))
+        size--;
+    return text.size - size;
+}
+
 /* A spreadsheet's last row of sums has numbers where the others do, and would pass for one of them. */
-static bool is_total(const CsvReader *reader, const FrameRow *row) {
+static Status check_last_row(const FrameHead *head, const FrameRow *row) {
     static const char *const words[] = {"total", "totals", "grand total", "sum"};
-    if (reader->at + strspn(reader->at, " \t\r\n,;|") < reader->end)
-        return false;
     String first = text_trim(row->cells[0].text);
     first.size -= first.size && first.data[first.size - 1] == ':';
-    for (size_t i = 0; i < COUNT_OF(words); i++)
+    for (size_t i = 0; head->names && row->line > head->first_line && i < COUNT_OF(words); i++)
         if (row->count > 1 && same_name(first.data, first.size, words[i]))
+            return invalid_input("'%.*s' in the last row looks like a sum of the others: remove that row, or "
+                                 "move it up if it is one to score",
+                                 STRING_ARGS(row->cells[0].text));
+    return OK;
+}
+
+/* Whether a row that is not blank has an empty cell. The reader is a copy. */
+static bool has_gaps(CsvReader reader) {
+    while (reader.at < reader.end) {
+        bool has_empty = false, has_full = false;
+        do
+            *(text_trim(pass_cell(&reader, &(bool){false})).size ? &has_full : &has_empty) = true;
+        while (pass_separator(&reader));
+        if (has_empty && has_full)
             return true;
+    }
     return false;
 }
 
-static Status check_row(const FrameIntake *intake, const CsvReader *reader, const FrameRow *row) {
-    if (intake->ends_table && intake->head->names && row->line > intake->head->first_line &&
-        is_total(reader, row))
-        return invalid_input("'%.*s' in the last row looks like a sum of the others: remove that row, or "
-                             "move it up if it is one to score",
-                             STRING_ARGS(row->cells[0].text));
-    return check_encoding(row->text);
-}
-
+/* pandas writes a row whose values are all missing as a spreadsheet writes an empty one. That can be so where
+ * the table has other missing values, and no index or other column that the model does not take. */
 static Status read_rows(FrameIntake *intake, CsvReader *reader) {
-    while (reader->at < reader->end) {
+    const FrameHead *head = intake->head;
+    const CsvReader start = *reader;
+    const char *tail = reader->end - blank_tail_size((String){reader->at, reader->end - reader->at});
+    for (int is_unclear = -1; reader->at < reader->end;) {
         FrameRow row;
         TRY(csv_read_row(reader, &row) ?: intake_advance(intake, row.text.size));
-        if (reader->flaw)
+        bool is_last = intake->ends_table && reader->at >= tail;
+        if (reader->flaw) {
             TRY(intake_row(intake, &row, invalid_input("%s", reader->flaw)));
-        else if (!csv_row_is_blank(&row))
-            TRY(intake_row(intake, &row, check_row(intake, reader, &row)));
+        } else if (!csv_row_is_blank(&row)) {
+            TRY(intake_row(intake, &row,
+                           (is_last ? check_last_row(head, &row) : OK) ?: check_encoding(row.text)));
+        } else if (row.count > 1 && row.count == head->width && !is_last) {
+            if (is_unclear < 0)
+                is_unclear = head->width <= head->features->count && has_gaps(start);
+            intake->empty_rows += !is_unclear;
+            if (is_unclear)
+                TRY(intake_row(intake, &row,
+                               invalid_input("it may be a spreadsheet's empty row, or one whose values are "
+                                             "all missing: remove it, or write NA in a cell")));
+        }
     }
     return OK;
 }

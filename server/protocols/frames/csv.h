@@ -1,5 +1,5 @@
 /* Cutting CSV into rows and cells, as RFC 4180 has it but with any separator and any of the three line ends.
- * A quote means something only at the start of a cell. */
+ * A quote means something only at the start of a cell. No library that we link reads CSV. */
 #ifndef SERVER_PROTOCOLS_FRAMES_CSV_H
 #define SERVER_PROTOCOLS_FRAMES_CSV_H
 

@@ -3,6 +3,7 @@
  * The header is the row, among the first few, that has most of the model's names under some separator; what
  * is above it is a title. Without such a row, the separator is the one that gives the rows the model's width,
  * and the first row is a header only if it cannot be data. Where both could be, a setting must say. */
+#include "engine/json/text.h"
 #include "server/base/words.h"
 #include "server/protocols/frames/csv.h"
 
@@ -12,7 +13,7 @@ enum { FIRST_ROWS = 24, ENOUGH_CELLS = 2000 };
 
 typedef struct {
     const char *at, *end;
-    size_t line, next_line;
+    size_t line;
     size_t width, numbers, words;
     size_t known;       /* cells that name a feature */
     bool ends_blank;    /* its last cell is empty */
@@ -41,7 +42,7 @@ static void rewind_to(CsvReader *reader, const char *at, size_t line) {
 }
 
 static RowOutline outline_row(const HeadSearch *search, const FrameRow *row, bool may_be_header) {
-    RowOutline outline = {row->text.data, search->reader.at, row->line, search->reader.line, row->count};
+    RowOutline outline = {row->text.data, search->reader.at, row->line, row->count};
     size_t skipped = !row->cells[0].text.size;
     outline.ends_blank = !text_trim(row->cells[row->count - 1].text).size;
     outline.counts_from_0 = row->count > 1;
@@ -176,6 +177,27 @@ static Status find_unknown_header(const FeatureSet *model, const CsvOutline *out
     return OK;
 }
 
+/* What is above the header is passed over, so it must not be rows. */
+static Status check_title(const FeatureSet *model, const RowOutline *top, const RowOutline *header) {
+    bool has_texts = count_text_features(model);
+    bool may_be_value = has_texts && header->known == 1 && header > top && header[-1].end == header->at;
+    for (const RowOutline *row = top; row < header; row++) {
+        if (row->width != header->width)
+            continue;
+        if (2 * row->numbers > row->width || (row->width == 1 && has_texts))
+            return invalid_input(
+                "line %zu looks like a row, but the header is on line %zu: remove what is above the "
+                "header, or use --header off if there is none",
+                row->line, header->line);
+        if (may_be_value && row->numbers + row->words == row->width)
+            return invalid_input(
+                "line %zu may be the header, but it is line %zu that has the model's name for a column: "
+                "name the model's columns with --columns, or remove what is above the header",
+                row->line, header->line);
+    }
+    return OK;
+}
+
 static Status find_header(const FeatureSet *model, const CsvOutline *outline, const RowOutline **header) {
     const RowOutline *best = &outline->rows[outline->best];
     if (model->header == HEADER_ABSENT)
@@ -186,14 +208,7 @@ static Status find_header(const FeatureSet *model, const CsvOutline *outline, co
         *header = best;
     else
         TRY(find_unknown_header(model, outline, header));
-    for (const RowOutline *row = outline->rows; *header && row < *header; row++)
-        if (row->width == (*header)->width &&
-            (2 * row->numbers > row->width || (row->width == 1 && count_text_features(model))))
-            return invalid_input(
-                "line %zu looks like a row, but the header is on line %zu: remove what is above the "
-                "header, or use --header off if there is none",
-                row->line, (*header)->line);
-    return OK;
+    return *header ? check_title(model, outline->rows, *header) : OK;
 }
 
 /* Whether spaces follow every separator of the row, or stand before its end. */
@@ -271,9 +286,10 @@ static Status read_head(HeadSearch *search, const char *text, Arena *arena, Fram
     if (!outline.count)
         return invalid_input("the table is empty: it has neither a header nor a row");
     String first = {outline.rows[0].at, outline.rows[0].end - outline.rows[0].at};
-    if (memchr(first.data, 0, first.size))
-        return invalid_input("this is not UTF-8 text: if it is CSV, " ENCODING_ADVICE);
-    TRY(onnxd_error_wrap(check_encoding(first), "line %zu", outline.rows[0].line));
+    if (memchr(first.data, 0, first.size) || !is_utf8(first))
+        return invalid_input("line %zu is not UTF-8 text. A workbook, Parquet or a compressed file must be "
+                             "saved as CSV; if it is CSV, " ENCODING_ADVICE,
+                             outline.rows[0].line);
     TRY(find_header(search->model, &outline, &header));
     const RowOutline *top = header ?: outline.rows;
     reader->separator = head->separator = outline.separator;
@@ -289,7 +305,11 @@ static Status read_head(HeadSearch *search, const char *text, Arena *arena, Fram
     if (header)
         TRY(copy_names(&row, arena, head));
     else
-        rewind_to(reader, top->at, top->line);
+        rewind_to(reader, search->start, search->first_line);
+    if (!header && top->ends_blank && search->model->required && head->width == search->model->required + 1)
+        return invalid_input("the rows have %zu values and no header, but the model takes %zu; if the "
+                             "separator at their end is one too many, remove it or add a header",
+                             head->width, search->model->required);
     head->start = reader->at - text;
     head->first_line = reader->line;
     TRY(features_for_table(search->model, head->names, head->width, arena, &head->features));

@@ -38,9 +38,10 @@ typedef struct {
 typedef struct FrameIntake {
     const FrameHead *head;
     RowSet rows;
-    size_t number;   /* of the row being read, from 1; stays 0 if the text is not the whole table */
-    bool ends_table; /* no rows follow the text */
-    Buffer matched;  /* of String: the names that rows.columns is for */
+    size_t number;     /* of the row being read, from 1; stays 0 if the text is not the whole table */
+    bool ends_table;   /* only blank rows follow the text */
+    size_t empty_rows; /* of only separators, that were passed over before the last row */
+    Buffer matched;    /* of String: the names that rows.columns is for */
     size_t unchecked;
 
     /* Either may be NULL. `check` sees a row before it is added, and `keep` after. */
@@ -61,6 +62,8 @@ void intake_free(FrameIntake *intake);
 /* The bytes that a byte order mark takes at the start of the text. */
 size_t byte_order_mark_size(String text);
 Status check_encoding(String text);
+/* The bytes at the end of the text that could be those of blank rows. */
+size_t blank_tail_size(String text);
 
 /* `model` has the settings that apply. Names stay in the arena, so the text may go. */
 Status csv_read_head(String text, const FeatureSet *model, Arena *arena, FrameHead *head);

@@ -131,14 +131,16 @@ static Status check_line_ends(const Job *job, size_t rows, Status error) {
 
 static Status decode(Job *job, JsonForm form) {
     FeatureSet model = *job->target.instance->features;
+    const String body = {job->body.data, job->body.size};
     Transcoder transcoder;
     FrameIntake intake = {.number = 1, .ends_table = true};
     if (model.obstacle)
         return invalid_input("%s", model.obstacle);
-    if (model.encoding && form != JSON_NOT_AT_ALL && is_utf8((String){job->body.data, job->body.size}))
+    if (model.encoding && form != JSON_NOT_AT_ALL && is_utf8(body))
         model.encoding = NULL; /* JSON is UTF-8, however the model's CSV files are saved */
     TRY(arena_alloc(&job->arena, 1, sizeof(FrameNotes), (void *)&job->notes));
-    TRY(apply_content_type(job, &model) ?: transcoder_open(&transcoder, model.encoding));
+    TRY(apply_content_type(job, &model)
+            ?: transcoder_open(&transcoder, byte_order_mark_size(body) ? NULL : model.encoding));
     Status error = transcoder.converter ? convert_body(job, &transcoder) : OK;
     if (!error && transcoder.converter && form == JSON_NOT_AT_ALL && !declares_csv(job))
         form = json_form_of(job);
@@ -214,8 +216,6 @@ void frames_fail(Job *job) {
 
 static const Protocol frames_protocol = {.event = encode, .fail = frames_fail};
 
-/* curl labels any body as a form, so only a type that says JSON rules out CSV. A photo's row names a file,
- * which the daemon must not read. */
 /* JSON that was saved as UTF-16, compressed or given a comment. Its own reader says so better than CSV's. */
 static bool is_damaged_json(const Job *job, const char *type) {
     const char *body = job->body.data, *wide = body + 2 * ((unsigned char)*body >= 0xFE);
@@ -224,6 +224,8 @@ static bool is_damaged_json(const Job *job, const char *type) {
            memcmp(body, "\x1F\x8B", 2) == 0 || memcmp(body, "//", 2) == 0;
 }
 
+/* curl labels any body as a form, so only a type that says JSON rules out CSV. A photo's row names a file,
+ * which the daemon must not read. */
 bool frames_take_over(Job *job, Status *error) {
     if (task_takes_photos(job->target.instance->task))
         return false;

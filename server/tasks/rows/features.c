@@ -1,6 +1,7 @@
 /* From a model's inputs, settings and metadata to its features. */
 #include "server/tasks/rows/features.h"
 #include "engine/compile/metadata.h"
+#include "engine/json/text.h"
 #include "engine/json/tree.h"
 #include "server/base/values.h"
 #include "server/tasks/rows/answers.h"
@@ -135,6 +136,9 @@ static Status name_from_metadata(FeatureSet *features, const onnxd_model *model,
 
 static Status name_from_setting(FeatureSet *features, const TextList *columns, Arena *arena) {
     NameList names = {0};
+    for (size_t i = 0; i < columns->count; i++)
+        if (!is_utf8(string_of(columns->items[i])))
+            return invalid_input("the setting \"columns\" is not UTF-8; save its file as UTF-8");
     if (columns->count == 1 && features->required != 1)
         TRY(split_names(columns->items[0], &names, arena));
     else

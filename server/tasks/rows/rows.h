@@ -37,7 +37,6 @@ typedef struct {
     const onnxd_value *value; /* or NULL, for the list of entities or boxes that the task has for each row */
     size_t width;
     const onnxd_value *labels; /* a tensor that names each of a row's values, or NULL */
-
 } ResultPart;
 
 typedef struct {
