@@ -1,14 +1,20 @@
 """A daemon that is ended if a limit fails to hold, before it can harm the machine."""
 
+import contextlib
+import re
 import resource
 import socket
+import subprocess
 import threading
+from pathlib import Path
 
-from support.daemon import PATIENCE
+from support.daemon import PATIENCE, clean_environment
 from support.grpc_port import GrpcDaemon
+from support.paths import BINARY
 
 MOST_CPU_SECONDS = 120
 MOST_GROWTH_MB = 200
+MOST_COMMAND_SECONDS, MOST_COMMAND_MB = 20, 400
 OPENING = b"POST /v1/models/plus:predict HTTP/1.1\r\nHost: localhost\r\n"
 
 
@@ -47,3 +53,20 @@ class CappedDaemon(GrpcDaemon):
         with self.raw_connection() as connection:
             connection.sendall(OPENING + headers + b"\r\n\r\n" + body)
             return int(connection.makefile("rb").readline().split()[1])
+
+
+def run_capped(*arguments):
+    """A command under such caps, with text on stdout and stderr."""
+    command, peak_mb = [BINARY, *map(str, arguments), "--threads", "1"], 0
+    env = clean_environment(ASAN_OPTIONS="quarantine_size_mb=16")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env) as process:
+        resource.prlimit(process.pid, resource.RLIMIT_CPU, (MOST_COMMAND_SECONDS,) * 2)
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                out, err = (text.decode(errors="replace") for text in process.communicate(timeout=0.01))
+                break
+            found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            if found and (peak_mb := int(found[1]) / 1024) > MOST_COMMAND_MB:
+                process.kill()
+    assert process.returncode in (0, 1, 2) and "Sanitizer" not in err, (process.returncode, peak_mb, err)
+    return subprocess.CompletedProcess(command, process.returncode, out, err)

@@ -1,5 +1,5 @@
 #include "server/commands/score/input.h"
-#include "engine/text/utf8.h"
+#include "engine/runtime/utf8.h"
 #include "server/base/files.h"
 #include "server/commands/score/photos.h"
 

@@ -312,8 +312,12 @@ static Status read_head(HeadSearch *search, const char *text, Arena *arena, Fram
                              head->width, search->model->required);
     head->start = reader->at - text;
     head->first_line = reader->line;
-    TRY(features_for_table(search->model, head->names, head->width, arena, &head->features));
-    return find_mark(reader, head);
+    const FeatureSet *model = search->model;
+    Status error = features_for_table(model, head->names, head->width, arena, &head->features)
+                       ?: find_mark(reader, head);
+    bool gave_up = outline.count == FIRST_ROWS && !outline.rows[outline.best].known && model->items;
+    return gave_up ? onnxd_error_wrap(error, "none of the first %d rows has the model's names", FIRST_ROWS)
+                   : error;
 }
 
 Status csv_read_head(String text, const FeatureSet *model, Arena *arena, FrameHead *head) {

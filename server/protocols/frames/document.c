@@ -131,7 +131,7 @@ static JsonForm form_of_object(FrameDocument *document) {
     if (find_member(document, "dataframe_split") || find_member(document, "dataframe_records"))
         return error || !json->depth ? JSON_DOCUMENT : JSON_FOR_TENSORS;
     if (error)
-        return JSON_FOR_TENSORS;
+        return document->members.count == MOST_COLUMNS ? JSON_DOCUMENT : JSON_FOR_TENSORS;
     if (json->depth)
         return find_member(document, "instances") && has_column_names(document) ? JSON_DOCUMENT
                                                                                 : JSON_FOR_TENSORS;

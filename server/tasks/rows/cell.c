@@ -127,6 +127,9 @@ DecimalMark text_shows_mark(String text) {
 
 static Status spell_by_table(String text, DecimalMark mark, Spelling *spelling) {
     Spelling other;
+    if (text.size > LONGEST_NUMBER)
+        return invalid_input("'%.20s...' is not a number of at most %d characters", text.data,
+                             LONGEST_NUMBER);
     bool own = spell(text, mark == MARK_COMMA ? "," : ".", spelling);
     if (own && (mark == MARK_POINT || mark == MARK_COMMA))
         return OK;
