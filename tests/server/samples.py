@@ -85,6 +85,10 @@ def all_models():
         "map": echo(map_type(TensorProto.STRING, TensorProto.FLOAT)),
         "maps": echo(float_maps),
         "optional": echo(helper.make_optional_type_proto(tensor_type(TensorProto.FLOAT))),
+        "optional_int": echo(helper.make_optional_type_proto(tensor_type(TensorProto.INT64))),
+        "optional_floats": echo(
+            helper.make_optional_type_proto(helper.make_sequence_type_proto(tensor_type(TensorProto.FLOAT)))
+        ),
         "people": parse("""g (int64[N, 1] age, float[N, 2] place) => (int64[N, 1] twice, float[N, 2] minus) {
             twice = Add(age, age)
             minus = Neg(place) }"""),

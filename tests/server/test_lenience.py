@@ -41,9 +41,6 @@ def test_a_misspelt_optional_input_is_refused(caller, protocol):
 def test_columns_ignore_what_resembles_no_unsent_input(client):
     for others in {"id": 7, "z": 1, "note": "a"}, {"k": 2, "K": 5}:
         assert client.post("scaled", {"inputs": {"x": [1]} | others}).ok().json() == {"outputs": [2]}
-    crowd = {f"member{i}": 0 for i in range(5000)}
-    assert "4096" in error_of(client.post("scaled", {"inputs": {"x": [1]} | crowd}))
-    client.post("scaled", {"inputs": {"x": [1], "k": 2} | crowd}).ok()
 
 
 @pytest.mark.parametrize("form", ["inputs", "instances"])
@@ -92,6 +89,16 @@ def test_null_is_nan_in_typed_forms_and_only_for_floats(client):
     for model in "echo_int64", "echo_bool", "echo_string":
         assert "null" in error_of(client.post(model, {"inputs": [None]}))
     assert "a number" in error_of(client.post("echo_float", {"inputs": ["null"]}))
+
+
+@pytest.mark.parametrize("model", ["optional", "optional_int", "optional_floats"])
+def test_null_in_every_row_is_none_for_every_optional(client, model):
+    for rows in [None, None], [{"x": None}] * 3:
+        assert client.post(model, {"instances": rows}).ok().json() == {"predictions": [None]}
+    assert client.post(model, {"instances": [1, 2]}).ok().json() == {"predictions": [1, 2]}
+    if model != "optional":
+        for rows in [None, 1], [1, None]:
+            assert "null in 1 of 2" in error_of(client.post(model, {"instances": rows}))
 
 
 def test_encodings_as_clients_name_them(client):

@@ -100,14 +100,8 @@ static Status read_item(ValueReader *reader, onnxd_value **value) {
     return take_tensor(reader, value);
 }
 
-Status value_reader_row(ValueReader *reader) {
-    reader->rows++;
-    if (port_is_tensor(reader->port)) {
-        if (reader->rows == 1)
-            expect_declared_size(reader);
-        reader->null_rows += json_peek(reader->json) == 'n';
-        return tensor_reader_read(&reader->tensor, reader->json, 1);
-    }
+static Status append_item(void *user) {
+    ValueReader *reader = user;
     onnxd_value **item = (onnxd_value **)buffer_reserve(&reader->items, sizeof *item);
     if (!item)
         return buffer_check(&reader->items);
@@ -118,11 +112,38 @@ Status value_reader_row(ValueReader *reader) {
     return read_item(reader, item);
 }
 
+static Status take_sequence(const ValueReader *reader, onnxd_value **value) {
+    return onnxd_sequence_new(reader->budget, items_of(reader), reader->items.size / sizeof *value, value);
+}
+
+/* Unless every row is null. */
+static bool null_row_is_nan(const onnxd_port *port) {
+    return port_is_tensor(port) && onnxd_dtype_describe(port->type.dtype)->is_float;
+}
+
+Status value_reader_row(ValueReader *reader) {
+    const onnxd_port *port = reader->port;
+    reader->rows++;
+    if (port->type.optional && json_peek(reader->json) == 'n') {
+        reader->null_rows++;
+        if (!null_row_is_nan(port))
+            return json_skip(reader->json);
+    }
+    if (!port_is_tensor(port))
+        return append_item(reader);
+    if (reader->rows == 1)
+        expect_declared_size(reader);
+    return tensor_reader_read(&reader->tensor, reader->json, 1);
+}
+
 Status value_reader_join(ValueReader *reader, onnxd_value **value) {
-    if (reader->port->type.sequence)
-        return onnxd_sequence_new(reader->budget, items_of(reader), reader->rows, value);
-    if (reader->port->type.optional && reader->null_rows == reader->rows)
+    if (reader->null_rows == reader->rows)
         return NULL;
+    if (reader->null_rows && !null_row_is_nan(reader->port))
+        return invalid_input("it is null in %zu of %zu rows: send it in all of them or in none",
+                             reader->null_rows, reader->rows);
+    if (reader->port->type.sequence)
+        return take_sequence(reader, value);
     if (!reader->port->type.key) {
         reader->tensor.dims[0] = (int64_t)reader->rows;
         return take_tensor(reader, value);
@@ -133,15 +154,10 @@ Status value_reader_join(ValueReader *reader, onnxd_value **value) {
     return NULL;
 }
 
-static Status read_sequence_item(void *reader) {
-    return value_reader_row(reader);
-}
-
 Status value_reader_whole(ValueReader *reader, onnxd_value **value) {
     if (reader->port->type.optional && json_take_word(reader->json, "null"))
         return NULL;
     if (!reader->port->type.sequence)
         return read_item(reader, value);
-    TRY(json_each_item(reader->json, read_sequence_item, reader));
-    return value_reader_join(reader, value);
+    return json_each_item(reader->json, append_item, reader) ?: take_sequence(reader, value);
 }
