@@ -76,7 +76,3 @@ onnxd_text shape_text(int rank, const int64_t *dims) {
     snprintf(shape.text + size, sizeof shape.text - size, axis < rank ? " ...]" : "]");
     return shape;
 }
-
-size_t dtype_size(onnxd_dtype dtype) {
-    return onnxd_dtype_describe(dtype)->size;
-}

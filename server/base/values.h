@@ -3,6 +3,7 @@
 #define SERVER_BASE_VALUES_H
 
 #include "engine/runtime/buffer.h"
+#include "engine/runtime/value.h"
 #include "server/base/common.h"
 
 typedef struct {
@@ -26,6 +27,5 @@ void port_describe(const onnxd_port *port, Buffer *text);
 
 /* "[2, 3]", with "?" for a negative size. */
 onnxd_text shape_text(int rank, const int64_t *dims);
-size_t dtype_size(onnxd_dtype dtype);
 
 #endif

@@ -23,7 +23,6 @@ typedef struct {
 static void drop_trial(FloatAnswers *answers, size_t index) {
     values_free(&answers->inputs[index]);
     values_free(&answers->outputs[index]);
-    answers->inputs[index] = answers->outputs[index] = (Values){0};
 }
 
 /* Runs the inputs that were put after the last trial's. */
@@ -89,20 +88,12 @@ static bool are_comparable(const onnxd_value *a, const onnxd_value *b) {
            onnxd_tensor_count(a) == onnxd_tensor_count(b);
 }
 
-static double element_at(const onnxd_value *tensor, size_t index) {
-    const onnxd_dtype dtype = onnxd_tensor_dtype(tensor);
-    double value;
-    onnxd_convert(dtype, (const char *)onnxd_tensor_data(tensor) + index * dtype_size(dtype), ONNXD_DOUBLE,
-                  &value, 1);
-    return value;
-}
-
 /* The length of the difference over that of `exact`, where that is finite. Negative if it is nowhere. */
 static double relative_difference(const onnxd_value *rounded, const onnxd_value *exact) {
     double error = 0, size = 0;
     bool any = false;
     for (size_t i = 0, count = onnxd_tensor_count(exact); i < count; i++) {
-        const double e = element_at(exact, i), difference = element_at(rounded, i) - e;
+        const double e = tensor_double(exact, i), difference = tensor_double(rounded, i) - e;
         if (!isfinite(e))
             continue;
         any = true;
