@@ -14,17 +14,28 @@ static bool has_wrapper(const Buffer *packed) {
                                  ((head[0] & 0x0F) == Z_DEFLATED && (head[0] << 8 | head[1]) % 31 == 0));
 }
 
+/* A first piece shows the ratio. It may not last, so the step after it is bounded. */
+static size_t more_room(size_t consumed, size_t left, size_t produced) {
+    enum { SLACK = 1024 };
+    if (!consumed)
+        return smaller(USUAL_RATIO * left + SLACK, BUFFER_PIECE);
+    double expected = 1.125 * (double)left * (double)produced / (double)consumed;
+    size_t most = larger(produced, USUAL_RATIO * left);
+    return larger((size_t)MIN(expected, (double)most), produced / 4) + SLACK;
+}
+
 static Status inflate_all(z_stream *stream, const Buffer *packed, Buffer *plain, size_t max_size,
                           Checkpoint checkpoint) {
     const Bytef *end = (const Bytef *)packed->data + packed->size;
     stream->next_in = (Bytef *)packed->data;
     for (;;) {
         TRY(checkpoint_pass(checkpoint));
-        size_t wanted = larger(2 * plain->size, USUAL_RATIO * packed->size + 1024);
+        size_t left = end - stream->next_in;
+        size_t wanted = plain->size + more_room(packed->size - left, left, plain->size);
         if (plain->capacity - plain->size <= BUFFER_PADDING &&
             !buffer_resize(plain, smaller(wanted, max_size + 1) + BUFFER_PADDING))
             return buffer_check(plain);
-        stream->avail_in = smaller(end - stream->next_in, MOST_PER_CALL);
+        stream->avail_in = smaller(left, MOST_PER_CALL);
         stream->next_out = (Bytef *)plain->data + plain->size;
         stream->avail_out = smaller(plain->capacity - plain->size - BUFFER_PADDING, MOST_PER_CALL);
         int result = inflate(stream, Z_NO_FLUSH);

@@ -184,6 +184,18 @@ def test_classification(client, model, x, count, expected):
     assert result.as_numpy("y").astype(str).tolist() == expected
 
 
+@pytest.mark.parametrize("count", [1, 7, 300, 999, 1000])
+def test_classification_of_many_scores_with_ties(client, count):
+    x = np.random.default_rng(count).integers(0, 400, (3, 1000)).astype(np.float32)
+    x[1].sort()
+    x[2, ::2] = np.nan
+    result = client.infer(
+        "FP32", [tensor("x", x)], outputs=[triton.InferRequestedOutput("y", class_count=count)]
+    )
+    expected = [[f"{row[i]:f}:{i}" for i in np.argsort(-row, kind="stable")[:count]] for row in x]
+    assert result.as_numpy("y").astype(str).tolist() == expected
+
+
 @pytest.mark.concurrency
 def test_concurrent_requests_get_their_own_replies(daemon):
     with connect(daemon, concurrency=8) as client:

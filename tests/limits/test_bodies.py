@@ -1,6 +1,7 @@
 """The limits on one request, from both sides and in every protocol."""
 
 import functools
+import gzip
 import json
 import zlib
 
@@ -57,6 +58,19 @@ def bomb():
 def test_an_inflation_bomb(caller, path):
     answer = caller.send(Message(path, bomb(), {"Content-Encoding": "gzip"}))
     assert_refused(answer, 413, "inflates to more than 1 MiB (--max-body-mb)")
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zlib.compress])
+def test_a_body_that_hardly_compresses_needs_little_more_than_its_size(repository, compress):
+    """It and what it holds take 8 of the 10 MiB."""
+    message = PROTOCOLS["protobuf"].encode("plus", {"x": X})
+    body = message.body + field(UNKNOWN_FIELD, np.random.default_rng(0).bytes(4 * MIB))
+    with (
+        CappedDaemon(repository / "plus.onnx", "--request-memory-mb", 10) as daemon,
+        Caller(daemon) as caller,
+    ):
+        answer = caller.send(Message(message.path, compress(body, 1), {"Content-Encoding": "gzip"}))
+        assert_adds_one("protobuf", answer)
 
 
 def test_the_default_size_of_a_body(repository):
@@ -171,6 +185,14 @@ def test_memory_of_one_request(daemon, caller, protocol):
         assert_refused(zeros(count), 413, "--request-memory-mb")
     assert zeros(MIB).status == 200
     daemon.wait_until(lambda: daemon.client.metric("onnxd_request_memory_bytes") == 0)
+
+
+def test_the_best_classes_take_no_memory_for_the_others(daemon):
+    """The scores take half of the 16 MiB."""
+    shape = {"name": "shape", "shape": [2], "datatype": "INT64", "data": [1, 2 * MIB]}
+    body = {"inputs": [shape], "outputs": [{"name": "y", "parameters": {"classification": 2}}]}
+    reply = daemon.client.request("POST", "/v2/models/zeros/infer", body).ok()
+    assert reply.json()["outputs"][0]["data"] == ["0.000000:0", "0.000000:1"]
 
 
 def test_a_reply_that_is_too_large_only_as_text(caller):

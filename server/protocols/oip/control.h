@@ -1,7 +1,7 @@
 /* Triton's repository extension: the index, and loading and unloading by name.
  *
- * To load or unload: keys_allow with ACCESS_ADMIN; oip_control_check_parameter for each parameter;
- * oip_control_begin; repository_await with no target; and once that is ready, oip_control_end. */
+ * To load or unload, a route's `choose` calls oip_control_check_parameter for each parameter and then
+ * oip_control_begin, and its `answer` calls oip_control_end. */
 #ifndef SERVER_PROTOCOLS_OIP_CONTROL_H
 #define SERVER_PROTOCOLS_OIP_CONTROL_H
 

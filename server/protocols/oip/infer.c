@@ -104,7 +104,7 @@ static Status replace_by_classes(Job *job, const OipOutput *output) {
     const ClassNames *names = job->target.instance->class_names;
     onnxd_value *scores = tensors_of(job)->outputs.items[output->index];
     tensors_of(job)->outputs.items[output->index] = NULL;
-    Status error = oip_classify(job->budget, scores, oip_has_batch_axis(job->signature), output->classes,
+    Status error = oip_classify(job, scores, oip_has_batch_axis(job->signature), output->classes,
                                 names ? names[output->index] : (ClassNames){0},
                                 &tensors_of(job)->outputs.items[output->index]);
     onnxd_value_release(scores);

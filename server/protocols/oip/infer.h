@@ -43,7 +43,7 @@ Status oip_prepare_outputs(Job *job);
 
 /* Triton's classification: the largest elements as "<value>:<index>", of each row if `by_row`, else of the
  * whole tensor. The caller releases `*result`, also after a failure. */
-Status oip_classify(onnxd_budget *budget, const onnxd_value *scores, bool by_row, size_t classes,
-                    ClassNames names, onnxd_value **result);
+Status oip_classify(Job *job, const onnxd_value *scores, bool by_row, size_t classes, ClassNames names,
+                    onnxd_value **result);
 
 #endif
