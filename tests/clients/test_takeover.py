@@ -234,10 +234,15 @@ def test_label_files_reach_classification(tmp_path):
         for text, expected in (
             ("\ufeffcat\r\nhot dog, é\r\n", ["2.000000:1:hot dog, é", "1.000000:0:cat"]),
             ("only", ["2.000000:1", "1.000000:0:only"]),
+            ("cat\rdog\r", ["2.000000:1:dog", "1.000000:0:cat"]),
+            ("\r\ndog", ["2.000000:1:dog", "1.000000:0"]),
         ):
             samples.put(tmp_path / "m/labels.txt", text.encode())
             daemon.client.request("POST", "/admin/reload").ok()
             assert classes() == expected
+        samples.put(tmp_path / "m/labels.txt", "cat\ndog".encode("utf-16"))
+        daemon.client.request("POST", "/admin/reload").ok()
+        assert classes() == ["2.000000:1", "1.000000:0"] and "not UTF-16" in daemon.log
 
 
 def test_sagemakers_port_comes_first_and_its_ping_takes_either_method(root):
