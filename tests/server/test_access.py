@@ -68,6 +68,9 @@ def test_cors(client, sample_repository):
         preflight = daemon.client.request("OPTIONS", "/v1/models/plus:predict", headers=ours)
         assert (preflight.status, preflight.headers[allow]) == (204, "https://app.test")
         assert "Authorization" in preflight.headers["Access-Control-Allow-Headers"]
+        asked = {"Access-Control-Request-Headers": "authorization,x-stainless-os"}  # by OpenAI's library
+        preflight = daemon.client.request("OPTIONS", "/v1/embeddings", headers=ours | asked)
+        assert "x-stainless-os" in preflight.headers["Access-Control-Allow-Headers"]
         assert daemon.client.post("plus", BODY, ours).headers[allow] == "https://app.test"  # on a 401 too
         assert (
             allow not in daemon.client.post("plus", BODY, {"Origin": "https://app.test.other.test"}).headers

@@ -4,6 +4,9 @@
 enum { STREAM_BLOCK = 8 << 10, WHOLE_BLOCK = 64 << 10 };
 
 static void add_cors_headers(const Exchange *exchange, struct MHD_Response *response, StatusCode status) {
+    static const char usual_headers[] =
+        "Content-Type, Content-Encoding, Authorization, X-API-Key, X-Request-Id, "
+        "Inference-Header-Content-Length, " ROUTING_KEY_HEADER ", " TRACE_HEADER ", tracestate";
     const char *origin = cors_allowed_origin(exchange);
     MHD_add_response_header(response, "Vary", "Origin");
     if (!origin)
@@ -16,9 +19,7 @@ static void add_cors_headers(const Exchange *exchange, struct MHD_Response *resp
         return;
     MHD_add_response_header(response, "Access-Control-Allow-Methods", "GET, POST");
     MHD_add_response_header(response, "Access-Control-Allow-Headers",
-                            "Content-Type, Content-Encoding, Authorization, X-API-Key, X-Request-Id, "
-                            "Inference-Header-Content-Length, " ROUTING_KEY_HEADER ", " TRACE_HEADER
-                            ", tracestate");
+                            job_header(exchange->job, "Access-Control-Request-Headers") ?: usual_headers);
     MHD_add_response_header(response, "Access-Control-Max-Age", "3600");
 }
 
