@@ -77,8 +77,8 @@ static void drain(Service *service, const Listeners *ports) {
     service->drain_end = onnxd_now() + service->settings->drain_ms * NS_PER_MS;
     http_stop_listening(ports->http);
     http_stop_listening(ports->metrics);
-    service->phase = SERVICE_DRAINING;
     grpc_stop_listening(ports->grpc);
+    service->phase = SERVICE_DRAINING;
     log_message(LOG_INFO, "finishing %zu accepted requests", (size_t)service->in_flight);
     while (service->in_flight) {
         shadow_give_way(service);
@@ -160,7 +160,7 @@ Status serve_command(const Settings *settings) {
     log_configure(settings->log_format, settings->log_level);
     TRY(catch_signals());
     TRY(engine_from_settings(settings, &engine));
-    Status error = service_init(&service, settings, engine, route_table, tasks_open) ?: serve(&service);
+    Status error = service_init(&service, settings, engine, route_table, &task_table) ?: serve(&service);
     service_free(&service);
     onnxd_engine_free(engine);
     if (!error)

@@ -15,6 +15,8 @@ typedef struct Departed {
     struct Departed *next; /* the one that left before it */
 } Departed;
 
+TAILQ_HEAD(Waiters, Waiter);
+
 struct Repository {
     const Settings *settings;
     onnxd_engine *engine;
@@ -29,7 +31,7 @@ struct Repository {
     pthread_cond_t wake;
     Model **models; /* in order of name */
     size_t model_count;
-    Waiter *waiters;
+    struct Waiters waiters; /* oldest first */
     uint64_t use_clock;
     bool rescan_wanted;
     atomic_bool started, stopping;
@@ -70,13 +72,12 @@ void loader_stand_by(Repository *repository, Version *version);
 void loader_unload(Repository *repository, Version *version, VersionState state, const char *problem);
 
 /* selection.c, under the lock or on the watcher's thread. Each may return NULL. */
-Version *model_find_version(const Model *model, int64_t number);
 Version *model_default_version(const Model *model);
 /* As model_select, but it splits the traffic. A share whose version does not serve goes to the default. */
 Version *model_route(Model *model, const ModelSpec *spec, Failure *failure);
 Version *model_shadow_of(const Model *model, const Version *answering);
-/* Whether it could answer for a model that states no default. */
-bool version_may_be_default(const Version *version);
+/* The version that a request which named none would have been given, had it been known that its own fails. */
+Version *model_substitute(const Model *model, const Version *failed);
 void model_list_faults(const Model *model, Buffer *faults);
 
 /* Under the lock: fills in the target's instance and batching, or says why there is none. */

@@ -174,9 +174,8 @@ static Status open_task(const ModelSource *source, const LoadOptions *options, W
         onnxd_error_free(opening.problem);
     }
     instance->features = opening.features;
-    return error
-               ?: charge(instance, onnxd_model_memory(instance->model) + instance->arena.bytes +
-                                       opening.resident_bytes);
+    instance->bytes = onnxd_model_memory(instance->model) + instance->arena.bytes + opening.resident_bytes;
+    return error ?: charge(instance, instance->bytes);
 }
 
 static Status build(const ModelSource *source, const LoadOptions *options, WatchList *files,

@@ -23,6 +23,7 @@ typedef struct {
     bool unproven;            /* it has no test data, and its warm-up failed */
     onnxd_budget *memory; /* its own, since a worker may drop the last reference after the service is gone */
     size_t charged;       /* to it, besides what was allocated from it */
+    size_t bytes;         /* of the model and its task together */
 
     /* What the model's folder makes of it besides plain tensors, or NULL. */
     const struct Task *task;
@@ -67,7 +68,7 @@ struct TaskOpening {
     void *state;
     void (*close)(void *state);
     const struct FeatureSet *features;
-    size_t resident_bytes; /* besides the model's */
+    size_t resident_bytes; /* besides the model's and the arena's, also where the arena's budget has paid */
     Status problem;        /* why it cannot be done, where the model should load all the same */
 };
 

@@ -33,7 +33,7 @@ static Version *find_evictable(Repository *repository, const Version *spared, si
         for (Version *version = repository->models[i]->versions; version; version = version->next) {
             if (!version->instance || version == spared)
                 continue;
-            *resident += onnxd_model_memory(version->instance->model);
+            *resident += version->instance->bytes;
             if (!version->problem && !version->scans_missing &&
                 (!oldest || version->last_used < oldest->last_used))
                 oldest = version;
@@ -80,13 +80,12 @@ static void record_failure(Repository *repository, Version *version, Status erro
 }
 
 static void record_success(Repository *repository, Version *version, Instance *instance, int64_t start) {
-    size_t bytes = onnxd_model_memory(instance->model);
     const char *obstacle = onnxd_model_batching_obstacle(instance->model);
-    make_room(repository, version, bytes);
+    make_room(repository, version, instance->bytes);
     version->metrics.loads++;
     publish(repository, version, VERSION_SERVING, instance, NULL);
     log_message(LOG_INFO, "loaded '%s' version %" PRId64 " from %s: %.1f MiB in %" PRId64 " ms",
-                version->model->name, version->number, version->source.path, (double)bytes / MIB,
+                version->model->name, version->number, version->source.path, (double)instance->bytes / MIB,
                 (onnxd_now() - start) / NS_PER_MS);
     if (*instance->precision.text)
         log_message(instance->precision.is_warning ? LOG_WARNING : LOG_INFO, "'%s': %s", version->model->name,

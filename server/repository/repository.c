@@ -53,6 +53,7 @@ Status repository_new(const Settings *settings, onnxd_engine *engine, onnxd_budg
         settings->model_memory_mb ? settings->model_memory_mb * MIB : self->system_memory / 3;
     pthread_mutex_init(&self->lock, NULL);
     condition_init(&self->wake);
+    TAILQ_INIT(&self->waiters);
     TRY(catalog_scan(self, false));
     if (!self->model_count)
         log_message(LOG_WARNING, "no models yet: add DIR/<name>/<version>/model.onnx or DIR/<name>.onnx");
@@ -146,10 +147,10 @@ bool repository_resolve(Repository *repository, const ModelSpec *spec, Target *t
         Version *shadow = spec->predicts ? model_shadow_of(model, version) : NULL;
         target->version = version_retain(version);
         target->shadow = shadow ? version_retain(shadow) : NULL;
-        target->takes_any_version = !spec_picks_version(spec) && !model->settings.rollout.has_default;
+        target->takes_any_version = !spec_picks_version(spec);
     }
     bool may_fall_back = version && version->state == VERSION_FAILED && target->takes_any_version &&
-                         repository->is_loading_on_demand;
+                         !model->settings.rollout.has_default && repository->is_loading_on_demand;
     bool usable = may_fall_back || (version && target_complete(repository, target, failure));
     pthread_mutex_unlock(&repository->lock);
     return found ? usable : fail_unknown_model(failure, spec->name);
@@ -161,11 +162,22 @@ bool fail_unknown_model(Failure *failure, const char *name) {
 
 void repository_await(Repository *repository, Waiter *waiter) {
     pthread_mutex_lock(&repository->lock);
-    waiter->next = repository->waiters;
-    repository->waiters = waiter;
+    TAILQ_INSERT_TAIL(&repository->waiters, waiter, siblings);
     repository->rescan_wanted |= !waiter->target;
     pthread_cond_signal(&repository->wake);
     pthread_mutex_unlock(&repository->lock);
+}
+
+bool repository_withdraw(Repository *repository, const Waiter *waiter) {
+    pthread_mutex_lock(&repository->lock);
+    Waiter *listed = TAILQ_FIRST(&repository->waiters);
+    while (listed && listed != waiter)
+        listed = TAILQ_NEXT(listed, siblings);
+    bool withdraws = listed && listed->target;
+    if (withdraws)
+        TAILQ_REMOVE(&repository->waiters, listed, siblings);
+    pthread_mutex_unlock(&repository->lock);
+    return withdraws;
 }
 
 void repository_rescan(Repository *repository) {

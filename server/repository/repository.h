@@ -11,6 +11,8 @@
 #include "server/repository/instance.h"
 #include "server/repository/queue.h"
 
+#include <sys/queue.h>
+
 typedef enum {
     VERSION_PENDING, /* found, and not yet tried */
     VERSION_SERVING,
@@ -86,7 +88,7 @@ typedef struct {
     Instance *instance;     /* NULL for a version on standby, until repository_await has loaded it */
     int64_t batch_rows;     /* most rows in a merged batch; 0 if requests stay apart */
     bool never_merges;      /* because the settings say so, and not for want of a proof */
-    bool takes_any_version; /* so repository_await may turn to a lower one, if this does not load */
+    bool takes_any_version; /* so repository_await may turn to another, if this does not load */
     Version *passed_over;   /* then the first, in whose queue the request has its place */
     Version *shadow;        /* or NULL: another that should run a prediction too */
 } Target;
@@ -96,7 +98,8 @@ typedef struct Waiter {
     Failure *failure;                     /* set if the target does not load */
     void (*ready)(struct Waiter *waiter); /* called once, on the watcher's thread */
     const char *invited;                  /* or NULL: a model to let into service after that scan */
-    struct Waiter *next;
+    bool is_due;                          /* it came before the watcher's present round */
+    TAILQ_ENTRY(Waiter) siblings;
 } Waiter;
 
 typedef struct Repository Repository;
@@ -119,6 +122,8 @@ bool repository_resolve(Repository *repository, const ModelSpec *spec, Target *t
 bool fail_unknown_model(Failure *failure, const char *name);
 void target_release(Target *target);
 void repository_await(Repository *repository, Waiter *waiter);
+/* True if it was waiting for a load. Then it gets no call. */
+bool repository_withdraw(Repository *repository, const Waiter *waiter);
 /* Looks at the disk soon, and tries again what had failed. */
 void repository_rescan(Repository *repository);
 /* Keeps a model out of service, or lets it back in, from the next scan on. False if it is unknown. */

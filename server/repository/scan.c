@@ -172,6 +172,8 @@ static void scan_model_folder(Scan *scan, const char *folder, const char *model_
         bool is_version = found.number >= 0;
         if (is_version && find_model_file(scan, path.text, stated.text, &file))
             add(scan, found);
+        else if (!is_version && !entry[strspn(entry, "0123456789")])
+            scan_notice(scan, "skipping %s: a version's number has at most 18 digits", path.text);
         else if (is_version ||
                  (entry[0] == 'v' && entry[1] >= '0' && entry[1] <= '9' && is_folder(path.text)))
             scan_notice(scan, "skipping %s: a version is a folder named by a number, with a %s", path.text,

@@ -2,7 +2,7 @@
  * lock. */
 #include "server/repository/catalog.h"
 
-Version *model_find_version(const Model *model, int64_t number) {
+static Version *find_version(const Model *model, int64_t number) {
     Version *version = model->versions;
     while (version && version->number != number)
         version = version->next;
@@ -16,7 +16,7 @@ bool model_is_usable(const Model *model) {
     return false;
 }
 
-bool version_may_be_default(const Version *version) {
+static bool version_may_be_default(const Version *version) {
     return !version->held_back && !rollout_is_shadow(&version->model->settings.rollout, version->number);
 }
 
@@ -36,8 +36,7 @@ static Version *highest_version(const Model *model) {
 
 Version *model_default_version(const Model *model) {
     const Rollout *rollout = &model->settings.rollout;
-    return rollout->has_default ? model_find_version(model, rollout->default_version)
-                                : highest_version(model);
+    return rollout->has_default ? find_version(model, rollout->default_version) : highest_version(model);
 }
 
 static Version *select_default(const Model *model, Failure *failure) {
@@ -66,7 +65,7 @@ Version *model_select(const Model *model, const ModelSpec *spec, Failure *failur
              model->name, spec->label, is_loading ? " yet: it is loading" : "");
         return NULL;
     }
-    Version *version = model_find_version(model, number);
+    Version *version = find_version(model, number);
     if (!version)
         fail(failure, STATUS_NOT_FOUND, "model '%s' has no version %" PRId64, model->name, number);
     return version;
@@ -96,13 +95,22 @@ Version *model_route(Model *model, const ModelSpec *spec, Failure *failure) {
     if (!rollout->share_count || spec_picks_version(spec) || !(has_key || spec->predicts))
         return model_select(model, spec, failure);
     uint64_t draw = has_key ? hash_key(model->name, spec->routing_key) : (model->draws += 0x9E3779B97F4A7C15);
-    Version *version = model_find_version(model, rollout_draw(rollout, (double)(draw >> 11) * 0x1p-53));
+    Version *version = find_version(model, rollout_draw(rollout, (double)(draw >> 11) * 0x1p-53));
     return version && version_is_usable(version) ? version : select_default(model, failure);
+}
+
+Version *model_substitute(const Model *model, const Version *failed) {
+    bool has_default = model->settings.rollout.has_default;
+    Version *other = has_default ? model_default_version(model) : model->versions;
+    while (other && !has_default &&
+           (other->number >= failed->number || !version_is_usable(other) || !version_may_be_default(other)))
+        other = other->next;
+    return other && other != failed && version_is_usable(other) ? other : NULL;
 }
 
 Version *model_shadow_of(const Model *model, const Version *answering) {
     const Rollout *rollout = &model->settings.rollout;
-    Version *shadow = rollout->has_shadow ? model_find_version(model, rollout->shadow_version) : NULL;
+    Version *shadow = rollout->has_shadow ? find_version(model, rollout->shadow_version) : NULL;
     return shadow == answering ? NULL : shadow;
 }
 
@@ -112,7 +120,7 @@ double version_share(const Version *version) {
     double own = 0, others = 0;
     for (const TrafficShare *share = rollout->shares; share && share < rollout->shares + rollout->share_count;
          share++) {
-        const Version *taker = model_find_version(model, share->version);
+        const Version *taker = find_version(model, share->version);
         if (taker && version_is_usable(taker))
             *(taker == version ? &own : &others) += share->percent;
     }
@@ -122,7 +130,7 @@ double version_share(const Version *version) {
 /* A version that is still loading is no fault yet. */
 static void check_reference(const Model *model, const char *what, const char *name, int64_t number,
                             Buffer *faults) {
-    const Version *version = model_find_version(model, number);
+    const Version *version = find_version(model, number);
     const char *fault = !version                             ? "is not on the disk"
                         : version->state == VERSION_FAILED   ? "failed to load"
                         : version->state == VERSION_EXCLUDED ? "the version policy leaves out"

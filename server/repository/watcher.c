@@ -154,110 +154,96 @@ static bool scan_and_update(Repository *repository, bool patient) {
 }
 
 /* A load is dropped if the files change under it. */
-static void load_from_standby(Repository *repository, Version *version) {
+static void load_on_demand(Pass *pass, Version *version) {
     enum { MOST_TRIES = 4 };
+    Repository *repository = pass->repository;
+    repository->is_loading_on_demand = true;
     for (int tries = 0; tries < MOST_TRIES && version->model && version->state == VERSION_STANDBY; tries++)
         loader_load(repository, version);
+    if (version->model && !version->instance)
+        update_model(pass, version->model); /* the policy may now allow a lower one */
+    repository->is_loading_on_demand = false;
 }
 
-/* Turns to the version that the request would have been given, had it been known that its own fails. */
-static bool fall_back(Pass *pass, Target *target) {
-    Model *model = target->version->model;
-    if (!model || target->version->instance)
-        return false;
-    update_model(pass, model); /* the policy may now allow a lower one */
-    Version *lower = model->versions;
-    while (lower && (lower->number >= target->version->number || !version_is_usable(lower) ||
-                     !version_may_be_default(lower)))
-        lower = lower->next;
-    if (!lower || !target->takes_any_version)
-        return false;
+/* Under the lock. The request keeps its place in the first one's queue. */
+static void turn_to(Target *target, Version *substitute) {
     if (target->passed_over)
         version_release(target->version);
     else
         target->passed_over = target->version;
-    target->version = version_retain(lower);
-    return true;
+    target->version = version_retain(substitute);
+}
+
+/* One load serves all that wait for its version, also those that came meanwhile. The next may evict it. */
+static void serve_version(Pass *pass, Version *version) {
+    Repository *repository = pass->repository;
+    const Model *model = version->model;
+    load_on_demand(pass, version);
+    Version *substitute = model && !version->instance ? model_substitute(model, version) : NULL;
+    struct Waiters served = TAILQ_HEAD_INITIALIZER(served);
+    pthread_mutex_lock(&repository->lock);
+    for (Waiter *waiter = TAILQ_FIRST(&repository->waiters), *next; waiter; waiter = next) {
+        Target *target = waiter->target;
+        next = TAILQ_NEXT(waiter, siblings);
+        if (!target || target->version != version)
+            continue;
+        if (substitute && target->takes_any_version) {
+            turn_to(target, substitute);
+            continue;
+        }
+        if (target_complete(repository, target, waiter->failure) && !target->instance)
+            fail(waiter->failure, STATUS_UNAVAILABLE, "the model's files are changing; try again");
+        TAILQ_REMOVE(&repository->waiters, waiter, siblings);
+        TAILQ_INSERT_TAIL(&served, waiter, siblings);
+    }
+    pthread_mutex_unlock(&repository->lock);
+    for (Waiter *waiter = TAILQ_FIRST(&served), *next; waiter; waiter = next) {
+        next = TAILQ_NEXT(waiter, siblings);
+        waiter->ready(waiter);
+    }
 }
 
 /* A model that only the scan has found could not be let in when it was asked for. */
-static void invite(Pass *pass, const char *name) {
-    Repository *repository = pass->repository;
+static void invite(Repository *repository, const char *name) {
     bool found;
     size_t position = catalog_position(repository, name, &found);
     if (found && atomic_exchange(&repository->models[position]->unloaded, false))
         update_model(&(Pass){repository}, repository->models[position]);
 }
 
-static void serve_waiter(Pass *pass, Waiter *waiter) {
+/* False if none is due. One that waits for a load stays listed during it, so that it can be withdrawn. */
+static bool serve_oldest(Pass *pass) {
     Repository *repository = pass->repository;
-    Target *target = waiter->target;
-    if (target) {
-        repository->is_loading_on_demand = true;
-        do
-            load_from_standby(repository, target->version);
-        while (fall_back(pass, target));
-        repository->is_loading_on_demand = false;
-        pthread_mutex_lock(&repository->lock);
-        if (target_complete(repository, target, waiter->failure) && !target->instance)
-            fail(waiter->failure, STATUS_UNAVAILABLE, "the model's files are changing; try again");
-        pthread_mutex_unlock(&repository->lock);
-    } else if (waiter->invited) {
-        invite(pass, waiter->invited);
-    }
-    waiter->ready(waiter);
-}
-
-/* Takes out those of a list that wait for a version, and adds them to `taken` in the opposite order. */
-static void take_waiters_for(const Version *version, Waiter **list, Waiter **taken) {
-    for (Waiter *waiter; (waiter = *list);) {
-        if (waiter->target && waiter->target->version == version) {
-            *list = waiter->next;
-            waiter->next = *taken;
-            *taken = waiter;
-        } else {
-            list = &waiter->next;
-        }
-    }
-}
-
-/* One load serves all that wait for its version, also those that came meanwhile. The next may evict it. */
-static void serve_waiters(Pass *pass, Waiter *waiters) {
-    Repository *repository = pass->repository;
-    for (Waiter *first; (first = waiters);) {
-        Version *version = first->target ? version_retain(first->target->version) : NULL;
-        Waiter *others = NULL, *newest_first = NULL;
-        waiters = first->next;
-        serve_waiter(pass, first);
-        if (version && version->instance) {
-            pthread_mutex_lock(&repository->lock);
-            take_waiters_for(version, &repository->waiters, &others);
-            pthread_mutex_unlock(&repository->lock);
-            take_waiters_for(version, &waiters, &newest_first);
-            take_waiters_for(version, &newest_first, &others);
-        }
-        for (Waiter *next; others; others = next) {
-            next = others->next;
-            serve_waiter(pass, others);
-        }
-        version_release(version);
-    }
-}
-
-/* Sleeps until there is work, and returns the waiters, oldest first. */
-static Waiter *await_work(Repository *repository, int64_t next_scan, bool *rescan) {
-    Waiter *waiters = NULL;
     pthread_mutex_lock(&repository->lock);
-    while (!repository->waiters && !repository->rescan_wanted && (!next_scan || onnxd_now() < next_scan))
-        condition_wait_until(&repository->wake, &repository->lock, next_scan);
-    for (Waiter *waiter; (waiter = repository->waiters); waiters = waiter) {
-        repository->waiters = waiter->next;
-        waiter->next = waiters;
+    Waiter *waiter = TAILQ_FIRST(&repository->waiters);
+    bool is_due = waiter && waiter->is_due;
+    Version *version = is_due && waiter->target ? version_retain(waiter->target->version) : NULL;
+    if (is_due && !version)
+        TAILQ_REMOVE(&repository->waiters, waiter, siblings);
+    pthread_mutex_unlock(&repository->lock);
+    if (version) {
+        serve_version(pass, version);
+        version_release(version);
+    } else if (is_due) {
+        if (waiter->invited)
+            invite(repository, waiter->invited);
+        waiter->ready(waiter);
     }
-    *rescan = repository->rescan_wanted;
+    return is_due;
+}
+
+/* Sleeps until there is work, and returns whether a scan was asked for. */
+static bool await_work(Repository *repository, int64_t next_scan) {
+    pthread_mutex_lock(&repository->lock);
+    while (TAILQ_EMPTY(&repository->waiters) && !repository->rescan_wanted &&
+           (!next_scan || onnxd_now() < next_scan))
+        condition_wait_until(&repository->wake, &repository->lock, next_scan);
+    for (Waiter *waiter = TAILQ_FIRST(&repository->waiters); waiter; waiter = TAILQ_NEXT(waiter, siblings))
+        waiter->is_due = true;
+    bool rescan = repository->rescan_wanted;
     repository->rescan_wanted = false;
     pthread_mutex_unlock(&repository->lock);
-    return waiters;
+    return rescan;
 }
 
 static int64_t next_scan_time(const Repository *repository, bool soon) {
@@ -272,12 +258,12 @@ void *watcher_main(void *user) {
     int64_t next_scan = next_scan_time(repository, update_models(repository, false));
     repository->started = true;
     while (!repository->stopping) {
-        bool rescan;
-        Waiter *waiter = await_work(repository, next_scan, &rescan);
+        bool rescan = await_work(repository, next_scan);
         if (!repository->stopping && (rescan || (next_scan && onnxd_now() >= next_scan)))
             next_scan = next_scan_time(repository, scan_and_update(repository, !rescan));
         Pass pass = {repository, true};
-        serve_waiters(&pass, waiter);
+        while (serve_oldest(&pass))
+            continue;
         int64_t soon = next_scan_time(repository, true);
         if (pass.unsettled && (!next_scan || soon < next_scan))
             next_scan = soon;

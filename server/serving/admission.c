@@ -38,10 +38,12 @@ static bool has_room(Job *job, int64_t ahead) {
 }
 
 bool job_could_take_slot(Job *job) {
-    return has_room(job, job->target.version->queue.waiting);
+    return !route_runs_model(job->route) || has_room(job, job->target.version->queue.waiting);
 }
 
 bool job_take_slot(Job *job) {
+    if (job->holds_slot || !route_runs_model(job->route))
+        return true;
     Queue *queue = &job->target.version->queue;
     int64_t ahead = queue->waiting++;
     job->holds_slot = true;

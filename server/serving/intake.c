@@ -80,12 +80,8 @@ static bool find_target(Job *job) {
         return false;
     job->spec.routing_key = job_header(job, ROUTING_KEY_HEADER);
     job->spec.predicts = route_runs_model(route);
-    if (route->need == NEEDS_MODEL && !job->target.version &&
-        !repository_resolve(job->service->repository, &job->spec, &job->target, &job->failure))
-        return false;
-    if (!route_runs_model(route))
-        return true;
-    return job->stage == JOB_RECEIVING ? job_could_take_slot(job) : job->holds_slot || job_take_slot(job);
+    return route->need != NEEDS_MODEL || job->target.version ||
+           repository_resolve(job->service->repository, &job->spec, &job->target, &job->failure);
 }
 
 /* What a failed job holds is of no more use, while its body may go on arriving for long. */
@@ -109,9 +105,11 @@ bool job_admit(Job *job, int64_t body_size) {
         return false;
     if (job->service->phase == SERVICE_DRAINING && route->need != NEEDS_NOTHING)
         return fail(&job->failure, STATUS_UNAVAILABLE, "the daemon is shutting down");
-    if (!keys_allow(&job->service->keys, route->access, job_key(job), &job->failure) || !open_budget(job))
+    const Keys *keys = &job->service->keys;
+    const char *key = keys->client.is_required || keys->admin.is_required ? job_key(job) : NULL;
+    if (!keys_allow(keys, route->access, key, &job->failure) || !open_budget(job))
         return false;
-    if (!reads_before_choosing(route) && !find_target(job))
+    if (!reads_before_choosing(route) && !(find_target(job) && job_could_take_slot(job)))
         return false;
     return body_size == UNKNOWN_SIZE || !keeps_body(route) || job_expect(job, body_size);
 }
@@ -142,5 +140,5 @@ static bool unpack(Job *job) {
 
 bool job_read(Job *job) {
     return !keeps_body(job->route) ||
-           (unpack(job) && (!reads_before_choosing(job->route) || find_target(job)));
+           (unpack(job) && (!reads_before_choosing(job->route) || (find_target(job) && job_take_slot(job))));
 }

@@ -61,7 +61,7 @@ typedef struct Job {
     const Protocol *protocol; /* the route's; `decode` may pass the job on to another */
     void *message;            /* in body_arena */
     void *notes;              /* of how to answer */
-    bool is_bulky;            /* too slow to decode on an I/O thread, if it is set before that */
+    bool is_bulky;            /* too slow to decode on an I/O thread; `choose` may set it for a small body */
     bool streams;             /* each step gets an event, which leaves at once */
     bool is_provisional; /* the answer changes with the daemon's readiness, and a gRPC client is told again */
 
@@ -157,7 +157,8 @@ static inline void reply_header(Job *job, const char *name, const char *value) {
 size_t reply_size(const Job *job);
 /* Before writing: refuses at once a reply of about this size that will not fit. */
 void reply_expect(Job *job, size_t size);
-/* Before writing: compresses the reply if the client accepts that and it turns out long enough. */
+/* Before writing: compresses the reply if the client accepts that and it turns out long enough. A stream is
+ * left plain, since its events must not wait in the compressor. */
 void reply_may_compress(Job *job);
 /* {"error": message, without the closing brace. */
 void reply_begin_error(Job *job);

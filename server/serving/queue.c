@@ -254,6 +254,9 @@ void job_abort(Job *job, onnxd_code reason) {
     atomic_compare_exchange_strong(&job->aborted, &(onnxd_code){0}, reason);
     sink_abandon(&job->sink);
     Version *version = job->queued_at;
+    Repository *repository = job->service->repository;
+    if (!version && repository && repository_withdraw(repository, &job->waiter))
+        job_advance(job, true);
     if (!version)
         return;
     Queue *queue = &version->queue;

@@ -68,7 +68,7 @@ void reply_may_compress(Job *job) {
     double others = weight_of(header, "*", 0), identity = weight_of(header, "identity", others);
     double gzip = weight_of(header, "gzip", others), zlib = weight_of(header, "deflate", others);
     double best = MAX(gzip, zlib);
-    if (best > 0 && best >= identity && !job->reply.error)
+    if (best > 0 && best >= identity && !job->streams && !job->reply.error)
         job->reply.error = deflater_new(gzip >= zlib, &job->deflater);
 }
 

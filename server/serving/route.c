@@ -77,8 +77,10 @@ static bool could_share_path(const Route *a, const Route *b) {
 const Route *route_find(Job *job, const char *method, const char *url) {
     char path[LONGEST_PATH + 1];
     const Route *found = NULL;
-    if (!normalize(url, path))
+    if (!normalize(url, path)) {
+        fail(&job->failure, STATUS_NOT_FOUND, "no route is at a path longer than %d bytes", LONGEST_PATH);
         return NULL;
+    }
     for (RouteTable group = job->service->routes; *group; group++) {
         for (const Route *route = (*group)->routes; route->method; route++) {
             if (route_is_grpc(route) || (found && !could_share_path(found, route)) ||

@@ -16,8 +16,7 @@ typedef struct {
     /* Writes what the task has made to job->reply: once, or after each step if job->streams is set. */
     Status (*event)(struct Job *job);
     /* Writes job->failure in its clients' shape; as a last event if job->sink.is_streamed. Without it, HTTP
-     * gets
-     * {"error": message} and gRPC only the status. */
+     * gets {"error": message} and gRPC only the status. */
     void (*fail)(struct Job *job);
 } Protocol;
 
@@ -70,7 +69,7 @@ static inline bool route_is_grpc(const Route *route) {
 }
 
 /* For HTTP: the row of that path, or else one that has the path but another method, or NULL. It names the
- * job's model if the path does. */
+ * job's model if the path does, and fails the job if the path is too long. */
 const Route *route_find(struct Job *job, const char *method, const char *url);
 /* For gRPC, by "/<service>/<method>". NULL if there is none. */
 const Route *route_find_grpc(RouteTable table, const char *path);

@@ -1,7 +1,7 @@
 #include "server/serving/service.h"
-#include "engine/generate/decoder.h"
 #include "engine/runtime/memory.h"
 #include "server/base/log.h"
+#include "server/serving/task.h"
 
 #include <sys/resource.h>
 
@@ -61,16 +61,17 @@ Status service_init_local(Service *service, const Settings *settings, onnxd_engi
 }
 
 Status service_init(Service *service, const Settings *settings, onnxd_engine *engine, RouteTable routes,
-                    TaskOpener *open_task) {
+                    const TaskTable *tasks) {
     TRY(service_init_local(service, settings, engine));
     service->routes = routes;
+    service->tasks = tasks;
     service->limits.max_body = settings->max_body_mb * MIB;
     service->limits.max_queue = settings->max_queue;
     service->limits.timeout = settings->timeout_ms * NS_PER_MS;
     allow_connections(service);
     TRY(keys_load(settings, &service->keys));
     TRY(make_budgets(service));
-    return repository_new(settings, engine, service->machine_memory, service->request_limit, open_task,
+    return repository_new(settings, engine, service->machine_memory, service->request_limit, tasks->open,
                           &service->repository);
 }
 
@@ -84,7 +85,8 @@ void service_free(Service *service) {
 }
 
 size_t service_memory_in_use(const Service *service) {
-    size_t used = onnxd_budget_used(service->request_memory), kept = decoders_kept_bytes();
+    size_t used = onnxd_budget_used(service->request_memory);
+    size_t kept = service->tasks ? service->tasks->kept_bytes() : 0;
     return used - smaller(used, kept);
 }
 

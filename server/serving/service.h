@@ -25,7 +25,8 @@ typedef struct {
     int threads;
     onnxd_lane *lane; /* for work whose model is not known yet */
     RouteTable routes;
-    Repository *repository; /* NULL in a command's */
+    const struct TaskTable *tasks; /* these two are NULL in a command's */
+    Repository *repository;
     Keys keys;
 
     Limits limits;
@@ -47,14 +48,14 @@ typedef struct {
 
 /* `service` starts zeroed. Call service_free afterwards, also when it fails. */
 Status service_init(Service *service, const Settings *settings, onnxd_engine *engine, RouteTable routes,
-                    TaskOpener *open_task);
+                    const struct TaskTable *tasks);
 /* For a command: no repository, no keys and no limits. */
 Status service_init_local(Service *service, const Settings *settings, onnxd_engine *engine);
 void service_free(Service *service);
 /* Under --model-control it needs no model, since the request that loads one must be able to reach it. */
 bool service_is_ready(Service *service);
 
-/* Of request_memory, without the pages of keys and values that are dropped as soon as it is short. */
+/* Of request_memory, without what tasks keep only while there is room. */
 size_t service_memory_in_use(const Service *service);
 /* A new budget for one request or one shared run. */
 Status service_request_budget(const Service *service, onnxd_budget **budget);

@@ -84,10 +84,9 @@ static void stop_waiting_for_room(void *user) {
     hand_to_pool(user);
 }
 
-/* Each step renews such a job's deadline, so nothing else would end a drain. */
 static bool outlasts_drain(Job *job) {
     int64_t end = job->service->drain_end;
-    return job->has_more && job->task->steps_in_turn && end && onnxd_now() >= end &&
+    return job->has_more && job->task->is_open_ended && end && onnxd_now() >= end &&
            !fail(&job->failure, STATUS_UNAVAILABLE, "the daemon is shutting down (--drain-ms)");
 }
 
@@ -154,7 +153,8 @@ void job_start(Job *job) {
     job->is_predicting = !job->failure.error && route_runs_model(job->route) && !job->is_shadow;
     job->service->predicting += job->is_predicting;
     shadow_give_way(job->service);
-    if (!job->failure.error && job->target.version && route_runs_model(job->route))
+    if (!job->failure.error &&
+        job->target.version) /* else its body names the model, and job_read does this */
         job_take_slot(job);
     job_advance(job, job->is_shadow);
 }

@@ -21,7 +21,7 @@ void job_finish(Job *job);
 /* Inflates and parses the body, and finds the target if job_admit could not. */
 bool job_read(Job *job);
 
-/* admission.c. The first three fail the job with 429. */
+/* admission.c. The first three fail the job with 429. A job has one slot, and only if it runs a model. */
 bool job_could_take_slot(Job *job);
 bool job_take_slot(Job *job);
 /* Under the queue's lock: whether a job that is about to run can still meet its deadline. */

@@ -56,6 +56,7 @@ typedef struct Task {
      * each of several jobs tries it again alone, so leave their work fit for that. */
     Status (*end_step)(Batch *batch, onnxd_run *run);
     bool steps_in_turn; /* one batch at a time, so that jobs of many steps gather in it */
+    bool is_open_ended; /* its steps call job_renew_deadline, so only --drain-ms bounds it at shutdown */
 
     /* Or NULL, if always few: about how many numbers the next event writes. */
     size_t (*event_size)(const struct Job *job);
@@ -65,5 +66,11 @@ typedef struct Task {
     /* Frees what the work holds outside the job's arena, in whatever state the job ended. */
     void (*release)(struct Job *job);
 } Task;
+
+/* What the daemon needs of all tasks together. */
+typedef struct TaskTable {
+    TaskOpener *open;
+    size_t (*kept_bytes)(void); /* of the requests' memory: caches that are dropped as soon as it is short */
+} TaskTable;
 
 #endif

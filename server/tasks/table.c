@@ -1,4 +1,5 @@
 #include "server/tasks/table.h"
+#include "engine/generate/decoder.h"
 #include "server/tasks/common/folder.h"
 #include "server/tasks/generation/generation.h"
 #include "server/tasks/pipelines/pipelines.h"
@@ -39,3 +40,5 @@ Status tasks_open(TaskOpening *opening) {
     arena_free(&folder.arena);
     return error;
 }
+
+const TaskTable task_table = {tasks_open, decoders_kept_bytes};

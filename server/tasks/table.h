@@ -2,9 +2,11 @@
 #ifndef SERVER_TASKS_TABLE_H
 #define SERVER_TASKS_TABLE_H
 
-#include "server/repository/instance.h"
+#include "server/serving/task.h"
 
 /* Opens the first that knows the model, if any does. */
 Status tasks_open(TaskOpening *opening);
+
+extern const TaskTable task_table;
 
 #endif

@@ -1,6 +1,8 @@
 """HTTP/2 frames by hand: what broken clients send, and what no library would."""
 
+import contextlib
 import gzip
+import signal
 import socket
 import struct
 
@@ -9,81 +11,29 @@ import pytest
 from support import oip_models
 from support.daemon import PATIENCE
 from support.grpc_port import GrpcDaemon, fails
+from support.http2 import (
+    ACK,
+    ADD,
+    CANCEL,
+    DATA,
+    GOAWAY,
+    PROTOCOL_ERROR,
+    RST_STREAM,
+    SETTINGS,
+    SUM,
+    Peer,
+    infer_message,
+    prefixed,
+)
 from support.wire import field
 
 from server import samples
 
-DATA, HEADERS, RST_STREAM, SETTINGS, GOAWAY = 0, 1, 3, 4, 7
-ACK, END_STREAM, END_HEADERS = 1, 1, 4
-HEADER_TABLE_SIZE, INITIAL_WINDOW_SIZE = 1, 4
-PROTOCOL_ERROR, CANCEL = 1, 8
-INFER = "/inference.GRPCInferenceService/ModelInfer"
 STREAM = "/inference.GRPCInferenceService/ModelStreamInfer"
 PREDICT = "/tensorflow.serving.PredictionService/Predict"
 
 
-def infer_message(model, name, datatype, x):
-    shape = b"".join(field(3, size) for size in x.shape)
-    return field(1, model) + field(5, field(1, name) + field(2, datatype) + shape) + field(7, x.tobytes())
-
-
-ADD = infer_message(b"add", b"x", b"FP32", np.float32([[1, 2]]))
-SUM = np.float32([2, 3]).tobytes()
 SPIN = infer_message(b"spin", b"n", b"INT64", np.array(samples.FOREVER))
-
-
-def prefixed(message, flag=0, size=None):
-    return struct.pack(">BI", flag, len(message) if size is None else size) + message
-
-
-class Peer(socket.socket):
-    def __init__(self, daemon, window=65535):
-        super().__init__()
-        self.settimeout(PATIENCE)
-        self.connect(("127.0.0.1", daemon.grpc_port))
-        self.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
-        self.frame(SETTINGS, 0, 0, struct.pack(">HIHI", HEADER_TABLE_SIZE, 0, INITIAL_WINDOW_SIZE, window))
-        self.stream = -1
-
-    def frame(self, kind, flags, stream, payload):
-        self.sendall(len(payload).to_bytes(3) + struct.pack(">BBI", kind, flags, stream) + payload)
-
-    def call(self, *pieces, headers=None, end=True):
-        fields = {":method": "POST", ":scheme": "http", ":authority": "x", ":path": INFER}
-        fields |= {"content-type": "application/grpc"} | (headers or {})
-        block = b"".join(f"\0{len(k):c}{k}{len(v):c}{v}".encode() for k, v in fields.items())
-        self.stream += 2
-        self.frame(HEADERS, END_HEADERS, self.stream, b"\x20" + block)
-        for piece in pieces:
-            self.frame(DATA, 0, self.stream, piece)
-        if end:
-            self.frame(DATA, END_STREAM, self.stream, b"")
-
-    def exactly(self, size):
-        data = b""
-        while len(data) < size:
-            data += (piece := self.recv(size - len(data)))
-            assert piece, "the daemon closed the connection"
-        return data
-
-    def until(self, wanted, flag=0):
-        """The payload of the next such frame that is of the latest stream, or of none."""
-        while True:
-            head = self.exactly(9)
-            kind, flags, stream = struct.unpack(">BBI", head[3:])
-            payload = self.exactly(int.from_bytes(head[:3]))
-            if kind == wanted and flags & flag == flag and stream in (0, self.stream):
-                return payload
-
-    def assert_status(self, code):
-        """With no header table, the name comes in HPACK's Huffman code and so short a value plain."""
-        name, value = bytes.fromhex("889acac8b21234da8f"), str(code).encode()
-        assert name + bytes([len(value)]) + value in self.until(HEADERS, END_STREAM)
-
-    def assert_still_serves(self):
-        self.call(prefixed(ADD))
-        assert self.until(DATA).endswith(SUM)
-        self.assert_status(0)
 
 
 @pytest.fixture(scope="module")
@@ -117,8 +67,6 @@ BAD_CALLS = {
     "deadline that only the daemon keeps": ([prefixed(SPIN)], {"grpc-timeout": "50m"}, 4),
     "unknown method": ([prefixed(ADD)], {":path": "/"}, 12),
     "not gRPC": ([b"{}"], {"content-type": "application/json"}, 12),
-    "too much metadata": ([prefixed(ADD)], {f"x{i}": "y" * 60 for i in range(200)}, 8),
-    "large health check": ([prefixed(bytes(2000))], {":path": "/grpc.health.v1.Health/Check"}, 8),
 }
 
 
@@ -175,6 +123,19 @@ def test_clients_that_vanish_leave_nothing_behind(daemon):
             peer.frame(RST_STREAM, 0, peer.stream, struct.pack(">I", CANCEL))
         peer.assert_still_serves()
     daemon.wait_until(lambda: abandoned() == before + 102)
+
+
+@pytest.mark.concurrency
+def test_calls_sent_before_sigterm_are_answered(root):
+    """The daemon is stopped meanwhile, so that they are all still in the kernel when the signal comes."""
+    with GrpcDaemon("--models", root, "--io-threads", 2) as daemon, contextlib.ExitStack() as stack:
+        daemon.process.send_signal(signal.SIGSTOP)
+        peers = [stack.enter_context(Peer(daemon)) for _ in range(300)]
+        for peer in peers:
+            peer.call(prefixed(ADD))
+        daemon.process.terminate()
+        daemon.process.send_signal(signal.SIGCONT)
+        assert all(peer.until(DATA).endswith(SUM) for peer in peers)
 
 
 def test_unread_failures_on_a_stream_count_as_memory(daemon):

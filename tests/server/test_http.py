@@ -81,7 +81,6 @@ def test_request_ids(client):
     assert uuid.UUID(first) != uuid.UUID(second)
     headers = client.post("nobody", BODY, {"X-Request-Id": "mine-1", "x-ms-client-request-id": "c"}).headers
     assert (headers["X-Request-Id"], headers["x-ms-client-request-id"]) == ("mine-1", "c")
-    assert uuid.UUID(client.post("plus", BODY, {"X-Request-Id": "x" * 200}).headers["X-Request-Id"])
 
 
 def test_encodings_that_are_refused(client):

@@ -10,8 +10,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from server.samples import error_of, heavy_plus, plus, put
+from server.samples import FOREVER, error_of, heavy_plus, plus, put, spin
 from support.daemon import Daemon
+from support.task_folders import small_tokenizer, text_files, write_files
 
 
 def amount(client, model):
@@ -171,6 +172,36 @@ def test_lazy_loading_evicts_the_least_recently_used(tmp_path):
         assert amount(client, "broken") == -503
         with ThreadPoolExecutor(6) as pool:
             assert list(pool.map(lambda name: amount(daemon.connect(), name), "abc" * 8)) == [0, 1, 2] * 8
+
+
+def test_lazy_loading_counts_tokenizers(tmp_path):
+    """The words alone take over 2 MiB, and the weights a few KiB."""
+    tokenizer = small_tokenizer()
+    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary |= {f"{i:090}": i for i in range(len(vocabulary), 25000)}
+    for name in "ab":
+        write_files(tmp_path / name, text_files("sequence", ["no", "yes"], tokenizer=tokenizer))
+    with Daemon("--models", tmp_path, "--lazy-load", "--model-memory-mb", 4) as daemon:
+        for name in "ab":
+            assert daemon.client.get(f"/v1/models/{name}/metadata").ok().json()["task"]
+        assert daemon.client.metric("onnxd_model_memory_bytes", model="a") == 0
+        assert daemon.client.metric("onnxd_model_memory_bytes", model="b") > 25000 * 90
+
+
+@pytest.mark.concurrency
+def test_clients_that_leave_wait_for_a_lazy_load_no_more(tmp_path):
+    put(tmp_path / "endless/model.onnx", spin())
+    put(tmp_path / "endless/test_data_set_0/input_0.pb", numpy_helper.from_array(np.array(FOREVER)))
+    put(tmp_path / "behind.onnx", plus(1))
+    with Daemon("--models", tmp_path, "--lazy-load", "--timeout-ms", 0) as daemon:
+        metric, clients = daemon.client.metric, []
+        for name in "endless", "behind", "endless":
+            clients.append(daemon.connect().begin(name, {"inputs": 1}))
+            daemon.wait_until(lambda: metric("onnxd_queue_depth") == len(clients))
+        for client in clients:
+            client.close()
+        daemon.wait_until(lambda: metric("onnxd_requests_total", status=499) == 3)
+        assert metric("onnxd_queue_depth") == metric("onnxd_model_loads_total") == 0
 
 
 def test_memory_returns_after_a_swap(tmp_path):

@@ -143,6 +143,16 @@ def test_traffic_is_split_by_its_shares(tmp_path, settings):
         assert client.metric("onnxd_traffic_share", version=1) == 1
 
 
+@pytest.mark.parametrize(("default", "broken"), [(1, 2), (2, 1)])
+def test_the_share_of_a_version_that_fails_its_lazy_load_goes_to_the_default(tmp_path, default, broken):
+    versions = {number: samples.plus(number) for number in (0, 1, 2, 3)}
+    versions[broken].graph.node[0].op_type = "NoSuchOperator"
+    deploy(tmp_path, versions, default=default, traffic={str(broken): 90})
+    with serving(tmp_path, "--lazy-load") as daemon:
+        assert [answering(daemon.client) for _ in range(5)] == [default] * 5
+        assert daemon.client.metric("onnxd_queue_depth") == 0
+
+
 def test_a_key_keeps_a_user_on_one_side_over_both_ports_and_as_the_share_grows(tmp_path):
     def sides():
         return [answering(daemon.client, headers={"X-Routing-Key": user}) for user in users]

@@ -99,7 +99,7 @@ static void write_share(const Family *family, Version *version, const char *labe
 SAMPLE_WRITER(write_depth, version->queue.waiting)
 SAMPLE_WRITER(write_running, version->queue.running)
 SAMPLE_WRITER(write_ready, version_is_usable(version))
-SAMPLE_WRITER(write_memory, version->instance ? onnxd_model_memory(version->instance->model) : 0)
+SAMPLE_WRITER(write_memory, version->instance ? version->instance->bytes : 0)
 SAMPLE_WRITER(write_loads, version->metrics.loads)
 SAMPLE_WRITER(write_failed_loads, version->metrics.failed_loads)
 SAMPLE_WRITER(write_other_classes, version->metrics.other_classes)

@@ -263,5 +263,6 @@ const Task generation_task = {.name = "generation",
                               .begin_step = begin_step,
                               .end_step = end_step,
                               .steps_in_turn = true,
+                              .is_open_ended = true,
                               .event_size = event_size,
                               .release = release};

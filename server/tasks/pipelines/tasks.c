@@ -71,7 +71,7 @@ static Status fill_pipeline(Pipeline *pipeline, TaskOpening *opening) {
     *pipeline = (Pipeline){.medium = head->medium, .head = head, .model = opening->model};
     if (!head->medium->suits(signature))
         return invalid_model("the model has no input for a %s", head->medium->noun);
-    TRY(onnxd_budget_new(SIZE_MAX, opening->options->memory, &pipeline->arena.budget));
+    TRY(onnxd_budget_new(SIZE_MAX, opening->arena->budget, &pipeline->arena.budget));
     TRY(ARENA_NEW(&pipeline->arena, pipeline->wanted, signature->output_count));
     TRY(head->open(pipeline, opening->folder));
     return head->medium->open(pipeline, opening->folder);
@@ -96,6 +96,7 @@ static Status open_pipeline(TaskOpening *opening) {
     }
     opening->state = pipeline;
     opening->close = close_pipeline;
+    opening->resident_bytes = onnxd_budget_used(pipeline->arena.budget);
     return OK;
 }
 

@@ -183,5 +183,6 @@ const Task speech_task = {.name = "speech",
                           .begin_step = begin_step,
                           .end_step = end_step,
                           .steps_in_turn = true,
+                          .is_open_ended = true,
                           .event_size = event_size,
                           .release = release};

@@ -36,8 +36,13 @@ Status grpc_start(Service *service, Grpc **grpc) {
 }
 
 void grpc_stop_listening(Grpc *grpc) {
-    if (grpc)
-        shutdown(grpc->listener, SHUT_RDWR);
+    if (!grpc)
+        return;
+    grpc->closing = true;
+    loop_wake(grpc->loops);
+    for (size_t i = 0; i < grpc->loop_count; i++)
+        while (!grpc->loops[i].has_caught_up)
+            usleep(1000);
 }
 
 void grpc_free(Grpc *grpc) {

@@ -36,7 +36,8 @@ void loop_touch(Connection *connection) {
     connection->loop->touched = connection;
 }
 
-void loop_adopt(Loop *loop, int socket) {
+/* Takes the socket of a connection that service_take_connection has counted. */
+static void hand_over(Loop *loop, int socket) {
     Connection *connection = connection_open(loop, socket, false);
     if (!connection)
         return;
@@ -56,7 +57,7 @@ static void enlist(Loop *loop, Connection *connection) {
  */
 static bool deal_out(Grpc *grpc, int socket) {
     if (service_take_connection(grpc->service)) {
-        loop_adopt(&grpc->loops[grpc->accepted++ % grpc->loop_count], socket);
+        hand_over(&grpc->loops[grpc->accepted++ % grpc->loop_count], socket);
         return true;
     }
     if (grpc->spare_count >= grpc->service->spare_connections) {
@@ -70,8 +71,8 @@ static bool deal_out(Grpc *grpc, int socket) {
 }
 
 /* A lack of descriptors means another try at the next tick. */
-static void accept_some(Grpc *grpc) {
-    for (int i = 0; i < MOST_EVENTS; i++) {
+static void accept_some(Grpc *grpc, int most) {
+    for (int i = 0; i < most; i++) {
         int socket = accept4(grpc->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         grpc->accept_now = socket >= 0 || errno == ECONNABORTED;
         grpc->accept_later = !grpc->accept_now && errno != EAGAIN && errno != EINVAL;
@@ -94,6 +95,26 @@ static void read_mailbox(Loop *loop) {
         next = rpc->next_returned;
         rpc_resume(rpc);
     }
+}
+
+/* The first loop empties the backlog and closes the port. After that, each reads what has come. */
+static void wind_down(Loop *loop) {
+    Grpc *grpc = loop->grpc;
+    if (loop == grpc->loops) {
+        accept_some(grpc, SOMAXCONN);
+        shutdown(grpc->listener, SHUT_RDWR);
+        grpc->closed = true;
+        for (size_t i = 1; i < grpc->loop_count; i++)
+            loop_wake(&grpc->loops[i]);
+    }
+    if (!grpc->closed)
+        return;
+    read_mailbox(loop);
+    for (Connection *each = LIST_FIRST(&loop->connections); each; each = LIST_NEXT(each, siblings)) {
+        connection_receive(each);
+        loop_touch(each);
+    }
+    loop->has_caught_up = true;
 }
 
 static bool must_accept_again(const Loop *loop) {
@@ -153,7 +174,9 @@ static void *loop_main(void *user) {
         for (int i = 0; i < count; i++)
             handle(loop, &events[i]);
         if (accepts_now)
-            accept_some(loop->grpc);
+            accept_some(loop->grpc, MOST_EVENTS);
+        if (loop->grpc->closing && !loop->has_caught_up)
+            wind_down(loop);
         int64_t now = onnxd_now();
         if (now >= loop->next_tick || loop->grpc->stopping)
             tick(loop, now);

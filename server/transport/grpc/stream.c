@@ -147,9 +147,16 @@ void stream_headers_ended(Stream *stream) {
     }
 }
 
+static size_t message_size(const Stream *stream) {
+    const uint8_t *prefix = stream->prefix;
+    return stream->prefix_size < PREFIX_SIZE
+               ? 0
+               : (size_t)prefix[1] << 24 | prefix[2] << 16 | prefix[3] << 8 | prefix[4];
+}
+
 static void read_prefix(Stream *stream) {
     const uint8_t *prefix = stream->prefix;
-    stream->missing = (size_t)prefix[1] << 24 | prefix[2] << 16 | prefix[3] << 8 | prefix[4];
+    stream->missing = message_size(stream);
     stream->incoming->job->compressed = prefix[0];
     if (prefix[0] == 1 && stream->unknown_encoding)
         refuse_as(stream, STATUS_UNKNOWN_ENCODING, GRPC_OK,
@@ -171,7 +178,7 @@ static bool has_whole_message(const Stream *stream) {
 static void start_incoming(Stream *stream) {
     Rpc *rpc = stream->incoming;
     stream->incoming = NULL;
-    stream->prefix_size = stream->received = 0;
+    stream->prefix_size = 0;
     stream->was_ready = stream->route->stays_open && service_is_ready(service_of(stream));
     stream_enqueue(stream, rpc);
     rpc_start(rpc);
@@ -202,7 +209,6 @@ static size_t take_piece(Stream *stream, const uint8_t *data, size_t size) {
     size = smaller(size, stream->missing);
     job_append(stream->incoming->job, data, size);
     stream->missing -= size;
-    stream->received += size;
     return size;
 }
 
@@ -291,8 +297,8 @@ void stream_tick(Stream *stream, const Tick *tick) {
         stream_drop_rpcs(stream);
         stream_fail(stream, GRPC_DEADLINE_EXCEEDED, "the call's deadline passed");
     } else if (stream->incoming) {
-        if (transfer_is_overdue(&stream->incoming->transfer, &tick->patience, stream->received,
-                                stream->received, tick->now))
+        size_t received = message_size(stream) - stream->missing;
+        if (transfer_is_overdue(&stream->incoming->transfer, &tick->patience, received, received, tick->now))
             refuse_as(stream, STATUS_DEADLINE, GRPC_OK, "the message came too slowly (--client-timeout-ms)");
     } else if (service_of(stream)->phase == SERVICE_DRAINING &&
                (stream->lingers || !stream->requests_ended)) {

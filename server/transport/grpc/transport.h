@@ -32,7 +32,7 @@ typedef struct Stream {
     bool open;     /* its headers were accepted, and it has not failed */
     Rpc *incoming; /* the one that is arriving */
     uint8_t prefix[PREFIX_SIZE];
-    size_t prefix_size, missing, received; /* of its message */
+    size_t prefix_size, missing; /* of its message */
     bool requests_ended;
     Buffer backlog; /* what has come faster than it is served; the client's window stays closed by as much */
     size_t backlog_taken;
@@ -80,6 +80,7 @@ typedef struct Loop {
     Connection *touched; /* those that may have something to send */
     size_t rpc_count;
     int64_t next_tick;
+    atomic_bool has_caught_up; /* with all that was sent before the port closed */
 
     pthread_mutex_t lock; /* guards the mailbox: */
     Rpc *returned;
@@ -95,7 +96,7 @@ struct Grpc {
     bool accept_now, accept_later;   /* the listener is edge-triggered */
     TAILQ_HEAD(, Connection) spares; /* oldest first */
     size_t spare_count;
-    atomic_bool stopping;
+    atomic_bool closing, closed, stopping;
 };
 
 /* What a look at the clock found, for all connections of a loop. */
@@ -108,9 +109,7 @@ Status loop_start(Loop *loop, Grpc *grpc);
 void loop_wake(Loop *loop);
 /* After `stopping` is set; the first loop before the others. */
 void loop_join(Loop *loop);
-/* These two from any thread. The first takes the socket of a connection that service_take_connection has
- * counted. */
-void loop_adopt(Loop *loop, int socket);
+/* From any thread. */
 void loop_return(Rpc *rpc);
 void loop_touch(Connection *connection);
 

@@ -37,7 +37,7 @@ Service *daemon_start(void) {
     REQUIRE(settings.models && "set ONNXD_MODELS");
     log_configure("text", "warning");
     REQUIRE(!onnxd_engine_new(&(onnxd_engine_options){.threads = 1}, &engine));
-    REQUIRE(!service_init(&service, &settings, engine, route_table, tasks_open) &&
+    REQUIRE(!service_init(&service, &settings, engine, route_table, &task_table) &&
             !repository_start(service.repository));
     AWAIT(service_is_ready(&service));
     return &service;
