@@ -36,8 +36,7 @@ void loop_touch(Connection *connection) {
     connection->loop->touched = connection;
 }
 
-/* Takes the socket of a connection that service_take_connection has counted. */
-static void hand_over(Loop *loop, int socket) {
+void loop_adopt(Loop *loop, int socket) {
     Connection *connection = connection_open(loop, socket, false);
     if (!connection)
         return;
@@ -57,7 +56,7 @@ static void enlist(Loop *loop, Connection *connection) {
  */
 static bool deal_out(Grpc *grpc, int socket) {
     if (service_take_connection(grpc->service)) {
-        hand_over(&grpc->loops[grpc->accepted++ % grpc->loop_count], socket);
+        loop_adopt(&grpc->loops[grpc->accepted++ % grpc->loop_count], socket);
         return true;
     }
     if (grpc->spare_count >= grpc->service->spare_connections) {

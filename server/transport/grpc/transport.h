@@ -109,7 +109,9 @@ Status loop_start(Loop *loop, Grpc *grpc);
 void loop_wake(Loop *loop);
 /* After `stopping` is set; the first loop before the others. */
 void loop_join(Loop *loop);
-/* From any thread. */
+/* These two from any thread. The first takes the socket of a connection that service_take_connection has
+ * counted. */
+void loop_adopt(Loop *loop, int socket);
 void loop_return(Rpc *rpc);
 void loop_touch(Connection *connection);
 

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#define SHAPE(...)                                            \
+#define SIZES(...)                                            \
     COUNT_OF(((int64_t[]){__VA_ARGS__})), (const int64_t[]) { \
         __VA_ARGS__                                           \
     }
@@ -15,16 +15,16 @@
 /* A port without an element type gets the chosen one. */
 static const onnxd_port signatures[][MOST_ECHO_PORTS] = {
     {{"x", {0}, -1}},
-    {{"x", {0}, SHAPE(-1, 2)}},
-    {{"x", {0}, SHAPE(-1, 1, 1)}},
-    {{"x", {0}, SHAPE(2, 3)}},
+    {{"x", {0}, SIZES(-1, 2)}},
+    {{"x", {0}, SIZES(-1, 1, 1)}},
+    {{"x", {0}, SIZES(2, 3)}},
     {{"x", {0}, 0}},
-    {{"x", {0}, SHAPE(-1, -1, -1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1)}},
-    {{"x", {0}, SHAPE(-1, 2)},
-     {"s_bytes", {ONNXD_STRING}, SHAPE(-1)},
+    {{"x", {0}, SIZES(-1, -1, -1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1)}},
+    {{"x", {0}, SIZES(-1, 2)},
+     {"s_bytes", {ONNXD_STRING}, SIZES(-1)},
      {"d", {ONNXD_INT64}, -1, .has_default = true},
      {"o", {.optional = true}, -1}},
-    {{"x", {.sequence = true}, SHAPE(2)}},
+    {{"x", {.sequence = true}, SIZES(2)}},
     {{"x", {.sequence = true, .optional = true}, -1}, {"d", {ONNXD_INT64}, -1}},
     {{"x", {.key = ONNXD_INT64}, -1}},
     {{"x", {.key = ONNXD_STRING}, -1}},
