@@ -20,6 +20,7 @@ typedef struct {
     FrameHead *head;
     FrameIntake *intake;
     bool has_records; /* the rows so far are objects */
+    Status shortage;  /* of memory, while the form was sought */
 } FrameDocument;
 
 static FrameDocument open_document(Job *job) {
@@ -88,6 +89,15 @@ static bool is_split(const FrameDocument *document) {
 
 /* ---- Telling the forms apart ---- */
 
+/* An error in the text is left to the reader of the form that is chosen. */
+static bool is_flawed(FrameDocument *document, Status error) {
+    if (error && onnxd_error_code(error) == ONNXD_NO_MEMORY)
+        document->shortage = error;
+    else
+        onnxd_error_free(error);
+    return error;
+}
+
 /* Whether "instances" holds records of plain values that name no input, which tensors would refuse. */
 static bool has_column_names(FrameDocument *document) {
     const Instance *instance = document->job->target.instance;
@@ -99,9 +109,8 @@ static bool has_column_names(FrameDocument *document) {
         return false;
     bool has_stranger = false;
     do {
-        Status error = record_read_key(&document->reader, &key);
-        onnxd_error_free(error);
-        if (error || json_peek(json) == '[' || *json->at == '{' || !json_passes(json))
+        if (is_flawed(document, record_read_key(&document->reader, &key)) || json_peek(json) == '[' ||
+            *json->at == '{' || !json_passes(json))
             return false;
         has_stranger |= port_find(model->ports, model->port_count, key) == model->port_count;
     } while (!has_stranger && json_take(json, ','));
@@ -126,11 +135,10 @@ static JsonForm form_of_members(FrameDocument *document) {
 
 static JsonForm form_of_object(FrameDocument *document) {
     Scanner *json = &document->reader.json;
-    Status error = list_members(document, true);
-    onnxd_error_free(error);
+    const bool has_flaw = is_flawed(document, list_members(document, true));
     if (find_member(document, "dataframe_split") || find_member(document, "dataframe_records"))
-        return error || !json->depth ? JSON_DOCUMENT : JSON_FOR_TENSORS;
-    if (error)
+        return has_flaw || !json->depth ? JSON_DOCUMENT : JSON_FOR_TENSORS;
+    if (has_flaw)
         return document->members.count == MOST_COLUMNS ? JSON_DOCUMENT : JSON_FOR_TENSORS;
     if (json->depth)
         return find_member(document, "instances") && has_column_names(document) ? JSON_DOCUMENT
@@ -139,19 +147,19 @@ static JsonForm form_of_object(FrameDocument *document) {
     return json->at < json->end ? JSON_LINES : is_split(document) ? JSON_DOCUMENT : form_of_members(document);
 }
 
-JsonForm json_form_of(Job *job) {
+Status json_form_of(Job *job, JsonForm *form) {
     FrameDocument document = open_document(job);
     Scanner *json = &document.reader.json;
-    JsonForm form = JSON_NOT_AT_ALL;
+    *form = JSON_NOT_AT_ALL;
     if (json_peek(json) == '{' && json->at[1])
-        form = form_of_object(&document);
+        *form = form_of_object(&document);
     else if (json_take(json, '[') && *json->at &&
              !isalpha((unsigned char)*json->at)) /* as in a header of "[m],[kg]" */
-        form = json_peek(json) && strchr("{[]", *json->at) ? JSON_DOCUMENT : JSON_FOR_TENSORS;
+        *form = json_peek(json) && strchr("{[]", *json->at) ? JSON_DOCUMENT : JSON_FOR_TENSORS;
     else if (json->at == json->end)
-        form = JSON_FOR_TENSORS;
+        *form = JSON_FOR_TENSORS;
     close_document(&document);
-    return form;
+    return document.shortage;
 }
 
 /* ---- Rows ---- */

@@ -11,8 +11,8 @@ typedef enum {
     JSON_LINES,
 } JsonForm;
 
-/* Quick for the bodies of tensors, which it does not read to their end. */
-JsonForm json_form_of(Job *job);
+/* Quick for the bodies of tensors, which it does not read to their end. It fails only for lack of memory. */
+Status json_form_of(Job *job, JsonForm *form);
 /* Makes the head, begins the intake and reads all rows. *filter is where "output_filter" has its value, or
  * NULL. */
 Status document_read(Job *job, const FeatureSet *model, FrameHead *head, FrameIntake *intake,

@@ -143,7 +143,7 @@ static Status decode(Job *job, JsonForm form) {
             ?: transcoder_open(&transcoder, byte_order_mark_size(body) ? NULL : model.encoding));
     Status error = transcoder.converter ? convert_body(job, &transcoder) : OK;
     if (!error && transcoder.converter && form == JSON_NOT_AT_ALL && !declares_csv(job))
-        form = json_form_of(job);
+        error = json_form_of(job, &form);
     transcoder_close(&transcoder);
     TRY(error);
     error = read_table(job, &model, form, &intake);
@@ -229,7 +229,10 @@ static bool is_damaged_json(const Job *job, const char *type) {
 bool frames_take_over(Job *job, Status *error) {
     if (task_takes_photos(job->target.instance->task))
         return false;
-    JsonForm form = json_form_of(job);
+    JsonForm form;
+    *error = json_form_of(job, &form);
+    if (*error)
+        return true;
     const char *type = job_header(job, "Content-Type") ?: "";
     bool is_json = strcasestr(type, "json") && !strcasestr(type, "utf-16");
     if (form == JSON_FOR_TENSORS ||

@@ -112,7 +112,7 @@ static Status read_line(RecordReader *reader, String line, FrameRow *row) {
     Status error =
         json_peek(json) == '{' ? record_read_row(reader, row) : json_expected(json, "a JSON object");
     row->text = line;
-    if (json->at > end || (error && json->at == end)) {
+    if (json->at > end || (error && onnxd_error_code(error) != ONNXD_NO_MEMORY && json->at == end)) {
         onnxd_error_free(error);
         return invalid_input("the object does not end on its line; JSON Lines has one on each");
     }
@@ -134,9 +134,9 @@ static Status find_head(RecordReader *reader, String text, const FeatureSet *mod
         tries++;
         Status error =
             read_line(reader, next, &row) ?: record_make_head(row.names, row.count, model, arena, head);
-        if (!error) {
+        if (!error || onnxd_error_code(error) == ONNXD_NO_MEMORY) {
             onnxd_error_free(first);
-            return OK;
+            return error;
         }
         if (first)
             onnxd_error_free(error);
