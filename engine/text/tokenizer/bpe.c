@@ -2,7 +2,10 @@
  */
 #include "engine/text/tokenizer/word_model.h"
 
+#include <unistd.h>
+
 enum { JOINABLE_BITS = 20, NO_SYMBOL = -1 };
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15
 
 typedef struct MergeRule {
     int32_t left, right, merged;
@@ -15,12 +18,13 @@ typedef struct {
     uint32_t rank; /* of the merge with the next, or 0 */
 } MergeLink;
 
-static uint64_t hash_pair(uint32_t left, uint32_t right) {
-    return ((uint64_t)left << 32 | right) * 0x9e3779b97f4a7c15;
+static uint64_t hash_pair(uint32_t left, uint32_t right, uint64_t seed) {
+    return (((uint64_t)left << 32 | right) ^ seed) * GOLDEN_RATIO;
 }
 
 static size_t merge_slot(const WordModel *model, int32_t left, int32_t right) {
-    size_t slot = (hash_pair(left, right) >> 32) * model->merge_slots >> 32;
+    const uint64_t hash = hash_pair(left, right, model->merge_seed);
+    size_t slot = ((hash ^ hash >> 32) * GOLDEN_RATIO >> 32) * model->merge_slots >> 32;
     while (model->merges[slot].rank &&
            (model->merges[slot].left != left || model->merges[slot].right != right))
         slot = slot + 1 == model->merge_slots ? 0 : slot + 1;
@@ -28,7 +32,19 @@ static size_t merge_slot(const WordModel *model, int32_t left, int32_t right) {
 }
 
 static size_t joinable_bit(int32_t left, int32_t right) {
-    return hash_pair(left, right) >> (64 - JOINABLE_BITS);
+    return hash_pair(left, right, 0) >> (64 - JOINABLE_BITS);
+}
+
+static size_t byte_pair_bit(uint8_t left, uint8_t right) {
+    return left << 8 | right;
+}
+
+static void set_bit(uint64_t *bits, size_t bit) {
+    bits[bit / 64] |= (uint64_t)1 << bit % 64;
+}
+
+static bool is_joinable(const WordModel *model, size_t bit) {
+    return model->joinable[bit / 64] >> bit % 64 & 1;
 }
 
 static int32_t own_token(const WordModel *model, int32_t character) {
@@ -68,11 +84,23 @@ static Status read_merge(WordModel *model, const Json *row, uint32_t rank, Merge
         return invalid_model("the vocabulary lacks a token for the merge of '%.*s' and '%.*s'",
                              STRING_ARGS(left), STRING_ARGS(right));
     merges[merge_slot(model, rule.left, rule.right)] = rule;
-    if (joinable) {
-        const size_t bit = joinable_bit(utf8_at(left, utf8_previous(left, left.size)), utf8_at(right, 0));
-        joinable[bit / 64] |= (uint64_t)1 << bit % 64;
-    }
+    const int32_t last = utf8_at(left, utf8_previous(left, left.size)), first = utf8_at(right, 0);
+    if (joinable)
+        set_bit(joinable, model->is_byte_level ? byte_pair_bit(alphabet_byte(last), alphabet_byte(first))
+                                               : joinable_bit(last, first));
     return OK;
+}
+
+/* An unknown character may vanish or join its neighbours, so there is no seam beside it. */
+static void find_alphabet(WordModel *model, uint64_t *joinable) {
+    for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
+        model->alphabet_tokens[byte] = own_token(model, alphabet_character(byte));
+        for (unsigned other = 0; joinable && model->alphabet_tokens[byte] == NO_TOKEN && other <= UINT8_MAX;
+             other++) {
+            set_bit(joinable, byte_pair_bit(byte, other));
+            set_bit(joinable, byte_pair_bit(other, byte));
+        }
+    }
 }
 
 Status bpe_read(const Json *json, Arena *arena, WordModel *model) {
@@ -86,17 +114,16 @@ Status bpe_read(const Json *json, Arena *arena, WordModel *model) {
     model->fuses_unknown = stage_flag(json, "fuse_unk", false);
     model->ignores_merges = stage_flag(json, "ignore_merges", false);
     const bool has_affixes = model->prefix.size || model->suffix.size;
-    model->knows_every_byte = model->is_byte_level && !has_affixes;
-    for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
-        model->alphabet_tokens[byte] = own_token(model, alphabet_character(byte));
-        model->knows_every_byte &= model->alphabet_tokens[byte] != NO_TOKEN;
-    }
+    if (getentropy(&model->merge_seed, sizeof model->merge_seed) != 0)
+        return internal_error("the system gives no random numbers");
     MergeRule *merges;
     uint64_t *joinable = NULL;
     model->merge_slots = 2 * rows->count + 1;
     TRY(ARENA_NEW(arena, merges, model->merge_slots));
     if (!has_affixes)
         TRY(ARENA_NEW(arena, joinable, (1 << JOINABLE_BITS) / 64));
+    if (model->is_byte_level)
+        find_alphabet(model, joinable);
     model->merges = merges;
     model->joinable = joinable;
     for (size_t i = 0; i < rows->count; i++)
@@ -108,19 +135,17 @@ Status bpe_read(const Json *json, Arena *arena, WordModel *model) {
 
 /* ---- Encoding ---- */
 
-static int32_t take_spelled(const WordModel *model, String word, size_t *at) {
-    return model->is_byte_level ? alphabet_character(word.data[(*at)++]) : utf8_take(word, at);
-}
-
-/* An unknown character may vanish or join its neighbours, so there is no seam beside it. */
 size_t bpe_next_seam(const WordModel *model, String word, size_t at) {
-    int32_t left = take_spelled(model, word, &at);
+    if (model->is_byte_level) {
+        while (++at < word.size && is_joinable(model, byte_pair_bit(word.data[at - 1], word.data[at])))
+            continue;
+        return at;
+    }
+    int32_t left = utf8_take(word, &at);
     for (size_t next = at; at < word.size; at = next) {
-        const int32_t right = take_spelled(model, word, &next);
-        const size_t bit = joinable_bit(left, right);
-        if (!(model->joinable[bit / 64] >> bit % 64 & 1) &&
-            (model->knows_every_byte ||
-             (own_token(model, left) != NO_TOKEN && own_token(model, right) != NO_TOKEN)))
+        const int32_t right = utf8_take(word, &next);
+        if (!is_joinable(model, joinable_bit(left, right)) && own_token(model, left) != NO_TOKEN &&
+            own_token(model, right) != NO_TOKEN)
             break;
         left = right;
     }
@@ -154,7 +179,7 @@ static Status add_characters(const WordModel *model, String word, ModelWork *wor
         if (id != NO_TOKEN)
             model_work_add(work, id, at, end);
         else if (is_unknown && follows_unknown && model->fuses_unknown)
-            model_work_tokens(work)[model_work_count(work) - 1].place.end = end;
+            model_work_tokens(work)[model_work_count(work) - 1].end = end;
         else if (is_unknown)
             TRY(add_unknown(model, work, at, end));
         follows_unknown = is_unknown;
@@ -165,7 +190,8 @@ static Status add_characters(const WordModel *model, String word, ModelWork *wor
     return buffer_check(&work->tokens);
 }
 
-/* The candidates are a heap of rank and position. One whose link has changed since is passed over. */
+/* The candidates are a heap of rank and position. One whose link has changed since is passed over. A merge
+ * that must wait for a neighbour's is left out until that has changed, which keeps the heap small. */
 typedef struct {
     const WordModel *model;
     const ModelWork *work;
@@ -194,7 +220,7 @@ static uint64_t heap_take(Merger *merger) {
     return first;
 }
 
-static void consider_merge(Merger *merger, int32_t at) {
+static void find_merge(Merger *merger, int32_t at) {
     const WordModel *model = merger->model;
     MergeLink *link = &merger->links[at];
     link->rank = 0;
@@ -206,20 +232,38 @@ static void consider_merge(Merger *merger, int32_t at) {
         return;
     link->rank = rule->rank;
     link->merged = rule->merged;
-    heap_rise(merger, merger->heap_size++, (uint64_t)rule->rank << 32 | at);
+}
+
+/* Last of all for no merge. */
+static uint32_t turn_of(const Merger *merger, int32_t at) {
+    return at == NO_SYMBOL ? UINT32_MAX : merger->links[at].rank - 1;
+}
+
+static void offer_merge(Merger *merger, int32_t at) {
+    const MergeLink *link = &merger->links[at];
+    const uint32_t turn = link->rank - 1;
+    if ((turn < turn_of(merger, link->previous)) & (turn <= turn_of(merger, link->next)))
+        heap_rise(merger, merger->heap_size++, (uint64_t)link->rank << 32 | at);
 }
 
 static void merge_with_next(Merger *merger, int32_t at) {
     MergeLink *link = &merger->links[at], *gone = &merger->links[link->next];
     merger->tokens[at].id = link->merged;
-    merger->tokens[at].place.end = merger->tokens[link->next].place.end;
+    merger->tokens[at].end = merger->tokens[link->next].end;
     gone->rank = 0;
     link->next = gone->next;
     if (link->next != NO_SYMBOL)
         merger->links[link->next].previous = at;
-    if (link->previous != NO_SYMBOL)
-        consider_merge(merger, link->previous);
-    consider_merge(merger, at);
+    find_merge(merger, at);
+    if (link->previous != NO_SYMBOL) {
+        find_merge(merger, link->previous);
+        offer_merge(merger, link->previous);
+        if (merger->links[link->previous].previous != NO_SYMBOL)
+            offer_merge(merger, merger->links[link->previous].previous);
+    }
+    offer_merge(merger, at);
+    if (link->next != NO_SYMBOL)
+        offer_merge(merger, link->next);
 }
 
 /* Of the tokens from number `first` on. */
@@ -229,7 +273,7 @@ static Status merge_all(const WordModel *model, size_t first, ModelWork *work) {
         return OK;
     if (count > LONGEST_TEXT)
         return too_large("a word of more than %zu tokens", LONGEST_TEXT);
-    /* A merge takes one candidate, and adds two at most. */
+    /* A merge takes one candidate, and adds two at most, since neighbours are never both offered. */
     Merger merger = {model, work, model_work_tokens(work) + first};
     merger.heap =
         (uint64_t *)buffer_reserve(&work->scratch, count * (2 * sizeof *merger.heap + sizeof *merger.links));
@@ -238,8 +282,10 @@ static Status merge_all(const WordModel *model, size_t first, ModelWork *work) {
     merger.links = (MergeLink *)(merger.heap + 2 * count);
     for (int32_t at = 0; (size_t)at < count; at++) {
         merger.links[at] = (MergeLink){at - 1, (size_t)at + 1 < count ? at + 1 : NO_SYMBOL};
-        consider_merge(&merger, at);
+        find_merge(&merger, at);
     }
+    for (int32_t at = 0; (size_t)at < count; at++)
+        offer_merge(&merger, at);
     while (merger.heap_size) {
         const uint64_t candidate = heap_take(&merger);
         if (merger.links[(uint32_t)candidate].rank == candidate >> 32)
@@ -257,6 +303,13 @@ Status bpe_encode(const WordModel *model, String word, ModelWork *work) {
     const size_t first = model_work_count(work);
     TRY(add_characters(model, word, work));
     return merge_all(model, first, work);
+}
+
+bool bpe_knows_bytes(const WordModel *model, String word) {
+    bool knows = model->joinable;
+    for (size_t at = 0; at < word.size; at++)
+        knows &= model->alphabet_tokens[(uint8_t)word.data[at]] != NO_TOKEN;
+    return knows;
 }
 
 Status bpe_encode_bytes(const WordModel *model, String word, ModelWork *work) {

@@ -9,7 +9,7 @@ typedef struct {
     Effort effort;
     size_t text_count;
     String texts[2];
-    Buffer tokens[2]; /* of PlacedToken */
+    TextTokens tokens[2];
     size_t counts[2], kept[2];
 } EncodeJob;
 
@@ -26,12 +26,12 @@ static Status read_texts(EncodeJob *job, size_t enough) {
         const TextOrder order = {job->texts[i], options->user_ranges, i == 0 ? options->user_range_count : 0,
                                  options->with_places, enough};
         /* Most texts need no more, and so their tokens are never moved. */
-        buffer_resize(&job->tokens[i],
+        buffer_resize(&job->tokens[i].ids,
                       (MIN(order.text.size / 3, MIN(enough, GUESSED_TOKENS)) + SPARE_TOKENS) *
-                          sizeof(PlacedToken));
-        TRY(buffer_check(&job->tokens[i]));
+                          sizeof(int32_t));
+        TRY(buffer_check(&job->tokens[i].ids));
         TRY(text_tokens(job->tokenizer, &order, &job->effort, &job->tokens[i]));
-        job->counts[i] = job->tokens[i].size / sizeof(PlacedToken);
+        job->counts[i] = job->tokens[i].ids.size / sizeof(int32_t);
     }
     return OK;
 }
@@ -69,13 +69,12 @@ static Status allocate_encoding(size_t count, const EncodeOptions *options, Enco
     return OK;
 }
 
-static void append_tokens(Encoding *encoding, const PlacedToken *tokens, size_t count, FrameItem item) {
+static void append_tokens(Encoding *encoding, const int32_t *ids, const TokenPlace *places, size_t count,
+                          FrameItem item) {
     const size_t first = encoding->count;
-    for (size_t i = 0; i < count; i++)
-        encoding->ids[first + i] = tokens[i].id;
-    for (size_t i = 0; encoding->places && i < count; i++)
-        encoding->places[first + i] =
-            (TokenPlace){tokens[i].place.start, tokens[i].place.end, tokens[i].place.word, item.text};
+    memcpy(encoding->ids + first, ids, count * sizeof *ids);
+    for (size_t i = 0; encoding->places && places && i < count; i++)
+        encoding->places[first + i] = (TokenPlace){places[i].start, places[i].end, places[i].word, item.text};
     memset(encoding->type_ids + first, item.type_id, count);
     memset(encoding->is_framing + first, item.text == FRAMING, count);
     encoding->count += count;
@@ -95,13 +94,15 @@ static Status run_job(EncodeJob *job, Encoding *encoding) {
     TRY(allocate_encoding(framing + job->kept[0] + job->kept[1], options, encoding));
     for (const FrameItem *item = frame->items; item < frame->items + frame->count; item++) {
         if (item->text == FRAMING) {
-            append_tokens(encoding, &(PlacedToken){item->id, {.word = -1}}, !options->no_framing, *item);
+            append_tokens(encoding, &item->id, &(TokenPlace){.word = -1}, !options->no_framing, *item);
             continue;
         }
         const size_t kept = job->kept[item->text], cut = job->counts[item->text] - kept;
+        const TextTokens *tokens = &job->tokens[item->text];
+        const size_t first = options->cut_left ? cut : 0;
         if (kept)
-            append_tokens(encoding,
-                          (PlacedToken *)job->tokens[item->text].data + (options->cut_left ? cut : 0), kept,
+            append_tokens(encoding, (const int32_t *)tokens->ids.data + first,
+                          options->with_places ? (const TokenPlace *)tokens->places.data + first : NULL, kept,
                           *item);
         encoding->cut += cut;
     }
@@ -111,10 +112,12 @@ static Status run_job(EncodeJob *job, Encoding *encoding) {
 static Status encode(EncodeJob job, Encoding *encoding) {
     *encoding = (Encoding){0};
     job.effort = (Effort){job.options->budget, job.options->checkpoint};
-    job.tokens[0].budget = job.tokens[1].budget = job.options->budget;
+    job.tokens[0] = job.tokens[1] = (TextTokens){{job.options->budget}, {job.options->budget}};
     Status error = run_job(&job, encoding);
-    buffer_free(&job.tokens[0]);
-    buffer_free(&job.tokens[1]);
+    for (size_t i = 0; i < job.text_count; i++) {
+        buffer_free(&job.tokens[i].ids);
+        buffer_free(&job.tokens[i].places);
+    }
     return error;
 }
 

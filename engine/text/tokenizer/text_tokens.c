@@ -8,7 +8,7 @@ typedef struct {
     const TextOrder *order;
     ModelWork work;
     Rewriter normalizing[2];
-    Buffer origins;
+    Buffer origins, *places;
     int32_t word_count;
 } TextWalk;
 
@@ -56,30 +56,38 @@ static void trim_place(const TextWalk *walk, String spelling, bool is_first, Tok
         place->end = utf8_previous(walk->order->text, place->end);
 }
 
-/* Turns the places of the tokens from number `first` on from the word's into the text's. */
-static void place_word(TextWalk *walk, const Excerpt *word, size_t first, bool is_added) {
-    for (size_t i = first; i < model_work_count(&walk->work); i++) {
-        PlacedToken *token = &model_work_tokens(&walk->work)[i];
-        const Origin origin = excerpt_origin(word, token->place.start, token->place.end);
-        token->place = (TokenPlace){origin.start, origin.end, walk->word_count};
+/* Adds where the word's tokens lie in the text. */
+static Status place_word(TextWalk *walk, const Excerpt *word, bool is_added) {
+    for (size_t i = 0; i < model_work_count(&walk->work); i++) {
+        const PlacedToken token = model_work_tokens(&walk->work)[i];
+        const Origin origin = excerpt_origin(word, token.start, token.end);
+        TokenPlace place = {origin.start, origin.end, walk->word_count};
         if (walk->tokenizer->post_processor.trims_places)
-            trim_place(walk, is_added ? word->text : tokenizer_token(walk->tokenizer, token->id), i == 0,
-                       &token->place);
+            trim_place(walk, is_added ? word->text : tokenizer_token(walk->tokenizer, token.id),
+                       !walk->places->size, &place);
+        buffer_append(walk->places, &place, sizeof place);
     }
     walk->word_count++;
+    return buffer_check(walk->places);
 }
 
 /* ---- Words ---- */
 
+static Status finish_word(TextWalk *walk, const Excerpt *word, bool is_added) {
+    if (walk->order->with_places)
+        TRY(place_word(walk, word, is_added));
+    walk->cutter.has_enough = model_work_has_enough(&walk->work);
+    return model_work_settle(&walk->work);
+}
+
 /* A model's own vocabulary may hold special tokens, as those of SentencePiece do. */
-static Status redo_if_forged(TextWalk *walk, const Excerpt *word, size_t first) {
+static Status redo_if_forged(TextWalk *walk, const Excerpt *word) {
     const WordModel *model = &walk->tokenizer->model;
     ModelWork *work = &walk->work;
-    for (size_t i = first; i < model_work_count(work); i++) {
+    for (size_t i = 0; i < model_work_count(work); i++) {
         const PlacedToken token = model_work_tokens(work)[i];
-        if (token.id != model->unknown &&
-            is_forged(walk, token.id, word, token.place.start, token.place.end)) {
-            work->tokens.size = first * sizeof token;
+        if (token.id != model->unknown && is_forged(walk, token.id, word, token.start, token.end)) {
+            work->tokens.size = 0;
             work->avoids_special = true;
             Status error = word_model_encode(model, word->text, work);
             work->avoids_special = false;
@@ -91,20 +99,16 @@ static Status redo_if_forged(TextWalk *walk, const Excerpt *word, size_t first) 
 
 static Status take_word(WordCutter *cutter, const Excerpt *word) {
     TextWalk *walk = CONTAINER_OF(cutter, TextWalk, cutter);
-    const size_t first = model_work_count(&walk->work);
     TRY(word_model_encode(&walk->tokenizer->model, word->text, &walk->work));
-    if (word->origins) {
-        TRY(redo_if_forged(walk, word, first));
-        place_word(walk, word, first, false);
-    }
-    cutter->has_enough = model_work_count(&walk->work) >= walk->work.enough;
-    return OK;
+    if (walk->order->user_range_count)
+        TRY(redo_if_forged(walk, word));
+    return finish_word(walk, word, false);
 }
 
 static Status take_row(WordCutter *cutter, String text, const uint32_t *edges, size_t count) {
     TextWalk *walk = CONTAINER_OF(cutter, TextWalk, cutter);
     TRY(word_model_encode_row(&walk->tokenizer->model, text, edges, count, &walk->work));
-    cutter->has_enough = model_work_count(&walk->work) >= walk->work.enough;
+    cutter->has_enough = model_work_has_enough(&walk->work);
     return OK;
 }
 
@@ -154,10 +158,7 @@ static Status find_added(TextWalk *walk, const AddedTokens *added, const Excerpt
 static Status take_added(TextWalk *walk, int32_t id, Excerpt token) {
     model_work_add(&walk->work, id, 0, token.text.size);
     TRY(buffer_check(&walk->work.tokens));
-    if (token.origins)
-        place_word(walk, &token, model_work_count(&walk->work) - 1, true);
-    walk->cutter.has_enough = model_work_count(&walk->work) >= walk->work.enough;
-    return OK;
+    return finish_word(walk, &token, true);
 }
 
 /* Cuts out the added tokens that are looked for before normalizing, or those after, and passes the rest on.
@@ -187,7 +188,7 @@ static Status walk_text(TextWalk *walk, const Excerpt *text, bool is_normalized)
 
 static Status walk_start(TextWalk *walk, size_t size) {
     Excerpt text = {{walk->order->text.data, size}, .is_first = true};
-    if (size && (walk->order->with_places || walk->order->user_range_count)) {
+    if (size && walk->work.keeps_places) {
         Origin *origins = (Origin *)buffer_reserve(&walk->origins, size * sizeof *origins);
         if (!origins)
             return buffer_check(&walk->origins);
@@ -196,7 +197,7 @@ static Status walk_start(TextWalk *walk, size_t size) {
                 origins[at] = origin;
         text.origins = origins;
     }
-    walk->work.tokens.size = 0;
+    walk->work.ids.size = walk->places->size = 0;
     walk->word_count = 0;
     return walk_text(walk, &text, false);
 }
@@ -226,16 +227,21 @@ static Status walk_enough(TextWalk *walk) {
     }
 }
 
-Status text_tokens(const Tokenizer *tokenizer, const TextOrder *order, Effort *effort, Buffer *tokens) {
+Status text_tokens(const Tokenizer *tokenizer, const TextOrder *order, Effort *effort, TextTokens *tokens) {
     TextWalk walk = {{&tokenizer->pre_tokenizer, effort, take_word, .take_row = take_row},
                      tokenizer,
                      order,
-                     {effort, *tokens, order->enough, .scratch = {effort->budget}},
-                     .origins = {effort->budget}};
+                     {effort,
+                      tokens->ids,
+                      {effort->budget},
+                      order->with_places || order->user_range_count,
+                      order->enough,
+                      .scratch = {effort->budget}},
+                     .origins = {effort->budget},
+                     .places = &tokens->places};
     effort_allow(effort, order->text.size);
     Status error = walk_enough(&walk);
-    *tokens = walk.work.tokens;
-    walk.work.tokens = (Buffer){0};
+    tokens->ids = walk.work.ids;
     word_cutter_free(&walk.cutter);
     model_work_free(&walk.work);
     rewriter_free(&walk.normalizing[0]);

@@ -12,7 +12,12 @@ typedef struct {
     size_t enough; /* it may stop once it has so many */
 } TextOrder;
 
-/* Replaces the contents of `tokens`, a buffer of PlacedToken. Their `text` is left unset. */
-Status text_tokens(const Tokenizer *tokenizer, const TextOrder *order, Effort *effort, Buffer *tokens);
+typedef struct {
+    Buffer ids;    /* of int32_t */
+    Buffer places; /* of TokenPlace, if they are asked for. Their `text` is left unset */
+} TextTokens;
+
+/* Replaces the contents of `tokens`. */
+Status text_tokens(const Tokenizer *tokenizer, const TextOrder *order, Effort *effort, TextTokens *tokens);
 
 #endif

@@ -69,27 +69,32 @@ static inline WordKey word_key_amid_text(const WordModel *model, String word, bo
                        2 * word.size + is_other_use);
 }
 
-static inline size_t cached_word_read(CachedWord *entry, const WordKey *key, size_t offset,
-                                      PlacedToken *tokens) {
+static inline size_t cached_word_read(CachedWord *entry, const WordKey *key, uint32_t *tokens) {
     const uint64_t header = CACHE_LOAD(entry->header);
     if (((uint8_t)header ^ key->tag) | (CACHE_LOAD(entry->key[0]) ^ key->bytes[0]) |
         (CACHE_LOAD(entry->key[1]) ^ key->bytes[1]) | (CACHE_LOAD(entry->key[2]) ^ key->bytes[2]))
         return 0;
-    const size_t count = (uint8_t)(header >> CACHE_COUNT_SHIFT);
-    for (size_t i = 0; i < count; i++) {
-        const uint32_t token = CACHE_LOAD(entry->tokens[i]);
-        tokens[i].id = (int32_t)(token >> 2 * CACHE_POSITION_BITS);
-        tokens[i].place.start = offset + (token >> CACHE_POSITION_BITS & CACHE_POSITION_MASK);
-        tokens[i].place.end = offset + (token & CACHE_POSITION_MASK);
-    }
-    return CACHE_LOAD(entry->header) == header ? count : 0;
+#pragma GCC unroll MOST_CACHED_TOKENS
+    for (size_t i = 0; i < MOST_CACHED_TOKENS; i++) /* all, since their number cannot be predicted */
+        tokens[i] = CACHE_LOAD(entry->tokens[i]);
+    return CACHE_LOAD(entry->header) == header ? (uint8_t)(header >> CACHE_COUNT_SHIFT) : 0;
 }
 
-/* Writes the tokens, `offset` bytes further on, and returns how many, or 0. */
-static inline size_t word_cache_get(CachedWord *cache, const WordKey *key, size_t offset,
-                                    PlacedToken tokens[MOST_CACHED_TOKENS]) {
-    return cached_word_read(&cache[key->slot], key, offset, tokens)
-               ?: cached_word_read(&cache[key->slot ^ 1], key, offset, tokens);
+/* Writes the tokens as they are stored, and returns how many, or 0. */
+static inline size_t word_cache_get(CachedWord *cache, const WordKey *key,
+                                    uint32_t tokens[MOST_CACHED_TOKENS]) {
+    return cached_word_read(&cache[key->slot], key, tokens)
+               ?: cached_word_read(&cache[key->slot ^ 1], key, tokens);
+}
+
+static inline uint32_t cached_id(uint32_t token) {
+    return token >> 2 * CACHE_POSITION_BITS;
+}
+
+static inline PlacedToken cached_token(uint32_t token, size_t offset) {
+    return (PlacedToken){(int32_t)cached_id(token),
+                         offset + (token >> CACHE_POSITION_BITS & CACHE_POSITION_MASK),
+                         offset + (token & CACHE_POSITION_MASK)};
 }
 
 /* It takes the entry of the pair that has been written less often. */
@@ -106,9 +111,9 @@ static inline void word_cache_put(CachedWord *cache, const WordKey *key, const P
     for (size_t i = 0; i < COUNT_OF(key->bytes); i++)
         CACHE_STORE(entry->key[i], key->bytes[i]);
     for (size_t i = 0; i < count; i++)
-        CACHE_STORE(entry->tokens[i], ((uint32_t)tokens[i].id << CACHE_POSITION_BITS | tokens[i].place.start)
+        CACHE_STORE(entry->tokens[i], ((uint32_t)tokens[i].id << CACHE_POSITION_BITS | tokens[i].start)
                                               << CACHE_POSITION_BITS |
-                                          tokens[i].place.end);
+                                          tokens[i].end);
     CACHE_STORE(entry->header, (version + 2) << CACHE_VERSION_SHIFT | count << CACHE_COUNT_SHIFT | key->tag);
 }
 

@@ -5,6 +5,8 @@
 #include <stdio.h>
 
 enum { FEWEST_CACHED_WORDS = 64, MOST_CACHED_WORDS = 1 << 15, WORDS_AT_ONCE = 32 };
+/* Far more than the tokens of a word that is cached, which must stay together. */
+enum { MOST_UNSETTLED = 1024 };
 
 static Status word_level_encode(const WordModel *model, String word, ModelWork *work) {
     const int32_t id = usable_token(model, work, trie_find(model->vocabulary->pieces, word));
@@ -59,7 +61,7 @@ static size_t count_up_to(String spelled, size_t *at, size_t position, size_t co
 }
 
 static Status encode_bytes(const WordModel *model, String word, ModelWork *work) {
-    if (model->knows_every_byte && !work->avoids_special)
+    if (!work->avoids_special && bpe_knows_bytes(model, word))
         return bpe_encode_bytes(model, word, work);
     const size_t first = model_work_count(work);
     Excerpt spelled;
@@ -69,10 +71,10 @@ static Status encode_bytes(const WordModel *model, String word, ModelWork *work)
     TRY(encode_spelled(model, spelled.text, work));
     for (size_t i = first, start = 0, end = 0, before_start = 0, before_end = 0; i < model_work_count(work);
          i++) {
-        TokenPlace *place = &model_work_tokens(work)[i].place;
-        before_start = count_up_to(spelled.text, &start, place->start + 1, before_start);
-        before_end = count_up_to(spelled.text, &end, place->end, before_end);
-        *place = (TokenPlace){before_start - 1, before_end};
+        PlacedToken *token = &model_work_tokens(work)[i];
+        before_start = count_up_to(spelled.text, &start, token->start + 1, before_start);
+        before_end = count_up_to(spelled.text, &end, token->end, before_end);
+        *token = (PlacedToken){token->id, before_start - 1, before_end};
     }
     return OK;
 }
@@ -87,8 +89,8 @@ static Status encode_anew(const WordModel *model, String part, size_t offset, co
     if (key && count > first)
         word_cache_put(model->cache, key, model_work_tokens(work) + first, count - first);
     for (size_t i = first; offset && i < count; i++) {
-        model_work_tokens(work)[i].place.start += offset;
-        model_work_tokens(work)[i].place.end += offset;
+        model_work_tokens(work)[i].start += offset;
+        model_work_tokens(work)[i].end += offset;
     }
     return OK;
 }
@@ -99,7 +101,10 @@ static inline bool is_cacheable(String word, const ModelWork *work) {
 
 static inline bool recall(const WordModel *model, const WordKey *key, size_t offset, ModelWork *work) {
     PlacedToken *room = (PlacedToken *)buffer_reserve(&work->tokens, MOST_CACHED_TOKENS * sizeof *room);
-    const size_t count = room ? word_cache_get(model->cache, key, offset, room) : 0;
+    uint32_t stored[MOST_CACHED_TOKENS];
+    const size_t count = room ? word_cache_get(model->cache, key, stored) : 0;
+    for (size_t i = 0; i < count; i++)
+        room[i] = cached_token(stored[i], offset);
     work->tokens.size += count * sizeof *room;
     return count;
 }
@@ -118,10 +123,18 @@ static int32_t find_whole(const WordModel *model, String word) {
 
 /* A long word, which may be a whole text, falls into parts that are merged, and remembered, one by one. */
 static Status encode_between_seams(const WordModel *model, String word, ModelWork *work) {
-    for (size_t at = 0, end; at < word.size && model_work_count(work) < work->enough; at = end) {
+    for (size_t at = 0, end; at < word.size && !model_work_has_enough(work); at = end) {
+        if (!work->keeps_places && model_work_count(work) >= MOST_UNSETTLED)
+            TRY(model_work_settle(work));
         end = bpe_next_seam(model, word, at);
         const String part = text_between(word, at, end);
         TRY(effort_spend(work->effort, part.size));
+        const int32_t own =
+            model->is_byte_level && part.size == 1 ? model->alphabet_tokens[(uint8_t)*part.data] : NO_TOKEN;
+        if (own != NO_TOKEN && !work->avoids_special) {
+            model_work_add(work, own, at, end);
+            continue;
+        }
         if (!is_cacheable(part, work)) {
             TRY(encode_anew(model, part, at, NULL, work));
             continue;
@@ -136,7 +149,6 @@ static Status encode_between_seams(const WordModel *model, String word, ModelWor
 }
 
 static Status encode_unseen(const WordModel *model, String word, const WordKey *key, ModelWork *work) {
-    const size_t first = model_work_count(work);
     const int32_t whole =
         model->ignores_merges ? usable_token(model, work, find_whole(model, word)) : NO_TOKEN;
     /* Outside ASCII, a short word may have more tokens than the cache holds. */
@@ -149,8 +161,8 @@ static Status encode_unseen(const WordModel *model, String word, const WordKey *
     else
         return encode_anew(model, word, 0, key, work);
     TRY(buffer_check(&work->tokens));
-    if (key && model_work_count(work) > first && model_work_count(work) < work->enough)
-        word_cache_put(model->cache, key, model_work_tokens(work) + first, model_work_count(work) - first);
+    if (key && model_work_count(work) && !model_work_has_enough(work))
+        word_cache_put(model->cache, key, model_work_tokens(work), model_work_count(work));
     return OK;
 }
 
@@ -162,16 +174,29 @@ Status word_model_encode(const WordModel *model, String word, ModelWork *work) {
     return recall(model, &key, 0, work) ? OK : encode_unseen(model, word, &key, work);
 }
 
-/* Returns how many of the first words the cache has, whose tokens it adds. */
+Status model_work_settle(ModelWork *work) {
+    const size_t count = model_work_count(work);
+    int32_t *room = (int32_t *)buffer_reserve(&work->ids, count * sizeof *room);
+    if (!room)
+        return buffer_check(&work->ids);
+    for (size_t i = 0; i < count; i++)
+        room[i] = model_work_tokens(work)[i].id;
+    work->ids.size += count * sizeof *room;
+    work->tokens.size = 0;
+    return OK;
+}
+
+/* Returns how many of the first words the cache has, whose ids it adds. */
 static size_t recall_row(const WordModel *model, const WordKey *keys, size_t count, ModelWork *work) {
-    PlacedToken *const room =
-        (PlacedToken *)buffer_reserve(&work->tokens, count * MOST_CACHED_TOKENS * sizeof *room);
+    uint32_t *const room = (uint32_t *)buffer_reserve(&work->ids, count * MOST_CACHED_TOKENS * sizeof *room);
     CachedWord *const cache = model->cache;
     size_t done = 0, written = 0;
-    for (size_t found;
-         room && done < count && (found = word_cache_get(cache, &keys[done], 0, room + written)); done++)
+    for (size_t found; room && done < count && (found = word_cache_get(cache, &keys[done], room + written));
+         done++)
         written += found;
-    work->tokens.size += written * sizeof *room;
+    for (size_t i = 0; i < written; i++)
+        room[i] = cached_id(room[i]);
+    work->ids.size += written * sizeof *room;
     return done;
 }
 
@@ -190,7 +215,8 @@ Status word_model_encode_row(const WordModel *model, String text, const uint32_t
             __builtin_prefetch(&model->cache[keys[i].slot]);
         }
         for (size_t i = 0; (i += recall_row(model, keys + i, count - i, work)) < count; i++)
-            TRY(word_model_encode(model, text_between(text, edges[i], edges[i + 1]), work));
+            TRY(word_model_encode(model, text_between(text, edges[i], edges[i + 1]), work)
+                    ?: model_work_settle(work));
     }
     return OK;
 }

@@ -7,7 +7,7 @@
 
 typedef struct {
     int32_t id;
-    TokenPlace place; /* a model sets only the bytes, which are the word's */
+    uint32_t start, end; /* bytes of the word */
 } PlacedToken;
 
 typedef struct {
@@ -24,8 +24,8 @@ typedef struct {
 
     const struct MergeRule *merges; /* BPE: a hash table */
     size_t merge_slots;
-    const uint64_t *joinable; /* a bit by the hash of two characters that a merge joins; NULL with affixes */
-    bool knows_every_byte;    /* it is byte-level, without affixes, and these are all there: */
+    uint64_t merge_seed;      /* random, so that no file can make its merges collide */
+    const uint64_t *joinable; /* a bit for two bytes or characters that have no seam; NULL with affixes */
     int32_t alphabet_tokens[256];
     bool drops_unknown, fuses_unknown, ignores_merges;
 
@@ -35,7 +35,9 @@ typedef struct {
 
 typedef struct {
     Effort *effort;
-    Buffer tokens;       /* of PlacedToken */
+    Buffer ids;          /* of int32_t: the tokens that are settled */
+    Buffer tokens;       /* of PlacedToken: those of the present word, which follow */
+    bool keeps_places;   /* if not, the start of a long word may be settled early */
     size_t enough;       /* a word may be left unfinished once there are so many */
     bool avoids_special; /* other than the unknown token */
     Buffer scratch;
@@ -44,10 +46,13 @@ typedef struct {
 
 Status word_model_read(const Json *model, const Vocabulary *vocabulary, bool is_byte_level, Arena *arena,
                        WordModel *result);
-/* Adds to the work's tokens. */
+/* Gives the work, all of whose tokens are settled, those of the next word. */
 Status word_model_encode(const WordModel *model, String word, ModelWork *work);
 
-/* The same for words that lie end to end in `text`, between `count` + 1 edges. */
+/* Moves the work's tokens to its ids. */
+Status model_work_settle(ModelWork *work);
+
+/* Both, for words that lie end to end in `text`, between `count` + 1 edges. */
 Status word_model_encode_row(const WordModel *model, String text, const uint32_t *edges, size_t count,
                              ModelWork *work);
 
@@ -61,9 +66,14 @@ static inline PlacedToken *model_work_tokens(const ModelWork *work) {
 
 /* A failure waits in the buffer. */
 static inline void model_work_add(ModelWork *work, int32_t id, size_t start, size_t end) {
-    buffer_append(&work->tokens, &(PlacedToken){id, {start, end}}, sizeof(PlacedToken));
+    buffer_append(&work->tokens, &(PlacedToken){id, start, end}, sizeof(PlacedToken));
 }
 
+static inline bool model_work_has_enough(const ModelWork *work) {
+    return work->ids.size / sizeof(int32_t) + model_work_count(work) >= work->enough;
+}
+
+/* All but the ids. */
 void model_work_free(ModelWork *work);
 
 /* ---- For the kinds of model, which get words as the vocabulary spells them ---- */
@@ -92,7 +102,9 @@ static inline Status add_unknown(const WordModel *model, ModelWork *work, size_t
 
 Status bpe_read(const Json *json, Arena *arena, WordModel *model);
 Status bpe_encode(const WordModel *model, String word, ModelWork *work);
-/* For a model that knows every byte, and a word that is not spelled in the alphabet. */
+/* Whether each byte of a word that is not spelled in the alphabet is a token as it is; and for such a word.
+ */
+bool bpe_knows_bytes(const WordModel *model, String word);
 Status bpe_encode_bytes(const WordModel *model, String word, ModelWork *work);
 /* In a word that is not yet spelled in the alphabet, the first position after `at` that no merge crosses. */
 size_t bpe_next_seam(const WordModel *model, String word, size_t at);
