@@ -7,7 +7,7 @@
 
 #define HOW_TO_CONVERT \
     "send WAV, FLAC, Ogg or MP3, for example from `ffmpeg -i FILE -ar 16000 -ac 1 out.flac`"
-/* Of all channels together. libsndfile allows 1,024 channels. */
+/* Of all channels together. */
 #define RECORDING_BLOCK 16384
 
 typedef struct {

@@ -5,6 +5,10 @@
 
 #define SIZE_BYTES 4
 #define CHUNK_HEAD 8
+#define MOST_WAV_CHANNELS 1024 /* the library's limit, past which it only fails */
+#define WAV_CODEC_MP3 0x55
+
+enum { WAV_CODEC = 0, WAV_CHANNELS = 2 }; /* offsets in the chunk "fmt " */
 
 typedef struct {
     Recording *recording;
@@ -58,11 +62,19 @@ static int64_t find_unwritten_size(String file) {
                : 0;
 }
 
+/* 0 if the file has none. */
+static size_t wav_format_field(String file, size_t offset) {
+    const size_t format = find_chunk(file, "fmt ");
+    return format && format + offset + SIZE_BYTES <= file.size ? size_at(file, format + offset) & UINT16_MAX
+                                                               : 0;
+}
+
 /* The frames of an MP3 in a WAV file, for the reasons in mp3.c. NULL data for any other file. */
 static String wrapped_mp3(String file) {
-    const size_t format = find_chunk(file, "fmt "), data = find_chunk(file, "data");
-    const bool is_mp3 = format && data > format && memcmp(file.data + format, "\x55\0", 2) == 0;
-    return is_mp3 ? (String){file.data + data, file.size - data} : (String){0};
+    const size_t data = find_chunk(file, "data");
+    return data && wav_format_field(file, WAV_CODEC) == WAV_CODEC_MP3
+               ? (String){file.data + data, file.size - data}
+               : (String){0};
 }
 
 /* Some programs put MP3's oldest tag after a FLAC's last frame, where the library takes it for damage. */
@@ -120,6 +132,8 @@ Status read_sndfile(Recording *recording) {
         return recording_damaged(recording);
     if (is_chained(recording->file))
         return invalid_input("chained Opus recordings are not supported: " HOW_TO_CONVERT);
+    if (wav_format_field(recording->file, WAV_CHANNELS) > MOST_WAV_CHANNELS)
+        return invalid_input("a recording may have %d channels", MOST_WAV_CHANNELS);
     const String frames = wrapped_mp3(recording->file);
     recording->file = frames.data ? frames : without_last_tag(recording->file);
     if (frames.data)

@@ -25,6 +25,14 @@ int64_t digits_read(String text) {
     return number;
 }
 
+String string_trim(String text) {
+    while (text.size && isspace((unsigned char)text.data[text.size - 1]))
+        text.size--;
+    while (text.size && isspace((unsigned char)*text.data))
+        text = (String){text.data + 1, text.size - 1};
+    return text;
+}
+
 void percent_encode(Buffer *out, String text, const char *kept) {
     for (size_t i = 0; i < text.size; i++) {
         unsigned char byte = text.data[i];

@@ -13,6 +13,9 @@ Digits digits_of(int64_t number);
 /* The number that 1 to 18 digits spell, or -1 for any other text. */
 int64_t digits_read(String text);
 
+/* Without the white space at its ends. */
+String string_trim(String text);
+
 /* Percent-encodes all but letters, digits and the bytes of `kept`. */
 void percent_encode(Buffer *out, String text, const char *kept);
 

@@ -1,22 +1,14 @@
 #include "server/serving/keys.h"
 #include "server/base/log.h"
+#include "server/base/words.h"
 
-#include <ctype.h>
 #include <pthread.h>
 
 static pthread_rwlock_t listed_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
 /* HTTP drops the white space around a header's value, so it cannot be part of a key. */
-static String trimmed(String text) {
-    while (text.size && isspace((unsigned char)text.data[text.size - 1]))
-        text.size--;
-    while (text.size && isspace((unsigned char)*text.data))
-        text = (String){text.data + 1, text.size - 1};
-    return text;
-}
-
 static Status add_key(TextList *list, String key) {
-    key = trimmed(key);
+    key = string_trim(key);
     if (!key.size)
         return invalid_input("a key is only white space");
     return text_list_add(list, key.data, key.size) ? NULL : out_of_memory();
@@ -30,7 +22,7 @@ static Status add_lines(TextList *list, const Buffer *file, const char *path) {
     text += strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     for (size_t size; *text; text += size + strspn(text + size, "\r\n")) {
         size = strcspn(text, "\r\n");
-        String line = trimmed((String){text, size});
+        String line = string_trim((String){text, size});
         if (line.size && *line.data != '#')
             TRY(add_key(list, line));
     }
@@ -118,7 +110,7 @@ bool keys_allow(const Keys *keys, Access access, const char *key, Failure *failu
     bool guarded = keys->client.is_required || (access == ACCESS_ADMIN && keys->admin.is_required);
     if (access == ACCESS_OPEN || !guarded)
         return true;
-    String sent = trimmed(string_of(key ?: ""));
+    String sent = string_trim(string_of(key ?: ""));
     if (!sent.size)
         return fail(failure, STATUS_UNAUTHORIZED,
                     "send an API key, as Authorization: Bearer KEY or X-API-Key: KEY");

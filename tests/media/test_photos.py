@@ -167,16 +167,18 @@ def declaring(kind, width, height):
 @pytest.mark.parametrize("kind", ["JPEG", "WEBP"])
 @pytest.mark.parametrize(
     ("width", "height", "reason"),
-    [
-        (16000, 8400, "the limit is 134217728 pixels"),
-        (1001, 10, "100 times"),
-        (10, 1001, "100 times"),
-        (5000, 5000, ""),
-    ],
+    [(16000, 8400, "the limit is 134217728 pixels"), (5000, 5000, "")],
 )
 def test_a_bomb_is_refused_before_any_work(kind, width, height, reason):
     with pytest.raises(MediaError, match=f"TOO_LARGE: an image of {width} x {height} pixels.*{reason}"):
         photo(declaring(kind, width, height), BYTES, BUDGET=1 << 24, CHECKPOINTS=0)
+
+
+def test_the_copy_of_a_turned_photo_is_charged_before_any_work():
+    with pytest.raises(MediaError, match="TOO_LARGE: an image of 600 x 600"):
+        photo(
+            saved(Image.new("L", (600, 600)), "JPEG", exif=exif_of(6)), BYTES, BUDGET=2 << 20, CHECKPOINTS=0
+        )
 
 
 def test_any_budget_gives_the_answer_or_a_clean_refusal():

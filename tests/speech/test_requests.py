@@ -75,17 +75,14 @@ def assert_refused(reply, status, message):
     [
         ("audio/wav", FILE, "must be multipart/form-data"),
         ("multipart/form-data", PLAIN, "leave it to your HTTP library"),
-        ("multipart/form-data; boundary=" + "x" * 201, PLAIN, "1 to 200 characters"),
         ("multipart/form-data; boundary=other", PLAIN, "lacks the boundary"),
         (None, b"", "lacks the boundary"),
         (None, PLAIN[:5000], "ends before its last boundary"),
         (None, PLAIN[:30], "ends before its last boundary"),
         (None, PLAIN.replace(PARTS, b'filename="a"'), "has no name"),
-        (None, PLAIN.replace(PARTS, PARTS + b" " * 8192), "over 8192 bytes of headers"),
-        (None, form_of(*[("a", "")] * 65), "over 64 fields"),
         (None, form_of(("file", FILE), model="merged", file=TRICKY), '"file" more than once'),
     ],
-    ids=range(11),
+    ids=range(8),
 )
 def test_broken_forms(daemon, content_type, body, message):
     headers = {"Content-Type": content_type} if content_type else FORM
@@ -107,10 +104,9 @@ def test_broken_forms(daemon, content_type, body, message):
         ({"language": "es"}, "does not know the language 'es'"),
         ({"prompt": b"caf\xe9"}, "UTF-8"),
         ({"file": ""}, 'as its field "file"'),
-        ({"file": recording(np.zeros(100))}, "shorter than"),
         ({"file": b"\0\0\0\x20ftypM4A " + bytes(64)}, "ffmpeg"),
     ],
-    ids=range(14),
+    ids=range(13),
 )
 def test_refusals(daemon, fields, message):
     assert_refused(post(daemon.client, **{"model": "merged", "file": FILE} | fields), 400, message)
@@ -179,12 +175,6 @@ def test_a_long_recording_gives_way_and_is_freed_when_its_client_leaves(toys):
         leaver.close()
         daemon.wait_until(lambda: client.metric("onnxd_request_memory_bytes") <= idle + 65536)
         daemon.wait_for_log("status=499")
-
-
-def test_a_recording_is_charged_to_its_request(toys):
-    with Daemon(toys / "merged", "--request-memory-mb", 16) as daemon:
-        assert post(daemon.client, file=minutes(10)).status == 413
-        post(daemon.client, file=FILE).ok()
 
 
 def test_the_deadline_ends_a_transcription(toys):

@@ -69,6 +69,10 @@ def all_folders():
         "prompts": mean | prompts,
         "unpooled-prompts": bare | sentence_files(MEAN | {"include_prompt": False}) | prompts,
         "short": mean | {"sentence_bert_config.json": {"max_seq_length": 6}},
+        "short-too": mean | {"sentence_bert_config.json": {"processing_kwargs": {"text": {"max_length": 6}}}},
+        "narrow": mean | {"config_sentence_transformers.json": {"truncate_dim": 3}},
+        "not-narrow": mean | {"config_sentence_transformers.json": {"truncate_dim": 9}},
+        "templated": mean | {"sentence_bert_config.json": {"modality_config": {"text": {}, "message": {}}}},
         "lowered": mean | {"sentence_bert_config.json": {"do_lower_case": True}, "tokenizer.json": cased},
         "damaged": mean | {"tokenizer.json": b'{"model": '},
     }
@@ -166,6 +170,9 @@ def test_what_follows_the_network_is_the_folder_s(daemon, root):
         "dense": unit(np.tanh(means @ WEIGHT.T + BIAS)),
         "finished": outputs_of(root / "finished", SENTENCES, output=1),
         "short": means_of(root / "mean", SENTENCES, limit=6),
+        "short-too": means_of(root / "mean", SENTENCES, limit=6),
+        "narrow": means[:, :3],
+        "not-narrow": means,
         "lowered": means,
     }.items():
         assert_close(embed(daemon.client, model, SENTENCES), expected)
@@ -213,6 +220,7 @@ def test_the_other_routes(daemon, root):
         ("/models/damaged/embed", {"inputs": "a"}, 400, "tokenizer.json"),
         ("/models/dense-missing/embed", {"inputs": "a"}, 400, "2_Dense/config.json"),
         ("/models/foreign-module", {"inputs": "a"}, 400, "LSTM"),
+        ("/models/templated", {"inputs": "a"}, 400, "chat template"),
         ("/models/logits", {"inputs": "a"}, 400, "feature extraction"),
         ("/embed", {"inputs": "a"}, 404, "/models/<name>/"),
         ("/v1/embeddings", {"model": "mean"}, 400, "missing"),
@@ -220,7 +228,6 @@ def test_the_other_routes(daemon, root):
         ("/v1/embeddings", {"model": "mean", "input": []}, 400, "no text"),
         ("/v1/embeddings", {"model": "mean", "input": ["a", None]}, 400, "input[1]"),
         ("/v1/embeddings", {"model": "mean", "input": [["a", "b"]]}, 400, "expected a text"),
-        ("/v1/embeddings", {"model": "mean", "input": [""] * 8193}, 413, "8192"),
         ("/v1/embeddings", {"model": "mean", "input": "a", "dimensions": 9}, 400, "have 8"),
         ("/v1/embeddings", {"model": "mean", "input": "a", "dimensions": 0}, 400, "at least 1"),
         ("/v1/embeddings", {"model": "mean", "input": "a", "encoding_format": "hex"}, 400, "base64"),

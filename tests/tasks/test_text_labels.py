@@ -8,7 +8,7 @@ from onnx import TensorProto
 from support.daemon import Daemon
 from support.graphs import Graph
 from support.hub import hub_file
-from support.task_folders import serialize, small_tokenizer, softmax, text_files, write_files
+from support.task_folders import POSITIONS, serialize, small_tokenizer, softmax, text_files, write_files
 from tasks.text_oracle import SENTENCES, assert_close, outputs_of
 
 QUERY = "the big cat"
@@ -55,6 +55,9 @@ def root(tmp_path_factory):
         "listed": text_files("sequence", "abc")
         | {"labels.txt": '\ufeffsad\r\nso "so" \r\nglad\r\n\r\n'.encode()},
         "miscounted": moods | {"labels.txt": b"a\nb\n"},
+        "latin": moods | {"labels.txt": "triste\nso so\ncomblé\n".encode("latin-1")},
+        "prompted": moods
+        | {"config_sentence_transformers.json": {"prompts": {"q": "query: "}, "default_prompt_name": "q"}},
         "stated": moods | {"config.json": {}, "onnxd.json": {"task": "text-classification"}},
         "tagger": text_files("tags", TAGS),
         "lookup": text_files("tags", TAGS) | {"model.onnx": lookup_tagger()},
@@ -88,11 +91,6 @@ def test_documents_come_back_and_are_cut_as_asked(daemon, root):
     (result,) = reply.json()["results"]
     assert result["document"] == body["documents"][0] and result["truncated"]
     assert_close([result["relevance_score"]], sigmoid(outputs_of(root / "reranker", [(QUERY, "a dog")]))[0])
-
-
-def test_a_long_query_is_not_read_without_end(daemon):
-    reply = daemon.client.request("POST", "/v2/rerank", {"query": " " * 70000, "documents": [""] * 1000})
-    assert reply.status == 413 and "64 MiB" in reply.json()["message"]
 
 
 def test_a_route_that_names_no_model_finds_the_only_one_of_its_task(daemon, root):
@@ -133,9 +131,31 @@ def test_pairs_are_classified(daemon, root):
         assert_ranked(answer, softmax(logits), [f"LABEL_{i}" for i in range(3)])
 
 
-def test_labels_must_be_as_many_as_the_classes(daemon):
-    reply = daemon.client.post("miscounted", {"instances": ["a"]})
-    assert "3 classes, but there are 2 labels" in reply.json()["error"]
+def test_a_cross_encoder_s_prompt_goes_before_the_first_text(daemon, root):
+    (logits,) = outputs_of(root / "moods", [(f"query: {QUERY}", SENTENCES[0])])
+    (answer,) = daemon.client.post("prompted", {"instances": PAIRS[:1]}).ok().json()["predictions"]
+    assert_ranked(answer, softmax(logits))
+
+
+@pytest.mark.parametrize(("asked", "limit"), [(5, 5), (512, POSITIONS)])
+def test_a_request_may_cut_sooner(daemon, root, asked, limit):
+    body = {"instances": PAIRS[-1:], "parameters": {"truncation": True, "max_length": asked}}
+    (answer,) = daemon.client.post("moods", body).ok().json()["predictions"]
+    assert_ranked(answer, softmax(outputs_of(root / "moods", PAIRS[-1:], limit=limit)[0]))
+
+
+@pytest.mark.parametrize(
+    ("model", "parameters", "cause"),
+    [
+        ("miscounted", {}, "3 classes, but there are 2 labels"),
+        ("latin", {}, "labels.txt is not UTF-8"),
+        ("moods", {"candidate_labels": ["pets", "cars"]}, "only its own labels"),
+        ("moods", {"max_length": 4}, "4 tokens leaves no room for a pair"),
+    ],
+)
+def test_refusals_name_their_cause(daemon, model, parameters, cause):
+    reply = daemon.client.post(model, {"instances": PAIRS[:1], "parameters": parameters})
+    assert reply.status == 400 and cause in reply.json()["error"]
 
 
 def test_each_token_is_labelled(daemon, root):

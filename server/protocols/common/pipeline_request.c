@@ -108,6 +108,7 @@ static Status read_text_options(const Json *object, PipelineOptions *options) {
     TRY(field_bool(object, "truncate", &options->may_cut));
     TRY(field_choice(object, "truncation_direction", sides, &side));
     options->cuts_left = side;
+    TRY(field_integer(object, "max_length", 1, INT64_MAX, &options->most_tokens));
     TRY(field_text(object, "prompt_name", &options->prompt_name));
     TRY(field_bool(object, "normalize", &options->normalizes));
     return field_integer(object, "dimensions", 1, INT64_MAX, &options->dimensions);
@@ -117,6 +118,8 @@ static Status read_score_options(const Json *object, PipelineOptions *options) {
     static const char *const functions[] = {"default", "none", "sigmoid", "softmax", NULL};
     int function = SCORES_AS_MODEL;
     bool is_raw = false;
+    if (json_get(object, "candidate_labels"))
+        return invalid_input("\"candidate_labels\" is not supported: the model scores only its own labels");
     if (!options->wants_relevance)
         TRY(field_choice(object, "function_to_apply", functions, &function));
     TRY(field_bool(object, "raw_scores", &is_raw));

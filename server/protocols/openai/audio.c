@@ -76,13 +76,13 @@ static Status read_request(Job *job, bool translates) {
     Transcription *transcription;
     TRY(transcription_begin(job, &transcription));
     SpeechRequest *request = &transcription->request;
-    *request = (SpeechRequest){text_of(form, "file"), speech_trimmed(text_of(form, "language")),
+    *request = (SpeechRequest){text_of(form, "file"), string_trim(text_of(form, "language")),
                                text_of(form, "prompt"), .translates = translates};
     if (!request->file.size)
         return invalid_input("the form must have the recording as its field \"file\"");
     for (size_t i = 0; i < form->count; i++)
         TRY(check_field(form, &form->items[i]));
-    TRY(read_temperature(speech_trimmed(text_of(form, "temperature")), &request->temperature));
+    TRY(read_temperature(string_trim(text_of(form, "temperature")), &request->temperature));
     return read_format(job, form);
 }
 

@@ -41,7 +41,7 @@ static void write_cues(const Transcription *transcription, bool is_vtt, Buffer *
         buffer_text(out, " --> ");
         write_time(out, segment->end, is_vtt ? '.' : ',');
         buffer_char(out, '\n');
-        write_cue_text(out, speech_trimmed(segment->text), is_vtt);
+        write_cue_text(out, string_trim(segment->text), is_vtt);
         buffer_text(out, "\n\n");
     }
 }
@@ -53,7 +53,7 @@ static Status write_whole_text(const Transcription *transcription, bool as_json,
     for (size_t i = 0; i < transcription->segment_count; i++)
         buffer_append(&joined, transcription->segments[i].text.data, transcription->segments[i].text.size);
     Status error = buffer_terminate(&joined);
-    const String text = speech_trimmed((String){joined.data, joined.size});
+    const String text = string_trim((String){joined.data, joined.size});
     if (!error && as_json)
         json_write_string(out, text);
     else if (!error)

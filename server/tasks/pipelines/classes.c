@@ -2,6 +2,7 @@
  * "relevant". */
 #include "engine/runtime/memory.h"
 #include "server/tasks/pipelines/labels.h"
+#include "server/tasks/pipelines/texts.h"
 #include "server/tasks/pipelines/ultralytics.h"
 
 #include <float.h>
@@ -111,6 +112,8 @@ static Status answer_classes(Job *job, const PipelineItem *item, const ItemOutpu
     return error;
 }
 
-const PipelineHead reranking_head = {&text_medium, recognize_reranker, open_classes, NULL, answer_classes};
-const PipelineHead text_classes_head = {&text_medium, recognize_text, open_classes, NULL, answer_classes};
+const PipelineHead reranking_head = {&text_medium, recognize_reranker, open_classes, text_prompt_choose,
+                                     answer_classes};
+const PipelineHead text_classes_head = {&text_medium, recognize_text, open_classes, text_prompt_choose,
+                                        answer_classes};
 const PipelineHead photo_classes_head = {&photo_medium, recognize_photo, open_classes, NULL, answer_classes};

@@ -39,7 +39,7 @@ static Status open_embeddings(Pipeline *pipeline, ModelFolder *folder) {
     SentenceModules *modules;
     const char *stated = MODEL_SETTING(folder->opening->options, pooling);
     TRY(ARENA_NEW(&pipeline->arena, modules, 1));
-    TRY(sentence_modules_read(folder, &pipeline->arena, modules));
+    TRY(sentence_modules_read(folder, modules));
     pipeline->head_state = modules;
     if (stated) {
         modules->modes[0] = pooling_named(stated);
@@ -80,21 +80,10 @@ static Status count_prompt_tokens(Job *job) {
     return OK;
 }
 
-static Status check_dimensions(const Job *job, size_t width) {
-    int64_t wanted = pipeline_work(job)->options.dimensions;
-    return width && (size_t)wanted > width
-               ? invalid_input("\"dimensions\" is %" PRId64 ", but the model's vectors have %zu", wanted,
-                               width)
-               : OK;
-}
-
 static Status begin(Job *job) {
     const SentenceModules *modules = pipeline_of(job)->head_state;
-    PipelineWork *work = pipeline_work(job);
-    work->prompt = modules->default_prompt;
-    if (work->options.prompt_name.data)
-        TRY(sentence_prompt_find(modules, work->options.prompt_name, &work->prompt));
-    return work->prompt.size && !modules->pools_prompt ? count_prompt_tokens(job) : OK;
+    TRY(text_prompt_choose(job));
+    return pipeline_work(job)->prompt.size && !modules->pools_prompt ? count_prompt_tokens(job) : OK;
 }
 
 static void pool_tokens(PoolingMode mode, const ItemOutput *tokens, size_t first, float *restrict vector) {
@@ -174,14 +163,17 @@ static Status make_vector(const Job *job, const ItemOutput *output, Arena *scrat
 /* A graph that normalizes shows it only by its vectors, whose shortened forms are to have length 1 too. */
 static Status keep_vector(Job *job, TextVector vector, PipelineAnswer *answer) {
     const PipelineOptions *options = &pipeline_work(job)->options;
+    const SentenceModules *modules = pipeline_of(job)->head_state;
+    size_t wanted = (size_t)options->dimensions ?: smaller(modules->most_dimensions, vector.size);
     double length = length_of(vector);
     bool is_normalized =
         !pipeline_of(job)->outputs[0].is_per_token && fabs(length - 1) < UNIT_LENGTH_TOLERANCE;
     if (!isfinite(length))
         return invalid_model("the model gave an infinite number");
-    TRY(check_dimensions(job, vector.size));
-    vector.size = (size_t)options->dimensions ?: vector.size;
-    if (options->normalizes || (options->dimensions && is_normalized))
+    if (wanted > vector.size)
+        return invalid_input("\"dimensions\" is %zu, but the model's vectors have %zu", wanted, vector.size);
+    vector.size = wanted ?: vector.size;
+    if (options->normalizes || (wanted && is_normalized))
         normalize(vector);
     answer->count = vector.size;
     return ARENA_COPY(&job->arena, answer->vector, vector.data, vector.size);

@@ -1,4 +1,5 @@
 #include "server/tasks/pipelines/labels.h"
+#include "engine/json/text.h"
 #include "server/base/words.h"
 #include "server/tasks/pipelines/ultralytics.h"
 
@@ -12,37 +13,31 @@ typedef struct {
     size_t count;
 } LabelList;
 
+static Status too_many(void) {
+    return invalid_model("a model may have %d labels", MOST_LABELS);
+}
+
 static Status add_label(void *user, String name) {
     LabelList *list = user;
+    if (list->count == MOST_LABELS)
+        return too_many();
     TRY(ARENA_GROW(list->arena, list->names, list->count));
     list->names[list->count].size = name.size;
     return arena_text(list->arena, name, &list->names[list->count++].data);
 }
 
-static bool is_blank(char c) {
-    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
-}
-
-static String trimmed(const char *start, const char *end) {
-    while (start < end && is_blank(*start))
-        start++;
-    while (start < end && is_blank(end[-1]))
-        end--;
-    return (String){start, end - start};
-}
-
 /* An empty line is a class too, unless only such follow it. */
 static Status read_lines(LabelList *list, String file) {
     static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    if (memchr(file.data, 0, file.size))
-        return invalid_model("labels.txt is not UTF-8");
+    if (!is_utf8(file) || memchr(file.data, 0, file.size))
+        return invalid_model("labels.txt is not UTF-8: save it so");
     const char *at = file.data + (strncmp(file.data, byte_order_mark, 3) == 0 ? 3 : 0);
-    String all = trimmed(at, file.data + file.size);
+    String all = string_trim((String){at, file.data + file.size - at});
     if (!all.size)
         return invalid_model("labels.txt is empty");
     for (const char *end; at < all.data + all.size; at = end + 1 + (end[0] == '\r' && end[1] == '\n')) {
         end = at + strcspn(at, "\r\n");
-        TRY(add_label(list, trimmed(at, end)));
+        TRY(add_label(list, string_trim((String){at, end - at})));
     }
     return OK;
 }
@@ -50,7 +45,9 @@ static Status read_lines(LabelList *list, String file) {
 static Status read_numbered(LabelList *list, const Json *names) {
     for (const Json *name = names->items; name < names->items + names->count; name++) {
         int64_t number = digits_read(name->key);
-        if (number < 0 || number >= MOST_LABELS)
+        if (number >= MOST_LABELS)
+            return too_many();
+        if (number < 0)
             return invalid_model("config.json: \"id2label\" has the key '%.*s'", STRING_ARGS(name->key));
         list->count = larger(list->count, number + 1);
     }

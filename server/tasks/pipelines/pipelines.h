@@ -25,6 +25,7 @@ typedef enum { GROUP_NONE, GROUP_SIMPLE, GROUP_FIRST, GROUP_AVERAGE, GROUP_MAX }
 /* pipeline_begin sets them to the model's own. A task ignores those that are not for it. */
 typedef struct {
     bool may_cut, cuts_left; /* a text that is too long */
+    int64_t most_tokens;     /* where that is sooner than for the model, or 0 */
     int64_t second_tokens;   /* the most of a pair's second text, or 0 */
 
     String prompt_name; /* its data is NULL for the default prompt */

@@ -63,42 +63,8 @@ static Status read_pooling(ModelFolder *folder, const char *name, SentenceModule
     return OK;
 }
 
-Status sentence_prompt_find(const SentenceModules *modules, String name, String *text) {
-    for (size_t i = 0; i < modules->prompt_count; i++) {
-        if (string_equal(modules->prompts[i].name, name)) {
-            *text = modules->prompts[i].text;
-            return OK;
-        }
-    }
-    Buffer names = {0};
-    for (size_t i = 0; i < modules->prompt_count; i++)
-        buffer_format(&names, "%s'%.*s'", i ? ", " : "", STRING_ARGS(modules->prompts[i].name));
-    Status error = buffer_terminate(&names)
-                       ?: invalid_input("no prompt is named '%.*s'; the model has %s", STRING_ARGS(name),
-                                        names.size ? names.data : "none");
-    buffer_free(&names);
-    return error;
-}
-
-static Status read_prompts(ModelFolder *folder, Arena *arena, SentenceModules *modules) {
-    const Json *config;
-    TRY(folder_json(folder, "config_sentence_transformers.json", &config));
-    const Json *prompts = json_get(config, "prompts"), *usual = json_get(config, "default_prompt_name");
-    modules->prompt_count = json_is(prompts, JSON_OBJECT) ? prompts->count : 0;
-    TRY(ARENA_NEW(arena, modules->prompts, modules->prompt_count));
-    for (size_t i = 0; i < modules->prompt_count; i++) {
-        NamedPrompt *prompt = &modules->prompts[i];
-        *prompt = (NamedPrompt){prompts->items[i].key, string_of(json_text_or(&prompts->items[i], ""))};
-        TRY(arena_text(arena, prompt->name, &prompt->name.data));
-        TRY(arena_text(arena, prompt->text, &prompt->text.data));
-    }
-    return json_is(usual, JSON_STRING)
-               ? sentence_prompt_find(modules, usual->string, &modules->default_prompt)
-               : OK;
-}
-
-Status sentence_modules_read(ModelFolder *folder, Arena *arena, SentenceModules *modules) {
-    const Json *list;
+Status sentence_modules_read(ModelFolder *folder, SentenceModules *modules) {
+    const Json *list, *config;
     Path pooling = path_format("1_Pooling/config.json");
     TRY(folder_json(folder, "modules.json", &list));
     if (list && list->kind != JSON_ARRAY)
@@ -109,7 +75,9 @@ Status sentence_modules_read(ModelFolder *folder, Arena *arena, SentenceModules 
             TRY(module_file(&list->items[i], "config.json", &pooling));
         modules->normalizes = module_is(&list->items[i], "Normalize");
     }
-    return read_pooling(folder, pooling.text, modules) ?: read_prompts(folder, arena, modules);
+    TRY(folder_json(folder, "config_sentence_transformers.json", &config));
+    modules->most_dimensions = MAX(json_integer_or(json_get(config, "truncate_dim"), 0), 0);
+    return read_pooling(folder, pooling.text, modules);
 }
 
 /* ---- Dense layers ---- */
@@ -187,7 +155,8 @@ static Status read_dense_config(const Json *config, const char *name, SentenceLa
     layer->inputs = json_integer_or(json_get(config, "in_features"), 0);
     layer->outputs = json_integer_or(json_get(config, "out_features"), 0);
     if (!layer->inputs || !layer->outputs || layer->inputs > WIDEST || layer->outputs > WIDEST)
-        return invalid_model("%s is missing, or lacks \"in_features\" or \"out_features\"", name);
+        return invalid_model("%s must be there, with \"in_features\" and \"out_features\" from 1 to %d", name,
+                             WIDEST);
     if (json_bool_or(json_get(config, "use_residual"), false))
         return unsupported("%s: \"use_residual\" is not supported", name);
     for (size_t i = 0; i < COUNT_OF(activations); i++)

@@ -1,5 +1,5 @@
 /* What sentence-transformers does after the network, as a model's folder describes it: pooling, then any
- * Dense and Normalize modules; and the prompts that go before a text. */
+ * Dense and Normalize modules. */
 #ifndef SERVER_TASKS_PIPELINES_SENTENCE_MODULES_H
 #define SERVER_TASKS_PIPELINES_SENTENCE_MODULES_H
 
@@ -24,10 +24,6 @@ typedef struct {
 } SentenceLayer;
 
 typedef struct {
-    String name, text;
-} NamedPrompt;
-
-typedef struct {
     bool is_listed; /* there is a modules.json */
     PoolingMode modes[POOLING_COUNT];
     size_t mode_count;
@@ -35,10 +31,7 @@ typedef struct {
     SentenceLayer *layers; /* without a last Normalize, which a request may leave out */
     size_t layer_count;
     bool normalizes;
-
-    NamedPrompt *prompts;
-    size_t prompt_count;
-    String default_prompt;
+    size_t most_dimensions; /* unless a request has its own; 0 for all */
 } SentenceModules;
 
 /* As Text Embeddings Inference spells it. */
@@ -47,9 +40,7 @@ const char *pooling_name(PoolingMode mode);
 PoolingMode pooling_named(const char *name);
 
 /* All but the layers, which a graph may hold itself. */
-Status sentence_modules_read(ModelFolder *folder, Arena *arena, SentenceModules *modules);
+Status sentence_modules_read(ModelFolder *folder, SentenceModules *modules);
 Status sentence_layers_read(ModelFolder *folder, Arena *arena, SentenceModules *modules);
-/* Fails with the names that there are. */
-Status sentence_prompt_find(const SentenceModules *modules, String name, String *text);
 
 #endif

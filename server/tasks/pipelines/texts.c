@@ -26,23 +26,34 @@ static size_t stated_length(const Json *object, const char *key) {
     return length >= 1 && length <= LONGEST_REAL_LIMIT ? (size_t)length : 0;
 }
 
+static Status check_room(const TextSetup *text, size_t limit, bool is_pair) {
+    return limit > tokenizer_framing_count(text->tokenizer, is_pair) + is_pair
+               ? OK
+               : invalid_input("a limit of %zu tokens leaves no room for a %s", limit,
+                               is_pair ? "pair" : "text");
+}
+
 static Status read_limit(Pipeline *pipeline, ModelFolder *folder, const Json *config,
                          const Json *tokenizing) {
     TextSetup *text = pipeline->text;
     const Json *sentences;
     TRY(folder_json(folder, "sentence_bert_config.json", &sentences));
+    if (json_get(json_get(sentences, "modality_config"), "message"))
+        return unsupported("sentence_bert_config.json puts each text in a chat template (\"message\" in "
+                           "\"modality_config\"), which is not supported");
     /* Entities are found by their places in the text, which this could move. */
     text->lowers_case =
         json_bool_or(json_get(sentences, "do_lower_case"), false) && pipeline->head != &entities_head;
     size_t positions =
         stated_length(config, "max_position_embeddings") ?: stated_length(config, "n_positions");
     positions = positions > (size_t)text->first_position ? positions - text->first_position : 0;
+    const Json *processing = json_get(json_get(sentences, "processing_kwargs"), "text");
     size_t limit = (size_t)MODEL_SETTING(folder->opening->options, max_text_tokens)
+                       ?: stated_length(processing, "max_length")
                        ?: stated_length(sentences, "max_seq_length")
                        ?: stated_length(tokenizing, "model_max_length") ?: positions ?: USUAL_MOST_TOKENS;
     limit = smaller(limit, smaller(positions ?: SIZE_MAX, text->fixed_length ?: SIZE_MAX));
-    if (limit <= tokenizer_framing_count(text->tokenizer, false))
-        return invalid_model("a limit of %zu tokens leaves no room for a text", limit);
+    TRY(error_recode(check_room(text, limit, false), ONNXD_INVALID_INPUT, ONNXD_INVALID_MODEL));
     pipeline->facts.most_tokens = limit;
     pipeline->facts.step_tokens = larger(limit, MOST_STEP_UNITS);
     return OK;
@@ -70,6 +81,7 @@ static Status open_texts(Pipeline *pipeline, ModelFolder *folder) {
     TRY(folder_json(folder, "tokenizer_config.json", &tokenizing));
     TRY(read_padding(text, folder, config));
     TRY(read_limit(pipeline, folder, config, tokenizing));
+    TRY(text_prompts_read(folder, &pipeline->arena, text));
     pipeline->defaults.may_cut = true;
     pipeline->defaults.cuts_left =
         strcmp(json_text_or(json_get(tokenizing, "truncation_side"), ""), "left") == 0;
@@ -142,17 +154,19 @@ static Status prepare_text(const Job *job, Checkpoint checkpoint, PipelineItem *
     const PipelineWork *work = pipeline_work(job);
     const PipelineInput *whole = &work->inputs[item->index];
     PipelineInput input = *whole;
-    size_t limit = pipeline->facts.most_tokens, second_limit = work->options.second_tokens;
+    size_t limit = smaller(pipeline->facts.most_tokens, (size_t)work->options.most_tokens ?: SIZE_MAX);
+    size_t second_limit = work->options.second_tokens;
     EncodeOptions options = {job->budget, checkpoint, .with_places = pipeline->head == &entities_head,
                              .max_tokens = limit, .cut_left = work->options.cuts_left};
     if (input.second.data && pipeline->outputs[0].is_per_token)
         return invalid_input("this model takes single texts, and no pairs");
+    TRY(check_room(pipeline->text, limit, input.second.data));
     if (input.second.data && second_limit && second_limit < limit)
         TRY(shorten(pipeline->text->tokenizer, options, second_limit, &input.second));
     TRY(text_encode(pipeline->text, work->prompt, &input, &options, &item->tokens));
     item->tokens.cut += input.second.size < whole->second.size;
     if (item->tokens.cut && !work->options.may_cut)
-        return invalid_input("it is longer than the model's %zu tokens, and the request forbids cutting it",
+        return invalid_input("it is longer than the limit of %zu tokens, and the request forbids cutting it",
                              limit);
     if (!item->tokens.count)
         return invalid_input("the text has no tokens");

@@ -1,9 +1,13 @@
-/* What the parts of the text medium share: texts.c tokenizes, text_inputs.c fills a model's inputs, and
- * text_sharing.c finds out how texts may share a run. */
+/* What the parts of the text medium share: texts.c tokenizes, text_prompts.c has what goes before a text,
+ * text_inputs.c fills a model's inputs, and text_sharing.c finds out how texts may share a run. */
 #ifndef SERVER_TASKS_PIPELINES_TEXTS_H
 #define SERVER_TASKS_PIPELINES_TEXTS_H
 
 #include "server/tasks/pipelines/pipeline.h"
+
+typedef struct {
+    String name, text;
+} NamedPrompt;
 
 typedef struct TextSetup {
     Tokenizer *tokenizer;
@@ -12,11 +16,18 @@ typedef struct TextSetup {
     int32_t padding_id;
     int64_t first_position;
     const char *mask; /* the name of that input, or NULL */
+    NamedPrompt *prompts;
+    size_t prompt_count;
+    String default_prompt;
 } TextSetup;
 
 /* Of the prompt and the text, as the model gets them. */
 Status text_encode(const TextSetup *text, String prompt, const PipelineInput *input,
                    const EncodeOptions *options, Encoding *encoding);
+
+Status text_prompts_read(ModelFolder *folder, Arena *arena, TextSetup *text);
+/* For PipelineHead.begin. An unknown name fails with those that there are. */
+Status text_prompt_choose(Job *job);
 
 bool text_inputs_suit(const onnxd_signature *signature);
 /* Checks that each can be filled, and sets `fixed_length` and `mask`. */

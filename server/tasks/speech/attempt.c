@@ -87,7 +87,7 @@ static Status judge(Job *job) {
     WindowScores *scores = &attempt->scores;
     const size_t count = attempt->count - attempt->opened;
     TRY(speech_decode(run, run->tokens + attempt->opened, count));
-    TRY(measure_compression(speech_trimmed((String){run->text.data, run->text.size}), &attempt->arena,
+    TRY(measure_compression(string_trim((String){run->text.data, run->text.size}), &attempt->arena,
                             &scores->compression_ratio));
     scores->mean_logprob = (float)(attempt->logprob / (double)(count + 1));
     const bool is_unlikely = scores->mean_logprob < UNLIKELY_LOGPROB,

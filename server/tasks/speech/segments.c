@@ -2,16 +2,6 @@
 #include "engine/media/mel.h"
 #include "server/tasks/speech/run.h"
 
-#include <ctype.h>
-
-String speech_trimmed(String text) {
-    while (text.size && isspace((unsigned char)text.data[text.size - 1]))
-        text.size--;
-    while (text.size && isspace((unsigned char)*text.data))
-        text = (String){text.data + 1, text.size - 1};
-    return text;
-}
-
 Status speech_decode(SpeechRun *run, const int32_t *tokens, size_t count) {
     int32_t *words;
     size_t word_count = 0;
@@ -38,7 +28,7 @@ static Status add_segment(Job *job, const int32_t *tokens, size_t count, size_t 
     SpeechRun *run = transcription->run;
     TRY(speech_decode(run, tokens, count));
     const String text = {run->text.data, run->text.size};
-    if (!speech_trimmed(text).size)
+    if (!string_trim(text).size)
         return OK;
     SpeechSegment segment = {run->frame, run->frame + start,   run->frame + end,
                              text,       .token_count = count, .scores = run->attempt.scores};

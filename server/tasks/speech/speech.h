@@ -41,7 +41,5 @@ typedef struct {
 
 /* Fails if the job's model is not Whisper. */
 Status transcription_begin(Job *job, Transcription **result);
-/* Without the white space at its ends. */
-String speech_trimmed(String text);
 
 #endif

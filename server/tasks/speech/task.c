@@ -78,7 +78,7 @@ static Status prepare(Job *job) {
     SpeechRun *run = transcription->run;
     TRY(choose_language(job, request, run));
     TRY(make_room(job, run));
-    TRY(read_prompt(job, speech_trimmed(request->prompt), run));
+    TRY(read_prompt(job, string_trim(request->prompt), run));
     TRY(audio_decode((const uint8_t *)request->file.data, request->file.size, job_checkpoint(job),
                      &run->sound));
     run->frame_count = run->sound.count / MEL_HOP;
