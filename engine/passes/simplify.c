@@ -72,7 +72,8 @@ static Status merge_node(Simplifier *simplifier, Node *node) {
         key[2 + i] = (uintptr_t)node->inputs[i];
     const String text = {(const char *)key, (2 + node->input_count) * sizeof *key};
     const Node *earlier = table_get(&simplifier->nodes, text);
-    bool same = earlier && earlier->output_count == node->output_count &&
+    /* A Cast of weights is removed once its last reader has moved before it. */
+    bool same = earlier && earlier->graph && earlier->output_count == node->output_count &&
                 schema_same_attributes(node->schema, node->attrs, earlier->attrs);
     for (size_t i = 0; same && i < node->output_count; i++)
         same = !node->outputs[i] ||

@@ -226,3 +226,11 @@ def test_the_same_operators_run_as_for_float32(block, half):
     assert g.operators() == source.operators() + Counter(Cast=2)
     expected = narrowed(run_ort(source.model(), source.feeds), half)
     g.check(expected=expected, tolerance=8 * float(ml_dtypes.finfo(half).eps))
+
+
+def test_tied_half_weights_that_each_reader_casts_for_itself():
+    g = Graph()
+    weights = g.constant(random(64, 64, dtype=F16))
+    embedded = g.Gather(g.Cast(weights, to=FLOAT), g.input(np.arange(64)[::-1].copy()))
+    g.output(g.MatMul(embedded, g.Cast(weights, to=FLOAT)))
+    g.check()
