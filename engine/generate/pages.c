@@ -89,7 +89,7 @@ static void drop(KeptPage *kept) {
     kept_bytes -= kept->bytes;
     store->kept--;
     page_release(store, kept->page);
-    onnxd_budget_refund(kept->payer, kept->bytes);
+    budget_refund_spare(kept->payer, kept->bytes);
     onnxd_budget_release(kept->payer);
     onnxd_free(kept);
 }
@@ -172,10 +172,9 @@ uint64_t pages_keep(PageStore *store, PageKey key, float *page, onnxd_budget *bu
         return 0;
     key = scoped(key);
     const size_t bytes = entry_bytes + key.scope.size;
-    budget_on_shortage(budget, drop_oldest);
     KeptPage *kept = NULL;
     Status shortage = memory_new(NULL, 1, sizeof *kept + key.scope.size, (void *)&kept)
-                          ?: onnxd_budget_charge(budget, bytes);
+                          ?: budget_charge_spare(budget, bytes, drop_oldest);
     if (shortage) {
         onnxd_error_free(shortage);
         onnxd_free(kept);
@@ -195,7 +194,7 @@ uint64_t pages_keep(PageStore *store, PageKey key, float *page, onnxd_budget *bu
     const uint64_t entry = insert(&kept, key, limit);
     pthread_mutex_unlock(&lock);
     if (kept)
-        onnxd_budget_refund(budget, bytes);
+        budget_refund_spare(budget, bytes);
     onnxd_free(kept);
     return entry;
 }

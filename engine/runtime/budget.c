@@ -5,6 +5,7 @@
 
 struct onnxd_budget {
     atomic_size_t references, used;
+    atomic_size_t spare; /* the part of `used` that `reclaim` can free */
     size_t limit;
     onnxd_budget *parent;
     const char *explanation; /* or NULL */
@@ -63,11 +64,6 @@ void onnxd_budget_release(onnxd_budget *budget) {
     }
 }
 
-void budget_on_shortage(onnxd_budget *budget, MemoryReclaimer *reclaim) {
-    for (; budget; budget = budget->parent)
-        budget->reclaim = reclaim;
-}
-
 static bool try_charge(onnxd_budget *budget, size_t bytes) {
     size_t used = atomic_load_explicit(&budget->used, memory_order_relaxed);
     do {
@@ -77,9 +73,19 @@ static bool try_charge(onnxd_budget *budget, size_t bytes) {
     return true;
 }
 
+static bool fits_without_spare(const onnxd_budget *budget, size_t bytes) {
+    for (; budget; budget = budget->parent) {
+        /* In this order, so that what another thread is reclaiming counts as free. */
+        const size_t spare = budget->spare, used = budget->used;
+        if (bytes > budget->limit - (used > spare ? used - spare : 0))
+            return false;
+    }
+    return true;
+}
+
 static bool charge_after_reclaiming(onnxd_budget *budget, size_t bytes) {
     MemoryReclaimer *reclaim = budget->reclaim;
-    if (!reclaim || bytes > budget->limit)
+    if (!reclaim || !fits_without_spare(budget, bytes))
         return false;
     while (reclaim())
         if (try_charge(budget, bytes))
@@ -114,6 +120,21 @@ onnxd_error *onnxd_budget_charge(onnxd_budget *budget, size_t bytes) {
 void onnxd_budget_refund(onnxd_budget *budget, size_t bytes) {
     for (; budget; budget = budget->parent)
         budget->used -= bytes;
+}
+
+Status budget_charge_spare(onnxd_budget *budget, size_t bytes, MemoryReclaimer *reclaim) {
+    TRY(onnxd_budget_charge(budget, bytes));
+    for (; budget; budget = budget->parent) {
+        budget->reclaim = reclaim;
+        budget->spare += bytes;
+    }
+    return OK;
+}
+
+void budget_refund_spare(onnxd_budget *budget, size_t bytes) {
+    onnxd_budget_refund(budget, bytes);
+    for (; budget; budget = budget->parent)
+        budget->spare -= bytes;
 }
 
 size_t onnxd_budget_used(const onnxd_budget *budget) {

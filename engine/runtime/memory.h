@@ -28,8 +28,10 @@ void budget_explain(onnxd_budget *budget, const char *explanation);
 /* Frees something that was kept only in case it is wanted again, and returns whether there was any. It may be
  * called wherever memory is charged, on any thread. */
 typedef bool MemoryReclaimer(void);
-/* The budget and those above it call `reclaim` before they refuse a charge. */
-void budget_on_shortage(onnxd_budget *budget, MemoryReclaimer *reclaim);
+/* Charges for such spare memory. The budget and those above it call `reclaim` before they refuse a charge
+ * that would fit without it. */
+Status budget_charge_spare(onnxd_budget *budget, size_t bytes, MemoryReclaimer *reclaim);
+void budget_refund_spare(onnxd_budget *budget, size_t bytes);
 /* Whether a budget above it has ever refused a charge that came through it. */
 bool budget_has_refused(const onnxd_budget *budget);
 /* Makes `payer`, which may be NULL, pay for the memory and the budgets that this thread makes without naming

@@ -113,14 +113,16 @@ def test_a_long_prompt_freezes_no_stream(folder):
         reader.close()
 
 
-def test_short_memory_refuses_newcomers_and_cuts_nobody(folder):
+def test_short_memory_refuses_newcomers_and_costs_nobody_else(folder):
     with Daemon(folder, "--total-memory-mb", 80, "--request-memory-mb", 80) as daemon:
+        complete(daemon.client, "long", "b" * 200, 1)
         _, response = stall(daemon)
         busy = daemon.client.request("POST", COMPLETIONS, ENDLESS)
         assert (busy.status, busy.headers["Retry-After"]) == (429, "1")
         never = daemon.client.request("POST", COMPLETIONS, ENDLESS | {"n": 4})
         assert never.status == 413
         assert "max_tokens" in never.json()["error"]["message"]
+        assert cached_tokens(complete(daemon.client, "long", "b" * 200, 1)) == 199
         assert_whole(response)
         wait_for_rest(daemon)
 
