@@ -15,6 +15,7 @@ void *table_get(const Table *table, String key);
 /* Replaces any earlier item of that key. `item` is not NULL. */
 Status table_put(Table *table, Arena *arena, String key, const void *item);
 
+/* It differs from process to process. */
 uint64_t hash_bytes(const void *bytes, size_t size);
 
 #endif
