@@ -112,7 +112,7 @@ static void load_logits(TokenSampler *sampler, const float *logits) {
         sampler->scores[i] = -INFINITY;
 }
 
-static Status load_scores(TokenSampler *sampler, const float *logits, const SamplingStep *step) {
+static void load_scores(TokenSampler *sampler, const float *logits) {
     const SamplingOptions *options = &sampler->options;
     float *scores = sampler->scores;
     load_logits(sampler, logits);
@@ -126,12 +126,6 @@ static Status load_scores(TokenSampler *sampler, const float *logits, const Samp
             score -
             (seen.in_reply ? options->presence_penalty + seen.in_reply * options->frequency_penalty : 0);
     }
-    /* Subtracting keeps a NaN. */
-    for (size_t i = 0; i < step->suppressed_count; i++) {
-        TRY(check_token(sampler->count, step->suppressed[i]));
-        scores[step->suppressed[i]] -= INFINITY;
-    }
-    return OK;
 }
 
 static Status find_peaks(TokenSampler *sampler, const uint64_t *mask, float *largest) {
@@ -215,10 +209,9 @@ static bool is_greedy(const SamplingOptions *options) {
     return options->temperature < FLT_MIN || options->top_k == 1;
 }
 
-static Status pick_among(TokenSampler *sampler, const float *logits, const SamplingStep *step,
-                         const uint64_t *mask, int32_t *token) {
+static Status pick_among(TokenSampler *sampler, const float *logits, const uint64_t *mask, int32_t *token) {
     float largest;
-    TRY(load_scores(sampler, logits, step));
+    load_scores(sampler, logits);
     TRY(find_peaks(sampler, mask, &largest));
     if (is_greedy(&sampler->options)) {
         *token = first_of(sampler, largest);
@@ -265,22 +258,20 @@ static Status pick_allowed(TokenSampler *sampler, const float *logits, const Sam
     const SamplingOptions *options = &sampler->options;
     bool accepted = false;
     if (is_greedy(options) || (!options->top_k && options->top_p == 1 && !options->min_p)) {
-        TRY(pick_among(sampler, logits, step, NULL, token));
+        TRY(pick_among(sampler, logits, NULL, token));
         TRY(advance(step, *token, &accepted));
     }
     if (accepted)
         return OK;
     TRY(make_mask(sampler, step));
-    TRY(pick_among(sampler, logits, step, sampler->mask, token));
+    TRY(pick_among(sampler, logits, sampler->mask, token));
     TRY(advance(step, *token, &accepted));
     return accepted ? OK : internal_error("the grammar refuses a token of its own mask");
 }
 
 Status sampler_pick(TokenSampler *sampler, const float *logits, const SamplingStep *step, int32_t *token) {
-    static const SamplingStep unconstrained;
-    step = step ?: &unconstrained;
-    TRY(step->matcher ? pick_allowed(sampler, logits, step, token)
-                      : pick_among(sampler, logits, step, NULL, token));
+    TRY(step && step->matcher ? pick_allowed(sampler, logits, step, token)
+                              : pick_among(sampler, logits, NULL, token));
     return note(sampler, *token, true);
 }
 

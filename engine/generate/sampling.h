@@ -1,5 +1,5 @@
 /* From a row of logits to a token, in transformers' order: bias, the repetition penalty, the presence and
- * frequency penalties, suppressed ids, the grammar, temperature, top-k, top-p, min-p. Tokens that tie at a
+ * frequency penalties, the grammar, temperature, top-k, top-p, min-p. Tokens that tie at a
  * cut all stay. A sampler belongs to one sequence, and its choices depend on nothing but what it is given. */
 #ifndef ENGINE_GENERATE_SAMPLING_H
 #define ENGINE_GENERATE_SAMPLING_H
@@ -27,8 +27,6 @@ typedef struct {
 
 /* What holds for one step. Zeroed, nothing does. */
 typedef struct {
-    const int32_t *suppressed;
-    size_t suppressed_count;
     /* The sampler moves the matcher past the token that it picks. The tokens that end a reply are allowed
      * exactly where the grammar may end. */
     GrammarMatcher *matcher;

@@ -215,7 +215,6 @@ static Status sample(DriverJob *job) {
     TRY(logits_of(job, &logits, &count));
     TRY(options_of(job, &options));
     TRY(ids_of(job, "prompt", &prompt, &prompt_count));
-    TRY(ids_of(job, "suppressed", &step.suppressed, &step.suppressed_count));
     TRY(ids_of(job, "ends", &step.ends, &step.end_count));
     TRY(ARENA_NEW(&job->arena, mask, CEIL_DIV(count, 64)));
     if (field(job, "vocabulary")) {

@@ -68,10 +68,9 @@ def test_a_grammar_masks_before_the_cuts(drive, options):
         assert drive("sample", temperature=0, steps=9, isa=isa, **job) == [[1, 7]]
 
 
-def test_greedy_applies_bias_penalties_and_suppression_in_order(drive):
+def test_greedy_applies_bias_and_penalties_in_order(drive):
     logits, prompt, reply = row(30, 1.5) - 1, [3, 4, 4, 9], []
     options = {"repetition_penalty": 1.3, "presence_penalty": 0.4, "frequency_penalty": 0.15}
-    suppressed = [int(logits.argmax())]
     for _ in range(100):
         scores = logits.astype("d")
         scores[[3, 7]] += [4, -2]
@@ -79,14 +78,8 @@ def test_greedy_applies_bias_penalties_and_suppression_in_order(drive):
         scores[seen] *= np.where(scores[seen] < 0, 1.3, 1 / 1.3)
         counts = np.bincount(np.array(reply, int), minlength=30)
         scores -= 0.4 * (counts > 0) + 0.15 * counts
-        scores[suppressed] = -np.inf
         reply.append(scores.argmax())
-    job = {
-        "logits": logits.tobytes(),
-        "prompt": prompt,
-        "biases": [[3, 4], [7, -2]],
-        "suppressed": suppressed,
-    }
+    job = {"logits": logits.tobytes(), "prompt": prompt, "biases": [[3, 4], [7, -2]]}
     assert drive("sample", temperature=0, steps=100, **job, **options) == [reply]
 
 
@@ -115,7 +108,7 @@ def test_logprobs(drive, count):
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
-@pytest.mark.parametrize("options", [{"temperature": 0}, {"top_k": 5}, {"suppressed": [70]}], ids=str)
+@pytest.mark.parametrize("options", [{"temperature": 0}, {"top_k": 5}], ids=str)
 def test_logits_that_are_no_numbers_are_an_error(drive, bad, options):
     logits = row(71)
     logits[70] = bad
@@ -129,7 +122,7 @@ def test_logits_that_are_no_numbers_are_an_error(drive, bad, options):
     [
         ({"top_p": 1.5}, "top_p"),
         ({"biases": [[2, 1]]}, "no token 2"),
-        ({"suppressed": [0, 1]}, "no token is allowed"),
+        ({"biases": [[0, -1e39], [1, -1e39]]}, "no token is allowed"),
     ],
 )
 def test_bad_options_are_named(drive, options, words):
