@@ -50,6 +50,7 @@ void edge_make_constant(Graph *graph, Edge *edge, Value *value) {
     edge->constant = value;
     edge->next_constant = graph->constants;
     graph->constants = edge;
+    graph->is_swept = false;
 }
 
 void edge_drop_if_unused(Edge *edge) {
@@ -83,6 +84,7 @@ static Edge *detach_input(Node *node, size_t position) {
         use->next->previous = use->previous;
     edge->use_count--;
     node->inputs[position] = NULL;
+    node->graph->is_swept = false;
     return edge;
 }
 
@@ -126,6 +128,7 @@ static void link_node(Node *node, Node *before) {
     node->next = before;
     *(node->previous ? &node->previous->next : &node->graph->first) = node;
     before->previous = node;
+    node->graph->is_swept = false;
 }
 
 /* The node keeps its own `next`, so that a loop standing on it can go on. */
@@ -153,6 +156,7 @@ Status node_add_output(Node *node, size_t position, Type type) {
     edge->producer = node;
     edge->position = position;
     node->outputs[position] = edge;
+    node->graph->is_swept = false;
     return OK;
 }
 
@@ -189,6 +193,8 @@ static void drop_optional_outputs(Node *node) {
 }
 
 void graph_sweep(Graph *graph) {
+    if (graph->is_swept)
+        return;
     for (Node *node = graph->sink->previous; node; node = node->previous) {
         if (node_is_unused(node))
             node_remove(node);
@@ -202,4 +208,5 @@ void graph_sweep(Graph *graph) {
         else
             *link = (*link)->next_constant;
     }
+    graph->is_swept = true;
 }

@@ -68,6 +68,7 @@ struct Graph {
     Edge **inputs;      /* the declared ones, then the captures */
     size_t input_count, capture_count;
     Edge *constants;
+    bool is_swept;                 /* nothing has been added or lost a reader since graph_sweep */
     size_t slot_count, node_count; /* set by graph_freeze */
     struct PlanCache *plans;
 };

@@ -54,8 +54,6 @@ static DType working_dtype(uint32_t flags, const Edge *edge) {
     const onnxd_dtype_info *info = &dtype_table[dtype];
     if (!type_is_tensor(edge->type))
         return dtype;
-    if ((flags & OP_FLOAT_VIA_F64) && (half || dtype == ONNXD_FLOAT))
-        return ONNXD_DOUBLE;
     if ((flags & OP_HALF_VIA_F32) && half)
         return ONNXD_FLOAT;
     if ((flags & OP_INT_VIA_I64) && info->is_integer && info->bits >= 8 && info->bits < 64)

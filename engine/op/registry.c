@@ -2,6 +2,8 @@
  * this file with a shorter list, which also defines SELECTED_OPERATORS. */
 #include "engine/op/row.h"
 
+#define MOST_VERSIONS_KEPT 16
+
 #define FAMILY(name) extern const OpFamily op_family_##name;
 #include "op_families.h"
 #undef FAMILY
@@ -36,7 +38,7 @@ static bool serves(const OpImpl *row, const Schema *schema) {
            (!row->until || schema->since <= row->until);
 }
 
-const OpImpl *op_resolve(const Schema *schema) {
+static const OpImpl *search_rows(const Schema *schema) {
     const OpImpl *best = NULL;
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         const OpFamily *family = families[i];
@@ -47,6 +49,15 @@ const OpImpl *op_resolve(const Schema *schema) {
                 best = row;
     }
     return best;
+}
+
+/* Every node of a model asks, so each answer is kept. Threads that race write the same one. */
+const OpImpl *op_resolve(const Schema *schema) {
+    static const OpImpl *_Atomic found[OP_COUNT][MOST_VERSIONS_KEPT];
+    const size_t version = schema - schema_operator(schema)->versions;
+    if (schema->custom || version >= MOST_VERSIONS_KEPT)
+        return search_rows(schema);
+    return found[schema->op][version] ?: (found[schema->op][version] = search_rows(schema));
 }
 
 bool op_is_selected(const Schema *schema) {

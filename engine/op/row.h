@@ -15,9 +15,8 @@ enum {
     /* Equal inputs may give different outputs: never folded or merged. */
     OP_RANDOM = 1 << 2,
     /* Casts are put around the node, and its edges retyped, so that every later hook sees ... */
-    OP_HALF_VIA_F32 = 1 << 3,  /* ... float in place of float16 and bfloat16 */
-    OP_FLOAT_VIA_F64 = 1 << 4, /* ... double in place of float, float16 and bfloat16 */
-    OP_INT_VIA_I64 = 1 << 5,   /* ... int64 in place of the 8-, 16- and 32-bit integers */
+    OP_HALF_VIA_F32 = 1 << 3, /* ... float in place of float16 and bfloat16 */
+    OP_INT_VIA_I64 = 1 << 5,  /* ... int64 in place of the 8-, 16- and 32-bit integers */
     /* Runs with denormals as they are; other operators see and produce zero in their place. */
     OP_KEEPS_DENORMALS = 1 << 6,
     /* The attributes are large and read only up to `prepare`, so the model keeps no copy. */

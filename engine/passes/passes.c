@@ -6,15 +6,9 @@
 #include "engine/ops/fused/bottleneck.h"
 
 #define DEEPEST_PRUNING 64
+#define NODES_PER_LOOK_AT_THE_CLOCK 16
 
 /* A dead node's reads would keep the next pattern from proving that it is an edge's only reader. */
-static void prune(Edge *edge, int depth);
-
-static void prune_all(Edge *const *edges, size_t count, int depth) {
-    for (size_t i = 0; i < count; i++)
-        prune(edges[i], depth);
-}
-
 static void prune(Edge *edge, int depth) {
     if (!edge || edge->use_count)
         return;
@@ -27,19 +21,25 @@ static void prune(Edge *edge, int depth) {
     for (size_t i = 0; i < count; i++)
         inputs[i] = node->inputs[i];
     node_remove(node);
-    prune_all(inputs, count, depth + 1);
+    for (size_t i = 0; i < count; i++)
+        prune(inputs[i], depth + 1);
 }
 
-Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook) {
+/* Offers each node in turn to `hook`, as if it were the node's `expand`. A large graph does not fit the
+ * cache, so the walk looks at nothing but the nodes unless the hook changes them. */
+static Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook) {
+    size_t visited = 0;
     FOR_EACH_NODE (node, graph) {
-        if (onnxd_now() > compiler->passes_deadline)
+        if (visited++ % NODES_PER_LOOK_AT_THE_CLOCK == 0 && onnxd_now() > compiler->passes_deadline)
             break;
         Edge *inputs[SCHEMA_MAX_PARAMS];
         const size_t count = MIN(node->input_count, COUNT_OF(inputs));
         for (size_t i = 0; i < count; i++)
             inputs[i] = node->inputs[i];
         TRY(blame_node(replace_node(compiler, node, hook), node));
-        prune_all(inputs, count, 0);
+        for (size_t i = 0; i < count; i++)
+            if (inputs[i] != node->inputs[i])
+                prune(inputs[i], 0);
     }
     graph_sweep(graph);
     return OK;

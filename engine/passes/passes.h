@@ -9,9 +9,6 @@
  * being batched if `batching_obstacle` is not NULL. */
 Status run_passes(Compiler *compiler, Graph *graph, const char **batching_obstacle);
 
-/* Offers each node in turn to `hook`, as if it were the node's `expand`. */
-Status rewrite_nodes(Compiler *compiler, Graph *graph, NodeHook *hook);
-
 /* Whether half or 8-bit weights are made floats even where a product could read them as they are. */
 typedef enum { KEEP_NARROW, WIDEN_ALL } Widening;
 
@@ -20,7 +17,7 @@ Status simplify_graph(Compiler *compiler, Graph *graph, Widening widening);
 /* For a node whose inputs are all constants. If it sets *folded, the caller owns `outputs`. */
 Status fold_constants(Compiler *compiler, const Node *node, Value **outputs, bool *folded);
 
-/* Hooks for rewrite_nodes, each in the file of its subject. */
+/* The hooks, each in the file of its subject. */
 NodeHook tidy_node, join_transposes, fuse_activation, fuse_normalization, fuse_attention, skip_unread_rows,
     move_channels_last, make_dense, fold_into_weights, lower_to_integers, fuse_conv_integer, fuse_quantized,
     requantize;

@@ -4,7 +4,7 @@
 const char *const MIXES = "works across the rows of a batch";
 const char *const LEAKS_SIZE = "makes its result depend on the size of the batch";
 const char *const LEAKS_NUMBER = "makes its result depend on a row's place in the batch";
-const char *const MISMATCHED = "combines the rows of a batch with a value that does not follow them";
+static const char *const MISMATCHED = "combines the rows of a batch with a value that does not follow them";
 const char *const UNPROVEN = "cannot be shown to keep the rows of a batch apart";
 
 bool is_shared(const Following *following, size_t position) {

@@ -47,7 +47,7 @@ RowRule lose_rows;
 
 /* ---- What row rules are written with. Those that return text are objections too ---- */
 
-extern const char *const MIXES, *const LEAKS_SIZE, *const LEAKS_NUMBER, *const MISMATCHED, *const UNPROVEN;
+extern const char *const MIXES, *const LEAKS_SIZE, *const LEAKS_NUMBER, *const UNPROVEN;
 /* Why an input of this kind cannot stand where another was needed. */
 const char *objection(FlowKind kind);
 
