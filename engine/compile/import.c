@@ -6,10 +6,12 @@
 
 /* Functions that call each other twice over grow exponentially. */
 #define MOST_INLINED_NODES 500000
+/* Each call reads the names in its function again, and that takes no memory which would end it. */
+#define MOST_INLINED_NAME_BYTES ((size_t)1 << 30)
 
 typedef struct {
-    const Callees *callees;
-    size_t inlined_nodes;
+    Callees *callees;
+    size_t inlined_nodes, inlined_name_bytes;
 } Importer;
 
 /* The names of one graph, or of one call of a function. */
@@ -27,7 +29,16 @@ typedef struct Scope {
 /* What a function's parameter names when the caller left it out. */
 static const Edge left_out;
 
+static Status count_name(const Scope *scope, const char *name, size_t readings) {
+    if (scope->function &&
+        (scope->importer->inlined_name_bytes += (strlen(name) + 1) * readings) > MOST_INLINED_NAME_BYTES)
+        return too_large("the model's functions expand to more than %zu MiB of names",
+                         MOST_INLINED_NAME_BYTES >> 20);
+    return OK;
+}
+
 static Status bind(Compiler *compiler, Scope *scope, const char *name, Edge *edge) {
+    TRY(count_name(scope, name, 1));
     if (!*name)
         return OK;
     if (edge && !*edge->name)
@@ -49,6 +60,7 @@ static Status capture(Compiler *compiler, Scope *scope, Edge *outer, Edge **inne
 }
 
 static Status look_up(Compiler *compiler, Scope *scope, const char *name, Edge **edge) {
+    TRY(count_name(scope, name, 1));
     Edge *found = *name ? table_get(&scope->edges, string_of(name)) : NULL;
     *edge = found == &left_out ? NULL : found;
     if (found || !*name)
@@ -79,6 +91,8 @@ static Status resolve_attributes(Compiler *compiler, const Scope *scope, const N
         if (own->reference && !scope->function)
             return invalid_model("attribute '%s' refers to '%s' outside a function", own->name,
                                  own->reference);
+        if (own->reference)
+            TRY(count_name(scope, own->reference, scope->arguments.count + scope->function->attribute_count));
         if (own->reference && !(source = find_attribute(scope->arguments, own->reference)))
             source = find_attribute(
                 (Attributes){scope->function->attributes, scope->function->attribute_count}, own->reference);
@@ -164,7 +178,7 @@ static Status import_nodes(Compiler *compiler, Scope *scope, const GraphDef *def
         return invalid_model("functions and subgraphs nest deeper than %d: is a function recursive?",
                              IMPORT_MAX_DEPTH);
     const NodeDef **order;
-    TRY(sort_nodes(definition, compiler->temporary, &order));
+    TRY(find_order(scope->importer->callees, definition, &order));
     for (size_t i = 0; i < definition->node_count; i++) {
         Status status = import_node(compiler, scope, order[i]);
         if (status)
@@ -235,8 +249,8 @@ Status op_import_subgraph(Node *node, Compiler *compiler, const GraphDef *defini
     return import_body(compiler, &scope, definition);
 }
 
-Status import_model(Compiler *compiler, const Callees *callees, const onnxd_signature *signature,
-                    bool overridable, Graph **graph) {
+Status import_model(Compiler *compiler, Callees *callees, const onnxd_signature *signature, bool overridable,
+                    Graph **graph) {
     TRY(graph_new(compiler->arena, graph));
     Importer importer = {callees};
     Scope scope = {&importer, *graph};

@@ -9,11 +9,11 @@
 #define IMPORT_MAX_DEPTH 64
 
 /* Refuses a model with unsupported operators, dangling names or cycles, with a line for each. */
-Status survey_model(const Callees *callees);
+Status survey_model(Callees *callees);
 
 /* Imports a surveyed model. The graph's inputs are those of the signature, less the ones with a default
  * unless `overridable`; the graph keeps nothing of the definition but references to its tensors. */
-Status import_model(Compiler *compiler, const Callees *callees, const onnxd_signature *signature,
-                    bool overridable, Graph **graph);
+Status import_model(Compiler *compiler, Callees *callees, const onnxd_signature *signature, bool overridable,
+                    Graph **graph);
 
 #endif

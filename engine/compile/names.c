@@ -154,6 +154,14 @@ Status callees_init(Callees *callees, const onnxd_graph *model, Arena *arena) {
     return OK;
 }
 
+Status find_order(Callees *callees, const GraphDef *graph, const NodeDef ***order) {
+    const String key = {(const char *)&graph->nodes, sizeof graph->nodes};
+    if ((*order = (const NodeDef **)table_get(&callees->orders, key)))
+        return OK;
+    TRY(sort_nodes(graph, callees->arena, order));
+    return table_put(&callees->orders, callees->arena, key, (const void *)*order);
+}
+
 static Status find_schema(const onnxd_graph *model, const FunctionDef *within, const NodeDef *node,
                           const Schema **schema) {
     const char *domain = *node->domain ? node->domain : "ai.onnx";

@@ -4,7 +4,7 @@
 #define MOST_REPORTED 200
 
 typedef struct {
-    const Callees *callees;
+    Callees *callees;
     Table functions_seen; /* by the bytes of the FunctionDef's `name` pointer */
     Status findings;
     size_t finding_count;
@@ -60,11 +60,11 @@ static Status survey_graph(OperatorSurvey *survey, const GraphDef *graph, const 
             report(survey, invalid_model("output '%s' is not defined anywhere", graph->outputs[i].name),
                    NULL);
     const NodeDef **order;
-    report(survey, sort_nodes(graph, arena, &order), NULL);
+    report(survey, find_order(survey->callees, graph, &order), NULL);
     return OK;
 }
 
-Status survey_model(const Callees *callees) {
+Status survey_model(Callees *callees) {
     OperatorSurvey survey = {callees};
     Status stopped = survey_graph(&survey, callees->model->main, NULL, NULL, 0);
     if (survey.finding_count > MOST_REPORTED)

@@ -123,24 +123,12 @@ static void merge_operators(Usages *operators) {
     operators->count = last + 1;
 }
 
-/* Of a domain that is imported several times, the last import counts. */
-static Status list_opsets(onnxd_graph *graph, Usages *opsets) {
-    Table last = {0};
-    for (size_t i = 0; i < graph->opset_count; i++)
-        TRY(table_put(&last, &graph->arena, string_of(graph->opsets[i].domain), &graph->opsets[i]));
-    for (size_t i = 0; i < graph->opset_count; i++) {
-        const Opset *opset = &graph->opsets[i];
-        if (table_get(&last, string_of(opset->domain)) == opset)
-            TRY(add_usage(opsets, &graph->arena, opset->domain, NULL, opset->version));
-    }
-    return OK;
-}
-
 onnxd_error *onnxd_graph_describe(onnxd_graph *graph, onnxd_graph_info *info) {
     *info = (onnxd_graph_info){graph->ir_version, graph->producer, graph->producer_version};
     TRY(definition_signature(graph, &graph->arena, &info->signature));
     Usages opsets = {0}, operators = {0};
-    TRY(list_opsets(graph, &opsets));
+    for (size_t i = 0; i < graph->opset_count; i++)
+        TRY(add_usage(&opsets, &graph->arena, graph->opsets[i].domain, NULL, graph->opsets[i].version));
     TRY(survey_graph(graph->main, &graph->arena, &operators, &info->weight_bytes));
     for (size_t i = 0; i < graph->function_count; i++)
         TRY(survey_graph(&graph->functions[i]->body, &graph->arena, &operators, &info->weight_bytes));

@@ -115,7 +115,7 @@ struct onnxd_graph {
     Arena arena;
     int64_t ir_version, model_version;
     const char *producer, *producer_version, *domain;
-    Opset *opsets; /* as listed, repeats included */
+    Opset *opsets; /* one for each domain */
     FunctionDef **functions;
     size_t opset_count, function_count;
     GraphDef *main;

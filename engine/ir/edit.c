@@ -35,27 +35,29 @@ Status opset_check(const char *domain, int64_t opset, const char **known_domain)
     return unsupported("domain '%s' is not known", domain);
 }
 
+static size_t find_opset(const Opset *opsets, size_t count, const char *domain) {
+    size_t at = 0;
+    while (at < count && strcmp(opsets[at].domain, domain) != 0)
+        at++;
+    return at;
+}
+
 int64_t opset_imported(const Opset *opsets, size_t count, const char *domain) {
-    int64_t version = 0;
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(opsets[i].domain, domain) == 0)
-            version = MAX(version, opsets[i].version);
-    return version;
+    const size_t at = find_opset(opsets, count, domain);
+    return at < count ? MAX(opsets[at].version, 0) : 0;
 }
 
 Status opset_set(Arena *arena, Opset **opsets, size_t *count, const char *domain, int64_t version) {
-    size_t kept = 0;
-    bool found = false;
-    for (size_t i = 0; i < *count; i++) {
-        const bool same = strcmp((*opsets)[i].domain, domain) == 0;
-        if (!same || !found)
-            (*opsets)[kept++] = same ? (Opset){domain, version} : (*opsets)[i];
-        found |= same;
-    }
-    *count = kept;
-    if (!found)
-        ARENA_APPEND(arena, *opsets, *count, (Opset){domain, version});
+    const size_t at = find_opset(*opsets, *count, domain);
+    if (at == *count)
+        ARENA_APPEND(arena, *opsets, *count, (Opset){domain});
+    (*opsets)[at].version = version;
     return OK;
+}
+
+Status opset_import(Arena *arena, Opset **opsets, size_t *count, Opset opset) {
+    const int64_t earlier = opset_imported(*opsets, *count, opset.domain);
+    return opset_set(arena, opsets, count, opset.domain, MAX(earlier, opset.version));
 }
 
 Status node_def_new(Arena *arena, const char *op_type, NodeDef **node) {

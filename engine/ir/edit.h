@@ -20,10 +20,11 @@ int64_t ir_version_for(int64_t opset);
 Status definition_raise_ir(onnxd_graph *graph, int64_t version);
 /* Refuses an unknown domain, and an opset that the schemas do not reach. Gives the tables' spelling. */
 Status opset_check(const char *domain, int64_t opset, const char **known_domain);
-/* The highest of repeated imports, or 0 for none. */
+/* 0 for none. */
 int64_t opset_imported(const Opset *opsets, size_t count, const char *domain);
-/* Leaves one import of `domain`, which it borrows. */
+/* These borrow the domain. opset_import never lowers a version: of repeated imports the highest counts. */
 Status opset_set(Arena *arena, Opset **opsets, size_t *count, const char *domain, int64_t version);
+Status opset_import(Arena *arena, Opset **opsets, size_t *count, Opset opset);
 
 /* A node of the default domain with nothing but an operator. */
 Status node_def_new(Arena *arena, const char *op_type, NodeDef **node);

@@ -10,7 +10,7 @@ import onnx
 import pytest
 from google.protobuf import descriptor_pb2
 from onnx import TensorProto, helper
-from support.models import OnnxdError, assert_same, make_model, run_command, run_onnxd
+from support.models import OnnxdError, assert_same, make_model, run_command, run_onnxd, run_ort
 from support.paths import ROOT
 from support.wire import field
 
@@ -190,3 +190,13 @@ def test_our_proto_agrees_with_the_onnx_package(tmp_path):
     for message in messages:
         if message.name != "Extent":
             compare_fields(message, getattr(onnx, message.name).DESCRIPTOR)
+
+
+def test_the_highest_of_repeated_imports_is_shown_and_used(tmp_path):
+    feeds = {"x": np.float32([1, -1])}
+    model = make_model([helper.make_node("Mish", ["x"], ["y"])], feeds, ["y"], opset=18)
+    expected = run_ort(model, feeds)
+    model.opset_import.append(helper.make_opsetid("", 9))
+    onnx.save(model, tmp_path / "m.onnx")
+    assert_same(run_onnxd(model, feeds), expected)
+    assert "ai.onnx 18" in run_command("inspect", tmp_path / "m.onnx")

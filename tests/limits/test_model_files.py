@@ -1,11 +1,11 @@
 """The fixed limits on a model file, from both sides. tests/engine/test_tensor_files.py has the huge declared
 shapes, and the external data that points outside, beside the good files of their kinds."""
 
-import os
+from itertools import pairwise
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
+from onnx import AttributeProto, helper
 from onnx.helper import make_node
 from support.checkout import SANITIZE
 from support.models import OnnxdError, assert_same, make_model, run_command, run_onnxd
@@ -119,17 +119,44 @@ def test_functions_that_double_at_each_level():
         tower(50, twice)
 
 
-def test_external_data_beyond_the_machines_memory(tmp_path):
-    size = 2 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with open(tmp_path / "w", "wb") as holes:
-        holes.truncate(size)
-    model = make_model([make_node("Neg", ["w"], ["y"])], {}, ["y"])
-    weights = model.graph.initializer.add(name="w", data_type=TensorProto.FLOAT, dims=[size // 4])
-    weights.data_location = TensorProto.EXTERNAL
-    weights.external_data.add(key="location", value="w")
-    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
-    with pytest.raises(OnnxdError, match="MiB of memory that there is"):
-        run_command("inspect", tmp_path / "model.onnx")
+def test_names_that_functions_expand_to():
+    def expand(calls):
+        unused = helper.make_function("local", "F", ["x", "y" * 2**20], ["x"], [], [])
+        names = [f"x{i or ''}" for i in range(calls + 1)]
+        return run([call("F", *pair) for pair in pairwise(names)], functions=[unused])
+
+    assert_same(expand(1023), [X])
+    with pytest.raises(OnnxdError, match="more than 1024 MiB of names"):
+        expand(1024)
+
+
+def test_each_search_for_an_attribute_counts_as_its_names():
+    """It would otherwise take time that grows with the square of the file."""
+    names = [f"a{i}" for i in range(40_000)]
+    outer = function("Outer", call("Inner"))
+    outer.attribute.extend(names)
+    outer.node[0].attribute.extend(helper.make_attribute_ref(name, AttributeProto.INT) for name in names)
+    with pytest.raises(OnnxdError, match="MiB of names"):
+        run([call("Outer")], functions=[outer, function("Inner", make_node("Neg", ["x"], ["y"]))])
+
+
+def test_a_function_is_not_sorted_again_for_each_call():
+    notes = branch([make_node("Neg", ["x"], [f"n{i}"]) for i in range(30_000)], "x")
+    leaf = function("F0", make_node("Neg", ["x"], ["y"], __notes=notes))
+    above = [function(f"F{n + 1}", call(f"F{n}", target="t"), call(f"F{n}", source="t")) for n in range(15)]
+    assert_same(run([call("F15")], functions=[leaf, *above]), [X])
+
+
+def test_number_of_domains():
+    def importing(count):
+        model = make_model([make_node("Neg", ["x"], ["y"])], {"x": X}, ["y"])
+        more = [helper.make_opsetid(f"d{i}", 1) for i in range(count - len(model.opset_import))]
+        model.opset_import.extend(more * 2)
+        return run_onnxd(model, {"x": X})
+
+    assert_same(importing(256), [-X])
+    with pytest.raises(OnnxdError, match="more than 256 domains"):
+        importing(257)
 
 
 def test_a_gibibyte_that_is_not_weights(tmp_path):

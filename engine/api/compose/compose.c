@@ -71,11 +71,8 @@ static Status tidy_graph(void *context, GraphDef *graph) {
 
 static Status merge_opsets(onnxd_graph *result, const onnxd_graph *model) {
     result->ir_version = MAX(result->ir_version, model->ir_version);
-    for (const Opset *opset = model->opsets; opset < model->opsets + model->opset_count; opset++) {
-        const int64_t highest =
-            MAX(opset->version, opset_imported(result->opsets, result->opset_count, opset->domain));
-        TRY(opset_set(&result->arena, &result->opsets, &result->opset_count, opset->domain, highest));
-    }
+    for (const Opset *opset = model->opsets; opset < model->opsets + model->opset_count; opset++)
+        TRY(opset_import(&result->arena, &result->opsets, &result->opset_count, *opset));
     return OK;
 }
 

@@ -8,20 +8,6 @@ static String memory_text(Span span) {
                            : string_of("");
 }
 
-/* The last occurrence wins. An absent field is empty, and 0. */
-static Status find_field(Span message, uint32_t number, WireType type, Field *found) {
-    *found = (Field){.payload = {message.source, message.at, message.at}};
-    while (span_size(message)) {
-        Field field;
-        TRY(wire_next(&message, &field));
-        if (field.number == number) {
-            TRY(wire_expect(&field, type));
-            *found = field;
-        }
-    }
-    return OK;
-}
-
 static Status decode_tensor(onnxd_budget *budget, Span message, onnxd_decoded *decoded) {
     TensorHeader header;
     TRY(tensor_header_read(message, &header));
@@ -73,7 +59,7 @@ static Status decode_optional(onnxd_budget *budget, Type item, Span message, Val
 
 static Status decode_keys(onnxd_budget *budget, DType expected, Span message, Value **keys) {
     Field key_type;
-    TRY(find_field(message, MAP_KEY_TYPE, WIRE_VARINT, &key_type));
+    TRY(wire_find(message, MAP_KEY_TYPE, WIRE_VARINT, &key_type));
     int dtype = key_type.value ? (int)key_type.value : (int)expected;
     if (dtype != ONNXD_STRING && dtype != ONNXD_INT64)
         return invalid_input("a map's key_type must be STRING or INT64, not %d", dtype);
@@ -99,7 +85,7 @@ static Status join_values(onnxd_budget *budget, DType expected, const Value *sca
 
 static Status decode_map(onnxd_budget *budget, Type type, Span message, Value **map) {
     Field field;
-    TRY(find_field(message, MAP_VALUES, WIRE_BYTES, &field));
+    TRY(wire_find(message, MAP_VALUES, WIRE_BYTES, &field));
     Value *keys = NULL, *scalars = NULL, *values = NULL;
     Status status = decode_keys(budget, type.key, message, &keys);
     if (!status)
@@ -121,7 +107,7 @@ static Status decode_value(onnxd_budget *budget, Type type, Span message, onnxd_
     if (type_is_tensor(type))
         return decode_tensor(budget, message, decoded);
     Field name;
-    TRY(find_field(message, CONTAINER_NAME, WIRE_BYTES, &name));
+    TRY(wire_find(message, CONTAINER_NAME, WIRE_BYTES, &name));
     decoded->name = memory_text(name.payload);
     if (type.optional)
         return decode_optional(budget, item_type(type), message, &decoded->value);

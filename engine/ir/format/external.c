@@ -10,23 +10,25 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { LONGEST_ENTRY = 1024, MOST_FILES = 65536, MOST_LINKS = 40 };
+
 typedef struct {
-    const char *location;
+    char location[LONGEST_ENTRY + 1];
     uint64_t offset, length; /* a length of 0 is one that was not stated */
 } ExternalPlace;
 
-Status span_text(Span span, Arena *arena, const char **text) {
-    char *copy;
-    TRY(ARENA_NEW(arena, copy, span_size(span) + 1));
-    TRY(span_copy(span, copy));
-    if (strlen(copy) != span_size(span))
-        return invalid_model("the name at byte %" PRIu64 " contains a NUL", span.at);
-    *text = copy;
-    return OK;
+/* `text` has room for LONGEST_ENTRY and a terminator. */
+static Status read_text(Span entry, uint32_t number, char *text) {
+    Field field;
+    TRY(wire_find(entry, number, WIRE_BYTES, &field));
+    if (span_size(field.payload) > LONGEST_ENTRY)
+        return too_large("an entry of its external data is longer than %d bytes", LONGEST_ENTRY);
+    return span_copy_name(field.payload, text);
 }
 
-static Status parse_size(const char *key, const char *text, uint64_t *size) {
-    char *end;
+static Status read_size(Span entry, const char *key, uint64_t *size) {
+    char text[LONGEST_ENTRY + 1], *end;
+    TRY(read_text(entry, ENTRY_VALUE, text));
     errno = 0;
     long long number = strtoll(text, &end, 10);
     if (errno || end == text || *end || number < 0)
@@ -35,31 +37,24 @@ static Status parse_size(const char *key, const char *text, uint64_t *size) {
     return OK;
 }
 
-static Status read_entry(Span entry, Arena *arena, ExternalPlace *placement) {
-    const char *key = "", *value = "";
-    while (span_size(entry)) {
-        Field field;
-        TRY(wire_next(&entry, &field));
-        if (field.number == ENTRY_KEY || field.number == ENTRY_VALUE) {
-            TRY(wire_expect(&field, WIRE_BYTES));
-            TRY(span_text(field.payload, arena, field.number == ENTRY_KEY ? &key : &value));
-        }
-    }
+static Status read_entry(Span entry, ExternalPlace *placement) {
+    char key[LONGEST_ENTRY + 1];
+    TRY(read_text(entry, ENTRY_KEY, key));
     if (strcmp(key, "location") == 0)
-        placement->location = value;
+        return read_text(entry, ENTRY_VALUE, placement->location);
     if (strcmp(key, "offset") == 0)
-        return parse_size(key, value, &placement->offset);
-    return strcmp(key, "length") == 0 ? parse_size(key, value, &placement->length) : OK;
+        return read_size(entry, key, &placement->offset);
+    return strcmp(key, "length") == 0 ? read_size(entry, key, &placement->length) : OK;
 }
 
-static Status read_placement(Span tensor, Arena *arena, ExternalPlace *placement) {
+static Status read_placement(Span tensor, ExternalPlace *placement) {
     List entries;
     TRY(list_measure(tensor, TENSOR_EXTERNAL_DATA, WIRE_BYTES, &entries));
-    *placement = (ExternalPlace){.location = ""};
+    *placement = (ExternalPlace){0};
     for (size_t i = 0; i < entries.count; i++) {
         Span entry;
         TRY(list_next_bytes(&entries, &entry));
-        TRY(read_entry(entry, arena, placement));
+        TRY(read_entry(entry, placement));
     }
     return *placement->location ? OK : invalid_model("its external data has no location");
 }
@@ -72,7 +67,6 @@ static Status folder_of(const char *path, Arena *arena, const char **folder) {
 
 /* Follows links until the last part of the path is none. */
 static Status follow_links(Arena *arena, const char **path) {
-    enum { MOST_LINKS = 40 };
     char target[PATH_MAX];
     for (int links = 0; links <= MOST_LINKS; links++) {
         ssize_t size = readlink(*path, target, sizeof target);
@@ -126,43 +120,53 @@ static bool climbs_out(const char *location) {
     return false;
 }
 
-static Status find_location(ExternalData *external, const char *location, const char **path) {
+static Status find_location(const ExternalData *external, const char *location, Arena *scratch,
+                            const char **path) {
     int cause = 0;
     int count = strcmp(external->folders[0], external->folders[1]) == 0 ? 1 : 2;
     for (int i = 0; i < count; i++) {
-        TRY(arena_format(external->arena, path, "%s%s", external->folders[i], location));
+        TRY(arena_format(scratch, path, "%s%s", external->folders[i], location));
         if (external->observer.before_open)
             TRY(external->observer.before_open(external->observer.user, *path));
         if (access(*path, F_OK) == 0)
-            return follow_links(external->arena, path);
+            return follow_links(scratch, path);
         cause = errno;
     }
     return onnxd_error_new(ONNXD_IO, "%s; the file belongs beside the model", strerror(cause));
 }
 
-static Status resolve(ExternalData *external, const char *location, const char **path) {
-    if ((*path = table_get(&external->paths, string_of(location))))
-        return OK;
+static Status resolve(const ExternalData *external, const char *location, Arena *scratch, const char **path) {
     if (*location == '/' || climbs_out(location))
         return invalid_model("the location must be a relative path inside the model's folder");
     const char *folder;
-    TRY(find_location(external, location, path));
-    TRY(folder_of(*path, external->arena, &folder));
+    TRY(find_location(external, location, scratch, path));
+    TRY(folder_of(*path, scratch, &folder));
     if (!is_within(folder, external->folders[0]) && !is_within(folder, external->folders[1]))
         return invalid_model("the location does not lead to a file inside the model's folder");
-    return table_put(&external->paths, external->arena, string_of(location), (void *)*path);
+    return arena_text(external->arena, string_of(*path), path);
+}
+
+static Status add_location(ExternalData *external, const char *location, const char **path) {
+    if (external->paths.count == MOST_FILES)
+        return too_large("the model names more than %d files", MOST_FILES);
+    if (!external->paths.count)
+        TRY(find_folders(external));
+    Arena scratch = {0};
+    Status status = resolve(external, location, &scratch, path);
+    arena_free(&scratch);
+    TRY(status ?: arena_text(external->arena, string_of(location), &location));
+    return table_put(&external->paths, external->arena, string_of(location), *path);
 }
 
 static Status open_location(ExternalData *external, const char *location) {
-    if (external->location && strcmp(external->location, location) == 0)
+    const char *path = table_get(&external->paths, string_of(location));
+    if (!path)
+        TRY(add_location(external, location, &path));
+    if (path == external->open_path)
         return OK;
     external_close(external);
-    if (!external->folders[1])
-        TRY(find_folders(external));
-    const char *path;
-    TRY(resolve(external, location, &path));
     TRY(source_open(path, &external->file));
-    external->location = location;
+    external->open_path = path;
     return refuse_lfs_pointer(&external->file);
 }
 
@@ -176,23 +180,32 @@ static Status place(ExternalData *external, const ExternalPlace *placement, Tens
         return invalid_model("cut short: the tensor ends at byte %" PRIu64 ", but the file has %" PRIu64,
                              placement->offset + size, available);
     size_t bytes = header->count * dtype_size(header->dtype);
-    if (bytes > external->allowance)
+    if (MAX(bytes, external->bytes_to_come) > external->allowance)
         return too_large("the weights need more than the %zu MiB of memory that there is",
                          onnxd_system_memory() >> 20);
     external->allowance -= bytes;
+    external->bytes_to_come -= MIN(bytes, external->bytes_to_come);
     header->raw = (Span){&external->file, placement->offset, placement->offset + size};
     header->has_raw = true;
     return OK;
 }
 
+size_t external_bytes(Span tensor) {
+    TensorHeader header;
+    Status fault = tensor_header_read(tensor, &header);
+    const size_t bytes = !fault && header.is_external ? header.count * dtype_size(header.dtype) : 0;
+    onnxd_error_free(fault);
+    return bytes;
+}
+
 Status external_locate(ExternalData *external, TensorHeader *header) {
     ExternalPlace placement;
-    TRY(read_placement(header->message, external->arena, &placement));
+    TRY(read_placement(header->message, &placement));
     return onnxd_error_wrap(place(external, &placement, header), "external data '%.200s'",
                             placement.location);
 }
 
 void external_close(ExternalData *external) {
     source_close(&external->file);
-    external->location = NULL;
+    external->open_path = NULL;
 }

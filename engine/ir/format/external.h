@@ -13,23 +13,23 @@
 #include "engine/ir/format/tensor.h"
 #include "engine/runtime/table.h"
 
-/* Set `model_path`, `arena` and perhaps `observer`, and clear the rest. */
+/* Set `model_path`, `arena`, `bytes_to_come` and perhaps `observer`, and clear the rest. */
 typedef struct {
     const char *model_path;
     Arena *arena;
     FileObserver observer;
     Table paths;            /* where each location that has been used leads */
     const char *folders[2]; /* as named, and with the model's link followed; each ends in a slash */
-    const char *location;   /* of the open file */
+    const char *open_path;  /* of `file` */
     Source file;
-    size_t allowance; /* tensors may overlap, so the files' sizes do not bound their total */
+    /* Tensors may overlap, so the files' sizes do not bound their total. It is known before any is read. */
+    size_t bytes_to_come, allowance;
 } ExternalData;
 
+/* The memory that a TensorProto's external data will take; 0 if it has none, or a fault. */
+size_t external_bytes(Span tensor);
 /* Points the header's `raw` at the elements. It stays valid until the next call. */
 Status external_locate(ExternalData *external, TensorHeader *header);
 void external_close(ExternalData *external);
-
-/* A terminated copy. A NUL inside is refused. */
-Status span_text(Span span, Arena *arena, const char **text);
 
 #endif

@@ -1,8 +1,12 @@
 /* Reads a model file into its definition. protobuf-c unpacks into the graph's own arena, so names are
  * borrowed from its structs. Recursion is bounded by the outline's limit on nesting. */
+#include "engine/ir/edit.h"
 #include "engine/ir/format/foreign.h"
 #include "engine/ir/format/types.h"
 #include "engine/ir/format/weights.h"
+
+/* Each node looks for its own among them. */
+#define MOST_DOMAINS 256
 
 /* Adds a cleared item to an array of the definition, and points `item` at it. */
 #define APPEND(arena, array, count, item)     \
@@ -229,8 +233,10 @@ static Status read_graph(ModelFile *model, const Onnxfile__GraphProto *proto, Gr
 static Status read_opsets(Arena *arena, Onnxfile__OperatorSetIdProto **protos, size_t count, Opset **opsets,
                           size_t *opset_count) {
     for (size_t i = 0; i < count; i++) {
-        TRY(ARENA_GROW(arena, *opsets, *opset_count));
-        (*opsets)[(*opset_count)++] = (Opset){domain_of(protos[i]->domain), protos[i]->version};
+        TRY(opset_import(arena, opsets, opset_count,
+                         (Opset){domain_of(protos[i]->domain), protos[i]->version}));
+        if (*opset_count > MOST_DOMAINS)
+            return too_large("it imports more than %d domains", MOST_DOMAINS);
     }
     return OK;
 }
@@ -276,10 +282,8 @@ static Status read_model(ModelFile *model, const Onnxfile__ModelProto *proto, on
     TRY(read_text(arena, proto->domain, &graph->domain));
     TRY(READ_NOTES(arena, proto, &graph->notes));
     TRY(read_opsets(arena, proto->opset_import, proto->n_opset_import, &graph->opsets, &graph->opset_count));
-    if (graph->opset_count == 0) {
-        TRY(ARENA_GROW(arena, graph->opsets, 0));
-        graph->opsets[graph->opset_count++] = (Opset){"", 1};
-    }
+    if (graph->opset_count == 0)
+        TRY(opset_import(arena, &graph->opsets, &graph->opset_count, (Opset){"", 1}));
     TRY(read_graph(model, proto->graph, &graph->main));
     for (size_t i = 0; i < proto->n_functions; i++) {
         FunctionDef **function;
@@ -293,7 +297,7 @@ static Status read_model(ModelFile *model, const Onnxfile__ModelProto *proto, on
 
 static Status read_outline(ModelFile *model, Onnxfile__ModelProto **proto) {
     enum { FIRST_IR_WITH_OPSETS = 3 };
-    TRY(outline_read(&model->file, model->arena, proto));
+    TRY(outline_read(&model->file, model->arena, proto, &model->external.bytes_to_come));
     if (!(*proto)->graph)
         return invalid_model("it holds no graph: it is cut short, or another kind of protobuf message");
     if ((*proto)->n_opset_import == 0 && (*proto)->ir_version >= FIRST_IR_WITH_OPSETS)

@@ -1,6 +1,6 @@
 #include "engine/ir/format/outline.h"
 
-#include "engine/ir/format/wire.h"
+#include "engine/ir/format/external.h"
 
 #include <inttypes.h>
 
@@ -17,7 +17,7 @@ enum {
 
 typedef struct {
     Writer writer;
-    size_t capacity;
+    size_t capacity, external_bytes;
 } OutlineWriter;
 
 static Status make_room(OutlineWriter *outline, size_t payload) {
@@ -102,8 +102,10 @@ static Status add_fields(OutlineWriter *outline, const ProtobufCMessageDescripto
 
 static Status add_message(OutlineWriter *outline, const ProtobufCMessageDescriptor *type, const Field *field,
                           int depth) {
-    if (type == &onnxfile__extent__descriptor)
+    if (type == &onnxfile__extent__descriptor) {
+        outline->external_bytes = MIN(outline->external_bytes, SIZE_MAX / 2) + external_bytes(field->payload);
         return add_extent(outline, field->number, field->payload);
+    }
     if (depth > MAX_NESTING)
         return too_large("messages are nested more than %d deep at byte %" PRIu64, MAX_NESTING,
                          field->payload.at);
@@ -175,11 +177,12 @@ static Status unpack(const Writer *outline, size_t file_size, Arena *arena, Onnx
     return *model ? OK : invalid_model("malformed protobuf in the dims of a sparse tensor");
 }
 
-Status outline_read(Source *file, Arena *arena, Onnxfile__ModelProto **model) {
+Status outline_read(Source *file, Arena *arena, Onnxfile__ModelProto **model, size_t *external_total) {
     OutlineWriter outline = {0};
     Status status = add_fields(&outline, &onnxfile__model_proto__descriptor, source_span(file), 1);
     if (!status)
         status = unpack(&outline.writer, file->size, arena, model);
     onnxd_free(outline.writer.target);
+    *external_total = outline.external_bytes;
     return status;
 }

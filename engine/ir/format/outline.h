@@ -9,7 +9,8 @@
 #include "engine/ir/format/source.h"
 #include "engine/runtime/arena.h"
 
-Status outline_read(Source *file, Arena *arena, Onnxfile__ModelProto **model);
+/* It also adds up the memory that the tensors in other files will take. */
+Status outline_read(Source *file, Arena *arena, Onnxfile__ModelProto **model, size_t *external_total);
 
 static inline Span extent_span(Source *file, const Onnxfile__Extent *extent) {
     return (Span){file, extent->begin, extent->end};

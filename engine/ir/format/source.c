@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -77,5 +78,13 @@ Status span_copy(Span span, void *target) {
     const uint8_t *bytes;
     TRY(span_peek(span, size, &bytes));
     memcpy(target, bytes, size);
+    return OK;
+}
+
+Status span_copy_name(Span span, char *name) {
+    TRY(span_copy(span, name));
+    name[span_size(span)] = '\0';
+    if (strlen(name) != span_size(span))
+        return invalid_model("the name at byte %" PRIu64 " contains a NUL", span.at);
     return OK;
 }

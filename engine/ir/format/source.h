@@ -52,5 +52,7 @@ static inline Status span_peek(Span span, size_t count, const uint8_t **bytes) {
 
 /* A large part of a file goes straight to `target`, not through the window. */
 Status span_copy(Span span, void *target);
+/* With a terminator. A NUL inside is refused. */
+Status span_copy_name(Span span, char *name);
 
 #endif

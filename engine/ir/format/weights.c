@@ -9,12 +9,20 @@ static Status in_tensor(Status status, const char *name) {
     return status && *name ? onnxd_error_wrap(status, "tensor '%.200s'", name) : status;
 }
 
+static Status read_name(Span span, Arena *arena, const char **name) {
+    char *copy;
+    TRY(ARENA_NEW(arena, copy, span_size(span) + 1));
+    TRY(span_copy_name(span, copy));
+    *name = copy;
+    return OK;
+}
+
 /* The caller gets the reference. */
 static Status read_named(ModelFile *model, const Onnxfile__Extent *extent, Initializer *weights) {
     TensorHeader header;
     Status status = tensor_header_read(extent_span(&model->file, extent), &header);
     weights->name = "";
-    status = error_join(status, span_text(header.name, model->arena, &weights->name));
+    status = error_join(status, read_name(header.name, model->arena, &weights->name));
     if (!status && header.is_external)
         status = external_locate(&model->external, &header);
     if (!status)

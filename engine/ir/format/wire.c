@@ -69,6 +69,19 @@ Status wire_expect(const Field *field, WireType type) {
                          field->payload.at, field->number, field->type, type);
 }
 
+Status wire_find(Span message, uint32_t number, WireType type, Field *found) {
+    *found = (Field){.payload = {message.source, message.at, message.at}};
+    while (span_size(message)) {
+        Field field;
+        TRY(wire_next(&message, &field));
+        if (field.number == number) {
+            TRY(wire_expect(&field, type));
+            *found = field;
+        }
+    }
+    return OK;
+}
+
 static Status count_packed_varints(Span run, size_t *count) {
     uint8_t last = 0;
     while (span_size(run)) {

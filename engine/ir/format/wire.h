@@ -23,6 +23,8 @@ typedef struct {
 /* Takes the next field off a message that has one. */
 Status wire_next(Span *message, Field *field);
 Status wire_expect(const Field *field, WireType type);
+/* The last occurrence wins. An absent field is empty, and 0. */
+Status wire_find(Span message, uint32_t number, WireType type, Field *found);
 
 /* A repeated field, packed or not. Measure it, allocate, then read its `count` elements. */
 typedef struct {
