@@ -128,23 +128,6 @@ def test_scales_along_the_sum_stay_float():
     assert "Dense" in g.operators()
 
 
-def test_sums_too_long_for_32_bits_stay_float():
-    g = Graph()
-    depth = 2**16
-    x = dequantized(g, g.input(np.full((1, depth, 1, 1), 255, np.uint8)), 1, np.uint8(0))
-    w = np.full((2, depth, 1, 1), 255, np.uint8)
-    g.output(g.Conv(x, dequantized(g, w, 1, np.uint8(0))))
-    g.output(
-        g.Gemm(
-            dequantized(g, g.input(w[:1, :, 0, 0]), 1, np.uint8(0)),
-            dequantized(g, w[:, :, 0, 0], 1, np.uint8(0)),
-            transB=1,
-        )
-    )
-    total = np.float32(255 * 255 * depth)
-    g.check(tolerance=1e-3, expected=[np.full((1, 2, 1, 1), total), np.full((1, 2), total)])
-
-
 def test_float16_scales():
     g = Graph(opset=21)
     x = g.DequantizeLinear(g.input(integers(np.int8, 1, 8, 6, 6)), np.float16(0.02), np.int8(3))

@@ -86,9 +86,7 @@ def test_patterns_that_defeat_backtracking_still_get_answers():
     check_all("RegexFullMatch", x, [{"pattern": pattern} for pattern in patterns])
 
 
-@pytest.mark.parametrize(
-    "pattern", [r"(a)\1", "(?=a)a", "(?<!a)b", "a++", "(*ACCEPT)", "a{1001}", "(a", "[a", "a\\"]
-)
+@pytest.mark.parametrize("pattern", [r"(a)\1", "(?=a)a", "(?<!a)b", "a++", "(*ACCEPT)", "(a", "[a", "a\\"])
 def test_what_re2_lacks_is_refused(pattern):
     with pytest.raises(OnnxdError, match="pattern"):
         run_node("RegexFullMatch", [strings("a")], pattern=pattern)

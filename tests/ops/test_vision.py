@@ -140,7 +140,6 @@ def test_non_max_suppression():
         ("GridSample", [IMAGE, random(1, 2, 2, 3)], r"not \[1, 2, 2, 3\]"),
         ("AffineGrid", [random(1, 2, 3), ints(2, 1, 4, 4)], r"calls for \[2, 2, 3\]"),
         ("RoiAlign", [IMAGE, floats([0, 0, 1, 1]), ints(1)], "batch index 1"),
-        ("RoiAlign", [IMAGE, floats([0, 0, 1e30, 1]), ints(0)], "reaches 1e.30"),
         ("NonMaxSuppression", [random(1, 3, 4), random(1, 1, 2)], "need the shapes"),
     ],
 )

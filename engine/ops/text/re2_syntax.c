@@ -297,9 +297,15 @@ static size_t repeat_length(const Translator *t, size_t *largest) {
 }
 
 static void translate_repeat(Translator *t, size_t length) {
-    /* PCRE2's DFA keeps a state for each count that x+ has reached, but only one for x*. */
-    if (peek(t, 0) == '+' && t->atom != NO_ATOM) {
-        put(t, 0, (String){t->text + t->atom, t->size - t->atom});
+    /* PCRE2's DFA keeps a state for each count that x+ or x{n,} has reached, but only one for x*. */
+    const bool is_plus = peek(t, 0) == '+', is_open = length > 2 && peek(t, length - 2) == ',';
+    if ((is_plus || is_open) && t->atom != NO_ATOM) {
+        const String atom = {t->text + t->atom, t->size - t->atom};
+        if (is_open) {
+            copy(t, length - 2);
+            put(t, 1, string_of("}"));
+        }
+        put(t, 0, atom);
         put(t, 1, string_of("*"));
     } else {
         copy(t, length);

@@ -130,6 +130,14 @@ static void bin_add(Bin *bin, Tap *taps, Tap tap, bool merge) {
     taps[bin->end++] = tap;
 }
 
+/* Sets [*first, *end) to the samples of a bin that may lie in an axis of `size`. A box far larger than the
+ * image has millions of others. */
+static void find_near_samples(RoiAxis box, int64_t bin, int64_t size, int64_t *first, int64_t *end) {
+    const double origin = box.start + bin * box.bin_size, step = box.bin_size / MAX(box.grid, 1);
+    *first = step > 0.5 ? (int64_t)CLAMP((-1 - origin) / step - 2, 0, box.grid) : 0;
+    *end = step > 0.5 ? (int64_t)CLAMP((size - origin) / step + 2, 0, box.grid) : box.grid;
+}
+
 /* Appends to the `used` taps, and returns how many there are then. */
 static size_t find_bins(const OpCall *call, size_t roi, int axis, Bin *bins, Tap *taps, size_t used) {
     const RoiParams *params = call->params;
@@ -138,8 +146,10 @@ static size_t find_bins(const OpCall *call, size_t roi, int axis, Bin *bins, Tap
                   stride = axis == DOWN ? call->in[X]->shape.dims[3] : 1;
     const double share = params->is_max ? 1 : 1.0 / MAX(box.grid, 1);
     for (int64_t i = 0; i < params->bins[axis]; used = bins[i++].end) {
-        bins[i] = (Bin){used, used, box.grid == 0};
-        for (int64_t sample = 0; sample < box.grid; sample++) {
+        int64_t first, end;
+        find_near_samples(box, i, size, &first, &end);
+        bins[i] = (Bin){used, used, box.grid == 0 || end - first < box.grid};
+        for (int64_t sample = first; sample < end; sample++) {
             const double x = box.start + (i + (sample + 0.5) / box.grid) * box.bin_size;
             if (x < -1 || x > size) {
                 bins[i].leaves_image = true;
@@ -212,10 +222,11 @@ static Status align_run(OpCall *call) {
             const size_t count = roi_axis(call, roi, axis).grid * params->bins[axis];
             samples[axis] = MAX(samples[axis], count);
         }
-    const size_t scratch = (y[2] + y[3]) * sizeof(Bin) + 2 * (samples[DOWN] + samples[ACROSS]) * sizeof(Tap);
     /* Samples outside the image cost nothing, and those that the box chooses are over half a pixel apart. */
     for (int axis = DOWN; axis <= ACROSS && !params->sampling_ratio; axis++)
-        samples[axis] = MIN(samples[axis], (size_t)(2 * call->in[X]->shape.dims[2 + axis] + y[2 + axis]));
+        samples[axis] =
+            MIN(samples[axis], (size_t)(2 * (call->in[X]->shape.dims[2 + axis] + 2) + y[2 + axis]));
+    const size_t scratch = (y[2] + y[3]) * sizeof(Bin) + 2 * (samples[DOWN] + samples[ACROSS]) * sizeof(Tap);
     return op_parallel_scratch(call, y[0] * CEIL_DIV(y[1], CHANNEL_BLOCK),
                                100 + 6.0 * MIN(y[1], CHANNEL_BLOCK) * samples[DOWN] * samples[ACROSS],
                                scratch, align_tile, call);
