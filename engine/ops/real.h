@@ -5,9 +5,13 @@
 
 #include "engine/runtime/value.h"
 
-/* This one serves any element type. */
+/* These two serve any element type. */
 static inline void *element_at(DType dtype, const void *elements, size_t index) {
     return (char *)elements + index * dtype_size(dtype);
+}
+
+static inline void store_double(const Value *tensor, size_t index, double value) {
+    onnxd_convert(ONNXD_DOUBLE, &value, tensor->dtype, element_at(tensor->dtype, tensor->data, index), 1);
 }
 
 static inline double real_get(DType dtype, const void *x, size_t index) {

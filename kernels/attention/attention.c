@@ -129,7 +129,7 @@ static void compute_scores(const HeadWork *work, size_t rows, KeyRange keys) {
     const Attention *a = work->a;
     const size_t stride = work->plan->score_stride;
     if (!work->packed && !a->is_paged) {
-        const float *k = tensor_key(a, work->batch, work->kv_head, work->sequence.first_key + keys.begin);
+        const float *k = tensor_key(a, work->batch, work->kv_head, keys.begin);
         multiply_tensor(work, &(Gemm){rows,
                                       keys.end - keys.begin,
                                       a->head_size,
@@ -159,7 +159,7 @@ static void compute_sums(const HeadWork *work, size_t first, size_t rows, KeyRan
     if (keys.begin == keys.end) {
         memset(sums, 0, rows * width * sizeof *sums);
     } else if (!work->packed && !a->is_paged) {
-        const float *v = heads_row(&a->v, work->batch, work->kv_head, work->sequence.first_key + keys.begin);
+        const float *v = heads_row(&a->v, work->batch, work->kv_head, keys.begin);
         multiply_tensor(work, &(Gemm){rows,
                                       a->value_size,
                                       keys.end - keys.begin,
@@ -187,8 +187,7 @@ static float score_bound(HeadWork *work, const float *query) {
     const Attention *a = work->a;
     const AttentionLoops *loops = attention_loops();
     if (work->key_magnitude < 0) {
-        const size_t row = work->sequence.first_key + work->keys.begin,
-                     count = work->keys.end - work->keys.begin;
+        const size_t row = work->keys.begin, count = work->keys.end - work->keys.begin;
         const float *k = tensor_key(a, work->batch, work->kv_head, row),
                     *v = heads_row(&a->v, work->batch, work->kv_head, row);
         work->key_magnitude = !isfinite(loops->magnitude(v, a->v.row_stride, count, a->value_size)) ? NAN
@@ -221,9 +220,8 @@ static KeyRange gather_rows(HeadWork *work, size_t first, size_t count, QueryRow
         float *scaled = work->queries + i * query_stride(a);
         *row = (QueryRow){work->batch, work->kv_head * group + member, query,
                           window_of(a, &work->sequence, query)};
-        attention_loops()->scale_row(
-            heads_row(&a->q, row->batch, row->head, work->sequence.first_query + query), a->scale, scaled,
-            a->head_size);
+        attention_loops()->scale_row(heads_row(&a->q, row->batch, row->head, query), a->scale, scaled,
+                                     a->head_size);
         if (work->plan->mask_rows)
             skip_masked_keys(work, scaled, row);
         if (row->keys.begin < row->keys.end)
@@ -240,8 +238,7 @@ static KeyRange gather_rows(HeadWork *work, size_t first, size_t count, QueryRow
 static void fetch_rows(const HeadWork *work, const Heads *heads, size_t width, size_t first, size_t count) {
     const size_t group = work->a->heads / work->a->kv_heads;
     for (size_t i = 0, query = first / group, member = first % group; i < count; i++) {
-        const float *row =
-            heads_row(heads, work->batch, work->kv_head * group + member, work->sequence.first_query + query);
+        const float *row = heads_row(heads, work->batch, work->kv_head * group + member, query);
         for (size_t at = 0; at < width; at += ATTENTION_LINE)
             __builtin_prefetch(row + at, 0, 2);
         __asm__ volatile(""); /* or GCC drops the function, as one without effects */
@@ -267,7 +264,7 @@ static void compute_block(HeadWork *work, size_t first, size_t count) {
     for (size_t i = 0; i < count; i++) {
         const QueryRow *row = &rows[i];
         const float *sums = work->sums + i * page_value_stride(a);
-        float *out = heads_row(&a->out, row->batch, row->head, work->sequence.first_query + row->query);
+        float *out = heads_row(&a->out, row->batch, row->head, row->query);
         /* Zero times an infinite value that only the row's neighbours see must not reach it. */
         if (!loops->scale_row(sums, factors[i], out, a->value_size) &&
             (row->keys.begin != seen.begin || row->keys.end != seen.end)) {
@@ -280,7 +277,7 @@ static void compute_block(HeadWork *work, size_t first, size_t count) {
 static void pack_keys(const HeadWork *work) {
     for (size_t key = work->keys.begin, count; key < work->keys.end; key += count) {
         count = page_run(key, work->keys.end);
-        page_write(work->a, work->batch, work->kv_head, work->sequence.first_key + key, count,
+        page_write(work->a, work->batch, work->kv_head, key, count,
                    work->packed + key / ATTENTION_PAGE_KEYS * page_head_floats(work->a),
                    key % ATTENTION_PAGE_KEYS);
     }

@@ -10,7 +10,7 @@
  * NaN under a mask still spreads.
  *
  * Steadiness. With pages, on GEMM_PACKED and one instruction set, a query's result has the same bits whether
- * it is computed alone, in a piece of a prompt of any size or among other sequences, at any thread count.
+ * it is computed alone or in a piece of a prompt of any size, at any thread count.
  * Each score is summed in the order of the head's elements and each result in the order of the keys, by one
  * kernel for all heights of tile; and a weight's lane in the softmax's sum is given by its key's position.
  * OpenBLAS promises no such thing.
@@ -39,14 +39,14 @@ static inline float *heads_row(const Heads *heads, size_t batch, size_t head, si
     return heads->data + heads_offset(heads, batch, head, row);
 }
 
-/* Sequences that lie end to end have batch strides of 0, and differ in their first rows. */
+/* One entry of the batch. */
 typedef struct {
-    size_t first_query, queries; /* rows of `q` and `out` */
-    size_t first_key, keys;      /* rows of `k` and `v`; with pages, `keys` counts the past too */
-    int64_t position;            /* of the first query among the keys, for the window */
-    size_t padding;              /* how many keys at the start are hidden */
-    float *const *pages;         /* key number n is in pages[n / ATTENTION_PAGE_KEYS] */
-    size_t past;                 /* how many keys the pages hold before attention_append_head */
+    size_t queries;      /* rows of `q` and `out` */
+    size_t keys;         /* rows of `k` and `v`; with pages, `keys` counts the past too */
+    int64_t position;    /* of the first query among the keys, for the window */
+    size_t padding;      /* how many keys at the start are hidden */
+    float *const *pages; /* key number n is in pages[n / ATTENTION_PAGE_KEYS] */
+    size_t past;         /* how many keys the pages hold before attention_append_head */
 } AttentionSequence;
 
 /* How many keys a query sees on one side of its own position. Causal attention has {true, 0} after it. */
@@ -107,7 +107,7 @@ typedef struct {
 } Attention;
 
 static inline AttentionSequence attention_sequence(const Attention *a, size_t batch) {
-    return a->sequences ? a->sequences[batch] : (AttentionSequence){0, a->queries, 0, a->keys, a->position};
+    return a->sequences ? a->sequences[batch] : (AttentionSequence){a->queries, a->keys, a->position};
 }
 
 /* ---- Pages ----

@@ -28,7 +28,7 @@ void attention_append_head(const Attention *a, size_t batch, size_t kv_head) {
     const AttentionSequence *sequence = &a->sequences[batch];
     for (size_t key = sequence->past, count; key < sequence->keys; key += count) {
         count = page_run(key, sequence->keys);
-        page_write(a, batch, kv_head, sequence->first_key + key - sequence->past, count,
+        page_write(a, batch, kv_head, key - sequence->past, count,
                    page_of_head(a, sequence->pages, key / ATTENTION_PAGE_KEYS, kv_head),
                    key % ATTENTION_PAGE_KEYS);
     }

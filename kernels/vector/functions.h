@@ -1,5 +1,6 @@
 /* Elementary functions on one vector, for *.isa.c files. NaN gives NaN. The rational approximations are
- * weighted least-squares fits on their ranges; tests/unit/test_vector.c holds each to its stated error. */
+ * weighted least-squares fits on their ranges; tests/unit/kernels/test_vector.c holds each to its stated
+ * error. */
 #ifndef KERNELS_VECTOR_FUNCTIONS_H
 #define KERNELS_VECTOR_FUNCTIONS_H
 

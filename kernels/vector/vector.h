@@ -40,9 +40,8 @@ typedef struct {
 typedef struct {
     void (*activate)(Activation activation, const float *x, float *y, size_t count);
     void (*activate_rows)(Activation activation, float *x, size_t stride, size_t rows, size_t columns);
-    /* y = softmax(scale x + addend), with `addend` optional. Returns false, leaving NaN as the formula
-     * does, when a term is NaN or +infinity or all are -infinity. */
-    bool (*softmax)(const float *x, float scale, const float *addend, float *y, size_t count);
+    /* As the formula does, it gives NaN when a term is NaN or +infinity or all are -infinity. */
+    void (*softmax)(const float *x, float *y, size_t count);
     void (*log_softmax)(const float *x, float *y, size_t count);
     /* Normalizes one row, in two centred passes. */
     NormStats (*normalize)(const NormParams *params, const float *x, float *y, size_t count);

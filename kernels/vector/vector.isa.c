@@ -160,17 +160,15 @@ INLINE float sum_exponentials(const float *x, float shift, float *y, size_t coun
     return (float)total;
 }
 
-static bool softmax(const float *x, float scale, const float *addend, float *y, size_t count) {
+INLINE float largest_of(const float *x, size_t count) {
     Vec largest = vec_splat(-INFINITY);
-    if (addend)
-        FOR_VECTORS(count, const Vec term = LOAD(x) * scale + LOAD(addend); STORE(y, term);
-                    largest = vec_max(PAD(term, -INFINITY), largest));
-    else
-        FOR_VECTORS(count, const Vec term = LOAD(x) * scale; STORE(y, term);
-                    largest = vec_max(PAD(term, -INFINITY), largest));
-    const float total = sum_exponentials(y, vec_largest(largest), y, count), inverse = 1 / total;
+    FOR_VECTORS(count, largest = vec_max(PAD(LOAD(x), -INFINITY), largest));
+    return vec_largest(largest);
+}
+
+static void softmax(const float *x, float *y, size_t count) {
+    const float inverse = 1 / sum_exponentials(x, largest_of(x, count), y, count);
     FOR_VECTORS(count, STORE(y, LOAD(y) * inverse));
-    return !isnan(total);
 }
 
 /* The sum of exp(x - largest), less 1. The ones are counted apart, since they would swallow tiny terms. */
@@ -188,9 +186,7 @@ INLINE double excess_exponentials(const float *x, float largest, size_t count) {
 }
 
 static void log_softmax(const float *x, float *y, size_t count) {
-    Vec largest = vec_splat(-INFINITY);
-    FOR_VECTORS(count, largest = vec_max(PAD(LOAD(x), -INFINITY), largest));
-    const float shift = vec_largest(largest), log_total = log1pf((float)excess_exponentials(x, shift, count));
+    const float shift = largest_of(x, count), log_total = log1pf((float)excess_exponentials(x, shift, count));
     FOR_VECTORS(count, STORE(y, LOAD(x) - shift - log_total));
 }
 

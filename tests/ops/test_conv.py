@@ -100,7 +100,7 @@ def test_col2im_sums_every_type():
         ("ConvTranspose", [random(1, 1, 2), random(1, 1, 2)], {"pads": [3, 3]}, "pads of 3 and 3"),
         ("Col2Im", [random(1, 4, 3), ints(3, 3), ints(2, 2)], {}, "4 blocks of 4"),
         ("Col2Im", [random(1, 4, 4), ints(3, 3), ints(2, 0)], {}, "kernel of 0"),
-        ("DeformConv", [random(1, 1, 3, 3), random(1, 1, 2, 2), random(1, 4, 2, 2)], {}, "offset has shape"),
+        ("DeformConv", [random(1, 1, 3, 3), random(1, 1, 2, 2), random(1, 4, 2, 2)], {}, "offset is"),
     ],
 )
 def test_bad_values_are_named(op, inputs, attributes, message):

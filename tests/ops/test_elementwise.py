@@ -225,7 +225,7 @@ def test_old_forms(opset):
         ("Add", [random(2, 3), random(4)], {}, r"\[2, 3\].*\[4\]"),
         ("Add", [random(2, 3), random(3, 2)], {"opset": 6, "broadcast": 1, "axis": 1}, "from axis 1"),
         ("PRelu", [random(3), random(2, 3)], {}, "slope"),
-        ("Clip", [random(3), random(0)], {}, "min must be a scalar"),
+        ("Clip", [random(3), random(0)], {}, "min must hold one value"),
         ("SwiGLU", [random(2, 3), random(3)], {"opset": 28}, "same shape"),
         ("Gelu", [random(3)], {"approximate": "fast"}, "fast"),
     ],

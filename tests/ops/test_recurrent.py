@@ -94,7 +94,7 @@ def test_first_gru_and_empty_sequence():
     [
         (4, np.int32([1, 7, 2]), {}, "sequence_lens holds 7"),
         (4, np.int32([1, -1, 2]), {}, "sequence_lens holds -1"),
-        (5, random(1, 2, 19), {}, r"initial_h has shape \[1, 2, 19\]"),
+        (5, random(1, 2, 19), {}, r"initial_h is \[1, 2, 19\]"),
         (0, random(6, 3, 4), {}, "5 in the last"),
         (3, None, {"hidden_size": 18}, "hidden_size is 18"),
         (3, None, {"direction": "bidirectional"}, "R has shape"),

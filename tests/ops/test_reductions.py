@@ -141,7 +141,7 @@ def test_cumulative():
         ("ArgMax", [random(0, 3)], "axis 0 is empty"),
         ("TopK", [random(3), np.int64([4])], "K is 4"),
         ("TopK", [random(3), np.int64([-1])], "K is -1"),
-        ("TopK", [random(3), np.int64([])], "one number"),
+        ("TopK", [random(3), np.int64([])], "one value"),
         ("CumSum", [random(3), np.int64(-2)], "axis -2"),
     ],
 )

@@ -4,16 +4,8 @@
 
 #include <math.h>
 
-static Heads core_heads(const HeadView *view) {
-    return (Heads){view->tensor->f32 + view->first, view->batch_step, view->head_step, view->row_step};
-}
-
 static AttentionReach reach(int64_t keys) {
     return (AttentionReach){keys != UNBOUNDED, keys};
-}
-
-static VisibleKeys span_of(const Problem *p, int64_t batch) {
-    return p->spans ? p->spans[batch] : (VisibleKeys){p->position, 0, p->k.rows};
 }
 
 /* Padding of -infinity, and keys past a short bias, are outside each sequence's range. */
@@ -23,7 +15,7 @@ static Status lower_ranges(OpCall *call, const Problem *p, Attention *a) {
     const int64_t keys = p->bias.tensor ? MIN(p->bias.width, p->k.rows) : p->k.rows;
     const bool hides = p->padding_bias == -INFINITY;
     for (size_t i = 0; i < a->batch; i++) {
-        const VisibleKeys span = span_of(p, (int64_t)i);
+        const VisibleKeys span = problem_span(p, (int64_t)i);
         sequences[i] = (AttentionSequence){.queries = a->queries,
                                            .keys = hides ? MIN(span.end, keys) : keys,
                                            .position = span.position,
@@ -43,7 +35,7 @@ static Status lower_padding(OpCall *call, const Problem *p, Heads *mask) {
     *mask = (Heads){NULL, rows * keys, 0, rows > 1 ? keys : 0};
     TRY(OP_SCRATCH(call, mask->data, p->q.batches * rows * keys));
     for (int64_t i = 0; i < p->q.batches * rows; i++) {
-        const VisibleKeys span = span_of(p, i / rows);
+        const VisibleKeys span = problem_span(p, i / rows);
         const int32_t *flags = keep->tensor ? keep->tensor->i32 + keep->first + i / rows * keep->steps[0] +
                                                   i % rows * keep->steps[2]
                                             : NULL;
@@ -63,10 +55,10 @@ Status solve_fused(OpCall *call, const Problem *p) {
                    .head_size = p->q.size,
                    .value_size = p->v.size,
                    .kv_heads = p->k.count,
-                   .q = core_heads(&p->q),
-                   .k = core_heads(&p->k),
-                   .v = core_heads(&p->v),
-                   .out = core_heads(&p->y),
+                   .q = heads_for_core(&p->q),
+                   .k = heads_for_core(&p->k),
+                   .v = heads_for_core(&p->v),
+                   .out = heads_for_core(&p->y),
                    .scale = (float)p->scale,
                    .before = reach(p->left),
                    .after = reach(p->right),

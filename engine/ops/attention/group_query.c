@@ -86,10 +86,6 @@ static Status find_heads(const OpCall *call, HeadView qkv[3]) {
     return OK;
 }
 
-static Status check_count(const Value *input, const char *name, int64_t count) {
-    return input && input->count != (size_t)count ? expect_shape(input, name, SHAPE(count)) : OK;
-}
-
 static Status describe(const OpCall *call, Problem *p, HeadView past[2], int64_t *total) {
     const Attrs *attrs = call->attrs;
     Value *const *in = call->in;
@@ -97,12 +93,12 @@ static Status describe(const OpCall *call, Problem *p, HeadView past[2], int64_t
     TRY(find_heads(call, qkv));
     TRY(problem_start(qkv[0], qkv[1], qkv[2], attrs->scale, p));
     TRY(problem_past(p, in[IN_PAST_KEY], in[IN_PAST_VALUE], past));
-    TRY(check_count(in[IN_TOTAL], "total_sequence_length", 1));
-    TRY(check_count(in[IN_LAST_POSITIONS], "seqlens_k", p->q.batches));
-    TRY(check_count(in[IN_QUERY_LENGTHS], "query_seqlens", p->q.batches));
-    TRY(check_count(in[IN_SINKS], "head_sink", p->q.count));
-    TRY(check_count(in[IN_QUERY_NORM], "q_norm_weight", p->q.size));
-    TRY(check_count(in[IN_KEY_NORM], "k_norm_weight", p->q.size));
+    TRY(require_single(in[IN_TOTAL], "total_sequence_length"));
+    TRY(expect_count(in[IN_LAST_POSITIONS], "seqlens_k", p->q.batches));
+    TRY(expect_count(in[IN_QUERY_LENGTHS], "query_seqlens", p->q.batches));
+    TRY(expect_count(in[IN_SINKS], "head_sink", p->q.count));
+    TRY(expect_count(in[IN_QUERY_NORM], "q_norm_weight", p->q.size));
+    TRY(expect_count(in[IN_KEY_NORM], "k_norm_weight", p->q.size));
     *total = in[IN_TOTAL]->i32[0];
     if (*total < p->q.rows)
         return invalid_input("total_sequence_length %lld is less than the %lld queries", (long long)*total,
@@ -149,13 +145,6 @@ static Status read_spans(OpCall *call, int64_t past_rows, int64_t total, Problem
     return OK;
 }
 
-static void normalize(const Value *weight, float epsilon, const HeadView *stacked) {
-    const NormParams params = {.scale = weight->f32, .epsilon = epsilon, .uncentred = true};
-    for (size_t i = 0; i < stacked->tensor->count; i += stacked->size)
-        vector_kernels()->normalize(&params, stacked->tensor->f32 + i, stacked->tensor->f32 + i,
-                                    stacked->size);
-}
-
 static Status rotate(OpCall *call, const Problem *p) {
     const Value *cos = call->in[IN_COS], *given = call->in[IN_POSITIONS];
     const int64_t rows = p->q.rows;
@@ -187,9 +176,10 @@ static Status embed_positions(OpCall *call, Problem *p) {
     TRY(heads_duplicate(call, ONNXD_FLOAT, &p->k));
     if (call->in[IN_QUERY_NORM]) {
         const float epsilon = attrs->qk_norm_epsilon;
-        normalize(call->in[IN_QUERY_NORM], attrs->has.q_norm_epsilon ? attrs->q_norm_epsilon : epsilon,
-                  &p->q);
-        normalize(call->in[IN_KEY_NORM], attrs->has.k_norm_epsilon ? attrs->k_norm_epsilon : epsilon, &p->k);
+        heads_normalize(&p->q, call->in[IN_QUERY_NORM],
+                        attrs->has.q_norm_epsilon ? attrs->q_norm_epsilon : epsilon);
+        heads_normalize(&p->k, call->in[IN_KEY_NORM],
+                        attrs->has.k_norm_epsilon ? attrs->k_norm_epsilon : epsilon);
     }
     return attrs->do_rotary ? rotate(call, p) : OK;
 }

@@ -1,5 +1,7 @@
 #include "engine/ops/attention/heads.h"
 
+#include "kernels/vector/vector.h"
+
 HeadView heads_stacked(const Value *tensor, int64_t batches, int64_t count, int64_t rows, int64_t size) {
     return (HeadView){tensor, batches, count, rows, size, 0, count * rows * size, rows * size, size};
 }
@@ -33,12 +35,6 @@ Status heads_of(const Value *tensor, const char *name, int64_t count, HeadView *
     return OK;
 }
 
-Status expect_shape(const Value *input, const char *name, const Shape *shape) {
-    if (input && !shape_equal(&input->shape, shape))
-        return invalid_input("%s is %s, but must be %s", name, SHAPE_TEXT(&input->shape), SHAPE_TEXT(shape));
-    return OK;
-}
-
 Status heads_allocate(OpCall *call, DType dtype, HeadView *heads) {
     const Shape shape = heads_shape(heads);
     Value *tensor;
@@ -69,6 +65,12 @@ Status heads_duplicate(OpCall *call, DType dtype, HeadView *heads) {
     const HeadView original = *heads;
     TRY(heads_allocate(call, dtype, heads));
     return heads_copy(call, &original, heads);
+}
+
+void heads_normalize(const HeadView *heads, const Value *weight, float epsilon) {
+    const NormParams params = {.scale = weight->f32, .epsilon = epsilon, .uncentred = true};
+    for (size_t i = 0; i < heads->tensor->count; i += heads->size)
+        vector_kernels()->normalize(&params, heads->tensor->f32 + i, heads->tensor->f32 + i, heads->size);
 }
 
 Status heads_extend(OpCall *call, const HeadView *past, const Value *present, int64_t first,

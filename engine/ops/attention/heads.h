@@ -3,7 +3,8 @@
 #ifndef ENGINE_OPS_ATTENTION_HEADS_H
 #define ENGINE_OPS_ATTENTION_HEADS_H
 
-#include "engine/ops/op.h"
+#include "engine/ops/data/arguments.h"
+#include "kernels/attention/attention.h"
 
 typedef struct {
     const Value *tensor; /* NULL for one that is left out */
@@ -31,8 +32,10 @@ static inline Shape heads_shape(const HeadView *heads) {
     return *SHAPE(heads->batches, heads->count, heads->rows, heads->size);
 }
 
-/* Refuses an input, if it is there, of another shape. */
-Status expect_shape(const Value *input, const char *name, const Shape *shape);
+/* Of floats. */
+static inline Heads heads_for_core(const HeadView *view) {
+    return (Heads){view->tensor->f32 + view->first, view->batch_step, view->head_step, view->row_step};
+}
 
 /* Points heads->tensor at new stacked memory, which lasts as long as the call. */
 Status heads_allocate(OpCall *call, DType dtype, HeadView *heads);
@@ -40,6 +43,8 @@ Status heads_allocate(OpCall *call, DType dtype, HeadView *heads);
 Status heads_copy(OpCall *call, const HeadView *from, const HeadView *to);
 /* Replaces *heads by a stacked copy that may be changed. */
 Status heads_duplicate(OpCall *call, DType dtype, HeadView *heads);
+/* RMS-normalizes in place each row of a stacked copy in floats. */
+void heads_normalize(const HeadView *heads, const Value *weight, float epsilon);
 /* Replaces *current by the rows of `past` and then its own, kept in `present` from element `first` on.
  * Either may be left out. */
 Status heads_extend(OpCall *call, const HeadView *past, const Value *present, int64_t first,

@@ -79,10 +79,8 @@ static Status paged_shape(OpCall *call) {
 
 /* Both leave *heads a stacked copy. */
 static Status normalize(OpCall *call, const Value *weight, float epsilon, HeadView *heads) {
-    const NormParams params = {.scale = weight->f32, .epsilon = epsilon, .uncentred = true};
     TRY(heads_duplicate(call, ONNXD_FLOAT, heads));
-    for (float *row = heads->tensor->f32; row < heads->tensor->f32 + heads->tensor->count; row += heads->size)
-        vector_kernels()->normalize(&params, row, row, heads->size);
+    heads_normalize(heads, weight, epsilon);
     return OK;
 }
 
@@ -110,10 +108,6 @@ static Status embed_positions(OpCall *call, size_t past, NewHeads *new) {
     return rotate(call, &rotation, &new->q) ?: rotate(call, &rotation, &new->k);
 }
 
-static Heads strides_of(HeadView view) {
-    return (Heads){view.tensor->f32 + view.first, 0, view.head_step, view.row_step};
-}
-
 static Status paged_run(OpCall *call) {
     const PagedAttention *params = call->params;
     const PagedPlace *place = call->in[PAGED_PLACE]->data;
@@ -128,25 +122,26 @@ static Status paged_run(OpCall *call) {
                                         .pages = place->pages,
                                         .past = place->past};
     const bool rows_first = out->shape.rank == 3 || params->out_rows_first;
-    const Attention attention = {
-        .batch = 1,
-        .heads = heads,
-        .head_size = params->head_size,
-        .value_size = params->value_size,
-        .kv_heads = params->kv_heads,
-        .q = strides_of(new.q),
-        .k = strides_of(new.k),
-        .v = strides_of(new.v),
-        .out = strides_of(
-            (rows_first ? heads_side_by_side : heads_stacked)(out, 1, heads, rows, params->value_size)),
-        .scale = (params->scale ?: 1 / sqrtf((float)params->head_size)) * (factor ? factor->f32[0] : 1),
-        .sequences = &sequence,
-        .before = params->before,
-        .after = {true, 0},
-        .is_paged = true,
-        .page_offset = params->page_offset,
-        .softcap = params->softcap,
-        .sinks = sinks ? sinks->f32 : NULL};
+    const HeadView y =
+        (rows_first ? heads_side_by_side : heads_stacked)(out, 1, heads, rows, params->value_size);
+    const Attention attention = {.batch = 1,
+                                 .heads = heads,
+                                 .head_size = params->head_size,
+                                 .value_size = params->value_size,
+                                 .kv_heads = params->kv_heads,
+                                 .q = heads_for_core(&new.q),
+                                 .k = heads_for_core(&new.k),
+                                 .v = heads_for_core(&new.v),
+                                 .out = heads_for_core(&y),
+                                 .scale = (params->scale ?: 1 / sqrtf((float)params->head_size)) *
+                                          (factor ? factor->f32[0] : 1),
+                                 .sequences = &sequence,
+                                 .before = params->before,
+                                 .after = {true, 0},
+                                 .is_paged = true,
+                                 .page_offset = params->page_offset,
+                                 .softcap = params->softcap,
+                                 .sinks = sinks ? sinks->f32 : NULL};
     return attention_append(call, &attention) ?: attention_run(call, &attention);
 }
 

@@ -62,11 +62,16 @@ Status problem_solve(OpCall *call, Problem problem);
 
 /* ---- For staged.c and fused.c, the two ways of solving ---- */
 
+static inline VisibleKeys problem_span(const Problem *p, int64_t batch) {
+    return p->spans ? p->spans[batch] : (VisibleKeys){p->position, 0, p->k.rows};
+}
+
 /* For floats. It never holds all the scores. */
 Status solve_fused(OpCall *call, const Problem *problem);
 
 /* For any type, on a tensor of all the scores, rounding after each step as the specification's function does.
- * `scores` is float or double, the problem's bias is double, and y is there. */
+ * `scores` is float or double, the problem's bias is double, and y is there.
+ * It has no `keep`, no sinks and no finite padding: only operators on floats have those. */
 Status staged_scores(OpCall *call, const Problem *problem, Value **scores);
 /* The steps around the softmax itself round to `dtype`. */
 Status staged_softmax(OpCall *call, const Problem *problem, DType dtype, Value *scores);

@@ -98,15 +98,11 @@ static int64_t mask_offset(const Mask *mask, Query query) {
            query.row * mask->steps[2];
 }
 
-/* The keys that padding, windows and short masks leave in sight, and the span that they came from. */
-static VisibleKeys visible_keys(const Problem *p, Query query, VisibleKeys *span) {
-    *span = p->spans ? p->spans[query.batch] : (VisibleKeys){p->position, 0, p->k.rows};
-    const int64_t position = span->position + query.row;
-    int64_t begin = 0, end = p->bias.tensor ? MIN(p->bias.width, p->k.rows) : p->k.rows;
-    if (p->padding_bias == -INFINITY) {
-        begin = span->begin;
-        end = MIN(end, span->end);
-    }
+/* The keys that padding, windows and short masks leave in sight. */
+static VisibleKeys visible_keys(const Problem *p, Query query) {
+    const VisibleKeys span = problem_span(p, query.batch);
+    const int64_t position = span.position + query.row;
+    int64_t begin = span.begin, end = p->bias.tensor ? MIN(p->bias.width, span.end) : span.end;
     if (p->left != UNBOUNDED && p->left < position)
         begin = MAX(begin, position - p->left);
     if (p->right != UNBOUNDED && p->right < end - position)
@@ -117,22 +113,11 @@ static VisibleKeys visible_keys(const Problem *p, Query query, VisibleKeys *span
 
 /* Adds the masks to one query's scores. False if that hides every key. */
 static bool mask_scores(const Problem *p, Query query, double *scores) {
-    VisibleKeys span;
-    const VisibleKeys seen = visible_keys(p, query, &span);
+    const VisibleKeys seen = visible_keys(p, query);
     for (int64_t j = 0; j < seen.begin; j++)
         scores[j] = -INFINITY;
     for (int64_t j = seen.end; j < p->k.rows; j++)
         scores[j] = -INFINITY;
-    const double padding = p->padding_bias;
-    for (int64_t j = seen.begin; j < MIN(span.begin, seen.end); j++)
-        scores[j] += padding;
-    for (int64_t j = MAX(MAX(span.end, span.begin), seen.begin); j < seen.end; j++)
-        scores[j] += padding;
-    if (p->keep.tensor) {
-        const int32_t *keep = p->keep.tensor->i32 + mask_offset(&p->keep, query);
-        for (int64_t j = seen.begin; j < seen.end; j++)
-            scores[j] += keep[j] > 0 ? 0 : padding;
-    }
     if (!p->bias.tensor)
         return seen.begin < seen.end;
     const double *bias = p->bias.tensor->f64 + mask_offset(&p->bias, query);

@@ -1,7 +1,19 @@
 #include "engine/ops/data/arguments.h"
 
+Status expect_shape(const Value *input, const char *name, const Shape *shape) {
+    if (input && !shape_equal(&input->shape, shape))
+        return invalid_input("%s is %s, but must be %s", name, SHAPE_TEXT(&input->shape), SHAPE_TEXT(shape));
+    return OK;
+}
+
+Status expect_count(const Value *input, const char *name, size_t count) {
+    if (input && input->count != count)
+        return invalid_input("%s is %s, but must have %zu elements", name, SHAPE_TEXT(&input->shape), count);
+    return OK;
+}
+
 Status require_single(const Value *tensor, const char *name) {
-    if (tensor->count != 1)
+    if (tensor && tensor->count != 1)
         return invalid_input("%s must hold one value, but has shape %s", name, SHAPE_TEXT(&tensor->shape));
     return OK;
 }

@@ -1,4 +1,4 @@
-/* Reading the small integer inputs and attributes that say what to move. Errors quote `name`. */
+/* Checking inputs, and reading the small integer ones that say what to move. Errors quote `name`. */
 #ifndef ENGINE_OPS_DATA_ARGUMENTS_H
 #define ENGINE_OPS_DATA_ARGUMENTS_H
 
@@ -10,6 +10,9 @@ static inline int64_t int_at(const Value *tensor, size_t index) {
     return tensor->dtype == ONNXD_INT64 ? tensor->i64[index] : tensor_int(tensor, index);
 }
 
+/* These refuse an input, if it is there, of another shape or number of elements. */
+Status expect_shape(const Value *input, const char *name, const Shape *shape);
+Status expect_count(const Value *input, const char *name, size_t count);
 Status require_single(const Value *tensor, const char *name);
 Status read_single_int(const Value *tensor, const char *name, int64_t *value);
 

@@ -5,8 +5,7 @@
 #include "engine/ops/data/arguments.h"
 
 static Status share_shape(OpCall *call) {
-    if (call->in[0])
-        TRY(require_single(call->in[0], "ratio"));
+    TRY(require_single(call->in[0], "ratio"));
     TRY(require_single(call->in[1], "training_mode"));
     return op_set_shape(call, 0, SCALAR_SHAPE);
 }

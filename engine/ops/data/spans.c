@@ -10,8 +10,7 @@
 static Status trilu_shape(OpCall *call) {
     if (call->in[0]->shape.rank < 2)
         return invalid_input("the input must have at least 2 axes, not %d", call->in[0]->shape.rank);
-    if (call->in[1])
-        TRY(require_single(call->in[1], "k"));
+    TRY(require_single(call->in[1], "k"));
     return op_same_shape(call);
 }
 
@@ -48,19 +47,12 @@ static Status reverse_sequence_prepare(Node *node, Compiler *compiler) {
     return OK;
 }
 
-static Status require_one_per_sample(const Value *tensor, const char *name, int64_t batch) {
-    if (!shape_equal(&tensor->shape, SHAPE(batch)))
-        return invalid_input("%s must have shape [%" PRId64 "], not %s", name, batch,
-                             SHAPE_TEXT(&tensor->shape));
-    return OK;
-}
-
 static Status reverse_sequence_shape(OpCall *call) {
     const ReverseSequenceAttrs *attrs = call->attrs;
     const Shape *shape = &call->in[0]->shape;
     if (shape->rank < 2)
         return invalid_input("the input must have at least 2 axes, not %d", shape->rank);
-    TRY(require_one_per_sample(call->in[1], "sequence_lens", shape->dims[attrs->batch_axis]));
+    TRY(expect_shape(call->in[1], "sequence_lens", SHAPE(shape->dims[attrs->batch_axis])));
     return op_same_shape(call);
 }
 
@@ -111,8 +103,7 @@ static Status tensor_scatter_shape(OpCall *call) {
     if (!shape_equal_except(cache, update, axis) || update->dims[axis] > cache->dims[axis])
         return invalid_input("an update of shape %s does not fit a cache of shape %s along axis %d",
                              SHAPE_TEXT(update), SHAPE_TEXT(cache), axis);
-    if (call->in[2])
-        TRY(require_one_per_sample(call->in[2], "write_indices", cache->dims[0]));
+    TRY(expect_shape(call->in[2], "write_indices", SHAPE(cache->dims[0])));
     CacheUpdate *state;
     TRY(OP_STATE(call, state));
     *state = (CacheUpdate){axis_span(cache, axis), update->dims[axis]};

@@ -2,6 +2,7 @@
  */
 #include "engine/ops/data/copy.h"
 #include "engine/ops/data/indices.h"
+#include "engine/ops/pace.h"
 
 #include <math.h>
 
@@ -59,7 +60,8 @@ static int compare_slices(const SliceKeys *keys, size_t a, size_t b) {
     return order;
 }
 
-/* One pass of a merge sort: joins each two sorted runs of `run` slices. */
+/* One pass of a merge sort, which unlike qsort can stop at a deadline: joins each two sorted runs of `run`
+ * slices. */
 static Status merge_runs(OpCall *call, const SliceKeys *keys, size_t run, const int64_t *source,
                          int64_t *target) {
     size_t work = 0;
@@ -69,11 +71,7 @@ static Status merge_runs(OpCall *call, const SliceKeys *keys, size_t run, const 
             const bool from_left =
                 right == end || (left < middle && compare_slices(keys, source[left], source[right]) <= 0);
             target[i] = source[from_left ? left++ : right++];
-            work += keys->width + 1;
-            if (work > KEYS_PER_CHECKPOINT) {
-                TRY(op_checkpoint(call));
-                work = 0;
-            }
+            TRY(pace(call, &work, keys->width + 1, KEYS_PER_CHECKPOINT));
         }
     }
     return OK;

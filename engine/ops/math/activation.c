@@ -3,6 +3,7 @@
 
 #include "engine/op/analysis/rules.h"
 #include "engine/op/emit.h"
+#include "engine/ops/data/arguments.h"
 #include "engine/ops/math/unary.h"
 
 #include <float.h>
@@ -109,10 +110,8 @@ static Status clip_prepare(Node *node, Compiler *compiler) {
 }
 
 static Status clip_shape(OpCall *call) {
-    for (size_t i = 1; i <= 2; i++)
-        if (call->in[i] && call->in[i]->count != 1)
-            return invalid_input("%s must be a scalar, but has shape %s", i == 1 ? "min" : "max",
-                                 SHAPE_TEXT(&call->in[i]->shape));
+    TRY(require_single(call->in[1], "min"));
+    TRY(require_single(call->in[2], "max"));
     return op_same_shape(call);
 }
 

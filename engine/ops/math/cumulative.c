@@ -1,5 +1,6 @@
 /* CumSum, CumProd and LogCumSumExp. Floats are totalled in double. */
 #include "engine/op/analysis/rules.h"
+#include "engine/ops/data/arguments.h"
 #include "engine/ops/op.h"
 #include "engine/runtime/span.h"
 
@@ -68,9 +69,7 @@ static Status plan_scan(OpCall *call, int64_t given_axis, bool exclusive, bool r
 
 static Status cumulative_shape(OpCall *call) {
     const CumSumAttrs *attrs = call->attrs;
-    if (call->in[1]->count != 1)
-        return invalid_input("the axis must be one number, but has shape %s",
-                             SHAPE_TEXT(&call->in[1]->shape));
+    TRY(require_single(call->in[1], "the axis"));
     return plan_scan(call, tensor_int(call->in[1], 0), attrs->exclusive, attrs->reverse);
 }
 

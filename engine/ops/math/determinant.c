@@ -1,5 +1,6 @@
-/* Det, by Gaussian elimination with partial pivoting, in double. */
-#include "engine/ops/op.h"
+/* Det, by Gaussian elimination with partial pivoting, in double. LAPACK's could not stop at a deadline. */
+#include "engine/ops/pace.h"
+#include "engine/ops/real.h"
 
 #include <math.h>
 
@@ -48,14 +49,9 @@ static Status det_run(OpCall *call) {
         for (size_t column = 0; column < n; column++) {
             fraction = frexp(fraction * eliminate(matrix, n, column), &step);
             exponent += step;
-            terms += 32 + n * n;
-            if (terms >= TERMS_BETWEEN_CHECKPOINTS) {
-                terms = 0;
-                TRY(op_checkpoint(call));
-            }
+            TRY(pace(call, &terms, 32 + n * n, TERMS_BETWEEN_CHECKPOINTS));
         }
-        const double determinant = ldexp(fraction, exponent);
-        onnxd_convert(ONNXD_DOUBLE, &determinant, y->dtype, y->u8 + i * dtype_size(y->dtype), 1);
+        store_double(y, i, ldexp(fraction, exponent));
     }
     return OK;
 }

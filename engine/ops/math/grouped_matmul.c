@@ -1,4 +1,5 @@
 /* GroupedMatMul. The rows that chose a group are gathered, so that each group is one product. */
+#include "engine/ops/data/arguments.h"
 #include "engine/ops/data/copy.h"
 #include "engine/ops/linalg/product.h"
 
@@ -17,8 +18,7 @@ static Status grouped_shape(OpCall *call) {
         return invalid_input("expected input [M, K], weights %s and group_indices [M, S]",
                              transposed ? "[G, N, K]" : "[G, K, N]");
     const int64_t groups = weights->dims[0], n = weights->dims[2 - transposed];
-    if (call->in[3] && !shape_equal(&call->in[3]->shape, SHAPE(groups, n)))
-        return invalid_input("the bias must have shape %s", SHAPE_TEXT(SHAPE(groups, n)));
+    TRY(expect_shape(call->in[3], "the bias", SHAPE(groups, n)));
     TRY(product_check_size(MAX(MAX(x->dims[1], n), shape_product(indices, 0, 2))));
     Sizes *sizes;
     TRY(OP_STATE(call, sizes));

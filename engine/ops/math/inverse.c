@@ -1,6 +1,6 @@
 /* com.microsoft's Inverse, by Gauss-Jordan elimination with partial pivoting, in double.
- * A singular matrix gives infinities and NaN. */
-#include "engine/ops/op.h"
+ * LAPACK's could not stop at a deadline. A singular matrix gives infinities and NaN. */
+#include "engine/ops/pace.h"
 
 #include <math.h>
 
@@ -48,11 +48,7 @@ static Status inverse_run(OpCall *call) {
         }
         for (size_t column = 0; column < n; column++) {
             eliminate(table, n, column);
-            terms += 32 + 2 * n * n;
-            if (terms >= TERMS_BETWEEN_CHECKPOINTS) {
-                terms = 0;
-                TRY(op_checkpoint(call));
-            }
+            TRY(pace(call, &terms, 32 + 2 * n * n, TERMS_BETWEEN_CHECKPOINTS));
         }
         for (size_t i = 0; i < n; i++)
             onnxd_convert(ONNXD_DOUBLE, table + 2 * n * i + n, y->dtype, y->u8 + (first + i * n) * size, n);

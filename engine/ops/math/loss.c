@@ -1,5 +1,7 @@
 /* NegativeLogLikelihoodLoss, and SoftmaxCrossEntropyLoss through it. */
 #include "engine/op/emit.h"
+#include "engine/ops/data/arguments.h"
+#include "engine/ops/real.h"
 #include "engine/runtime/span.h"
 
 #include <inttypes.h>
@@ -22,15 +24,9 @@ static Status loss_shape(OpCall *call) {
     Shape targets = {1, {scores->dims[0]}};
     for (int axis = 2; axis < scores->rank; axis++)
         targets.dims[targets.rank++] = scores->dims[axis];
-    if (!shape_equal(&call->in[1]->shape, &targets))
-        return invalid_input("the targets must have shape %s", SHAPE_TEXT(&targets));
-    if (call->in[2] && !shape_equal(&call->in[2]->shape, SHAPE(scores->dims[1])))
-        return invalid_input("the weights must have shape [%" PRId64 "]", scores->dims[1]);
+    TRY(expect_shape(call->in[1], "target", &targets));
+    TRY(expect_shape(call->in[2], "weight", SHAPE(scores->dims[1])));
     return op_set_shape(call, 0, *(const int *)call->params == REDUCTION_NONE ? &targets : SCALAR_SHAPE);
-}
-
-static void store(const Value *y, size_t index, double value) {
-    onnxd_convert(ONNXD_DOUBLE, &value, y->dtype, y->u8 + index * dtype_size(y->dtype), 1);
 }
 
 static Status loss_run(OpCall *call) {
@@ -51,12 +47,12 @@ static Status loss_run(OpCall *call) {
             total_weight += weight;
         }
         if (reduction == REDUCTION_NONE)
-            store(call->out[0], i, loss);
+            store_double(call->out[0], i, loss);
         if ((i + 1) % TARGETS_BETWEEN_CHECKPOINTS == 0)
             TRY(op_checkpoint(call));
     }
     if (reduction != REDUCTION_NONE)
-        store(call->out[0], 0, reduction == REDUCTION_MEAN ? total / total_weight : total);
+        store_double(call->out[0], 0, reduction == REDUCTION_MEAN ? total / total_weight : total);
     return OK;
 }
 

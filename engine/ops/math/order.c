@@ -1,5 +1,6 @@
 /* ArgMax, ArgMin and TopK. As in NumPy, NaN wins ArgMax and ArgMin, and sorts above every number. */
 #include "engine/op/analysis/rules.h"
+#include "engine/ops/data/arguments.h"
 #include "engine/ops/op.h"
 #include "engine/runtime/span.h"
 #include "kernels/reduce/reduce.h"
@@ -112,8 +113,7 @@ static Status top_k_shape(OpCall *call) {
     Shape shape = call->in[0]->shape;
     int axis;
     TRY(resolve_axis(((const TopKAttrs *)call->attrs)->axis, shape.rank, &axis));
-    if (call->in[1]->count != 1)
-        return invalid_input("K must hold one number, but has shape %s", SHAPE_TEXT(&call->in[1]->shape));
+    TRY(require_single(call->in[1], "K"));
     const int64_t k = call->in[1]->i64[0], length = shape.dims[axis];
     if (k < 0 || k > length)
         return invalid_input("K is %" PRId64 ", but axis %d has %" PRId64 " elements", k, axis, length);

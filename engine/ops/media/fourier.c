@@ -1,6 +1,8 @@
 /* DFT and STFT. Both transform many lines of their input, in double precision whatever its type. */
 #include "engine/op/analysis/rules.h"
+#include "engine/ops/data/arguments.h"
 #include "engine/ops/op.h"
+#include "engine/ops/real.h"
 #include "kernels/fft/fft.h"
 
 #include <math.h>
@@ -23,12 +25,7 @@ typedef struct {
 } Lines;
 
 static Status read_count(const Value *input, const char *name, int64_t *count) {
-    if (!input)
-        return OK;
-    if (input->count != 1)
-        return invalid_input("%s has shape %s, but must be a scalar", name, SHAPE_TEXT(&input->shape));
-    *count = tensor_int(input, 0);
-    return OK;
+    return input ? read_single_int(input, name, count) : OK;
 }
 
 static Status check_length(int64_t length) {
@@ -120,17 +117,6 @@ typedef struct {
     Fft fft;
 } FourierJob;
 
-static inline double number_at(const Value *tensor, size_t index) {
-    return tensor->dtype == ONNXD_FLOAT ? tensor->f32[index] : tensor->f64[index];
-}
-
-static inline void set_number(const Value *tensor, size_t index, double value) {
-    if (tensor->dtype == ONNXD_FLOAT)
-        tensor->f32[index] = (float)value;
-    else
-        tensor->f64[index] = value;
-}
-
 static size_t line_start(const Lines *lines, const SignalLayout *layout, size_t line) {
     return line / lines->positions * layout->group_step + line % lines->positions * layout->position_step;
 }
@@ -141,10 +127,10 @@ static void gather_line(const FourierJob *job, size_t line, Complex *signal) {
     const SignalLayout in = lines->in;
     const double sign = lines->inverse ? -1 : 1;
     for (size_t i = 0, at = line_start(lines, &in, line); i < in.count; i++, at += in.stride) {
-        const double weight = job->window ? number_at(job->window, i) : 1;
-        signal[i] = in.is_complex ? (Complex){weight * number_at(job->x, 2 * at),
-                                              sign * weight * number_at(job->x, 2 * at + 1)}
-                                  : (Complex){weight * number_at(job->x, at), 0};
+        const double weight = job->window ? real_element(job->window, i) : 1;
+        signal[i] = in.is_complex ? (Complex){weight * real_element(job->x, 2 * at),
+                                              sign * weight * real_element(job->x, 2 * at + 1)}
+                                  : (Complex){weight * real_element(job->x, at), 0};
     }
     memset(signal + in.count, 0, (lines->length - in.count) * sizeof *signal);
     for (size_t i = 1; lines->mirrors && i < in.count && 2 * i < lines->length; i++)
@@ -157,9 +143,9 @@ static void scatter_line(const FourierJob *job, size_t line, const Complex *spec
     const double scale = lines->inverse ? 1.0 / lines->length : 1,
                  imaginary_scale = lines->inverse ? -scale : 1;
     for (size_t i = 0, at = line_start(lines, &out, line); i < out.count; i++, at += out.stride) {
-        set_number(job->y, out.is_complex ? 2 * at : at, spectrum[i].re * scale);
+        real_set(job->y->dtype, job->y->data, out.is_complex ? 2 * at : at, spectrum[i].re * scale);
         if (out.is_complex)
-            set_number(job->y, 2 * at + 1, spectrum[i].im * imaginary_scale);
+            real_set(job->y->dtype, job->y->data, 2 * at + 1, spectrum[i].im * imaginary_scale);
     }
 }
 

@@ -1,19 +1,15 @@
 /* The weights that go with Fourier transforms: the Hann, Hamming and Blackman windows, and MelWeightMatrix.
  */
 #include "engine/op/analysis/rules.h"
+#include "engine/ops/data/arguments.h"
 #include "engine/ops/op.h"
+#include "engine/ops/real.h"
 
 #include <math.h>
 
-static void store(const Value *y, size_t index, double value) {
-    onnxd_convert(ONNXD_DOUBLE, &value, y->dtype, y->u8 + index * dtype_size(y->dtype), 1);
-}
-
 static Status check_scalars(const OpCall *call) {
     for (size_t i = 0; i < call->input_count; i++)
-        if (call->in[i]->count != 1)
-            return invalid_input("%s has shape %s, but must be a scalar", call->node->schema->inputs[i].name,
-                                 SHAPE_TEXT(&call->in[i]->shape));
+        TRY(require_single(call->in[i], call->node->schema->inputs[i].name));
     return OK;
 }
 
@@ -52,7 +48,7 @@ static void window_tile(void *argument, Tile tile) {
     const size_t period = call->out[0]->count - !window.periodic;
     for (size_t i = tile.begin; i < tile.end; i++) {
         const double angle = period ? 2 * M_PI * (double)i / (double)period : M_PI;
-        store(call->out[0], i, window.a0 - window.a1 * cos(angle) + window.a2 * cos(2 * angle));
+        store_double(call->out[0], i, window.a0 - window.a1 * cos(angle) + window.a2 * cos(2 * angle));
     }
 }
 
@@ -102,10 +98,10 @@ static Status mel_run(OpCall *call) {
     for (size_t bin = 0; bin < bins; bin++, left = peak, peak = right) {
         TRY(mel_corner(call, bin + 2, &right));
         for (size_t row = left; row < peak; row++)
-            store(y, row * bins + bin, (double)(row - left) / (double)(peak - left));
-        store(y, peak * bins + bin, 1);
+            store_double(y, row * bins + bin, (double)(row - left) / (double)(peak - left));
+        store_double(y, peak * bins + bin, 1);
         for (size_t row = peak + 1; row < right; row++)
-            store(y, row * bins + bin, (double)(right - row) / (double)(right - peak));
+            store_double(y, row * bins + bin, (double)(right - row) / (double)(right - peak));
         TRY(op_checkpoint(call));
     }
     return OK;

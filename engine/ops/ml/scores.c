@@ -51,7 +51,7 @@ void post_transform_f32(PostTransform transform, float *scores, size_t rows, siz
         kernels->activate((Activation){ACTIVATION_SIGMOID}, scores, scores, rows * width);
     else if (transform == POST_SOFTMAX && width > 1)
         for (size_t row = 0; row < rows; row++)
-            kernels->softmax(scores + row * width, 1, NULL, scores + row * width, width);
+            kernels->softmax(scores + row * width, scores + row * width, width);
     else
         transform_floats(transform, scores, rows, width);
 }

@@ -1,5 +1,4 @@
-/* ConvTranspose and Col2Im. In their Window the result is the `input`, and the positions read are the
- * `output`.
+/* ConvTranspose. In its Window the result is the `input`, and the positions read are the `output`.
  *
  * With constant float weights the result is made in bands along its first spatial axis. A band accumulates
  * channels-last, where adding a tap is a vector operation, and recomputes the few positions that it shares
@@ -13,8 +12,6 @@
 #include "engine/ops/real.h"
 #include "kernels/conv/conv.h"
 #include "kernels/pool/pool.h"
-
-#include <inttypes.h>
 
 /* Groups with fewer input channels gain nothing from packing. */
 #define PACK_MIN_INPUTS 8
@@ -342,63 +339,9 @@ static Status transpose_run(OpCall *call) {
         columns * dtype_size(x->dtype), channel_tile, call);
 }
 
-/* ---- Col2Im ---- */
-
-static Status col2im_prepare(Node *node, Compiler *compiler) {
-    (void)compiler;
-    const Col2ImAttrs *attrs = node->attrs;
-    if (node->inputs[0]->type.dtype == ONNXD_STRING)
-        return unsupported("overlapping blocks are summed, and strings have no sum");
-    return window_check(
-        &(WindowSpec){.strides = attrs->strides, .dilations = attrs->dilations, .pads = attrs->pads});
-}
-
-static Status col2im_shape(OpCall *call) {
-    const Col2ImAttrs *attrs = call->attrs;
-    const Shape *x = &call->in[0]->shape;
-    const Value *image = call->in[1], *block = call->in[2];
-    if (x->rank != 3 || image->count != block->count)
-        return invalid_input("the input needs rank 3, and image_shape and block_shape one length");
-    Shape y = {2, {1, 1}};
-    for (size_t i = 0; i < image->count; i++)
-        TRY(shape_append(&y, image->i64[i]));
-    size_t pixels;
-    TRY(shape_check(&y, &pixels));
-    Window *window;
-    TRY(OP_STATE(call, window));
-    const WindowSpec spec = {.strides = attrs->strides, .dilations = attrs->dilations, .pads = attrs->pads};
-    TRY(window_resolve(&spec, y.rank - 2, y.dims + 2, block->i64, window));
-    if (x->dims[1] % window->kernel_count || x->dims[2] != window->output_count)
-        return invalid_input("the input has shape %s, but the image makes %" PRId64 " blocks of %" PRId64
-                             " elements",
-                             SHAPE_TEXT(x), window->output_count, window->kernel_count);
-    y.dims[0] = x->dims[0];
-    y.dims[1] = x->dims[1] / window->kernel_count;
-    return op_set_shape(call, 0, &y);
-}
-
-static void col2im_tile(void *argument, Tile tile) {
-    const OpCall *call = argument;
-    const Window *window = call->state;
-    const DType dtype = call->in[0]->dtype;
-    const size_t planes = tile.end - tile.begin, columns = window->kernel_count * window->output_count;
-    void *y = element_at(dtype, call->out[0]->data, tile.begin * window->input_count);
-    memset(y, 0, planes * window->input_count * dtype_size(dtype));
-    columns_add_to_image(window, (WindowRange){0, window->output_count}, dtype, planes,
-                         element_at(dtype, call->in[0]->data, tile.begin * columns), y);
-}
-
-static Status col2im_run(OpCall *call) {
-    const size_t planes = shape_product(&call->out[0]->shape, 0, 2);
-    return op_parallel(call, planes, 2.0 * (call->in[0]->count + call->out[0]->count) / planes, col2im_tile,
-                       call);
-}
-
 static const OpImpl rows[] = {
     {OP_ConvTranspose, .flags = OP_HALF_VIA_F32, .prepare = transpose_prepare, .pack = transpose_pack,
      .shape = transpose_shape, .run = transpose_run,
      .rules = RULES(infer_new_samples, .channels_last = move_conv_transpose)},
-    {OP_Col2Im, .flags = OP_HALF_VIA_F32 | OP_INT_VIA_I64, .shape_reads = INPUT_BIT(1) | INPUT_BIT(2),
-     .prepare = col2im_prepare, .shape = col2im_shape, .run = col2im_run},
 };
 OP_FAMILY(conv_transpose, rows);

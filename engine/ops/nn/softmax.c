@@ -12,7 +12,7 @@ typedef struct {
 } RowFunctions;
 
 static void softmax_f32(const float *x, float *y, size_t count) {
-    vector_kernels()->softmax(x, 1, NULL, y, count);
+    vector_kernels()->softmax(x, y, count);
 }
 
 static void log_softmax_f32(const float *x, float *y, size_t count) {

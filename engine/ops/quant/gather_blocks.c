@@ -1,5 +1,6 @@
 /* GatherBlockQuantized: only the slices that are gathered are dequantized. As its schema says, and unlike
  * Gather, an index out of range gives zeros. */
+#include "engine/ops/data/arguments.h"
 #include "engine/ops/op.h"
 #include "kernels/gemm/blocks.h"
 
@@ -39,11 +40,7 @@ static Status check_scales(const OpCall *call, GatheredBlocks *layout) {
     shape_broadcast_strides(scales, &expected, layout->scale_strides);
     expected = *scales;
     expected.dims[expected.rank - 1] = CEIL_DIV(expected.dims[expected.rank - 1] * layout->bits, 8);
-    const Value *zeros = call->in[IN_ZEROS];
-    if (zeros && !shape_equal(&zeros->shape, &expected))
-        return invalid_input("zero_points is %s, but must be %s", SHAPE_TEXT(&zeros->shape),
-                             SHAPE_TEXT(&expected));
-    return OK;
+    return expect_shape(call->in[IN_ZEROS], "zero_points", &expected);
 }
 
 static Status gather_shape(OpCall *call) {

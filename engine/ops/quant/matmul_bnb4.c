@@ -14,7 +14,7 @@ static const float code_values[][CODE_COUNT] = {
 };
 
 /* For each byte, the values of its two codes. */
-static Edge *emit_byte_table(Compiler *compiler, const float *values) {
+static Edge *emit_code_pairs(Compiler *compiler, const float *values) {
     float pairs[CODE_COUNT * CODE_COUNT][2];
     for (size_t byte = 0; byte < COUNT_OF(pairs); byte++) {
         pairs[byte][0] = values[byte / CODE_COUNT];
@@ -35,7 +35,7 @@ static Edge *emit_weights(Compiler *compiler, const Node *node) {
     Edge *codes = emit_reshape(compiler, node->inputs[1], INTS(bytes));
     if (filled > 2 * bytes)
         codes = EMIT(compiler, OP_Pad, codes, emit_ints(compiler, INTS(0, filled / 2 - bytes)));
-    Edge *values = EMIT(compiler, OP_Gather, emit_byte_table(compiler, code_values[attrs->quant_type]),
+    Edge *values = EMIT(compiler, OP_Gather, emit_code_pairs(compiler, code_values[attrs->quant_type]),
                         emit_cast(compiler, codes, ONNXD_INT32));
     values = EMIT(compiler, OP_Mul, emit_reshape(compiler, values, INTS(blocks, attrs->block_size)),
                   emit_reshape(compiler, node_input(node, 2), INTS(blocks, 1)));

@@ -2,6 +2,7 @@
 #include "engine/ops/quant/matmul_nbits.h"
 
 #include "engine/op/analysis/rules.h"
+#include "engine/ops/data/arguments.h"
 
 #define ACCURACY_OF_8_BITS 4
 #define COLUMNS_AT_ONCE 64
@@ -27,20 +28,14 @@ static Status nbits_prepare(Node *node, Compiler *compiler) {
     return OP_PARAMS(node, compiler, params);
 }
 
-static Status check_count(const Value *input, const char *name, size_t count) {
-    if (input && input->count != count)
-        return invalid_input("%s is %s, but must have %zu elements", name, SHAPE_TEXT(&input->shape), count);
-    return OK;
-}
-
 static Status check_weights(const MsMatMulNBitsAttrs *attrs, Value *const *in) {
     const size_t n = attrs->N, blocks = CEIL_DIV(attrs->K, attrs->block_size);
     const Value *zeros = in[NBITS_ZEROS], *groups = in[NBITS_GROUPS];
     const bool packed = zeros && zeros->dtype == ONNXD_UINT8;
-    TRY(check_count(in[NBITS_B], "B", n * (blocks * attrs->block_size * attrs->bits / 8)));
-    TRY(check_count(in[NBITS_SCALES], "scales", n * blocks));
-    TRY(check_count(zeros, "zero_points", n * (packed ? CEIL_DIV(blocks * attrs->bits, 8) : blocks)));
-    return groups && groups->count != blocks * attrs->block_size ? check_count(groups, "g_idx", attrs->K)
+    TRY(expect_count(in[NBITS_B], "B", n * (blocks * attrs->block_size * attrs->bits / 8)));
+    TRY(expect_count(in[NBITS_SCALES], "scales", n * blocks));
+    TRY(expect_count(zeros, "zero_points", n * (packed ? CEIL_DIV(blocks * attrs->bits, 8) : blocks)));
+    return groups && groups->count != blocks * attrs->block_size ? expect_count(groups, "g_idx", attrs->K)
                                                                  : OK;
 }
 
@@ -88,7 +83,7 @@ static Status nbits_shape(OpCall *call) {
     Shape y = call->in[NBITS_A]->shape;
     if (y.rank == 0 || y.dims[y.rank - 1] != attrs->K)
         return invalid_input("A is %s, but K is %lld", SHAPE_TEXT(&y), (long long)attrs->K);
-    TRY(check_count(call->in[NBITS_BIAS], "bias", attrs->N));
+    TRY(expect_count(call->in[NBITS_BIAS], "bias", attrs->N));
     if (call->in[NBITS_B] && call->in[NBITS_B]->count) /* empty weights stand for zeros */
         TRY(check_weights(attrs, call->in));
     call->flops = 2.0 * (double)call->in[NBITS_A]->count * (double)attrs->N;

@@ -21,7 +21,7 @@ static inline uint64_t random_bits(RandomStream stream, uint64_t index) {
     return bits ^ bits >> 31;
 }
 
-/* Both are uniform in [0, 1). */
+/* Uniform in [0, 1). */
 static inline double random_double(RandomStream stream, uint64_t index) {
     return (double)(int64_t)(random_bits(stream, index) >> 11) * 0x1p-53;
 }

@@ -3,11 +3,13 @@
  * A node with a seed draws the same numbers after every load, but new ones each time that it runs, as in
  * ONNX Runtime: otherwise every turn of a Loop would repeat the first. */
 #include "engine/ops/op.h"
+#include "engine/ops/pace.h"
 #include "engine/ops/random/generator.h"
 
 #include <math.h>
 
 #define BLOCK 256
+#define DRAWS_PER_CHECKPOINT 65536
 
 typedef struct {
     bool is_seeded;
@@ -168,7 +170,7 @@ static Status multinomial_run(OpCall *call) {
     const size_t classes = x->shape.dims[1], samples = y->shape.dims[1];
     double *totals;
     TRY(OP_SCRATCH(call, totals, classes));
-    for (size_t i = 0, work = 0; i < y->count; i++, work++) {
+    for (size_t i = 0, work = 0; i < y->count; i++) {
         if (i % samples == 0) {
             onnxd_convert(x->dtype, x->u8 + i / samples * classes * dtype_size(x->dtype), ONNXD_DOUBLE,
                           totals, classes);
@@ -181,10 +183,7 @@ static Status multinomial_run(OpCall *call) {
             y->i64[i] = drawn;
         else
             y->i32[i] = (int32_t)drawn;
-        if (work > 65536) {
-            work = 0;
-            TRY(op_checkpoint(call));
-        }
+        TRY(pace(call, &work, 1, DRAWS_PER_CHECKPOINT));
     }
     return OK;
 }

@@ -2,6 +2,7 @@
 #include "engine/ops/recurrent/recurrent.h"
 
 #include "engine/op/analysis/rules.h"
+#include "engine/ops/data/arguments.h"
 #include "engine/ops/linalg/product.h"
 
 #include <inttypes.h>
@@ -73,10 +74,6 @@ static Status check_shape(const char *name, const Shape *actual, const Shape *ex
     if (!shape_equal(actual, expected))
         return invalid_input("%s has shape %s, but needs %s", name, SHAPE_TEXT(actual), SHAPE_TEXT(expected));
     return OK;
-}
-
-static Status check_optional(const char *name, const Value *input, const Shape *expected) {
-    return input ? check_shape(name, &input->shape, expected) : OK;
 }
 
 static Status check_weights(const CellKind *kind, const RecurrentParams *params, const Shape *w,
@@ -153,11 +150,11 @@ static Status recurrent_shape(OpCall *call) {
     const int64_t directions = params->directions, hidden = r->dims[2], width = r->dims[1];
     const Shape *state =
         params->batch_first ? SHAPE(batch, directions, hidden) : SHAPE(directions, batch, hidden);
-    TRY(check_optional("B", call->in[IN_BIAS], SHAPE(directions, 2 * width)));
-    TRY(check_optional("sequence_lens", call->in[IN_LENGTHS], SHAPE(batch)));
-    TRY(check_optional("initial_h", call->in[IN_H], state));
-    TRY(check_optional("initial_c", call->in[IN_C], state));
-    TRY(check_optional("P", call->in[IN_PEEPHOLES], SHAPE(directions, 3 * hidden)));
+    TRY(expect_shape(call->in[IN_BIAS], "B", SHAPE(directions, 2 * width)));
+    TRY(expect_shape(call->in[IN_LENGTHS], "sequence_lens", SHAPE(batch)));
+    TRY(expect_shape(call->in[IN_H], "initial_h", state));
+    TRY(expect_shape(call->in[IN_C], "initial_c", state));
+    TRY(expect_shape(call->in[IN_PEEPHOLES], "P", SHAPE(directions, 3 * hidden)));
     TRY(product_check_size(steps * batch));
     if (params->batch_first && batch)
         TRY(product_check_size(steps * width));
@@ -200,11 +197,10 @@ static bool infer_recurrent(Inference *in) {
 }
 
 static const char *follow_recurrent(const Following *following) {
-    enum { LENGTHS = 4, INITIAL_H, INITIAL_C };
     const char *reason = NULL;
     for (size_t i = 0; i < following->node->input_count && !reason; i++) {
-        if (i == 0 || i == LENGTHS || i == INITIAL_H || i == INITIAL_C)
-            reason = require_rows(following, i, i == LENGTHS ? 0 : following->in[0].axis);
+        if (i == IN_X || i == IN_LENGTHS || i == IN_H || i == IN_C)
+            reason = require_rows(following, i, i == IN_LENGTHS ? 0 : following->in[0].axis);
         else if (!is_shared(following, i))
             reason = objection(following->in[i].kind);
     }

@@ -1,5 +1,6 @@
 #include "engine/ops/text/regex.h"
 
+#include "engine/ops/pace.h"
 #include "engine/ops/text/re2_syntax.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -92,11 +93,7 @@ Status regex_with_matcher(OpCall *call, Status (*body)(OpCall *call, Matcher *ma
 Status regex_match(Matcher *matcher, const Regex *regex, String text, size_t start, size_t *end) {
     const PCRE2_SPTR subject = (PCRE2_SPTR)(text.size ? text.data : "");
     const size_t rest = text.size - start;
-    matcher->bytes_read += rest + BYTES_PER_MATCH;
-    if (matcher->bytes_read > CHECKPOINT_BYTES) {
-        matcher->bytes_read = 0;
-        TRY(op_checkpoint(matcher->call));
-    }
+    TRY(pace(matcher->call, &matcher->bytes_read, rest + BYTES_PER_MATCH, CHECKPOINT_BYTES));
     int result = PCRE2_ERROR_MATCHLIMIT;
     pcre2_set_match_limit(matcher->limits, MIN(BACKTRACK_STEPS + rest * BACKTRACK_STEPS_PER_BYTE, INT32_MAX));
     if (regex->may_backtrack)

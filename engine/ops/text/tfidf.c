@@ -1,6 +1,7 @@
 /* TfIdfVectorizer. Each input is looked up once, for its token number; the n-grams are a trie on those. */
 #include "engine/ops/ml/lists.h"
 #include "engine/ops/ml/rules.h"
+#include "engine/ops/pace.h"
 
 #define UNKNOWN_TOKEN UINT32_MAX
 #define STEPS_PER_CHECKPOINT 32768
@@ -142,14 +143,6 @@ static void count_longer(const Vectorizer *vectorizer, const uint32_t *tokens, s
     }
 }
 
-static Status pass_steps(OpCall *call, size_t *steps, size_t more) {
-    *steps += more;
-    if (*steps < STEPS_PER_CHECKPOINT)
-        return OK;
-    *steps = 0;
-    return op_checkpoint(call);
-}
-
 static Status vectorizer_run(OpCall *call) {
     const Vectorizer *vectorizer = call->params;
     const Value *x = call->in[0];
@@ -162,13 +155,13 @@ static Status vectorizer_run(OpCall *call) {
         memset(y, 0, vectorizer->width * sizeof *y);
         for (size_t i = length; i-- > 0;) {
             tokens[i] = (uint32_t)MIN(lookup_find(&vectorizer->tokens, x, row * length + i), UNKNOWN_TOKEN);
-            TRY(pass_steps(call, &steps, 1));
+            TRY(pace(call, &steps, 1, STEPS_PER_CHECKPOINT));
             if (tokens[i] == UNKNOWN_TOKEN)
                 continue;
             count_gram(vectorizer, &vectorizer->singles[tokens[i]], y);
             for (size_t skip = 0; skip <= vectorizer->max_skip && i + skip + 1 < length; skip++) {
                 count_longer(vectorizer, tokens + i, length - i, skip + 1, y);
-                TRY(pass_steps(call, &steps, vectorizer->longest));
+                TRY(pace(call, &steps, vectorizer->longest, STEPS_PER_CHECKPOINT));
             }
         }
     }

@@ -1,4 +1,5 @@
 /* DeformConv: a convolution whose columns are sampled, linearly, at displaced taps. */
+#include "engine/ops/data/arguments.h"
 #include "engine/ops/linalg/product.h"
 #include "engine/ops/nn/conv.h"
 #include "engine/ops/real.h"
@@ -25,10 +26,7 @@ static Status deform_prepare(Node *node, Compiler *compiler) {
 static Status check_field(const char *name, const Value *field, const ConvGeometry *geometry,
                           int64_t channels) {
     const Shape expected = window_output_shape(&geometry->window, geometry->batch, channels);
-    if (field && !shape_equal(&field->shape, &expected))
-        return invalid_input("%s has shape %s, but needs %s", name, SHAPE_TEXT(&field->shape),
-                             SHAPE_TEXT(&expected));
-    return OK;
+    return expect_shape(field, name, &expected);
 }
 
 static Status deform_shape(OpCall *call) {

@@ -1,5 +1,6 @@
 /* Resize and Upsample: their attributes, shapes and rules, and the order in which the axes are resized. */
 #include "engine/op/analysis/rules.h"
+#include "engine/ops/data/arguments.h"
 #include "engine/ops/real.h"
 #include "engine/ops/vision/resize_axis.h"
 
@@ -18,7 +19,7 @@ typedef struct {
 } ResizeParams;
 
 typedef struct {
-    int count, listed[MAX_RANK]; /* the axes that roi, scales and sizes refer to */
+    Axes listed; /* the axes that roi, scales and sizes refer to */
     ResizeAxis axes[MAX_RANK];
 } ResizePlan;
 
@@ -70,20 +71,6 @@ static Status resize_prepare(Node *node, Compiler *compiler) {
     return filter_check_type(params->method.filter, node->inputs[X]->type.dtype);
 }
 
-static Status list_axes(Ints axes, int rank, ResizePlan *plan) {
-    bool seen[MAX_RANK] = {false};
-    for (size_t i = 0; i < (axes.count ? axes.count : (size_t)rank); i++) {
-        int axis = (int)i;
-        if (axes.count)
-            TRY(resolve_axis(axes.items[i], rank, &axis));
-        if (seen[axis])
-            return invalid_input("axes names axis %d twice", axis);
-        seen[axis] = true;
-        plan->listed[plan->count++] = axis;
-    }
-    return OK;
-}
-
 static Status set_output_size(ResizeAxis *axis, double size) {
     if (!(size <= SHAPE_MAX_ELEMENTS))
         return invalid_input("an output size of %g is too large", size);
@@ -92,8 +79,8 @@ static Status set_output_size(ResizeAxis *axis, double size) {
 }
 
 static Status apply_scales(const float *scales, ResizePlan *plan) {
-    for (int i = 0; i < plan->count; i++) {
-        ResizeAxis *axis = &plan->axes[plan->listed[i]];
+    for (int i = 0; i < plan->listed.count; i++) {
+        ResizeAxis *axis = &plan->axes[plan->listed.items[i]];
         if (!(scales[i] > 0 && scales[i] < INFINITY))
             return invalid_input("scales holds %g, but must be positive and finite", scales[i]);
         axis->numerator = scales[i];
@@ -106,8 +93,8 @@ static Status apply_scales(const float *scales, ResizePlan *plan) {
 
 static Status apply_sizes(const int64_t *sizes, Aspect aspect, ResizePlan *plan) {
     const ResizeAxis *ruling = NULL;
-    for (int i = 0; i < plan->count; i++) {
-        ResizeAxis *axis = &plan->axes[plan->listed[i]];
+    for (int i = 0; i < plan->listed.count; i++) {
+        ResizeAxis *axis = &plan->axes[plan->listed.items[i]];
         if (sizes[i] < 0 || (sizes[i] > 0 && axis->input == 0))
             return invalid_input("an axis of %" PRId64 " cannot be resized to %" PRId64, axis->input,
                                  sizes[i]);
@@ -118,8 +105,8 @@ static Status apply_sizes(const int64_t *sizes, Aspect aspect, ResizePlan *plan)
                            (aspect == ASPECT_NOT_LARGER))
             ruling = axis;
     }
-    for (int i = 0; i < plan->count && ruling && aspect != ASPECT_STRETCH; i++) {
-        ResizeAxis *axis = &plan->axes[plan->listed[i]];
+    for (int i = 0; i < plan->listed.count && ruling && aspect != ASPECT_STRETCH; i++) {
+        ResizeAxis *axis = &plan->axes[plan->listed.items[i]];
         axis->numerator = ruling->numerator;
         axis->denominator = ruling->denominator;
         TRY(set_output_size(axis, axis->input * axis->numerator / axis->denominator + 0.5));
@@ -139,17 +126,18 @@ static Status resize_shape(OpCall *call) {
     Shape y = call->in[X]->shape;
     ResizePlan *plan;
     TRY(OP_STATE(call, plan));
-    TRY(list_axes(params->axes, y.rank, plan));
+    TRY(params->axes.count ? axes_from_ints(params->axes, y.rank, &plan->listed)
+                           : axes_from_tensor(NULL, y.rank, y.rank, &plan->listed));
     if (y.rank && !scales == !sizes)
         return invalid_input("exactly one of scales and sizes must be given");
     const Value *target = scales ? scales : sizes;
-    if (target && target->count != (size_t)plan->count)
+    if (target && target->count != (size_t)plan->listed.count)
         return invalid_input("%s has %zu values for %d axes", scales ? "scales" : "sizes", target->count,
-                             plan->count);
+                             plan->listed.count);
     if (params->method.transform == TRANSFORM_TF_CROP_AND_RESIZE && roi &&
-        roi->count != 2 * (size_t)plan->count)
-        return invalid_input("roi has %zu values, but %d axes need %d", roi->count, plan->count,
-                             2 * plan->count);
+        roi->count != 2 * (size_t)plan->listed.count)
+        return invalid_input("roi has %zu values, but %d axes need %d", roi->count, plan->listed.count,
+                             2 * plan->listed.count);
     for (int i = 0; i < y.rank; i++)
         plan->axes[i] = (ResizeAxis){y.dims[i], y.dims[i], 1, 1, 0, 1};
     if (target)
@@ -176,9 +164,9 @@ static Status resize_run(OpCall *call) {
     const ResizeMethod *method = &((const ResizeParams *)call->params)->method;
     const Value *roi = method->transform == TRANSFORM_TF_CROP_AND_RESIZE ? given(call->in[ROI]) : NULL;
     ResizePlan plan = *(const ResizePlan *)call->state;
-    for (int i = 0; i < plan.count && roi; i++) {
-        plan.axes[plan.listed[i]].roi_start = real_element(roi, i);
-        plan.axes[plan.listed[i]].roi_end = real_element(roi, plan.count + i);
+    for (int i = 0; i < plan.listed.count && roi; i++) {
+        plan.axes[plan.listed.items[i]].roi_start = real_element(roi, i);
+        plan.axes[plan.listed.items[i]].roi_end = real_element(roi, plan.listed.count + i);
     }
     Value *x = call->in[X], *result = call->out[0];
     int order[MAX_RANK];

@@ -1,5 +1,5 @@
 /* NonMaxSuppression. Candidates come off a heap, because usually only the best few are ever looked at. */
-#include "engine/ops/op.h"
+#include "engine/ops/pace.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -70,11 +70,7 @@ static size_t build_heap(const Suppressor *suppressor, const float *scores) {
 }
 
 static Status count_work(Suppressor *suppressor, size_t boxes) {
-    suppressor->work += boxes;
-    if (suppressor->work < CHECKPOINT_WORK)
-        return OK;
-    suppressor->work = 0;
-    return op_checkpoint(suppressor->call);
+    return pace(suppressor->call, &suppressor->work, boxes, CHECKPOINT_WORK);
 }
 
 /* `first` is where the class begins in the scores. */

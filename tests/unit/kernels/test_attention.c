@@ -57,9 +57,8 @@ static bool is_in_sight(const Attention *a, const AttentionSequence *s, size_t q
 }
 
 static double plain_term(const Attention *a, size_t batch, size_t head, size_t query, size_t key) {
-    const AttentionSequence s = attention_sequence(a, batch);
-    const float *q = heads_row(&a->q, batch, head, s.first_query + query),
-                *k = heads_row(&a->k, batch, head / (a->heads / a->kv_heads), s.first_key + key);
+    const float *q = heads_row(&a->q, batch, head, query),
+                *k = heads_row(&a->k, batch, head / (a->heads / a->kv_heads), key);
     double term = 0;
     for (size_t i = 0; i < a->head_size; i++)
         term += (double)q[i] * k[i] * a->scale;
@@ -86,12 +85,12 @@ static void check_row(const Attention *a, size_t batch, size_t head, size_t quer
         if (!is_in_sight(a, &s, query, key))
             continue;
         const double weight = exp(terms[key] - largest);
-        const float *v = heads_row(&a->v, batch, head / (a->heads / a->kv_heads), s.first_key + key);
+        const float *v = heads_row(&a->v, batch, head / (a->heads / a->kv_heads), key);
         total += weight;
         for (size_t i = 0; i < a->value_size; i++)
             sums[i] += weight * v[i];
     }
-    const float *out = heads_row(&a->out, batch, head, s.first_query + query);
+    const float *out = heads_row(&a->out, batch, head, query);
     for (size_t i = 0; i < a->value_size; i++)
         assert_near(out[i], total == 0 ? 0 : sums[i] / total, tolerance);
 }
@@ -105,7 +104,7 @@ static void check_output(const Attention *a, double tolerance) {
 
 static void check(const Attention *a, double tolerance) {
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
-        memset(a->out.data, 0x7f, a->queries * a->out.row_stride * sizeof(float));
+        memset(a->out.data, 0x7f, a->batch * a->out.batch_stride * sizeof(float));
         run(a, routes[i], 1 + 4 * (a->keys % 2));
         check_output(a, tolerance);
     }
@@ -131,14 +130,11 @@ static void sizes_and_windows(void **state) {
     }
 }
 
-static void sequences_end_to_end(void **state) {
+static void sequences_of_different_lengths(void **state) {
     (void)state;
-    Attention a = random_attention(1, 2, 2, 150, 150, 16, 16);
-    a.q.batch_stride = a.k.batch_stride = a.v.batch_stride = a.out.batch_stride = 0;
-    a.sequences = (const AttentionSequence[]){
-        {0, 1, 0, 1}, {1, 70, 1, 70}, {71, 0, 71, 0}, {71, 79, 71, 79, .padding = 18}};
-    a.batch = 4;
-    a.v.data[70 * a.v.row_stride] = a.k.data[75 * a.k.row_stride] = NAN;
+    Attention a = random_attention(4, 2, 2, 79, 79, 16, 16);
+    a.sequences = (const AttentionSequence[]){{1, 1}, {70, 70}, {0, 0}, {79, 79, .padding = 18}};
+    *heads_row(&a.v, 1, 0, 69) = *heads_row(&a.v, 1, 1, 70) = *heads_row(&a.k, 3, 0, 4) = NAN;
     check(&a, 5e-6);
     a.after.is_limited = true;
     check(&a, 5e-6);
@@ -189,57 +185,50 @@ static void masks_mean_what_the_formula_says(void **state) {
     check_masks(a, -INFINITY, 5e-6);
 }
 
-enum { TOKENS = 140, PAGES = CEIL_DIV(TOKENS, ATTENTION_PAGE_KEYS), STREAMS = 3, OTHER_LAYER = 32 };
+enum { TOKENS = 140, PAGES = CEIL_DIV(TOKENS, ATTENTION_PAGE_KEYS), OTHER_LAYER = 32 };
 
-/* Reads the first `streams` sequences of `whole` into pages, each in pieces of its own size. */
-static void read_in_pieces(const Attention *whole, GemmRoute route, size_t threads, size_t streams,
-                           const size_t *pieces) {
+/* Reads the one sequence of `whole` into pages, so many tokens at a time. */
+static void read_in_pieces(const Attention *whole, GemmRoute route, size_t threads, size_t piece) {
     const size_t floats = attention_page_floats(whole->kv_heads, whole->head_size, whole->value_size);
-    float *pages[STREAMS * PAGES];
-    for (size_t i = 0; i < COUNT_OF(pages); i++)
+    float *pages[PAGES];
+    for (size_t i = 0; i < PAGES; i++)
         pages[i] = poisoned(OTHER_LAYER + floats);
-    AttentionSequence sequences[STREAMS] = {{0}};
-    Attention a = *whole;
-    a.batch = streams;
-    a.sequences = sequences;
-    a.is_paged = true;
-    a.page_offset = OTHER_LAYER;
-    for (bool is_done = false; !is_done;) {
-        is_done = true;
-        for (size_t i = 0; i < streams; i++) {
-            const size_t past = sequences[i].keys, rows = MIN(pieces[i], TOKENS - past);
-            sequences[i] =
-                (AttentionSequence){past, rows, past, past + rows, (int64_t)past, 0, pages + i * PAGES, past};
-            is_done &= past + rows == TOKENS;
-            for (size_t head = 0; head < a.kv_heads; head++)
-                attention_append_head(&a, i, head);
-        }
+    memset(whole->out.data, 0x7f, whole->out.batch_stride * sizeof(float));
+    for (size_t past = 0; past < TOKENS; past += piece) {
+        const size_t rows = MIN(piece, TOKENS - past);
+        Attention a = *whole;
+        a.sequences = &(AttentionSequence){rows, past + rows, (int64_t)past, 0, pages, past};
+        a.is_paged = true;
+        a.page_offset = OTHER_LAYER;
+        Heads *const parts[] = {&a.q, &a.k, &a.v, &a.out};
+        for (size_t i = 0; i < COUNT_OF(parts); i++)
+            parts[i]->data = heads_row(parts[i], 0, 0, past);
+        for (size_t head = 0; head < a.kv_heads; head++)
+            attention_append_head(&a, 0, head);
         run(&a, route, threads);
     }
-    for (size_t i = 0; i < COUNT_OF(pages); i++)
+    for (size_t i = 0; i < PAGES; i++)
         free(pages[i]);
 }
 
 static void check_steadiness(const Attention *a) {
-    static const size_t pieces[][STREAMS] = {{1, 7, 64}, {2, TOKENS, 1}, {65, 1, 3}, {TOKENS, 33, 5}};
+    static const size_t pieces[] = {1, 2, 3, 5, 7, 33, 64, 65, TOKENS};
     const size_t bytes = a->out.batch_stride * sizeof(float);
-    read_in_pieces(a, routes[COUNT_OF(routes) - 1], 1, STREAMS, pieces[3]);
+    read_in_pieces(a, routes[COUNT_OF(routes) - 1], 1, 33);
     check_output(a, 5e-6);
-    read_in_pieces(a, GEMM_PACKED, 1, STREAMS, (const size_t[]){TOKENS, TOKENS, TOKENS});
+    read_in_pieces(a, GEMM_PACKED, 1, TOKENS);
     check_output(a, 5e-6);
-    float *expected = memcpy(malloc(STREAMS * bytes), a->out.data, STREAMS * bytes);
-    for (size_t i = 0; i < 2 * COUNT_OF(pieces); i++) {
-        const size_t streams = i % 2 ? STREAMS : 1;
-        memset(a->out.data, 0x7f, STREAMS * bytes);
-        read_in_pieces(a, GEMM_PACKED, 1 + i, streams, pieces[i / 2]);
-        assert_memory_equal(a->out.data, expected, streams * bytes);
+    float *expected = memcpy(malloc(bytes), a->out.data, bytes);
+    for (size_t i = 0; i < COUNT_OF(pieces); i++) {
+        read_in_pieces(a, GEMM_PACKED, 1 + i, pieces[i]);
+        assert_memory_equal(a->out.data, expected, bytes);
     }
     free(expected);
 }
 
 static void pages_are_steady(void **state) {
     (void)state;
-    Attention a = random_attention(STREAMS, 2, 2, TOKENS, TOKENS, 6, 20);
+    Attention a = random_attention(1, 2, 2, TOKENS, TOKENS, 6, 20);
     a.after.is_limited = true;
     a.v.data[100 * a.v.row_stride] = INFINITY;
     check_steadiness(&a);
@@ -260,7 +249,7 @@ static int start_blas(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sizes_and_windows),
-        cmocka_unit_test(sequences_end_to_end),
+        cmocka_unit_test(sequences_of_different_lengths),
         cmocka_unit_test(masks_mean_what_the_formula_says),
         cmocka_unit_test(pages_are_steady),
     };

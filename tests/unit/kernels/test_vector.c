@@ -73,28 +73,22 @@ static void activations(void **state) {
 }
 
 static void check_softmaxes(size_t count, float offset) {
-    float *x = random_floats(count), *addend = random_floats(count);
-    float *plain = guarded(count), *masked = guarded(count), *logs = guarded(count);
-    double total = 0, masked_total = 0;
+    float *x = random_floats(count);
+    float *plain = guarded(count), *logs = guarded(count);
+    double total = 0;
     for (size_t i = 0; i < count; i++) {
         x[i] = 5 * x[i] + offset;
-        addend[i] = i % 3 == 1 ? -INFINITY : addend[i];
         total += exp((double)x[i] - offset);
-        masked_total += exp(-0.5 * (x[i] - offset) + addend[i]);
     }
-    assert_true(vector_kernels()->softmax(x, 1, NULL, plain, count));
-    assert_true(vector_kernels()->softmax(x, -0.5f, addend, masked, count));
+    vector_kernels()->softmax(x, plain, count);
     vector_kernels()->log_softmax(x, logs, count);
     for (size_t i = 0; i < count; i++) {
         const double term = (double)x[i] - offset;
         assert_near(plain[i], exp(term) / total, 3e-6 * plain[i]);
-        assert_near(masked[i], exp(-0.5 * term + addend[i]) / masked_total, 3e-5 * masked[i]);
         assert_near(logs[i], term - log(total), 4e-6);
     }
     free(x);
-    free(addend);
     free_guarded(plain, count);
-    free_guarded(masked, count);
     free_guarded(logs, count);
 }
 
@@ -106,7 +100,7 @@ static void softmaxes(void **state) {
     }
     float undefined[][3] = {{1, NAN, 2}, {1, 2, INFINITY}, {-INFINITY, -INFINITY, -INFINITY}};
     for (size_t i = 0; i < COUNT_OF(undefined); i++) {
-        assert_false(vector_kernels()->softmax(undefined[i], 1, NULL, undefined[i], 3));
+        vector_kernels()->softmax(undefined[i], undefined[i], 3);
         assert_true(isnan(undefined[i][0]));
     }
 }
