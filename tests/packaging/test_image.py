@@ -66,6 +66,11 @@ def test_is_small_and_holds_one_program(root):
     assert {"libopenblas", "libgnutls"} <= {path.name.partition(".")[0] for path in files}
 
 
+def test_the_licences_that_its_notices_name_are_there(root):
+    assert "UNICODE LICENSE" in (root / "usr/share/doc/onnxd/copyright").read_text()
+    assert all((root / "usr/share/common-licenses" / name).is_file() for name in ("Apache-2.0", "LGPL-2.1"))
+
+
 def test_serves_on_every_address_without_privileges_and_stops_as_pid_1(root, config):
     health = in_container(root, config, config["Healthcheck"]["Test"][1:])
     assert subprocess.run(health).returncode == 1
