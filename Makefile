@@ -115,7 +115,7 @@ include config/setup/setup.mk tests/tests.mk tests/zoo/zoo.mk tests/bench/bench.
 include engine/library.mk tests/unit/unit.mk tests/conformance/conformance.mk tests/clients/clients.mk engine/schema/schema.mk
 include server/protocols/protocols.mk tests/fuzz/fuzz.mk tests/differential/differential.mk
 include tests/allocation/allocation.mk tests/floats/floats.mk tests/soak/soak.mk
-include tests/generate/generate.mk tests/speech/speech.mk
+include tests/generate/generate.mk tests/speech/speech.mk tests/manual/manual.mk
 include tests/portability/portability.mk tests/text/tokenizer.mk tests/media/media.mk
 
 -include $(shell find $(BUILD)/obj $(GENERATED) -name '*.d' 2>/dev/null)

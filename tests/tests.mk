@@ -13,7 +13,7 @@ pip_install = cmp -s $(2) $(1)/$(subst /,-,$(2)) || { echo "Installing $(2) into
 $(BUILD)/packed_runner: $(BUILD)/obj/tests/engine/packed_runner.o $(ENGINE_OBJECTS)
 	@$(LINK) -o $@ $^ $(ENGINE_LIBS)
 
-.PHONY: test-setup test concurrency-test packed-runner
+.PHONY: test-setup test-programs test slow-test exhaustive-test concurrency-test packed-runner
 packed-runner: $(BUILD)/packed_runner
 
 test-setup:
@@ -26,11 +26,21 @@ test-setup:
 	@$(call pip_install,$(VENV),tests/packaging/requirements.txt,--no-deps --upgrade --target .cache/kserve)
 	@$(call pip_install,$(VENV),tests/text/requirements.txt,--no-deps --upgrade --target .cache/tokenizers-0)
 
-test: test-setup
+test-programs: test-setup
 	@$(MAKE) all library packed-runner fuzz-programs failing-daemon differential-runner generate-driver media-driver tokenizer-driver zoo-light
+
+test: test-programs
 	@$(MAKE) unit-test some-floats
 	@$(MAKE) conformance
 	@$(PYTEST) $(IN_PARALLEL) tests
+
+# The allocation sweeps take minutes together, and are `make allocation-test`'s.
+slow-test: test-programs
+	@$(PYTEST) $(IN_PARALLEL) tests --ignore tests/allocation -m 'slow and not heavy and not exhaustive'
+
+# One at a time, since some are timed.
+exhaustive-test: test-programs
+	@$(PYTEST) tests -m exhaustive
 
 # What is worth running under SANITIZE=thread.
 concurrency-test: test-setup

@@ -165,7 +165,7 @@ def grpcurl(tools, *arguments):
     return subprocess.check_output([tools / "bin/grpcurl", "-plaintext", *arguments], text=True, env=env)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_grpcurl(daemon, tools):
     assert set(grpcurl(tools, daemon.address, "list").split()) == SERVICES
     assert "rpc ModelInfer" in grpcurl(tools, daemon.address, "describe")
@@ -189,7 +189,7 @@ int nghttp2_option_new(void **option) {
 }"""
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_newer_nghttp2_keeps_stock_clients_whose_calls_end_early(root, tools, tmp_path):
     """A call that is refused or cancelled leaves frames on their way to a closed stream."""
     (tmp_path / "libnghttp2.so.14").symlink_to(tools / "lib/libnghttp2.so.14")

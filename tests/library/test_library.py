@@ -179,7 +179,7 @@ def test_a_failed_write_names_the_path(tool, tmp_path):
     assert "not a regular file" in tool("network", 13, tmp_path, status=1)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_weights_above_2_gib_go_to_a_data_file(tool, tmp_path):
     size = 2**31 + 8
     with (tmp_path / "weights").open("wb") as file:

@@ -77,7 +77,7 @@ def cpu_seconds(daemon):
         return sum(map(int, stat.read().split()[13:15])) / os.sysconf("SC_CLK_TCK")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("flags", [(), ("--lazy-load",)])
 def test_5000_small_files_start_in_three_seconds_of_cpu(tmp_path, flags):
     put_many(tmp_path, 5000)

@@ -182,7 +182,7 @@ def test_the_deadline_ends_a_transcription(toys):
         assert_refused(post(daemon.client, file=minutes(10)), 504, "--timeout-ms")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_each_window_has_a_deadline_of_its_own(toys):
     with Daemon(toys / "endless", "--timeout-ms", 8000) as daemon:
         for count in (2**power for power in range(7)):

@@ -175,7 +175,7 @@ SWEPT = [
 ]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "name", [*SWEPT, *(name for name in GENERATED if name.startswith(("normalizer-", "pre-punct")))]
 )
