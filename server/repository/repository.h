@@ -128,7 +128,8 @@ bool repository_withdraw(Repository *repository, const Waiter *waiter);
 void repository_rescan(Repository *repository);
 /* Keeps a model out of service, or lets it back in, from the next scan on. False if it is unknown. */
 bool repository_set_unloaded(Repository *repository, const char *name, bool unloaded);
-/* Shows one model, or all in order of name, under the lock. Returns how many it showed. */
+/* Shows one model, or all in order of name, under the lock. Returns how many it showed. `visit` must pass no
+ * checkpoint. */
 size_t repository_visit(Repository *repository, const char *name,
                         void (*visit)(const Model *model, void *user), void *user);
 

@@ -35,9 +35,12 @@ static Status pass_on(Job *job, bool is_last) {
     return pass_compressed(job, is_last);
 }
 
+/* A route that runs no model may write under the repository's lock. If it gave its worker away, the work that
+ * took it could wait for that lock for ever. */
 static Status spill(Buffer *reply) {
     Job *job = CONTAINER_OF(reply, Job, reply);
-    return pass_on(job, false) ?: checkpoint_pass(job_checkpoint(job));
+    TRY(pass_on(job, false));
+    return route_runs_model(job->route) ? checkpoint_pass(job_checkpoint(job)) : OK;
 }
 
 void reply_open(Job *job) {

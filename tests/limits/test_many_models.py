@@ -2,13 +2,16 @@
 
 import contextlib
 import os
+import select
 import signal
 
 import numpy as np
 import onnx
 import pytest
-from support.daemon import Daemon
+from support.daemon import PATIENCE, Daemon
+from support.grpc_port import GrpcDaemon
 from support.launch import preloading
+from support.wire import field
 
 from server import samples
 
@@ -66,10 +69,10 @@ def test_waiting_requests_share_one_load_of_their_model(tmp_path):
         assert daemon.client.metric("onnxd_model_loads_total") <= 4
 
 
-def put_many(root, count):
-    first = samples.put(root / "m0.onnx", samples.plus(1))
+def put_many(root, count, name="m"):
+    first = samples.put(root / f"{name}0.onnx", samples.plus(1))
     for i in range(1, count):
-        os.link(first, root / f"m{i}.onnx")
+        os.link(first, root / f"{name}{i}.onnx")
 
 
 def cpu_seconds(daemon):
@@ -97,3 +100,23 @@ def test_metrics_of_thousands_of_models_fit_the_least_memory(tmp_path):
         for i in range(1, 300):
             client.predict(f"m{i}", x)
         assert client.metric("onnxd_request_duration_seconds_count") == 300
+
+
+@pytest.mark.concurrency
+def test_a_long_list_keeps_its_worker_while_it_holds_the_repository(tmp_path):
+    """Padding sends the list to the one worker. Launching a shadow takes the repository's lock there too."""
+    put_many(tmp_path, 2000, "m" * 200)
+    for number in 1, 2:
+        samples.put(tmp_path / f"spin/{number}/model.onnx", samples.spin())
+    samples.put(tmp_path / "spin/onnxd.json", b'{"default": 1, "shadow": 2}')
+    with (
+        GrpcDaemon("--models", tmp_path, "--poll-ms", 0, "--lazy-load", "--threads", 1) as daemon,
+        daemon.channel() as channel,
+    ):
+        statistics = channel.unary_unary("/inference.GRPCInferenceService/ModelStatistics")
+        for turns in range(20000, 120000, 10000):
+            daemon.client.begin("spin", {"inputs": turns})
+            while not select.select([daemon.client.connection.sock], [], [], 0)[0]:
+                calls = [statistics.future(field(99, bytes(9000)), PATIENCE) for _ in range(4)]
+                assert all(b"m1999" in call.result() for call in calls)
+            assert daemon.client.receive().ok().json() == {"outputs": turns}
