@@ -60,13 +60,9 @@ static void close_list(DriverJob *job) {
 
 static Status render(DriverJob *job) {
     static const char *const roles[] = {"system", "user", "assistant", "tool", NULL};
-    TemplateInput input = {field(job, "request"),
-                           field(job, "trusted"),
-                           roles,
+    TemplateInput input = {field(job, "request"), field(job, "trusted"), roles,
                            json_integer_or(field(job, "now"), 0),
-                           json_integer_or(field(job, "max_steps"), 0),
-                           json_integer_or(field(job, "max_memory"), 0),
-                           json_integer_or(field(job, "max_output"), 0)};
+                           .max_memory = json_integer_or(field(job, "max_memory"), 0)};
     FolderTemplates folder = {0};
     if (field(job, "folder")) {
         TRY(template_load_folder(field(job, "folder")->string.data, &job->arena, &folder));

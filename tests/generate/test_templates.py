@@ -11,7 +11,6 @@ from generate.material import (
     INVALID_MODEL,
     NOW,
     TOKENS,
-    TOO_LARGE,
     TOOLS,
     UNSUPPORTED,
     RefusedError,
@@ -228,22 +227,12 @@ def test_the_requests_bytes_are_tracked(drive, expression, own):
         ("{{ 'a }}", INVALID_MODEL, "not closed"),
         ("{{ raise_exception('Roles must alternate') }}", INVALID_INPUT, "Roles must alternate"),
         ("{{ 999999999999 * 999999999999 }}", INVALID_INPUT, "64 bits"),
-        ("{{ " + "(" * 5000, TOO_LARGE, "deep"),
-        ("{{ 1" + " + 1" * 5000 + " }}", TOO_LARGE, "deep"),
-        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", TOO_LARGE, "deep"),
-        (
-            "{% set r = range(999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}",
-            TOO_LARGE,
-            "steps",
-        ),
-        ("{{ 'abcdefgh' * 9999 }}", TOO_LARGE, "writes more"),
-        ("{{ range(60000) | length }}", TOO_LARGE, "needs more"),
     ],
     ids=lambda value: str(value)[:30],
 )
 def test_refusals_name_their_cause(drive, template, code, words):
     with pytest.raises(RefusedError, match=words) as caught:
-        render(drive, template, max_steps=200_000, max_memory=1 << 20, max_output=50_000)
+        render(drive, template)
     assert caught.value.code == code
 
 

@@ -57,16 +57,19 @@ class CappedDaemon(GrpcDaemon):
 
 def run_capped(*arguments):
     """A command under such caps, with text on stdout and stderr."""
-    command, peak_mb = [BINARY, *map(str, arguments), "--threads", "1"], 0
-    env = clean_environment(ASAN_OPTIONS="quarantine_size_mb=16")
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env) as process:
+    return run_program_capped([BINARY, *map(str, arguments), "--threads", "1"])
+
+
+def run_program_capped(command, stdin=None, most_mb=MOST_COMMAND_MB):
+    env, pipe, peak_mb = clean_environment(ASAN_OPTIONS="quarantine_size_mb=16"), subprocess.PIPE, 0
+    with subprocess.Popen(command, stdin=stdin, stdout=pipe, stderr=pipe, env=env) as process:
         resource.prlimit(process.pid, resource.RLIMIT_CPU, (MOST_COMMAND_SECONDS,) * 2)
         while True:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 out, err = (text.decode(errors="replace") for text in process.communicate(timeout=0.01))
                 break
             found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-            if found and (peak_mb := int(found[1]) / 1024) > MOST_COMMAND_MB:
+            if found and (peak_mb := int(found[1]) / 1024) > most_mb:
                 process.kill()
     assert process.returncode in (0, 1, 2) and "Sanitizer" not in err, (process.returncode, peak_mb, err)
     return subprocess.CompletedProcess(command, process.returncode, out, err)

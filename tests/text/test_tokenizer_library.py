@@ -9,13 +9,17 @@ import pytest
 import tokenizers
 
 from text.tokenizer_cases import (
+    CONTROL,
     GENERATED,
     HUB,
     PIECES,
     STYLES,
+    byte_level,
+    numbered,
     path_of,
     random_texts,
     split,
+    stage,
     tokenizer_file,
     write_file,
 )
@@ -161,6 +165,25 @@ def test_generated_patterns(tmp_path):
             assert ids_of(answer) == [token[0] for token in expected], path.read_text()[:900]
             compared += len(expected)
     assert compared > 5000
+
+
+def test_generated_merges(tmp_path):
+    """In any order, so that a merge may come before those that make its parts."""
+    rng = random.Random(0)
+    for _ in range(30):
+        tokens, merges = list("abc"), set()
+        while len(merges) < 25:
+            pair = tuple(rng.choices(tokens[: rng.randint(2, 12)], k=2))
+            merges.add(pair)
+            tokens.append("".join(pair))
+        model = stage(
+            "BPE", vocab=numbered([*CONTROL, *tokens]), merges=rng.sample(sorted(merges), len(merges))
+        )
+        path = write_file(tmp_path, tokenizer_file(model, None, rng.choice([None, byte_level()])))
+        texts = ["".join(rng.choices("abcd", [20, 9, 3, 1], k=size)) for size in (5, 20, 60, 6000)]
+        requests = [{"text": text} for text in [*texts, "a" * 99, "ab" * 99]]
+        for answer, expected in zip(ours(path, requests), older_library(path, requests), strict=True):
+            assert ids_of(answer) == [token[0] for token in expected], model
 
 
 SWEPT = [
