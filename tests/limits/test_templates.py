@@ -174,3 +174,13 @@ def test_a_most_length_costs_nothing(answer):
     assert answer(compiling({"prefixItems": [link] * 50}, '["http://a.example/b"]')) == [1]
     schema = {"pattern": "^[a-z]+$", "maxLength": 10**5}
     assert answer(compiling(schema, *(f'"{"a" * n}"' for n in (10**5, 10**5 + 1)))) == [1, 0]
+
+
+def test_keys_that_collide_without_a_seed_take_linear_time(answer):
+    def mix(word):  # as in engine/runtime/table.c
+        product = word * 0x9E3779B97F4A7C15
+        return (product ^ product >> 64) % 2**64
+
+    start, names = mix(6), (f"{i:06x}" for i in range(1_500_000))
+    keys = [name for name in names if mix(start ^ int.from_bytes(name.encode(), "little")) % 2**20 < 2**18]
+    assert answer(rendering("{{ a | length }}", a=dict.fromkeys(keys))) == [str(len(keys))]
