@@ -41,7 +41,7 @@ static Grpc *grpc;
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc, (void)argv;
-    REQUIRE(!grpc_start(daemon_start(), &grpc));
+    REQUIRE(!grpc_start(daemon_start("--request-memory-mb=1"), &grpc));
     return 0;
 }
 

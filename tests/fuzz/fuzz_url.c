@@ -14,7 +14,7 @@ static Http *http;
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
     (void)argc, (void)argv;
-    REQUIRE(!http_start(daemon_start(), (HttpPort){0, "--port"}, &http));
+    REQUIRE(!http_start(daemon_start("--request-memory-mb=1"), (HttpPort){0, "--port"}, &http));
     return 0;
 }
 

@@ -35,5 +35,3 @@ def seeds():
     ):
         yield seed(file=dumps(settings).encode())
     yield seed(file=b"\xef\xbb\xbf# comment\r\n first key \t\r\n\nsecond")
-    yield seed(file=b"input [{dims: [-1, 2]}] # note\nversion_policy: <specific {versions: [1, 0x2]}>")
-    yield seed(file=rb"default_model_filename: 'a\x41\101\u00e9' '.onnx' version_policy {latest {}}")

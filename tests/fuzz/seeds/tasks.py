@@ -14,6 +14,7 @@ from support.task_folders import (
 )
 
 TEXTS = ["The cat sat in Rome", "Zoë 🙂 " * 30]
+PHOTO = file_of(photo(size=(9, 7)), "BMP")
 
 
 def folders():
@@ -34,8 +35,7 @@ def folders():
 
 def requests():
     """Each is a path and a body."""
-    file = file_of(photo(size=(9, 7)), "BMP")
-    encoded, query = base64.b64encode(file).decode(), {"query": "a cat"}
+    encoded, query = base64.b64encode(PHOTO).decode(), {"query": "a cat"}
     cutting = {"truncate": True, "truncation_direction": "left"}
     grouping = {"aggregation_strategy": "average", "ignore_labels": ["PER"]}
     documents = {
@@ -45,7 +45,7 @@ def requests():
     }
     for path, body in {
         "v1/embeddings": {"model": "embedder", "input": TEXTS, "encoding_format": "base64", "dimensions": 3},
-        "embed": {"inputs": TEXTS[0], "normalize": False, "prompt_name": "query"} | cutting,
+        "models/embedder/embed": {"inputs": TEXTS[0], "normalize": False, "prompt_name": "query"} | cutting,
         "v1/rerank": query | documents,
         "v2/rerank": query | {"model": "reranker", "documents": TEXTS, "top_n": 1, "max_tokens_per_doc": 3},
         "models/reranker/rerank": query | {"texts": TEXTS, "raw_scores": True, "return_text": True},
@@ -55,5 +55,5 @@ def requests():
         "v1/models/boxes:predict": {"instances": [{"b64": encoded}] * 2, "parameters": {"threshold": 0.1}},
     }.items():
         yield path, dumps(body, ensure_ascii=False).encode()
-    yield "models/boxes", file
-    yield "v1/models/kinds:predict", file
+    yield "models/boxes", PHOTO
+    yield "v1/models/kinds:predict", PHOTO

@@ -17,13 +17,13 @@
 static Settings settings;
 static Service service;
 
-Service *daemon_start(void) {
+Service *daemon_start(char *memory_flag) {
     char *flags[] = {"--port=0",
                      "--grpc-port=0",
                      "--io-threads=1",
                      "--poll-ms=0",
                      "--max-body-mb=1",
-                     "--request-memory-mb=1",
+                     memory_flag,
                      "--max-queue=3",
                      "--model-control",
                      "--api-keys=client",

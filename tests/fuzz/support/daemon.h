@@ -8,7 +8,7 @@
 #include "server/serving/service.h"
 
 /* Returns once the models have loaded. It lasts as long as the process. */
-Service *daemon_start(void);
+Service *daemon_start(char *memory_flag);
 /* Returns the client's end, which blocks. The server's does not. */
 int daemon_socket_pair(int *server);
 /* The daemon may close first, so these stop quietly at the end of the connection. */

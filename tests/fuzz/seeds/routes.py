@@ -1,5 +1,10 @@
 from json import dumps
 
+from speech.forms import FORM, form_of
+from speech.reference import melody, recording
+
+from fuzz.seeds import tasks
+
 HELLO = [{"role": "user", "content": "Hi"}]
 SCHEMA = {"type": "object", "properties": {"a": {"enum": [1, "b"]}}, "required": ["a"]}
 TOOLS = [{"type": "function", "function": {"name": "f", "parameters": SCHEMA, "strict": True}}]
@@ -28,7 +33,34 @@ BODIES = [
 ]
 
 
+TABLES = {
+    "text/csv": b"city,age,income\nRome,31,1.5\n",
+    "application/json": b'{"dataframe_records": [{"age": 1, "income": null, "city": "a"}]}',
+    "application/jsonl": b'{"age": 1, "income": 2, "city": "a"}\n',
+}
+
+
+def request(path, body, content_type="application/json"):
+    return f"/{path}\n{content_type}\n".encode() + body
+
+
+def generation(body):
+    path = "v1/completions" if "prompt" in body else "v1/chat/completions"
+    return request(path, dumps({"model": "decoder", "max_tokens": 6} | body).encode())
+
+
+def speech(verb="transcriptions", **fields):
+    form = form_of(model="whisper", file=recording(melody(0.011)), **fields)
+    return request(f"v1/audio/{verb}", form, FORM["Content-Type"])
+
+
 def seeds():
     for body in BODIES:
-        for streaming in ({}, {"stream": True, "stream_options": {"include_usage": True}}):
-            yield dumps({"model": "decoder", "max_tokens": 6} | body | streaming).encode()
+        yield generation(body)
+        yield generation(body | {"stream": True, "stream_options": {"include_usage": True}})
+    for path, body in tasks.requests():
+        yield request(path, body, "application/json" if body.startswith(b"{") else "image/bmp")
+    for content_type, body in TABLES.items():
+        yield request("v1/models/people:predict", body, content_type)
+    yield speech(response_format="verbose_json", language="de", prompt="a", temperature=0.5)
+    yield speech("translations", response_format="srt", **{"timestamp_granularities[]": "segment"})
