@@ -65,19 +65,6 @@ def test_folding_stops_at_a_total():
     assert 0 < g.operators()["ConstantOfShape"] < count / 2
 
 
-def test_a_small_file_cannot_fill_the_memory():
-    """Functions that call each other twice copy one long attribute 4,096 times."""
-    imports = [helper.make_opsetid("ai.onnx.ml", 3), helper.make_opsetid("own", 1)]
-    nodes = [helper.make_node("Scaler", ["x"], ["y"], domain="ai.onnx.ml", scale=[1.0] * 2**18)]
-    functions = []
-    for level in range(12):
-        functions.append(helper.make_function("own", f"F{level}", ["x"], ["y"], nodes, imports))
-        nodes = [helper.make_node(f"F{level}", [a], [b], domain="own") for a, b in ("xh", "hy")]
-    feeds = {"x": random(1)}
-    with pytest.raises(OnnxdError, match=r"the limit is 1\d\d\d\.\d MiB"):
-        run_onnxd(make_model(nodes, feeds, ["y"], functions=functions), feeds)
-
-
 def test_a_default_has_the_type_of_its_input():
     """The outputs would otherwise change their types when a request overrides it."""
     feeds = {"x": random(3)}

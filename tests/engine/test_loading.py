@@ -158,13 +158,6 @@ def test_attribute_lists_packed_or_not_and_longer_than_the_window(tmp_path):
     assert_same(run_onnxd(tmp_path / "model.onnx", {}), [ints, floats, words, floats])
 
 
-def test_a_type_that_cannot_be_held_is_named(tmp_path):
-    model = leaky()
-    inner = helper.make_sequence_type_proto(helper.make_tensor_type_proto(TensorProto.FLOAT, None))
-    model.graph.input[0].type.CopyFrom(helper.make_sequence_type_proto(inner))
-    assert "input 'x': types nest no deeper" in refusal(tmp_path, model.SerializeToString())
-
-
 def compare_fields(ours, theirs):
     wire_alike = {Field.TYPE_BYTES: Field.TYPE_STRING, Field.TYPE_ENUM: Field.TYPE_INT32}
     for own in ours.field:

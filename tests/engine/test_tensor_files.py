@@ -99,7 +99,6 @@ def test_sparse_tensors_become_dense():
         ([-1], [2, 3], "index -1 is outside"),
         ([[0, 3]], [2, 3], "index 3 is outside"),
         ([0, 1], [2, 3], "do not place 1 values"),
-        ([0], [2**20, 2**20], "more than 1024 MiB"),
     ],
 )
 def test_bad_sparse_tensors(indices, dims, cause):

@@ -327,7 +327,6 @@ REFUSED = [
     (CHAT, {"messages": [{"role": "assistant", "tool_calls": [1]}]}, "function.name"),
     (CHAT, {"max_tokens": 0}, "max_tokens"),
     (CHAT, {"temperature": 2.5}, "temperature"),
-    (CHAT, {"n": 129}, '"n"'),
     (CHAT, {"stop": [1]}, '"stop"'),
     (CHAT, {"top_logprobs": 2}, "logprobs"),
     (CHAT, {"logit_bias": {"a": 1}}, "logit_bias"),
@@ -351,8 +350,6 @@ REFUSED = [
     (COMPLETIONS, {"prompt": ["a", 1]}, '"prompt"'),
     (COMPLETIONS, {"prompt": [1, 258]}, "0 to 257"),
     (COMPLETIONS, {"prompt": [1.5]}, "0 to 257"),
-    (COMPLETIONS, {"prompt": [1] * CONTEXT}, "has 512"),
-    (COMPLETIONS, {"prompt": ["a"] * 65, "n": 2}, "128 choices"),
     (COMPLETIONS, {"suffix": "end"}, "suffix"),
     (COMPLETIONS, {"best_of": 2}, "best_of"),
 ]
@@ -368,17 +365,6 @@ def test_a_refusal_names_its_cause(daemon, path, change, words):
     reply = daemon.client.request("POST", path, body)
     assert (reply.status, reply.headers["Content-Type"]) == (400, "application/json")
     assert words in reply.json()["error"]["message"]
-
-
-def test_the_biases_of_each_choice_count_against_the_limit(tmp_path):
-    def status(biases):
-        entries = ",".join(['"97":0'] * biases)
-        body = f'{{"prompt":"a","max_tokens":1,"n":128,"logit_bias":{{{entries}}}}}'
-        return daemon.client.request("POST", COMPLETIONS, body.encode()).status
-
-    write_decoder(tmp_path / "tiny", Form())
-    with Daemon("--models", tmp_path, "--request-memory-mb", 32) as daemon:
-        assert (status(1), status(50_000)) == (200, 413)
 
 
 def test_other_methods_and_unknown_models(daemon, client):

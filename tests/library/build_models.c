@@ -116,6 +116,23 @@ static void misuse(onnxd_builder *b, const char *how) {
     onnxd_builder_output(b, "y", onnxd_op_Relu(b, onnxd_op_Neg(b, y, NULL), NULL));
 }
 
+/* Negates x inside that many Ifs. */
+static void nest(onnxd_builder *b, long depth) {
+    onnxd_term *x = floats(b, "x", "2"), *yes = onnxd_builder_constant(b, ONNXD_BOOL, "", &(bool){true});
+    for (long i = 0; i < depth; i++)
+        onnxd_builder_begin(b);
+    onnxd_term *y = onnxd_op_Neg(b, x, NULL);
+    for (long i = 0; i < depth; i++) {
+        onnxd_builder_output(b, NULL, y);
+        onnxd_If_options branches = {.then_branch = onnxd_builder_end(b)};
+        onnxd_builder_begin(b);
+        onnxd_builder_output(b, NULL, x);
+        branches.else_branch = onnxd_builder_end(b);
+        onnxd_op_If(b, yes, &branches, &y, 1);
+    }
+    onnxd_builder_output(b, "y", y);
+}
+
 static onnxd_error *build(const char *name, onnxd_graph **graph) {
     onnxd_builder *b;
     onnxd_error *error = onnxd_builder_new(opset, &b);
@@ -127,6 +144,8 @@ static onnxd_error *build(const char *name, onnxd_graph **graph) {
         lists(b);
     else if (strcmp(name, "control") == 0)
         control(b);
+    else if (strncmp(name, "nest", 4) == 0)
+        nest(b, strtol(name + 4, NULL, 10));
     else
         misuse(b, name);
     return onnxd_builder_finish(b, graph);

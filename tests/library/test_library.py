@@ -116,11 +116,17 @@ def test_late_names_unused_outputs_and_equal_constants(tool, tmp_path):
         ("name", 13, "the name 'x' is taken"),
         ("find", 13, "nothing is named 'z'"),
         ("scope", 13, "'inner' belongs to a subgraph that has ended"),
+        ("nest17", 13, "subgraphs nest deeper than 16"),
         ("network", 999, "not 999"),
     ],
 )
 def test_the_first_mistake_is_reported(tool, tmp_path, case, opset, message):
     assert message in tool(case, opset, tmp_path / "m.onnx", status=1)
+
+
+def test_the_deepest_subgraphs_that_can_be_built_can_be_read(tool, tmp_path):
+    tool("nest16", 13, tmp_path / "m.onnx")
+    assert_same(run_onnxd(tmp_path / "m.onnx", {"x": np.float32([1, -2])}), [np.float32([-1, 2])])
 
 
 def test_any_allocation_may_fail(tool, tmp_path):

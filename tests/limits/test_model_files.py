@@ -4,8 +4,9 @@ shapes, and the external data that points outside, beside the good files of thei
 from itertools import pairwise
 
 import numpy as np
+import onnx
 import pytest
-from onnx import AttributeProto, helper
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from onnx.helper import make_node
 from support.checkout import SANITIZE
 from support.models import OnnxdError, assert_same, make_model, run_command, run_onnxd
@@ -117,6 +118,65 @@ def test_functions_that_double_at_each_level():
     assert_same(tower(8, twice), [X])
     with pytest.raises(OnnxdError, match="expand to more than"):
         tower(50, twice)
+
+
+def test_nodes_that_functions_expand_to():
+    def calls(name, count):
+        return [make_node(name, [], [], domain="local")] * count
+
+    def expand(more):
+        bodies = {"F0": [], "F1": calls("F0", 999), "F2": calls("F1", 500) + calls("F0", more)}
+        functions = [helper.make_function("local", name, [], [], nodes, []) for name, nodes in bodies.items()]
+        return run([*calls("F2", 1), make_node("Neg", ["x"], ["y"])], functions=functions)
+
+    assert_same(expand(0), [-X])
+    with pytest.raises(OnnxdError, match="more than 500000 nodes"):
+        expand(1)
+
+
+def test_a_small_file_cannot_fill_the_memory():
+    """Each call copies an attribute of 1 MiB."""
+
+    def expand(calls):
+        scaler = make_node("Scaler", ["x"], ["t"], domain="ai.onnx.ml", scale=[1.0] * 2**18)
+        functions = [function("F", scaler, make_node("Identity", ["x"], ["y"]))]
+        return run([call("F", target=f"y{i}") for i in range(calls)], functions=functions)
+
+    assert_same(expand(100), [X])
+    with pytest.raises(OnnxdError, match=r"the limit is 1\d\d\d\.\d MiB"):
+        expand(4000)
+
+
+@pytest.mark.slow
+def test_sparse_tensors_once_dense():
+    def spread(*sizes):
+        model = make_model([make_node("Gather", ["w0", "at"], ["y"])], {}, ["y"], {"at": [0, 1]})
+        for i, size in enumerate(sizes):
+            values, indices = (
+                numpy_helper.from_array(np.uint8([7]), f"w{i}"),
+                numpy_helper.from_array(np.array([1])),
+            )
+            model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [size]))
+        return run_onnxd(model, {})
+
+    assert_same(spread(2**30 - 2, 2), [np.uint8([0, 7])])
+    for sizes in (2, 2**30 - 1), (2**40,):
+        with pytest.raises(OnnxdError, match="more than 1024 MiB when dense"):
+            spread(*sizes)
+
+
+def test_nesting_of_types(tmp_path):
+    def inspect(type_proto):
+        model = make_model([], {}, [helper.make_value_info("x", type_proto)])
+        model.graph.input.extend(model.graph.output)
+        onnx.save(model, tmp_path / "model.onnx")
+        return run_command("inspect", tmp_path / "model.onnx")
+
+    tensor = helper.make_tensor_type_proto(TensorProto.FLOAT, None)
+    maps = helper.make_sequence_type_proto(helper.make_map_type_proto(TensorProto.INT64, tensor))
+    assert "optional(seq(map(int64, float)))" in inspect(helper.make_optional_type_proto(maps))
+    with pytest.raises(OnnxdError, match="input 'x': types nest no deeper"):
+        inspect(helper.make_sequence_type_proto(maps))
 
 
 def test_names_that_functions_expand_to():
