@@ -1,6 +1,6 @@
 /* From a row of logits to a token, in transformers' order: bias, the repetition penalty, the presence and
- * frequency penalties, the grammar, temperature, top-k, top-p, min-p. Tokens that tie at a
- * cut all stay. A sampler belongs to one sequence, and its choices depend on nothing but what it is given. */
+ * frequency penalties, the grammar, temperature, top-k, top-p, min-p. Tokens that tie at a cut all stay.
+ * A sampler belongs to one sequence, and its choices depend on nothing but what it is given. */
 #ifndef ENGINE_GENERATE_SAMPLING_H
 #define ENGINE_GENERATE_SAMPLING_H
 

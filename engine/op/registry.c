@@ -57,7 +57,10 @@ const OpImpl *op_resolve(const Schema *schema) {
     const size_t version = schema - schema_operator(schema)->versions;
     if (schema->custom || version >= MOST_VERSIONS_KEPT)
         return search_rows(schema);
-    return found[schema->op][version] ?: (found[schema->op][version] = search_rows(schema));
+    const OpImpl *row = found[schema->op][version];
+    if (!row)
+        found[schema->op][version] = row = search_rows(schema);
+    return row;
 }
 
 bool op_is_selected(const Schema *schema) {
