@@ -8,6 +8,7 @@ import signal
 import numpy as np
 import onnx
 import pytest
+from limits.capped import CappedDaemon
 from support.daemon import PATIENCE, Daemon
 from support.grpc_port import GrpcDaemon
 from support.launch import preloading
@@ -102,7 +103,16 @@ def test_metrics_of_thousands_of_models_fit_the_least_memory(tmp_path):
         assert client.metric("onnxd_request_duration_seconds_count") == 300
 
 
-@pytest.mark.concurrency
+def test_how_many_idle_versions_have_histograms(tmp_path):
+    put_many(tmp_path, 1001)
+    with CappedDaemon(tmp_path, "--lazy-load", "--total-memory-mb", 128) as daemon:
+        assert b"_bucket{" not in daemon.client.get("/metrics").ok().body
+        (tmp_path / "m1000.onnx").unlink()
+        daemon.client.request("POST", "/admin/reload").ok()
+        assert b'onnxd_batch_size_bucket{model="m999"' in daemon.client.get("/metrics").ok().body
+
+
+@pytest.mark.slow
 def test_a_long_list_keeps_its_worker_while_it_holds_the_repository(tmp_path):
     """Padding sends the list to the one worker. Launching a shadow takes the repository's lock there too."""
     put_many(tmp_path, 2000, "m" * 200)
