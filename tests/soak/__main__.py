@@ -9,10 +9,9 @@ from statistics import median
 
 from soak.pressure import press
 from soak.questions import Questions
-from soak.rounds import soaking
+from soak.rounds import memory_at_rest, soaking
 
 ROUND_SECONDS = 60
-TRIM_SECONDS = 3  # the daemon returns its free lists after a quiet second
 FEWEST_ROUNDS = 8
 MOST_GROWTH_MB = 4
 
@@ -46,8 +45,7 @@ def main():
         for _ in range(rounds):
             soak.run_round(options.seconds / rounds, options.cores)
             press(soak)
-            time.sleep(TRIM_SECONDS)
-            resident.append(soak.daemon.memory_mb())
+            resident.append(memory_at_rest(soak.daemon))
             progress = f"{time.monotonic() - start:5.0f} s: {soak.counts['answers checked']} answers"
             print(f"{progress}, {resident[-1]:.1f} MiB, {soak.descriptors()} descriptors", flush=True)
         report(soak, resident)

@@ -5,6 +5,7 @@ import shutil
 import signal
 
 from server import samples
+from soak.errands import WRITERS
 from soak.questions import BUILT, pick
 
 
@@ -23,6 +24,8 @@ class Deployer:
             samples.put(root / f"{name}.onnx", model)
         for name in files:
             self.copy_model(name)
+        for name, write in WRITERS.items():
+            write(root / name)
 
     def release_path(self):
         return self.root / "release" / str(self.version) / "model.onnx"
@@ -49,10 +52,13 @@ class Deployer:
     def copy_a_model_again(self, rng):
         self.copy_model(pick(rng, list(self.files)))
 
+    def copy_a_tasks_file_again(self, rng):
+        path = pick(rng, sorted((self.root / pick(rng, list(WRITERS))).rglob("*.*")))
+        samples.put(path, path.read_bytes())
+
     def deploy(self, daemon, client, rng):
-        change = pick(
-            rng, [self.replace_file, self.replace_version, self.break_file, self.copy_a_model_again]
-        )
+        releases = [self.replace_file, self.replace_version, self.break_file]
+        change = pick(rng, [*releases, self.copy_a_model_again, *[self.copy_a_tasks_file_again] * 2])
         change(rng)
         if rng.random() < 0.3:
             daemon.process.send_signal(signal.SIGHUP)

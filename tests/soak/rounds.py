@@ -11,18 +11,26 @@ from pathlib import Path
 
 import numpy as np
 from support.grpc_port import GrpcDaemon
+from support.protocols import Caller
 
 from soak.deployer import Deployer
+from soak.errands import ERRANDS
 from soak.visitor import Visitor
 
 VISITORS = 8
 BURST_SECONDS = 0.5  # at full speed, so that requests overlap however low the average pace
+TRIM_SECONDS = 3  # the daemon returns its free lists after a quiet second
 GAUGES_AT_REST = {
     "onnxd_connections": 1,
     "onnxd_queue_depth": 0,
     "onnxd_runs_in_progress": 0,
     "onnxd_request_memory_bytes": 0,
 }
+
+
+def memory_at_rest(daemon):
+    time.sleep(TRIM_SECONDS)
+    return daemon.memory_mb()
 
 
 class Soak:
@@ -32,6 +40,8 @@ class Soak:
         self.counts = deployer.counts
         self.running, self.round_over = threading.Event(), threading.Event()
         self.first_descriptors = self.descriptors()
+        with Caller(daemon) as caller:
+            self.replies = {name: caller.send(errand.message).body for name, errand in ERRANDS.items()}
 
     def descriptors(self):
         """The fewest of several looks, since a scan of the repository opens folders for a moment."""
@@ -54,7 +64,7 @@ class Soak:
             self.round_over.set()
 
     def visit(self, rng):
-        with Visitor(self.daemon, self.questions, self.deployer, rng) as visitor:
+        with Visitor(self.daemon, self.questions, self.replies, self.deployer, rng) as visitor:
             self.repeat(visitor.act)
         return visitor.counts
 

@@ -16,6 +16,8 @@ from generate.talk import COMPLETIONS, ONLY_LETTERS, body_of, events, open_strea
 from support.daemon import Daemon
 from support.decoders import Form, decoder_model, file_name, write_decoder
 
+from soak.rounds import memory_at_rest
+
 VISITORS, RELEASES, MOST_GROWTH_MB = 8, 2, 8
 FORMS = {"paged": {"attention": "grouped", "weights": "4-bit-rounded"}, "tensors": {"alibi": True}}
 LIMITS = ("--total-memory-mb", 2, "--request-memory-mb", 2, "--poll-ms", 0, "--threads", 2)
@@ -113,7 +115,9 @@ class StreamSoak:
         metric = self.daemon.client.metric
         self.daemon.wait_until(lambda: metric("onnxd_request_memory_bytes") == 0, "memory to return")
         self.daemon.wait_until(lambda: self.descriptors() <= self.rest_descriptors, "descriptors to close")
-        assert metric("onnxd_kv_cache_bytes") == metric("onnxd_kv_cache_kept_bytes")
+        self.daemon.wait_until(
+            lambda: metric("onnxd_kv_cache_bytes") == metric("onnxd_kv_cache_kept_bytes"), "pages to return"
+        )
 
 
 def start_daemon(root):
@@ -131,7 +135,7 @@ def main():
         soak = StreamSoak(Path(folder), daemon, options.seed)
         for _ in range(rounds):
             soak.run_round(options.seconds / rounds)
-            resident.append(daemon.memory_mb())
+            resident.append(memory_at_rest(daemon))
             print(f"{resident[-1]:.1f} MiB: {dict(soak.counts)}", flush=True)
         assert daemon.is_sanitized() or min(resident[-2:]) - max(resident[1:3]) < MOST_GROWTH_MB, (
             "memory grows"

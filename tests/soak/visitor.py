@@ -1,6 +1,7 @@
 """One client of the soak. Each action raises unless the daemon does exactly what it should."""
 
 import collections
+import dataclasses
 import socket
 import struct
 import time
@@ -11,23 +12,33 @@ from support.daemon import PATIENCE
 from support.protocols import PROTOCOLS, Caller
 from tritonclient.grpc import service_pb2
 
+from soak.errands import ERRANDS, assert_same_reply
 from soak.questions import pick, pick_weighted
 
 STREAM = "/inference.GRPCInferenceService/ModelStreamInfer"
 RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+POSTS = [errand.message for errand in ERRANDS.values() if errand.message.body]
+CUT_SHORT = [
+    dataclasses.replace(message, body=message.body[: len(message.body) // 3])
+    for message in POSTS
+    if "Accept" not in message.headers  # the start of a CSV file may be a whole one
+]
 
 
 class Visitor(Caller):
-    def __init__(self, daemon, questions, deployer, rng):
+    def __init__(self, daemon, questions, replies, deployer, rng):
         super().__init__(daemon)
-        self.questions, self.deployer, self.rng = questions, deployer, rng
+        self.questions, self.replies, self.deployer, self.rng = questions, replies, deployer, rng
         self.counts = collections.Counter()
         self.actions = {
             self.ask: 70,
+            self.run_an_errand: 35,
             self.ask_release: 8,
             self.ask_on_a_stream: 2,
             self.send_bad_request: 10,
+            self.send_part_of_an_errand: 3,
             self.leave_early: 4,
+            self.leave_an_errand: 3,
             self.leave_an_endless_run: 0.1,
             self.reconnect: 1,
             self.look: 2,
@@ -41,11 +52,27 @@ class Visitor(Caller):
     def count_answer(self, model, protocol):
         self.counts.update(["answers checked", f"model: {model}", f"protocol: {protocol}"])
 
+    def any_framing(self):
+        return {"compressed": self.rng.random() < 0.2, "chunked": self.rng.random() < 0.2}
+
     def ask(self):
-        question = self.questions.draw(self.rng)
-        how = {"compressed": self.rng.random() < 0.2, "chunked": self.rng.random() < 0.2}
+        question, how = self.questions.draw(self.rng), self.any_framing()
         question.check(self.predict(self.protocol, question.model, question.feeds, question.expected, **how))
         self.count_answer(question.model, self.protocol_name)
+
+    def run_an_errand(self):
+        name = pick(self.rng, list(ERRANDS))
+        message = ERRANDS[name].message
+        answer = self.send(message, **(self.any_framing() if message.body else {}))
+        assert answer.status == 200, (name, answer)
+        assert_same_reply(answer.body, self.replies[name])
+        self.counts.update(["answers checked", f"errand: {name}"])
+
+    def send_part_of_an_errand(self):
+        message = pick(self.rng, CUT_SHORT)
+        answer = self.send(message)
+        assert answer.status == 400 and answer.error, (message, answer)
+        self.counts["bad requests refused"] += 1
 
     def ask_release(self):
         x, oldest = self.rng.integers(1000, size=(3, 2)).astype(np.float32), self.deployer.confirmed
@@ -101,6 +128,9 @@ class Visitor(Caller):
     def leave_early(self):
         question = self.questions.draw(self.rng)
         self.abandon(self.protocol.encode(question.model, question.feeds), min(1, 2 * self.rng.random()))
+
+    def leave_an_errand(self):
+        self.abandon(pick(self.rng, POSTS), min(1, 3 * self.rng.random()))
 
     def leave_an_endless_run(self):
         protocol = PROTOCOLS[pick(self.rng, ["columns", "v2-binary", "v2-grpc", "tensorflow-grpc"])]

@@ -229,9 +229,8 @@ class Caller:
         headers = message.headers | ({"Content-Encoding": "gzip"} if compressed else {})
         sent = iter([body[: len(body) // 2], body[len(body) // 2 :]]) if chunked else body
         reply = self.http.request("GET" if body is None else "POST", message.path, sent, headers)
-        return Answer(
-            reply.status, reply.body, reply.headers, "" if reply.status == 200 else reply.json()["error"]
-        )
+        said = {"error": ""} if reply.status == 200 else reply.json()
+        return Answer(reply.status, reply.body, reply.headers, said.get("error", said.get("message")))
 
     def send_grpc(self, message, compressed):
         compression = grpc.Compression.Gzip if compressed else None
