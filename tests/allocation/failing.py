@@ -51,6 +51,12 @@ class Allocator:
             counters.last_failing = 0
         self.failures += counters.allocations >= first
 
+    def await_quiet(self):
+        """For work that follows a reply, as a shadow does."""
+        count = None
+        while count != (count := self.counters.allocations):
+            time.sleep(0.003)
+
     def blocks_at_rest(self):
         """A busy machine may still hold the last reply, which can only make `await_blocks` lenient."""
         time.sleep(0.02)

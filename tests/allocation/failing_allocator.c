@@ -78,6 +78,22 @@ WRAP(int, __vasprintf_chk, char **text, int flag, const char *format, va_list ar
     return length;
 }
 
+#define PRINT_ARGUMENTS(text, format)                             \
+    va_list arguments;                                            \
+    va_start(arguments, format);                                  \
+    const int length = __wrap_vasprintf(text, format, arguments); \
+    va_end(arguments);                                            \
+    return length
+
+WRAP(int, asprintf, char **text, const char *format, ...) {
+    PRINT_ARGUMENTS(text, format);
+}
+
+WRAP(int, __asprintf_chk, char **text, int flag, const char *format, ...) {
+    (void)flag;
+    PRINT_ARGUMENTS(text, format);
+}
+
 WRAP(int, scandir, const char *path, struct dirent ***entries, int (*filter)(const struct dirent *),
      int (*compare)(const struct dirent **, const struct dirent **)) {
     const int count = must_fail() ? -1 : __real_scandir(path, entries, filter, compare);

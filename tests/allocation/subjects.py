@@ -2,7 +2,10 @@
 
 import numpy as np
 from onnx import numpy_helper
+from support.encoders import Encoder
+from support.graphs import Graph
 from support.models import random
+from support.quantized import dequantized, integers, quantized_conv, rounded, weights
 
 from server import samples
 
@@ -141,4 +144,36 @@ def mixed():
     return model, feeds | {"word": np.array(["é", "long " * 200], object)}
 
 
+def finished(g, *outputs):
+    g.output(*outputs)
+    return g.model(), g.feeds
+
+
+def classifier():
+    """A masked attention, of whose rows only the first is read."""
+    g = Encoder("causal")
+    return finished(g, g.classify(g.layer(g.embeddings())))
+
+
+def on_bytes():
+    g = Graph()
+    x = dequantized(g, g.input(integers(np.uint8, 1, 16, 4, 4)), 1 / 16, np.uint8(101))
+    y = quantized_conv(g, x, (16, 16, 3, 3), np.uint8, pads=[1] * 4)
+    y = quantized_conv(g, y, (16, 1, 3, 3), np.uint8, pads=[1] * 4, group=16)
+    y = rounded(g, g.Add(rounded(g, g.Abs(y), 1 / 16, np.uint8), x), 1 / 16, np.uint8)
+    y = rounded(g, g.MaxPool(y, kernel_shape=[4, 4]), 1 / 16, np.uint8)
+    return finished(g, rounded(g, g.MatMul(g.Flatten(y), weights(g, (16, 4), axis=1)), 1 / 16, np.uint8))
+
+
+def narrow_weights():
+    """Of 16, 8 and 4 bits. The first is read twice."""
+    g = Graph()
+    half = g.constant(random(32, 32).astype(np.float16))
+    x = g.Gather(g.Cast(half, to=1), g.input(np.array([3, 1])))
+    x = g.MatMul(g.MatMul(x, g.Cast(half, to=1)), weights(g, (32, 32), axis=1))
+    sizes = {"K": 32, "N": 4, "bits": 4, "block_size": 32, "domain": "com.microsoft"}
+    return finished(g, g.MatMulNBits(x, integers(np.uint8, 4, 1, 16), random(4, 1), **sizes))
+
+
 SUBJECTS = [convolutions, transformer, quantized, control, strings, trees]
+SUBJECTS += [classifier, on_bytes, narrow_weights]

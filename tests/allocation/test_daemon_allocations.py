@@ -3,64 +3,22 @@ refusal that invites a retry; then the daemon must serve again, and hold no more
 
 tests/unit/test_allocation_failure.c does the same for the engine alone, on every operator."""
 
-import itertools
 import json
-import re
 import socket
 import subprocess
 
 import numpy as np
 import onnx
-import pytest
 from allocation import subjects
-from allocation.failing import FAILING_BINARY, Allocator
+from allocation.failing import FAILING_BINARY
+from allocation.sweeping import RELOAD, assert_ended_cleanly, attempt, reload, sweep, sweeps
 from support.daemon import PATIENCE, clean_environment, wait_until
-from support.grpc_port import GrpcDaemon
 from support.launch import free_port
 from support.models import run_ort
-from support.protocols import PROTOCOLS, Caller, Message
+from support.protocols import PROTOCOLS, Message
 from support.wire import field
 
 from server import samples
-
-FLAGS = "--threads", 1, "--poll-ms", 0, "--timeout-ms", 0
-RELOAD = Message("/admin/reload", b"")
-
-
-def sweeps(cases, *quick):
-    """Each case with memory failing once and for good. `make test` runs only the `quick` pairs."""
-    pairs = itertools.product(cases, ["once", "for good"])
-    params = [pytest.param(*pair, marks=() if pair in quick else pytest.mark.slow) for pair in pairs]
-    return pytest.mark.parametrize(("case", "lasting"), params)
-
-
-@pytest.fixture
-def allocator(tmp_path, lasting):
-    steered = Allocator(tmp_path / "counters", for_good=lasting == "for good")
-    yield steered
-    print(f"{steered.failures} allocations failed in turn")
-
-
-@pytest.fixture
-def root(tmp_path):
-    (tmp_path / "models").mkdir()
-    return tmp_path / "models"
-
-
-@pytest.fixture
-def daemon(root, allocator):
-    with GrpcDaemon(
-        "--models", root, *FLAGS, env=allocator.env, binary=FAILING_BINARY, wait_ready=False
-    ) as running:
-        running.client.request("POST", "/admin/reload").ok()  # it has started, and has no model yet
-        running.client.close()
-        yield running
-
-
-@pytest.fixture
-def caller(daemon):
-    with Caller(daemon) as connected:
-        yield connected
 
 
 class Exam:
@@ -85,37 +43,6 @@ class Exam:
             got = outputs[name]
             assert got.shape == want.shape, name
             assert np.allclose(got, want, 1e-3, 1e-4) if want.dtype.kind == "f" else (got == want).all(), name
-
-
-def reload(caller):
-    caller.http.request("POST", "/admin/reload").ok()
-
-
-def attempt(caller, message, refusals=(), **how):
-    """The answer; or None after a closed connection, or a refusal that asks the client to try again."""
-    try:
-        answer = caller.send(message, **how)
-    except ConnectionError:
-        caller.http.close()
-        return None
-    busy = 413 if message.over_grpc else 429
-    assert answer.status in (200, busy, 503, *refusals), answer
-    if message.over_grpc and answer.status == 503:  # spares the channel's pause before it reconnects
-        caller.reconnect()
-    return answer if answer.status == 200 else None
-
-
-def sweep(daemon, allocator, short_of_memory, recover, prepare=lambda: None):
-    prepare()
-    short_of_memory()
-    recover()
-    blocks = allocator.blocks_at_rest()
-    for failing in allocator.each_allocation():
-        prepare()
-        with failing:
-            short_of_memory()
-        recover()
-        allocator.await_blocks(daemon, blocks)
 
 
 @sweeps(subjects.SUBJECTS)
@@ -209,7 +136,7 @@ def listens(port):
 
 @sweeps(["--lazy-load"])
 def test_starting(tmp_path, root, allocator, case):
-    """It gets as far as listening, or ends with a message. Under AddressSanitizer, a leak fails it too."""
+    """It gets as far as listening, or ends with a message."""
     samples.put(root / "m.onnx", samples.plus(1))
     (tmp_path / "keys").write_text("one\ntwo\n")
     settings = {"models": str(root), "api_keys_file": str(tmp_path / "keys"), "cors_origins": ["a", "b"]}
@@ -227,7 +154,4 @@ def test_starting(tmp_path, root, allocator, case):
                 status, said = process.wait(PATIENCE), log.read_text()
             finally:
                 process.kill()
-            assert "Sanitizer" not in said and "runtime error:" not in said, said
-            assert status == 0 or (
-                status in (1, 2) and re.search("out of memory|Cannot allocate memory", said)
-            ), said
+            assert_ended_cleanly(status, said)
