@@ -31,6 +31,7 @@ class Case(Graph):
         self.half = None  # a 16-bit float type that the reference evaluator is to compute in float
         self.source = None  # the float32 case that this one was converted from, which the judges then run
         self.suits_reference = True  # false where its Python loops would take too long
+        self.suits_int8 = False  # true where rounding its products to 8 bits cannot move the answer far
         # Of a single operator: its inputs in order, and inputs and attributes by name.
         self.inputs, self.arguments = [], {}
 

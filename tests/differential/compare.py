@@ -14,15 +14,17 @@ class Closeness(enum.Enum):
     ELEMENT = 1  # relative to each element
     SUM = 2  # relative to the largest element, as the rounding error of a sum is
     GRAPH = 3  # the same, through several nodes that compute in float
+    INT8 = 4  # the same, where a few products are rounded to 7 or 8 bits
 
 
 TOLERANCES = {
     Closeness.ELEMENT: {F64: 1e-12, F32: 4e-6, F16: 2e-3, BF16: 1.6e-2},
     Closeness.SUM: {F64: 1e-10, F32: 3e-5, F16: 2e-3, BF16: 1.6e-2},
     Closeness.GRAPH: {F64: 2e-4, F32: 2e-4, F16: 1.2e-3, BF16: 8e-3},
+    Closeness.INT8: {F32: 0.08},
 }
 # Results that cancel to almost nothing are held to the error of a result of this size.
-SMALLEST_SCALE = {Closeness.ELEMENT: 0.25, Closeness.SUM: 1, Closeness.GRAPH: 1}
+SMALLEST_SCALE = {Closeness.ELEMENT: 0.25, Closeness.SUM: 1, Closeness.GRAPH: 1, Closeness.INT8: 1}
 
 
 def mismatches(actual, expected, closeness):

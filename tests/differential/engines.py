@@ -9,7 +9,8 @@ import onnx
 from onnx import numpy_helper
 from support.paths import BINARY
 
-VARIANTS = ["optimized", "unoptimized", "threads", "openblas"]
+FLOAT_VARIANTS = ["optimized", "unoptimized", "threads", "openblas"]
+VARIANTS = [*FLOAT_VARIANTS, "int8"]
 
 
 @dataclasses.dataclass

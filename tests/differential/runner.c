@@ -5,6 +5,7 @@
  * Reply:   for each variant, the operators that ran, an error message and, if that is empty, whether the
  * model may be batched, the number of outputs, and for each whether it is a sequence and its message. */
 #include "engine/include/onnxd.h"
+#include "engine/include/onnxd_int8.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,11 +17,10 @@
 
 /* In the order of VARIANTS in engines.py. */
 static const onnxd_engine_options variants[] = {
-    {.threads = 1},
-    {.threads = 1, .no_optimize = true},
-    {.threads = 3},
-    {.threads = 2, .gemm = "openblas"},
+    {.threads = 1}, {.threads = 1, .no_optimize = true}, {.threads = 3}, {.threads = 2, .gemm = "openblas"},
+    {.threads = 2},
 };
+#define INT8_VARIANT 4
 #define VARIANT_COUNT (sizeof variants / sizeof *variants)
 
 static void require(bool condition, const char *problem) {
@@ -113,14 +113,19 @@ static onnxd_error *evaluate(onnxd_model *model, onnxd_value **inputs, FILE *ope
     return error ? error : onnxd_run_wait(*run);
 }
 
-static void answer(onnxd_engine *engine, const char *path, onnxd_value **inputs) {
+static onnxd_error *load_as_int8(onnxd_engine *engine, const char *path, onnxd_model **model) {
+    onnxd_graph *graph = NULL;
+    return onnxd_graph_read(path, &graph) ?: onnxd_model_compile_int8(engine, graph, model, &(size_t){0});
+}
+
+static void answer(onnxd_engine *engine, bool is_int8, const char *path, onnxd_value **inputs) {
     char *operators = NULL;
     size_t operators_size = 0;
     FILE *stream = open_memstream(&operators, &operators_size);
     require(stream, "out of memory");
     onnxd_model *model = NULL;
     onnxd_run *run = NULL;
-    onnxd_error *error = onnxd_model_load(engine, path, &model);
+    onnxd_error *error = (is_int8 ? load_as_int8 : onnxd_model_load)(engine, path, &model);
     if (!error && onnxd_engine_describe(engine).threads > 2)
         error = rehearse(model, inputs);
     if (!error)
@@ -150,7 +155,7 @@ static void serve_request(onnxd_engine *const *engines, uint64_t chosen) {
         for (size_t i = 0; i < input_count; i++)
             inputs[i] = decode_tensor(messages[i]);
         alarm(LONGEST_CASE_SECONDS);
-        answer(engines[variant], path.data, inputs);
+        answer(engines[variant], variant == INT8_VARIANT, path.data, inputs);
         alarm(0);
         release_inputs(inputs);
     }

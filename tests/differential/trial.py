@@ -8,9 +8,9 @@ import numpy as np
 from support.halves import narrowed
 from support.models import machine_isas
 
-from differential.compare import difference
+from differential.compare import Closeness, difference
 from differential.draw import between, pick
-from differential.engines import VARIANTS, Answer, Engine, encode_request
+from differential.engines import FLOAT_VARIANTS, Answer, Engine, encode_request
 from differential.judges import ORT, REFERENCE, TEXT, Judges
 from differential.rules import explanation
 from differential.text import TRANSCRIBED
@@ -84,7 +84,7 @@ class Court:
         request = encode_request(self.path, case.feeds.values())
         main = pick(*self.engines, *self.engines[1:])
         for engine in self.engines:
-            engine.submit(VARIANTS if engine is main else ["optimized"], request)
+            engine.submit(FLOAT_VARIANTS if engine is main else ["optimized"], request)
         answers = {
             (engine, variant): answer
             for engine in self.engines
@@ -97,6 +97,11 @@ class Court:
                 verdict.problems.append(f"{main.isa} against {engine.isa}, {variant}: {found}")
         if own.batchable and may_be_joined(case):
             self.compare_batch(case, main, verdict)
+        if case.suits_int8:
+            rounded = main.run("int8", request)
+            verdict.compared += ["int8"] * bool(disagreement(own, rounded, case.closeness))
+            if found := disagreement(own, rounded, Closeness.INT8):
+                verdict.problems.append(f"{main.isa} against itself at 8 bits: {found}")
 
     def compare_batch(self, case, engine, verdict):
         """Joins the case with a request that has its values in other places, and possibly fewer rows."""

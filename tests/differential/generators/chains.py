@@ -325,6 +325,16 @@ def text_chain(g):
     Chain(g, dims, [2, 3, *AWKWARD]).follow(steps_from(EPILOGUE + TEXT * 2 + MOVES, 2, 6)).finish()
 
 
+@graphs(5)
+def wide_product(g):
+    """Enough weights for `--precision int8`."""
+    sizes = [128, 129, 143, 200]
+    chain = Chain(g, [*pick([], [1], [3]), pick(1, 2, 7, 13, 33), pick(*sizes)], sizes)
+    after = [Chain.by_channel, Chain.binary, Chain.gated_activation, Chain.normalize]
+    chain.follow([pick(Chain.dense, Chain.dense, Chain.shared_weights), *steps_from(after, 0, 2)]).finish()
+    g.suits_int8 = True
+
+
 @graphs(6)
 def bottleneck(g):
     side = pick(9, 9, 40)

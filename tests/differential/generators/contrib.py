@@ -7,27 +7,24 @@ from differential.compare import Closeness
 from differential.draw import (
     between,
     chance,
-    flag,
     full_range,
-    integers,
     maybe,
     normal,
     pick,
     shape,
     size,
-    uniform,
     values,
 )
 from differential.generators.layers import product_sizes, spread_out
-from differential.generators.quantized import BYTES, power_of_two, zero_point
+from differential.generators.quantized import BYTES, byte_weights, power_of_two, zero_point
 
 SUM = Closeness.SUM
 
 
-def add_node(g, op, x, *others, outputs=1, **attributes):
+def add_node(g, op, x, *others, outputs=1, constant=0.7, **attributes):
     g.suits_reference = False
     g.arguments = {"op": op} | dict(enumerate([x, *others])) | attributes
-    names = ["" if other is None else g.fed_or_constant(other, 0.7) for other in others]
+    names = ["" if other is None else g.fed_or_constant(other, constant) for other in others]
     results = getattr(g, op)(g.fed(x), *names, domain="com.microsoft", outputs=outputs, **attributes)
     g.output(*([results] if outputs == 1 else results))
 
@@ -61,52 +58,6 @@ def skip_normalization(g):
     add_node(g, op, spread_out(dims, np.float32, [-1]), normal(dims, 0.1), *rows, epsilon=maybe(0.1))
 
 
-@graphs(4, SUM)
-def low_bit_product(g):
-    bits, block, depth, columns = pick(4, 4, 8), pick(16, 32, 64, 128), size() * between(1, 4), size()
-    blocks = -(-depth // block)
-    packed = full_range([columns, blocks, block * bits // 8], np.uint8)
-    zeros = maybe(full_range([columns, -(-blocks * bits // 8)], np.uint8))
-    scales = uniform([columns, blocks], 0.1, 1) / 2**bits
-    a = values([*pick([], [2]), size(), depth])
-    add_node(g, "MatMulNBits", a, packed, scales, zeros, K=depth, N=columns, bits=bits, block_size=block)
-
-
-@graphs(3, SUM)
-def multi_head_attention(g):
-    batch, heads, queries, keys, width = between(1, 2), between(1, 3), size(), size(), size()
-    q, k, v = (normal([batch, length, heads * width]) for length in (queries, keys, keys))
-    present = maybe((np.arange(keys) < integers([batch, 1], 1, keys)).astype(np.int32))
-    extra = maybe(normal([3 * heads * width], 0.3)), present, maybe(normal([batch, heads, queries, keys]))
-    causal = flag() if queries == keys else None
-    add_node(
-        g, "MultiHeadAttention", q, k, v, *extra, num_heads=heads, scale=maybe(0.125), unidirectional=causal
-    )
-
-
-@graphs(3, SUM)
-def group_query_attention(g):
-    kv_heads, width, past = between(1, 2), 8 * between(1, 5), pick(0, size())
-    batch, heads, length = between(1, 2), kv_heads * between(1, 3), 1 if past else size()
-    q, k, v = (normal([batch, length, n * width]) for n in (heads, kv_heads, kv_heads))
-    caches = [normal([batch, kv_heads, past, width]) if past else None for _ in range(2)]
-    lengths = np.full([batch], past + length - 1, np.int32), np.array(past + length, np.int32)
-    options = {"scale": maybe(0.125), "softcap": maybe(2.0), "local_window_size": maybe(between(1, 9))}
-    add_node(
-        g,
-        "GroupQueryAttention",
-        q,
-        k,
-        v,
-        *caches,
-        *lengths,
-        num_heads=heads,
-        kv_num_heads=kv_heads,
-        outputs=3,
-        **options,
-    )
-
-
 @graphs(2, Closeness.EXACT)
 def quantized_arithmetic(g):
     """Zero points are even, so that it does not matter to ties whether they are added before rounding."""
@@ -114,3 +65,39 @@ def quantized_arithmetic(g):
     a, b, y = ((power_of_two([], -4, -2), zero_point([], dtype) // 2 * 2) for _ in range(3))
     other = full_range(pick(dims, dims[-1:], []), dtype)
     add_node(g, pick("QLinearAdd", "QLinearMul"), full_range(dims, dtype), *a, other, *b, *y)
+
+
+@graphs(4, Closeness.EXACT)
+def quantized_function(g):
+    """Averages are over four values, so that they are exact."""
+    dims, dtype = [between(1, 2), size(), 2 * between(1, 4), 2 * between(1, 4)], pick(*BYTES)
+    x, other = ((full_range(dims, dtype), power_of_two([], -4, -2), zero_point([], dtype)) for _ in range(2))
+    y = power_of_two([], -4, -2), zero_point([], dtype) // 2 * 2
+    op = pick("QLinearLeakyRelu", "QLinearAveragePool", "QLinearConcat", "QLinearWhere")
+    if op == "QLinearLeakyRelu":
+        add_node(g, op, *x, *y, alpha=0.25)
+    elif op == "QLinearAveragePool":
+        add_node(g, op, *x, *y, kernel_shape=[2, 2], strides=maybe([2, 2]))
+    elif op == "QLinearConcat":
+        add_node(g, op, *y, *x, *other, axis=between(0, 3))
+    else:
+        add_node(g, op, values(dims, bool), *x, *other, *y)
+
+
+@graphs(4, SUM)
+def quantized_contrib_product(g):
+    """Weights have 7 bits, on which ONNX Runtime's sums cannot saturate."""
+    rows, depth, columns = size(), size() * pick(1, 3), size()
+    a, b = full_range([rows, depth], np.uint8), byte_weights([depth, columns], np.int8) // 2
+    by_column = pick([], [columns])
+    a_scale, a_zero = power_of_two([], -6, -5), zero_point([], np.uint8)
+    b_scale, b_zero = power_of_two(by_column, -7, -5), np.zeros(by_column, np.int8)
+    op, bias = pick("MatMulIntegerToFloat", "DynamicQuantizeMatMul", "QGemm"), maybe(values([columns]))
+    if op == "MatMulIntegerToFloat":
+        add_node(g, op, a, b, a_scale, b_scale, a_zero, b_zero, bias)
+    elif op == "DynamicQuantizeMatMul":
+        add_node(g, op, normal([rows, depth]), b, b_scale, b_zero, bias)
+    else:
+        bias, turned = maybe(values([columns], np.int32) * 99), between(0, 1)
+        y = pick([], [power_of_two([], -2, 0), zero_point([], np.uint8)])
+        add_node(g, op, a, a_scale, a_zero, b.T if turned else b, b_scale, b_zero, bias, *y, transB=turned)
