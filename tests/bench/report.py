@@ -1,5 +1,6 @@
 """Formats results and writes them into the marked parts of the docs."""
 
+import argparse
 import re
 import sys
 from datetime import date
@@ -40,6 +41,25 @@ def setting(*packages):
     return (
         f"Measured on {date.today()} on {CORES} CPUs ({model[1] if model else 'unnamed'}), with {versions}."
     )
+
+
+def parse_parts(description, parts, rounds, seconds):
+    """The options of a benchmark whose parts can be run alone. Only a full run is published."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(parts)}")
+    parser.add_argument("--rounds", type=int, default=rounds, help="turns that each contender gets")
+    parser.add_argument("--seconds", type=int, default=seconds, help="the length of a turn under wrk")
+    parser.add_argument(
+        "--smoke", action="store_true", help="the least of each, to check the benchmark itself"
+    )
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    if options.smoke:
+        options.rounds = options.seconds = 1
+    options.full = not (options.parts or options.smoke)
+    options.parts = options.parts or list(parts)
+    return options
 
 
 def progress(text):

@@ -1,6 +1,5 @@
 """Measures the daemon over HTTP. A full run rewrites the figures in the docs."""
 
-import argparse
 import json
 import os
 import shutil
@@ -140,24 +139,13 @@ PARTS = {"http": against_fastapi, "batching": batching, "upkeep": upkeep}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(PARTS)}")
-    parser.add_argument("--rounds", type=int, default=3, help="turns that each server gets")
-    parser.add_argument("--seconds", type=int, default=2, help="the length of a turn")
-    parser.add_argument(
-        "--smoke", action="store_true", help="the least of each, to check the benchmark itself"
-    )
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
-        parser.error(f"no such part: {', '.join(unknown)}")
-    if options.smoke:
-        options.rounds = options.seconds = 1
+    options = report.parse_parts(__doc__, PARTS, rounds=3, seconds=2)
     sections = {}
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:  # beside the zoo, for hard links
-        for name in options.parts or PARTS:
+        for name in options.parts:
             report.progress(name)
             sections[name] = PARTS[name](scratch, options)
-    report.publish(sections, write=not (options.parts or options.smoke))
+    report.publish(sections, options.full)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Measures texts and photos from the client's side. A full run rewrites the figures in the docs."""
 
-import argparse
 import random
 import re
 import statistics
@@ -145,20 +144,9 @@ PARTS = {"embeddings": embeddings, "photos": photos}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(PARTS)}")
-    parser.add_argument("--rounds", type=int, default=5, help="turns that each contender gets")
-    parser.add_argument("--seconds", type=int, default=4, help="the length of a turn of photos")
-    parser.add_argument(
-        "--smoke", action="store_true", help="the least of each, to check the benchmark itself"
-    )
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(PARTS):
-        parser.error(f"no such part: {', '.join(unknown)}")
-    if options.smoke:
-        options.rounds = 1
-    sections = {name: PARTS[name](options) for name in options.parts or PARTS}
-    report.publish(sections, write=not (options.parts or options.smoke))
+    options = report.parse_parts(__doc__, PARTS, rounds=5, seconds=4)
+    sections = {name: PARTS[name](options) for name in options.parts}
+    report.publish(sections, options.full)
 
 
 if __name__ == "__main__":
