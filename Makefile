@@ -13,7 +13,7 @@ BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
 GENERATED := $(BUILD)/generated
 ONNXD := $(BUILD)/onnxd
 
-PACKAGES := libprotobuf-c openblas libpcre2-8 libutf8proc libjpeg libpng libwebp sndfile vorbisfile libmpg123 soxr
+PACKAGES := libprotobuf-c openblas libpcre2-8 libutf8proc libjpeg libpng libwebp sndfile ogg vorbisfile libmpg123 soxr
 SERVER_PACKAGES := libmicrohttpd libcjson zlib gnutls libnghttp2
 # Third-party headers are system headers, so that our warnings do not apply to them.
 package_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))

@@ -1,6 +1,7 @@
 /* WAV, FLAC and Opus, through libsndfile. */
 #include "engine/media/recording.h"
 
+#include <ogg/ogg.h>
 #include <sndfile.h>
 
 #define SIZE_BYTES 4
@@ -8,7 +9,8 @@
 #define MOST_WAV_CHANNELS 1024 /* the library's limit, past which it only fails */
 #define WAV_CODEC_MP3 0x55
 
-enum { WAV_CODEC = 0, WAV_CHANNELS = 2 }; /* offsets in the chunk "fmt " */
+enum { OGG_FLAGS = 5, OGG_SEGMENTS = 26, OGG_HEADER = 27 }; /* offsets in a page */
+enum { WAV_CODEC = 0, WAV_CHANNELS = 2 };                   /* offsets in the chunk "fmt " */
 
 typedef struct {
     Recording *recording;
@@ -88,16 +90,16 @@ static String without_last_tag(String file) {
 
 /* Whether a second Ogg stream follows the first, after which libsndfile would silently stop. */
 static bool is_chained(String contents) {
-    enum { FLAGS = 5, SEGMENTS = 26, HEADER = 27, BEGINS_STREAM = 2 };
+    enum { BEGINS_STREAM = 2 };
     bool has_data = false;
-    for (size_t at = 0; at + HEADER <= contents.size && memcmp(contents.data + at, "OggS", 4) == 0;) {
+    for (size_t at = 0; at + OGG_HEADER <= contents.size && memcmp(contents.data + at, "OggS", 4) == 0;) {
         const uint8_t *page = (const uint8_t *)contents.data + at;
-        if (has_data && (page[FLAGS] & BEGINS_STREAM))
+        if (has_data && (page[OGG_FLAGS] & BEGINS_STREAM))
             return true;
-        has_data = !(page[FLAGS] & BEGINS_STREAM);
-        at += HEADER + page[SEGMENTS];
-        for (size_t i = 0; i < page[SEGMENTS] && at < contents.size; i++)
-            at += page[HEADER + i];
+        has_data = !(page[OGG_FLAGS] & BEGINS_STREAM);
+        at += OGG_HEADER + page[OGG_SEGMENTS];
+        for (size_t i = 0; i < page[OGG_SEGMENTS] && at < contents.size; i++)
+            at += page[OGG_HEADER + i];
     }
     return false;
 }
@@ -117,14 +119,26 @@ static Status read_frames(Recording *recording, SNDFILE *reader, SF_INFO info) {
     return is_flac && declares_length && total < info.frames ? recording_damaged(recording) : OK;
 }
 
+/* Opus has a first page of one segment. The library passes over a damaged one, and takes the codec of the
+ * next, which may be Vorbis (see vorbis.c). */
+static bool has_whole_first_page(String file) {
+    uint8_t header[OGG_HEADER + 1];
+    if (file.size < sizeof header)
+        return false;
+    memcpy(header, file.data, sizeof header);
+    ogg_page page = {header, sizeof header, (uint8_t *)file.data + sizeof header, header[OGG_HEADER]};
+    if (header[OGG_SEGMENTS] != 1 || sizeof header + page.body_len > file.size)
+        return false;
+    ogg_page_checksum_set(&page);
+    return memcmp(header, file.data, sizeof header) == 0;
+}
+
 /* The library chooses among its many formats by the first bytes, which the signatures of WAV and Opus skip.
- * Opus has a first page of one segment. */
+ */
 static bool begins_as_ours(String file) {
-    const size_t ogg_segments = 26;
     const String start = {file.data, 4};
     return string_is(start, "RIFF") || string_is(start, "RIFX") || string_is(start, "RF64") ||
-           string_is(start, "fLaC") ||
-           (string_is(start, "OggS") && file.size > ogg_segments && file.data[ogg_segments] == 1);
+           string_is(start, "fLaC") || (string_is(start, "OggS") && has_whole_first_page(file));
 }
 
 Status read_sndfile(Recording *recording) {
