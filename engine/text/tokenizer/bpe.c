@@ -242,7 +242,9 @@ static uint32_t turn_of(const Merger *merger, int32_t at) {
 static void offer_merge(Merger *merger, int32_t at) {
     const MergeLink *link = &merger->links[at];
     const uint32_t turn = link->rank - 1;
-    if ((turn < turn_of(merger, link->previous)) & (turn <= turn_of(merger, link->next)))
+    const bool beats_left = turn < turn_of(merger, link->previous);
+    const bool beats_right = turn <= turn_of(merger, link->next);
+    if (beats_left & beats_right) /* one branch, as neither can be predicted */
         heap_rise(merger, merger->heap_size++, (uint64_t)link->rank << 32 | at);
 }
 
