@@ -10,7 +10,8 @@ import select
 import signal
 import socket
 import subprocess
-import time
+import timeit
+from functools import partial
 
 import pytest
 from limits.capped import OPENING
@@ -55,9 +56,12 @@ def test_overload_is_refused_early_and_the_rest_answered(tmp_path):
     with Daemon(tmp_path, "--threads", 1, "--timeout-ms", 1000) as daemon:
         turns, seconds = 500, 0
         while seconds < 0.02:
-            turns, start = turns * 2, time.monotonic()
-            daemon.client.post("spin", {"inputs": turns}).ok()
-            seconds = time.monotonic() - start
+            turns *= 2
+            ask = partial(daemon.client.post, "spin", {"inputs": turns})
+            ask().ok()
+            seconds = min(
+                timeit.repeat(ask, number=1, repeat=7)
+            )  # a stall must not pass for the model's cost
         body = json.dumps({"inputs": turns}).encode()
         outcomes = offer(daemon.port, "/v1/models/spin:predict", body, 8 / seconds, 3, PATIENCE)
     late = collections.Counter(outcome.status for outcome in outcomes if outcome.sent > 1.5)
