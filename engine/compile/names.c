@@ -162,7 +162,27 @@ Status find_order(Callees *callees, const GraphDef *graph, const NodeDef ***orde
     return table_put(&callees->orders, callees->arena, key, (const void *)*order);
 }
 
-static Status find_schema(const onnxd_graph *model, const FunctionDef *within, const NodeDef *node,
+/* The lists of imports may be long, so each is searched once for a domain. 0 if neither has it. */
+static Status find_imported(Callees *callees, const FunctionDef *within, const Operator *op, int64_t *opset) {
+    struct {
+        const void *key[2];
+        int64_t opset;
+    } wanted = {{within, op->domain}}, *known;
+    known = table_get(&callees->opsets, (String){(const char *)wanted.key, sizeof wanted.key});
+    if (!known) {
+        const onnxd_graph *model = callees->model;
+        wanted.opset = (within ? opset_imported(within->opsets, within->opset_count, op->domain) : 0)
+                           ?: opset_imported(model->opsets, model->opset_count, op->domain);
+        TRY(ARENA_NEW(callees->arena, known, 1));
+        *known = wanted;
+        TRY(table_put(&callees->opsets, callees->arena, (String){(const char *)known->key, sizeof known->key},
+                      known));
+    }
+    *opset = known->opset;
+    return OK;
+}
+
+static Status find_schema(Callees *callees, const FunctionDef *within, const NodeDef *node,
                           const Schema **schema) {
     const char *domain = *node->domain ? node->domain : "ai.onnx";
     if (strcmp(domain, "ai.onnx.training") == 0 || strcmp(domain, "ai.onnx.preview.training") == 0)
@@ -170,11 +190,10 @@ static Status find_schema(const onnxd_graph *model, const FunctionDef *within, c
     const Operator *op = op_find(node->domain, node->op_type);
     if (!op)
         return unsupported("operator %s of domain %s is not supported", node->op_type, domain);
-    int64_t opset = within ? opset_imported(within->opsets, within->opset_count, node->domain) : 0;
-    if (!opset)
-        opset = opset_imported(model->opsets, model->opset_count, node->domain);
+    int64_t opset;
+    TRY(find_imported(callees, within, op, &opset));
     /* Files before IR 3 have no imports, and ONNX Runtime's tools often omit that of their own domain. */
-    if (!opset && (model->ir_version < 3 || strcmp(domain, "com.microsoft") == 0))
+    if (!opset && (callees->model->ir_version < 3 || strcmp(domain, "com.microsoft") == 0))
         opset = 1;
     /* Hand-joined pipelines often omit this one, and ONNX Runtime then takes the newest. */
     if (!opset && strcmp(domain, "ai.onnx.ml") == 0)
@@ -192,10 +211,10 @@ static Status find_schema(const onnxd_graph *model, const FunctionDef *within, c
     return OK;
 }
 
-Status find_callee(const Callees *callees, const FunctionDef *within, const NodeDef *node, Callee *callee) {
+Status find_callee(Callees *callees, const FunctionDef *within, const NodeDef *node, Callee *callee) {
     *callee = (Callee){0};
-    Status no_schema = find_schema(callees->model, within, node, &callee->schema);
-    if (!no_schema || !callees->functions.count)
+    Status no_schema = find_schema(callees, within, node, &callee->schema);
+    if (!no_schema || !callees->functions.count || onnxd_error_code(no_schema) == ONNXD_NO_MEMORY)
         return no_schema;
     const char *key;
     Status status = function_key(callees->arena, node->domain, node->op_type, node->overload, &key);

@@ -26,7 +26,7 @@ const char *node_label(const NodeDef *node);
 typedef struct {
     const onnxd_graph *model;
     Arena *arena;
-    Table functions, orders;
+    Table functions, orders, opsets;
 } Callees;
 
 /* One of the two is set. */
@@ -39,6 +39,6 @@ Status callees_init(Callees *callees, const onnxd_graph *model, Arena *arena);
 /* As sort_nodes, but once for each graph, however often its function is called. */
 Status find_order(Callees *callees, const GraphDef *graph, const NodeDef ***order);
 /* `within` is the function that the node is in, or NULL. The error says why the node cannot run. */
-Status find_callee(const Callees *callees, const FunctionDef *within, const NodeDef *node, Callee *callee);
+Status find_callee(Callees *callees, const FunctionDef *within, const NodeDef *node, Callee *callee);
 
 #endif

@@ -42,18 +42,20 @@ def assert_refused(path, cause):
 
 
 def test_length_of_a_location(folder):
-    assert_served(save(folder, [".".ljust(1023, "/") + "w"]))
-    assert_refused(save(folder, [".".ljust(1024, "/") + "w"]), "longer than 1024 bytes")
+    """With the model's folder before it, it must be a path that Linux takes."""
+    longest = 4095 - len(f"{folder}/")
+    assert_served(save(folder, [".".ljust(longest - 1, "/") + "w"]))
+    assert_refused(save(folder, [".".ljust(longest, "/") + "w"]), "name too long")
+    assert_refused(save(folder, ["w" * 2**20]), "longer than 4095 bytes")
 
 
 def test_entries_that_are_not_known_are_passed_over(folder):
-    assert_served(save(folder, ["w"], entries=[("checksum", "0" * 2000), *[("a", "b")] * 100_000]))
+    assert_served(save(folder, ["w"], entries=[("checksum", "0" * 5000), *[("a", "b")] * 100_000]))
 
 
-def test_number_of_locations(folder):
-    spellings = [f"{i:017b}".replace("0", "./").replace("1", ".//") + "w" for i in range(65537)]
-    assert_served(save(folder, spellings[:-1] + spellings[:1]))
-    assert_refused(save(folder, spellings), "more than 65536 files")
+def test_any_number_of_locations(folder):
+    spellings = [f"{i:017b}".replace("0", "./").replace("1", ".//") + "w" for i in range(70_000)]
+    assert_served(save(folder, spellings))
 
 
 def test_number_of_links(tmp_path):

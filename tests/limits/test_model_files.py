@@ -207,16 +207,13 @@ def test_a_function_is_not_sorted_again_for_each_call():
     assert_same(run([call("F15")], functions=[leaf, *above]), [X])
 
 
-def test_number_of_domains():
-    def importing(count):
-        model = make_model([make_node("Neg", ["x"], ["y"])], {"x": X}, ["y"])
-        more = [helper.make_opsetid(f"d{i}", 1) for i in range(count - len(model.opset_import))]
-        model.opset_import.extend(more * 2)
-        return run_onnxd(model, {"x": X})
-
-    assert_same(importing(256), [-X])
-    with pytest.raises(OnnxdError, match="more than 256 domains"):
-        importing(257)
+def test_nodes_do_not_each_search_a_long_list_of_domains():
+    names = ["x", *(f"n{i}" for i in range(39_999)), "y"]
+    model = make_model([make_node("Neg", [a], [b]) for a, b in pairwise(names)], {"x": X}, ["y"])
+    imports = [helper.make_opsetid(f"d{i}", 1) for i in range(300_000)] + list(model.opset_import)
+    del model.opset_import[:]
+    model.opset_import.extend(imports)
+    assert_same(run_onnxd(model, {"x": X}), [X])
 
 
 def test_a_gibibyte_that_is_not_weights(tmp_path):

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LONGEST_ENTRY = 1024, MOST_FILES = 65536, MOST_LINKS = 40 };
+enum { LONGEST_ENTRY = PATH_MAX - 1, MOST_LINKS = 40 };
 
 typedef struct {
     char location[LONGEST_ENTRY + 1];
@@ -147,8 +147,6 @@ static Status resolve(const ExternalData *external, const char *location, Arena 
 }
 
 static Status add_location(ExternalData *external, const char *location, const char **path) {
-    if (external->paths.count == MOST_FILES)
-        return too_large("the model names more than %d files", MOST_FILES);
     if (!external->paths.count)
         TRY(find_folders(external));
     Arena scratch = {0};

@@ -5,9 +5,6 @@
 #include "engine/ir/format/types.h"
 #include "engine/ir/format/weights.h"
 
-/* Each node looks for its own among them. */
-#define MOST_DOMAINS 256
-
 /* Adds a cleared item to an array of the definition, and points `item` at it. */
 #define APPEND(arena, array, count, item)     \
     do {                                      \
@@ -230,14 +227,20 @@ static Status read_graph(ModelFile *model, const Onnxfile__GraphProto *proto, Gr
 
 /* ---- Functions and the model ---- */
 
+/* As opset_import would, but in time that does not grow with the square of their number. */
 static Status read_opsets(Arena *arena, Onnxfile__OperatorSetIdProto **protos, size_t count, Opset **opsets,
                           size_t *opset_count) {
+    Table highest = {0};
     for (size_t i = 0; i < count; i++) {
-        TRY(opset_import(arena, opsets, opset_count,
-                         (Opset){domain_of(protos[i]->domain), protos[i]->version}));
-        if (*opset_count > MOST_DOMAINS)
-            return too_large("it imports more than %d domains", MOST_DOMAINS);
+        const String domain = string_of(domain_of(protos[i]->domain));
+        const int64_t *earlier = table_get(&highest, domain);
+        if (!earlier)
+            ARENA_APPEND(arena, *opsets, *opset_count, (Opset){domain.data});
+        if (!earlier || *earlier < protos[i]->version)
+            TRY(table_put(&highest, arena, domain, &protos[i]->version));
     }
+    for (size_t i = 0; i < *opset_count; i++)
+        (*opsets)[i].version = *(const int64_t *)table_get(&highest, string_of((*opsets)[i].domain));
     return OK;
 }
 
