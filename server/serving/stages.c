@@ -153,8 +153,8 @@ void job_start(Job *job) {
     job->is_predicting = !job->failure.error && route_runs_model(job->route) && !job->is_shadow;
     job->service->predicting += job->is_predicting;
     shadow_give_way(job->service);
-    if (!job->failure.error &&
-        job->target.version) /* else its body names the model, and job_read does this */
+    /* Where the body names the model, job_read takes the slot. */
+    if (!job->failure.error && job->target.version)
         job_take_slot(job);
     job_advance(job, job->is_shadow);
 }
