@@ -54,6 +54,7 @@ def share(deb, tmp_path_factory):
 @pytest.fixture
 def root(tmp_path):
     output_of("tar", "-x", "-f", CACHE / "clean-root.tar", "-C", tmp_path)
+    tmp_path.chmod(0o755)  # The archive was made in a private folder, and `nobody` must get in.
     shutil.copy("/etc/hosts", tmp_path / "etc")
     shutil.copy("/etc/resolv.conf", tmp_path / "etc")
     yield tmp_path
