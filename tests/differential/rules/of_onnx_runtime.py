@@ -8,7 +8,7 @@ from differential.rules.dispute import rule
 from differential.text import resize
 
 
-@rule(ORT, "Attention DFT Gelu GroupNormalization")
+@rule(ORT, "Attention DFT Gelu GroupNormalization Shrink")
 def float_inside_double(d):
     """Constants or steps of a double operator are rounded to float; the answers agree as floats."""
     return d.x.dtype == F64 and d.same_as_floats()
@@ -90,6 +90,14 @@ def same_length_is_copied(d):
 def float8_overflow_saturates(d):
     """Without `saturate`, what rounds to just beyond the largest 8-bit float becomes that float."""
     return d.get("saturate") == 0 and d.only_where(~np.isfinite(d.y) & (abs(d.their_y) < abs(d.get("input"))))
+
+
+@rule(ORT, "narrow_cast")
+def float8_overflow_to_nan(d):
+    """Without `saturate`, what rounds up to 65536 becomes NaN in E5M2, where the text says infinity."""
+    size = abs(d.get("input").astype(F64))
+    rounds_up = (size >= 61440) & (size < 65536)
+    return d.get("to") == "FLOAT8E5M2" and d.only_where(rounds_up & np.isinf(d.y) & np.isnan(d.their_y))
 
 
 @rule(ORT, "unusual_batch")
