@@ -38,11 +38,12 @@ def goodput(scratch, seconds):
         model_path("resnet50"),
         save_body(scratch, {name: x.round() for name, x in inputs.images(1).items()}),
     )
-    with Daemon(model) as daemon:
-        capacity = wrk(daemon.port, [body], 3, connections=2 * CORES)["requests_per_second"]
     servers = partial(Daemon, model, "--timeout-ms", 1000 * DEADLINE), partial(fastapi_server, model, CORES)
     rows = []
     for load in LOADS:
+        # A shared machine's speed drifts by a third within minutes, so each load gets a reading of its own.
+        with Daemon(model) as daemon:
+            capacity = wrk(daemon.port, [body], seconds, connections=2 * CORES)["requests_per_second"]
         ours, theirs = (good_rate(server, body.read_bytes(), load * capacity, seconds) for server in servers)
         rows.append(
             [f"{load:g}x", figure(load * capacity), figure(ours), f"{ours / capacity:.0%}", figure(theirs)]
