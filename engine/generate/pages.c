@@ -7,8 +7,13 @@
 
 /* Of one decoder. It bounds the search among first pages, which all lie in one bucket. */
 enum { MOST_KEPT_PAGES = 8192 };
-/* A page's count of references lies this many floats before it. */
+/* A page's header lies this many floats before it. */
 enum { PAGE_HEADER = 16 };
+
+typedef struct {
+    atomic_size_t references;
+    struct KeptPage *kept; /* its entry, if any; under the lock */
+} PageHeader;
 
 typedef struct KeptPage {
     struct KeptPage *next_in_bucket, *older, *newer;
@@ -31,15 +36,15 @@ static size_t page_bytes(const PageStore *store) {
     return store->floats * sizeof(float);
 }
 
-static atomic_size_t *references_of(float *page) {
-    return (atomic_size_t *)(page - PAGE_HEADER);
+static PageHeader *header_of(float *page) {
+    return (PageHeader *)(page - PAGE_HEADER);
 }
 
 Status page_new(PageStore *store, float **page) {
     float *memory;
     TRY(onnxd_alloc(NULL, page_bytes(store) + PAGE_HEADER * sizeof(float), (void **)&memory));
     *page = memory + PAGE_HEADER;
-    atomic_init(references_of(*page), 1);
+    *header_of(*page) = (PageHeader){.references = 1};
     store->used++;
     return OK;
 }
@@ -51,12 +56,12 @@ Status page_copy(PageStore *store, const float *source, float **page) {
 }
 
 float *page_retain(float *page) {
-    ++*references_of(page);
+    ++header_of(page)->references;
     return page;
 }
 
 void page_release(PageStore *store, float *page) {
-    if (!page || --*references_of(page))
+    if (!page || --header_of(page)->references)
         return;
     store->used--;
     onnxd_free(page - PAGE_HEADER);
@@ -88,6 +93,7 @@ static void drop(KeptPage *kept) {
     leave_ring(kept);
     kept_bytes -= kept->bytes;
     store->kept--;
+    header_of(kept->page)->kept = NULL;
     page_release(store, kept->page);
     budget_refund_spare(kept->payer, kept->bytes);
     onnxd_budget_release(kept->payer);
@@ -123,12 +129,18 @@ static uint64_t insert(KeptPage **new, PageKey key, size_t limit) {
         return closest->entry;
     if (closest && shared == closest->count)
         drop(closest);
+    /* A fork keeps the pages that it shares anew if one before them was dropped. The old entry is then out of
+     * any prompt's reach. */
+    PageHeader *header = header_of(kept->page);
+    if (header->kept)
+        drop(header->kept);
     while (ring.newer != &ring && (kept_bytes + kept->bytes > limit || store->kept >= MOST_KEPT_PAGES))
         drop(ring.newer);
     kept->next_in_bucket = *bucket_of(store, key.previous);
     *bucket_of(store, key.previous) = kept;
     join_ring(kept);
     page_retain(kept->page);
+    header->kept = kept;
     budget_retain(kept->payer);
     kept_bytes += kept->bytes;
     store->kept++;

@@ -2,6 +2,7 @@
  *
  * A page that more than one holder has is never written. A kept page is known by its tokens and by the entry
  * of the page before it, or by a scope if it is the first; all are compared whole, so none is ever mistaken.
+ * A page has at most one entry.
  *
  * Locks: one guards the kept pages of all decoders, which are dropped least recently used first. No budget is
  * charged under it, since a budget that is short takes it. */
